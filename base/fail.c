@@ -1,0 +1,66 @@
+#include "base/fail.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int current_rank = -1;
+static const char *_Atomic current_phase = "start-up";
+
+void fail_set_rank(int rank) {
+    current_rank = rank;
+}
+
+void fail_set_phase(const char *phase) {
+    current_phase = phase;
+}
+
+const char *fail_phase(void) {
+    return current_phase;
+}
+
+static void report(const char *cause) {
+    fflush(stdout);
+    if (current_rank >= 0)
+        fprintf(stderr, "baton: rank %d, in %s: %s\n", current_rank, fail_phase(), cause);
+    else
+        fprintf(stderr, "baton: %s\n", cause);
+}
+
+void fail_requirement(const char *file, int line, const char *condition) {
+    Error error;
+    error_format(&error, "bug at %s:%d: %s does not hold", file, line, condition);
+    report(error.message);
+    abort();
+}
+
+void fatal(const char *format, ...) {
+    Error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    va_end(arguments);
+    report(error.message);
+    // Other threads are still at work, so exit handlers must not run under them.
+    _exit(EXIT_FAILED);
+}
+
+void error_format(Error *error, const char *format, ...) {
+    // Formats into a copy, since an argument may be the old message.
+    Error fresh;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fresh.message, sizeof fresh.message, format, arguments);
+    va_end(arguments);
+    *error = fresh;
+}
+
+void error_prepend(Error *error, const char *format, ...) {
+    Error context;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(context.message, sizeof context.message, format, arguments);
+    va_end(arguments);
+    error_format(error, "%s: %s", context.message, error->message);
+}

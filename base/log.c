@@ -1,0 +1,30 @@
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+// One write a line keeps the lines of threads and ranks apart.
+static void write_line(const char *prefix, const char *format, va_list arguments) {
+    char line[4096];
+    vsnprintf(line, sizeof line, format, arguments);
+    fprintf(stderr, "%s%s\n", prefix, line);
+}
+
+void log_info(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("", format, arguments);
+    va_end(arguments);
+}
+
+void log_warning(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    write_line("warning: ", format, arguments);
+    va_end(arguments);
+}
+
+int log_bad_input(const Error *error) {
+    log_info("baton: %s", error->message);
+    return EXIT_BAD_INPUT;
+}

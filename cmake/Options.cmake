@@ -1,0 +1,18 @@
+# Compiler options for all C code.
+
+include(GNUInstallDirs)
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE BATON_VERSION="${PROJECT_VERSION}")
+
+# The compiler may not fuse a multiply with an add: where a rounding happens is part of the result.
+set(c_options -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+              -Wvla -Wno-missing-field-initializers -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+if(BATON_WERROR)
+  list(APPEND c_options -Werror)
+endif()
+if(BATON_SANITIZE)
+  list(APPEND c_options -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
+add_link_options(-Wl,--as-needed)

@@ -1,0 +1,37 @@
+// Tensors between the members of a group of devices. A group only carries bytes: it never adds
+// them, so it cannot change a result.
+#pragma once
+
+#include "kernels/device.h"
+
+typedef struct {
+    int32_t peer; // another member
+    bool is_send;
+    void *data; // on this member's device
+    size_t bytes;
+} Transfer;
+
+typedef struct Group Group;
+
+// One thread uses a group, and the device with it.
+typedef struct {
+    // Starts the transfers side by side, after the device's work so far and after earlier exchanges.
+    // Between two members, sends meet receives in the order listed; those of 0 bytes are skipped.
+    // A send may block until it is met. The data must be left alone until `finish`.
+    void (*start)(Group *group, const Transfer *transfers, int32_t count);
+    // The device's later work comes after all that was started.
+    void (*finish)(Group *group);
+    // Gives each member all members' `bytes` of host memory, in member order. It waits.
+    void (*share)(Group *group, void *all, const void *mine, size_t bytes);
+    void (*close)(Group *group);
+} GroupOps;
+
+// A transport's own state follows this struct. A wait that outlasts the group's time limit is
+// fatal, and names the peer.
+struct Group {
+    const GroupOps *ops;
+    int32_t member, size;
+};
+
+// A group of one, which needs no MPI.
+Group *group_alone(void);

@@ -1,0 +1,49 @@
+// A ragged batch: the one description of work that decode, prefill, scoring and training share.
+#pragma once
+
+#include <stdint.h>
+
+enum { PAGE_TOKENS = 32 };
+
+// A run of rows that are consecutive tokens of one text. Its keys are a prefix, which the samples
+// of a group share, and then its own. Each part has its own page list, so a prefix may end in the
+// middle of a page and is never copied.
+typedef struct {
+    int32_t first_row, rows;
+    int32_t length; // keys that the last row sees, its own among them; row i is at position length - rows + i
+    int32_t prefix_length; // keys [0, prefix_length) are in the prefix
+    int32_t prefix_pages;  // where the prefix's list starts in Batch.pages
+    int32_t own_pages;     // where the list for keys [prefix_length, length) starts
+    int32_t
+        follower_rows; // backward only: the rows right after these that have this sequence as their prefix
+} Sequence;
+
+// Sequences cover the rows in order, with no gaps.
+//
+// A batch that goes through backward holds whole texts: slots[row] is row, and a sequence has
+// length - prefix_length rows.
+typedef struct {
+    int32_t rows, sequence_count, page_count;
+    int32_t length_limit;      // no sequence of this job is longer
+    const int32_t *tokens;     // [rows]
+    const int32_t *positions;  // [rows]
+    const int32_t *slots;      // [rows] where each row's key and value are stored
+    const Sequence *sequences; // [sequence_count]
+    const int32_t *pages;      // [page_count] the slot of each page's first key, which need not be aligned
+    const void *plan;          // what DeviceOps.stage added for its own kernels
+} Batch;
+
+typedef struct {
+    int32_t rows, sequences, pages;
+    int32_t length; // of one sequence
+} BatchLimits;
+
+// The keys and values of one layer.
+typedef struct {
+    void *data; // operand [kv_heads, slots, 2, head_dim]: a key, then its value
+    int64_t slots;
+} KvCache;
+
+typedef struct {
+    int32_t heads, kv_heads, head_dim; // query head h reads KV head h / (heads / kv_heads)
+} HeadShape;

@@ -1,0 +1,262 @@
+// The seam between the model and a device: one flat table of operations.
+//
+// Pointers are to device memory unless they say otherwise. "operand" is Device.operand: bf16 on a
+// GPU, fp32 on a CPU. Sums are always fp32. Operations run in the order of their calls, possibly
+// after they return; a count of 0 does nothing.
+//
+// The rule for every operation: the order of each sum is fixed by the shapes alone, never by
+// threads or timing. In forward operations a row's result does not depend on the other rows, nor
+// on how many there are.
+#pragma once
+
+#include "base/dtype.h"
+#include "base/fail.h"
+#include "kernels/batch.h"
+
+typedef struct Device Device;
+
+typedef enum {
+    MATMUL_FORWARD,         // out[m, n] = a[m, k] · b[n, k]ᵀ
+    MATMUL_INPUT_GRADIENT,  // out[m, n] = a[m, k] · b[k, n]
+    MATMUL_WEIGHT_GRADIENT, // out[m, n] = a[k, m]ᵀ · b[k, n]
+} MatmulForm;
+
+// Strides count elements from row to row; on a GPU they are multiples of 8.
+typedef struct {
+    MatmulForm form;
+    int32_t m, n, k;
+    const void *a, *b; // operand
+    void *out;
+    int64_t a_stride, b_stride, out_stride;
+    bool wide; // `out` is fp32, not operand
+    const float
+        *addend; // NULL, or added to the finished product; needs `wide`, has the shape of `out`, may be `out`
+} Matmul;
+
+// RMS norm.
+typedef struct {
+    int32_t rows, width;
+    float epsilon;
+    const float *x;   // [rows, width]
+    const void *gain; // operand [width]
+} Norm;
+
+// What lies between the QKV product and attention: the bias, the RMS norm of each query and key
+// head, and the rotation, which pairs element i of a head with element i + head_dim / 2.
+typedef struct {
+    HeadShape shape;
+    float epsilon;
+    const void *qkv;             // operand [rows, heads + 2 kv_heads, head_dim]
+    const void *bias;            // operand [heads + 2 kv_heads, head_dim], or NULL
+    const void *q_gain, *k_gain; // operand [head_dim], or both NULL
+    const float *angles;         // [positions, 2, head_dim / 2]: cosines, then sines
+} Rope;
+
+typedef struct {
+    const float *d_q;          // [rows, heads, head_dim]
+    const float *d_kv;         // [rows, heads, 2, head_dim], as attention_backward leaves it
+    void *d_qkv;               // operand, like Rope.qkv
+    void *d_bias;              // operand; each of these three is written where its parameter exists
+    void *d_q_gain, *d_k_gain; // operand
+} RopeGradients;
+
+// Causal attention, with scores scaled by 1 / sqrt(head_dim). It reads no slot that the batch
+// does not name: the others may hold NaN.
+typedef struct {
+    HeadShape shape;
+    const void *q; // operand [rows, heads, head_dim]
+    KvCache kv;
+    void *out;      // operand [rows, heads, head_dim]
+    float *log_sum; // [rows, heads] the softmax's normaliser, in a form of the back end's own
+} Attention;
+
+typedef struct {
+    const void *d_out; // operand [rows, heads, head_dim]
+    float *d_q;        // [rows, heads, head_dim]
+    float *d_kv;       // [rows, heads, 2, head_dim] for each query head apart; rope_backward adds them
+    float *scratch;    // [rows, heads]
+} AttentionGradients;
+
+// Rows sorted by token, so that each token's gradient is summed in the order of its rows.
+typedef struct {
+    int32_t count;
+    const int32_t *tokens; // [count] all different
+    const int32_t *starts; // [count + 1] each token's range in `rows`
+    const int32_t *rows;
+} TokenRows;
+
+enum { VOCAB_BLOCK = 128 };
+
+// The softmax of one block of scaled logits z.
+typedef struct {
+    float max;
+    float sum;    // Σ exp(z - max)
+    float moment; // Σ exp(z - max) (z - max)
+} BlockSoftmax;
+
+typedef struct {
+    int32_t rows, vocab;
+    int64_t stride;       // a multiple of VOCAB_BLOCK; columns past `vocab` may hold anything
+    float scale;          // z = logit × scale, which is 1 / temperature
+    const float *values;  // [rows, stride]
+    BlockSoftmax *blocks; // [rows, stride / VOCAB_BLOCK], with stride - vocab < VOCAB_BLOCK
+} Logits;
+
+typedef struct {
+    float logprob, entropy;
+    float log_sum; // log Σ exp(z)
+} TokenScore;
+
+// Keeps the first top_k tokens by rank_key, then of those the fewest that hold nucleus_mass.
+typedef struct {
+    int32_t top_k; // 0 keeps all
+    float top_p;   // 1 keeps all
+} Truncation;
+
+typedef struct {
+    float old_logprob, reference_logprob, advantage;
+    float weight; // this token's share of the update's loss
+} TokenGoal;
+
+typedef struct {
+    float clip_low, clip_high, dual_clip, kl;
+} LossSettings;
+
+typedef struct {
+    float loss, d_logprob; // both times the token's weight
+    float kl;
+    int32_t clipped;
+} TokenLoss;
+
+typedef struct {
+    float gradient_scale; // from clipping
+    float one_minus_beta1, one_minus_beta2;
+    float step_size;         // learning rate / (1 - beta1^t)
+    float second_correction; // 1 / sqrt(1 - beta2^t)
+    float epsilon;
+    float decay; // learning rate × weight decay
+} AdamStep;
+
+typedef struct {
+    int64_t count;
+    float *master, *first_moment, *second_moment;
+    const float *gradient;
+    void *weights; // operand: receives the new master weights; on a CPU it may be `master`
+} AdamState;
+
+// Dense [rows, cols] values, of which (r, c) has the logical index first + r × stride + c.
+typedef struct {
+    int64_t rows, cols, first, stride;
+} Region;
+
+// Integer totals, which no order of addition changes. Each operation adds to what is there.
+typedef struct {
+    uint64_t largest;                   // the bits of the largest magnitude; NaN counts as the largest
+    uint64_t squares_high, squares_low; // Σ square_term >> 31, and Σ of its low 31 bits
+    uint64_t hash;                      // Σ hash_term
+} Tally;
+
+typedef struct {
+    void (*close)(Device *device);
+    size_t (*free_bytes)(Device *device);
+    void *(*allocate)(Device *device, size_t bytes); // aligned to 256 bytes; NULL if they are not there
+    void (*release)(Device *device, void *memory);
+    void (*upload)(Device *device, void *to, const void *host,
+                   size_t bytes); // `host` is free again on return
+    void (*download)(Device *device, void *host, const void *from, size_t bytes); // waits
+    void (*fill)(Device *device, void *to, int byte, size_t bytes);
+    void (*wait)(Device *device);
+
+    // Calls `work`, or repeats what it did when last given this key. It must be the same operations
+    // on the same addresses each time, with no upload, download, stage or wait among them.
+    void (*replay)(Device *device, uint64_t key, void (*work)(void *context), void *context);
+
+    // Copies a host batch into `storage`, which has staged_bytes, and returns the copy that the
+    // operations below take. Batches with one row a sequence and equal rows get equal addresses.
+    size_t (*staged_bytes)(HeadShape shape, BatchLimits limits);
+    Batch (*stage)(Device *device, void *storage, const Batch *host, HeadShape shape);
+
+    // Whether MATMUL_FORWARD with an [n, k] weight gives a row the same bits at any m up to `rows`.
+    bool (*matmul_is_invariant)(Device *device, int32_t rows, int32_t n, int32_t k, bool wide);
+    void (*matmul)(Device *device, const Matmul *product);
+
+    // x[row] = table[tokens[row]], with `table` operand [vocab, width].
+    void (*embed)(Device *device, float *x, const void *table, const int32_t *tokens, int32_t rows,
+                  int32_t width);
+    // d_table[token] += Σ d_x[row].
+    void (*embed_backward)(Device *device, float *d_table, const float *d_x, TokenRows index, int32_t width);
+
+    void (*norm)(Device *device, void *out, const Norm *norm); // out: operand [rows, width]
+    // Adds to d_x, writes the sum again as operand to d_x_operand, and writes operand d_gain.
+    void (*norm_backward)(Device *device, float *d_x, void *d_x_operand, void *d_gain, const float *d_out,
+                          const Norm *norm);
+
+    // Writes operand q [rows, heads, head_dim], and each row's key and value to its slot.
+    void (*rope)(Device *device, void *q, KvCache kv, const Rope *rope, const Batch *batch);
+    void (*rope_backward)(Device *device, const RopeGradients *gradients, const Rope *rope,
+                          const Batch *batch);
+
+    void (*attention)(Device *device, const Attention *attention, const Batch *batch);
+    void (*attention_backward)(Device *device, const AttentionGradients *gradients,
+                               const Attention *attention, const Batch *batch);
+
+    // All operand: out and d_out [rows, width]; gate_up and d_gate_up [rows, 2, width].
+    void (*swiglu)(Device *device, void *out, const void *gate_up, int32_t rows, int32_t width);
+    void (*swiglu_backward)(Device *device, void *d_gate_up, const void *d_out, const void *gate_up,
+                            int32_t rows, int32_t width);
+
+    // out[i] = in[index[i]], and out[index[i]] = in[i], on rows of `row_bytes`.
+    void (*gather)(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                   size_t row_bytes);
+    void (*scatter)(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                    size_t row_bytes);
+
+    // Fills Logits.blocks, which the next two read.
+    void (*softmax_blocks)(Device *device, const Logits *logits);
+    // Picks tokens[row] by the random bits draws[row]. It is below `vocab` even if logits are NaN.
+    void (*sample)(Device *device, int32_t *tokens, const Logits *logits, const uint64_t *draws,
+                   Truncation keep);
+    void (*score)(Device *device, TokenScore *scores, const Logits *logits, const int32_t *tokens);
+    void (*loss)(Device *device, TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+                 int32_t rows, LossSettings settings);
+    // Writes operand d_logits [rows, stride], with zeros past `vocab`. On a CPU it may be Logits.values.
+    void (*logits_backward)(Device *device, void *d_logits, const Logits *logits, const int32_t *tokens,
+                            const TokenScore *scores, const TokenLoss *losses);
+
+    // The rest work on runs that are aligned only to their element.
+    void (*narrow)(Device *device, void *operand, const float *wide,
+                   int64_t count); // on a CPU they may be one
+    void (*accumulate)(Device *device, float *sum, const void *operand, int64_t count);
+    void (*adamw)(Device *device, const AdamState *state, AdamStep step);
+    // values = mean + deviation × initial_weight(key, logical index).
+    void (*initialize)(Device *device, float *values, Region region, uint64_t key, float mean,
+                       float deviation);
+    void (*tally_largest)(Device *device, Tally *tally, const float *values, int64_t count);
+    void (*tally_squares)(Device *device, Tally *tally, const float *values, int64_t count, float scale);
+    void (*tally_hash)(Device *device, Tally *tally, const float *values, Region region);
+} DeviceOps;
+
+typedef enum { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
+
+// A back end's own state follows this struct.
+struct Device {
+    const DeviceOps *ops;
+    DeviceKind kind;
+    Dtype operand;
+    char name[128];      // "NVIDIA H100 80GB HBM3", "CPU (avx2, 2 threads)"
+    char libraries[128]; // the versions of whatever else decides the bits
+};
+
+typedef struct {
+    DeviceKind kind;
+    int index;   // among the visible GPUs
+    int threads; // for a CPU; 0 is one for each core that the process may use
+    bool exact;  // false lets libraries sum in their own order
+} DeviceRequest;
+
+// Returns NULL, and why, if there is no such device.
+Device *device_open(DeviceRequest request, Error *error);
+// 0 without the CUDA module, a driver or a GPU.
+int device_gpu_count(void);
+// A function of the CUDA module, which an open GPU has loaded.
+void *device_cuda_symbol(const char *name);

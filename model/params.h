@@ -1,0 +1,61 @@
+// The parameter table. It drives allocation, loading, the optimizer, checkpoints and export:
+// nothing else knows a tensor's name or shape.
+#pragma once
+
+#include "model/config.h"
+
+// In table order. Q, K and V are neighbours in memory, and so are their biases, and gate and up,
+// so that each run serves as one matrix.
+typedef enum {
+    PARAM_EMBEDDING,
+    PARAM_ATTENTION_NORM,
+    PARAM_Q,
+    PARAM_K,
+    PARAM_V,
+    PARAM_Q_BIAS,
+    PARAM_K_BIAS,
+    PARAM_V_BIAS,
+    PARAM_Q_NORM,
+    PARAM_K_NORM,
+    PARAM_O,
+    PARAM_FFN_NORM,
+    PARAM_GATE,
+    PARAM_UP,
+    PARAM_DOWN,
+    PARAM_FINAL_NORM,
+    PARAM_HEAD,
+    PARAM_KINDS
+} ParamKind;
+
+// How tensor parallelism cuts a tensor.
+typedef enum { SHARD_NONE, SHARD_ROWS, SHARD_COLS } ShardAxis;
+
+typedef enum { INIT_NORMAL, INIT_ONES, INIT_ZEROS } ParamInit;
+
+typedef struct {
+    char name[64]; // as in Hugging Face's files
+    ParamKind kind;
+    int32_t block; // see ParamTable
+    int64_t rows, cols;
+    bool is_vector; // stored as [rows]; cols is 1
+    ShardAxis axis;
+    int64_t unit; // a shard is a whole number of these along `axis`, but for the last
+    ParamInit init;
+    int64_t first; // the logical index of its first element: the size of all tensors before it
+} Param;
+
+// A block is the tensors whose gradients are ready together. Block 0 is the embedding, block 1 + i
+// is layer i, and the last is the final norm with the head, if that is not tied.
+typedef struct {
+    Param *params;
+    int32_t count;
+    int32_t blocks;
+    int32_t *block_starts; // [blocks + 1] each block's range in `params`
+    int64_t elements;
+} ParamTable;
+
+ParamTable param_table_create(const ModelConfig *config);
+void param_table_free(ParamTable *table);
+
+// The index of a block's tensor of this kind, or -1.
+int32_t param_find(const ParamTable *table, int32_t block, ParamKind kind);

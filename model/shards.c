@@ -1,0 +1,58 @@
+#include "model/shards.h"
+
+#include "base/memory.h"
+
+Shards shards_create(Device *device, const ParamTable *table, Layout layout, int32_t member, Dtype dtype) {
+    return (Shards){device, table, layout, member, dtype, NEW(void *, table->count)};
+}
+
+void shards_free(Shards *shards) {
+    free(shards->data);
+    shards->data = NULL;
+}
+
+// Whether the tensor goes on from the one before it, as part of one fused matrix.
+static bool continues_run(ParamKind kind) {
+    return kind == PARAM_K || kind == PARAM_V || kind == PARAM_K_BIAS || kind == PARAM_V_BIAS ||
+           kind == PARAM_UP;
+}
+
+static size_t tensor_bytes(const Shards *shards, int32_t param) {
+    return (size_t)box_size(shards_box(shards, param)) * dtype_size(shards->dtype);
+}
+
+void shards_place_block(Shards *shards, int32_t block, Arena *arena) {
+    const ParamTable *table = shards->table;
+    int32_t end = table->block_starts[block + 1];
+    for (int32_t first = table->block_starts[block], next; first < end; first = next) {
+        size_t bytes = tensor_bytes(shards, first);
+        for (next = first + 1; next < end && continues_run(table->params[next].kind); next++)
+            bytes += tensor_bytes(shards, next);
+        char *run = arena_take(arena, bytes);
+        for (int32_t i = first; run && i < next; run += tensor_bytes(shards, i++))
+            shards->data[i] = run;
+    }
+}
+
+void shards_place(Shards *shards, Arena *arena) {
+    for (int32_t block = 0; block < shards->table->blocks; block++)
+        shards_place_block(shards, block, arena);
+}
+
+void *shards_find(const Shards *shards, int32_t block, ParamKind kind) {
+    int32_t param = param_find(shards->table, block, kind);
+    return param < 0 ? NULL : shards->data[param];
+}
+
+uint64_t shards_hash(const Shards *shards, Tally *tally) {
+    REQUIRE(shards->dtype == DTYPE_F32);
+    Device *device = shards->device;
+    device->ops->fill(device, tally, 0, sizeof *tally);
+    for (int32_t i = 0; i < shards->table->count; i++) {
+        Region region = box_region(shards_box(shards, i), &shards->table->params[i]);
+        device->ops->tally_hash(device, tally, shards->data[i], region);
+    }
+    Tally total;
+    device->ops->download(device, &total, tally, sizeof total);
+    return total.hash;
+}

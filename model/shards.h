@@ -1,0 +1,33 @@
+// One device's part of a model-shaped set of tensors: weights, gradients or optimizer state.
+#pragma once
+
+#include "base/arena.h"
+#include "model/layout.h"
+
+typedef struct {
+    Device *device;
+    const ParamTable *table;
+    Layout layout;
+    int32_t member;
+    Dtype dtype;
+    void **data; // [table->count] each tensor's box, dense, on the device
+} Shards;
+
+// The tensors have no memory until they are placed.
+Shards shards_create(Device *device, const ParamTable *table, Layout layout, int32_t member, Dtype dtype);
+void shards_free(Shards *shards);
+
+// Gives a block's tensors one run of memory, in table order.
+void shards_place_block(Shards *shards, int32_t block, Arena *arena);
+void shards_place(Shards *shards, Arena *arena);
+
+static inline Box shards_box(const Shards *shards, int32_t param) {
+    return layout_box(shards->layout, shards->member, &shards->table->params[param]);
+}
+
+// A block's tensor of this kind, or NULL if the model has none.
+void *shards_find(const Shards *shards, int32_t block, ParamKind kind);
+
+// This member's share of the hash of fp32 tensors. The shares of a partitioned layout add up,
+// modulo 2^64, to a hash that no layout changes. `tally` is device memory to work in.
+uint64_t shards_hash(const Shards *shards, Tally *tally);
