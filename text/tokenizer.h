@@ -1,0 +1,36 @@
+// Byte-level BPE, read from tokenizer.json, with the ids that transformers gives.
+// A loaded tokenizer never changes, so threads may share it.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+typedef struct Tokenizer Tokenizer;
+typedef VECTOR(int32_t) TokenList;
+
+// Each gives NULL on failure, and names any part of the format that it does not know.
+// Reads tokenizer.json, and tokenizer_config.json and config.json if they are there.
+Tokenizer *tokenizer_load(const char *folder, Error *error);
+// Takes the texts of tokenizer.json and of tokenizer_config.json, which may be NULL.
+Tokenizer *tokenizer_parse(const char *json, const char *config_json, Error *error);
+// For models with random weights: one token for each byte of `alphabet`, in order (NULL: all 256),
+// then the end token <|endoftext|>. Encoding a byte outside the alphabet is an error.
+Tokenizer *tokenizer_builtin(const char *alphabet, Error *error);
+// Writes that tokenizer's tokenizer.json and tokenizer_config.json into `folder`, which must exist.
+bool tokenizer_builtin_save(const char *alphabet, const char *folder, Error *error);
+void tokenizer_free(Tokenizer *tokenizer);
+
+// Appends the ids of UTF-8 text to `out`, or nothing on failure. `add_special_tokens` adds what the
+// tokenizer puts around a text, such as BOS.
+bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t size, bool add_special_tokens,
+                      TokenList *out, Error *error);
+// Appends valid UTF-8, with U+FFFD for each broken sequence. Ids that the tokenizer lacks give nothing.
+void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, bool skip_special,
+                      Buffer *out);
+// One token's bytes, which may be part of a character. An id that the tokenizer lacks has none.
+const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size);
+
+// The largest id plus one.
+int32_t tokenizer_size(const Tokenizer *tokenizer);
+// The id of tokenizer_config.json's eos_token, or -1.
+int32_t tokenizer_eos(const Tokenizer *tokenizer);
