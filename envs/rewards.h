@@ -1,0 +1,30 @@
+// The built-in rewards. docs/rewards.md says what each one gives.
+#pragma once
+
+#include "base/fail.h"
+#include "envs/task.h"
+
+typedef enum { REWARD_MATH, REWARD_REGEX, REWARD_TASK } RewardType;
+
+typedef struct {
+    RewardType type;
+    char *name; // unique in its job
+    double weight;
+    char *pattern; // regex
+    bool strict;   // math: only a marked answer counts
+} RewardSpec;
+
+// As a job file spells them, by RewardType; NULL ends the list.
+extern const char *const reward_type_names[];
+
+// Whether every row of the data must hold an answer.
+bool rewards_need_answer(const RewardSpec *specs, int32_t count);
+
+// A reward that is ready to score. It serves one thread.
+typedef struct Reward Reward;
+
+// NULL for a bad pattern. It keeps neither argument.
+Reward *reward_create(const RewardSpec *spec, const TaskSpec *task, Error *error);
+// Unweighted. NaN if there is no telling, as when a pattern runs into its limit on work.
+double reward_score(Reward *reward, const Attempt *attempt);
+void reward_free(Reward *reward);

@@ -1,0 +1,139 @@
+// A job, as its file and the command line give it. Fields are named as their keys, which
+// docs/settings.md explains. Absent text is NULL, and every path is absolute.
+#pragma once
+
+#include "base/buffer.h"
+#include "envs/rewards.h"
+#include "trainer/settings.h"
+
+#include <jansson.h>
+#include <stdint.h>
+
+// What a count holds for the word `auto`, and `log.samples` for `all`.
+enum { JOB_AUTO = -1, JOB_ALL = -1 };
+
+typedef enum { JOB_DEVICE_AUTO, JOB_DEVICE_CPU, JOB_DEVICE_CUDA } JobDevice;
+typedef enum { JOB_PLACEMENT_AUTO, JOB_PLACEMENT_COLOCATED } JobPlacement;
+typedef enum { JOB_NUMERICS_EXACT, JOB_NUMERICS_FAST } JobNumerics;
+typedef enum { JOB_WEIGHTS_PRETRAINED, JOB_WEIGHTS_RANDOM } JobWeights;
+typedef enum { JOB_LONG_PROMPTS_ERROR, JOB_LONG_PROMPTS_SKIP } JobLongPrompts;
+typedef enum { JOB_ALGORITHM_GRPO } JobAlgorithm;
+typedef enum {
+    JOB_EXPORT_AUTO,
+    JOB_EXPORT_BF16,
+    JOB_EXPORT_FP16,
+    JOB_EXPORT_FP32,
+    JOB_EXPORT_NONE
+} JobExport;
+
+// Exactly one is set.
+typedef struct {
+    char *name;     // a hub name, or a folder if it begins with '/'
+    json_t *config; // the keys of a config.json
+} JobModel;
+
+typedef struct {
+    char **items;
+    int32_t count;
+} TextList;
+
+typedef struct {
+    RewardSpec *items;
+    int32_t count;
+} RewardList;
+
+typedef struct {
+    char *train, *eval;
+    char *prompt_key, *answer_key;
+    bool chat;
+    char *system;
+    char *template;             // the path of a Jinja file
+    json_t *template_variables; // an object, or NULL
+    bool shuffle;
+    int32_t max_prompt_tokens; // or JOB_AUTO
+    JobLongPrompts long_prompts;
+} JobData;
+
+typedef struct {
+    int32_t prompts, group, max_new_tokens;
+    double temperature, top_p;
+    int32_t top_k;
+    TextList stop;
+    bool ignore_eos;
+    int32_t max_lag;
+    int32_t tp, max_sequences, prefill_tokens, kv_tokens; // or JOB_AUTO
+} JobRollout;
+
+typedef struct {
+    int32_t every;
+    int32_t prompts; // JOB_AUTO is every row of data.eval; a job with a task always has a number
+    int32_t samples;
+    double temperature;
+} JobEval;
+
+typedef struct {
+    int32_t workers; // or JOB_AUTO
+    double timeout;
+    RewardList rewards; // never empty
+} JobEnv;
+
+typedef struct {
+    JobAlgorithm name;
+    double kl, clip_low, clip_high, dual_clip;
+    Aggregation aggregation;
+    AdvantageScale advantage_scale;
+    double advantage_epsilon;
+} JobAlgorithmSettings;
+
+typedef struct {
+    double lr;
+    int32_t warmup_steps;
+    ScheduleKind schedule;
+    double min_lr, beta1, beta2, epsilon, weight_decay, clip_norm;
+    int32_t updates, epochs;
+    int32_t micro_tokens, tp; // or JOB_AUTO
+    int32_t recompute;        // 0, 1 or JOB_AUTO
+} JobTrainer;
+
+typedef struct {
+    char *output;
+    uint64_t seed;
+    int32_t steps;
+    JobDevice device;
+    int32_t workers, max_workers, threads, max_tp; // or JOB_AUTO
+    JobPlacement placement;
+    JobNumerics numerics;
+    double timeout;
+    JobModel model;
+    JobWeights weights; // always random where the model is a config
+    char *alphabet;
+    TaskSpec task; // TASK_NONE where the job has data
+    JobData data;
+    JobRollout rollout;
+    JobEval eval;
+    JobEnv env;
+    JobAlgorithmSettings algorithm;
+    JobTrainer trainer;
+    struct {
+        int32_t every, keep;
+    } checkpoint;
+    struct {
+        JobExport dtype;
+    } export;
+    struct {
+        int32_t samples; // or JOB_ALL
+    } log;
+} Job;
+
+// Each override reads "dotted.key=YAML value". It opens no file that the job names. After a failure
+// there is nothing to free.
+bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error);
+void job_free(Job *job);
+
+// Appends YAML that holds every setting, and loads back to an equal job from any folder.
+void job_write(const Job *job, Buffer *out);
+// Appends the page on settings, in Markdown.
+void job_write_reference(Buffer *out);
+
+// Refuses a change that a resumed run could not honour. Otherwise it logs each change.
+bool job_check_resume(const Job *saved, const Job *now, Error *error);
