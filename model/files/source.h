@@ -1,0 +1,31 @@
+// Where a model comes from: a Hugging Face folder, a hub name, or a config with random weights.
+#pragma once
+
+#include "base/memory.h"
+#include "model/files/tensor_files.h"
+
+enum { MODEL_LOAD_SCRATCH = 64 << 20 };
+
+typedef struct {
+    ModelConfig config;
+    ParamTable table;
+    json_t *config_json;
+    char *folder; // where the tokenizer lies too; NULL for an inline config
+    bool random;
+    Dtype dtype; // of most stored weights; when random, the config's, or fp32
+    VECTOR(int32_t) eos_ids;
+    // A hash of the architecture, the tensors' formats and samples of their bytes. It does not depend
+    // on where the model lies, or on how it is split into files.
+    uint64_t fingerprint;
+    TensorFiles weights; // none when random
+} ModelSource;
+
+// Both check all that loading relies on, and leave nothing to close when they fail.
+bool model_source_open(ModelSource *source, const char *name_or_folder, bool random_weights, Error *error);
+bool model_source_from_config(ModelSource *source, const json_t *config, Error *error);
+void model_source_close(ModelSource *source);
+
+// Fills this member's boxes, which are fp32 or the device's operand type. Random weights depend on
+// `seed` and on no layout. `scratch` is MODEL_LOAD_SCRATCH bytes of device memory, which only random
+// weights narrower than fp32 need. A file that can no longer be read is fatal.
+void model_source_load(const ModelSource *source, Shards *into, uint64_t seed, void *scratch);

@@ -1,0 +1,38 @@
+// A model-shaped set of tensors on disk: STEM.safetensors, or several files and their index,
+// STEM.safetensors.index.json. Each member reads and writes its own boxes, in bounded pieces.
+#pragma once
+
+#include "comm/group.h"
+#include "model/shards.h"
+
+typedef struct {
+    char *path;
+    int descriptor;
+} TensorFile;
+
+typedef struct {
+    int32_t file;
+    Dtype dtype;
+    int64_t offset; // from the start of the file
+} TensorPlace;
+
+// All zeros is a closed one.
+typedef struct {
+    TensorFile *files;
+    int32_t count;
+    TensorPlace *places; // [table->count]
+} TensorFiles;
+
+// Refuses files that do not hold exactly the table's tensors, whole and in their shapes.
+bool tensor_files_open(TensorFiles *files, const char *folder, const char *stem, const ParamTable *table,
+                       Error *error);
+void tensor_files_close(TensorFiles *files);
+
+bool tensor_files_read(const TensorFiles *files, Shards *into, Error *error);
+
+#define TENSOR_FILE_BYTES INT64_C(5000000000)
+
+// Collective: writes and syncs fp32 shards as `dtype`, in a folder that all members see. A file ends
+// before the tensor that would take it past `file_bytes`. All members get the same result.
+bool tensor_files_write(const char *folder, const char *stem, const Shards *from, Dtype dtype,
+                        int64_t file_bytes, Group *group, Error *error);
