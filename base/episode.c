@@ -1,0 +1,39 @@
+#include "base/episode.h"
+
+#include "base/memory.h"
+
+Episode episode_create(int64_t id, int64_t group, const int32_t *prompt, int32_t prompt_length) {
+    REQUIRE(prompt_length > 0);
+    return (Episode){.id = id,
+                     .group = group,
+                     .prompt_length = prompt_length,
+                     .tokens = CLONE(int32_t, prompt, prompt_length)};
+}
+
+void episode_append(Episode *episode, int32_t token, float logprob) {
+    size_t done = (size_t)episode->completion_length++, at = (size_t)episode->prompt_length + done;
+    episode->tokens = memory_resize(episode->tokens, at + 1, sizeof(int32_t));
+    episode->logprobs = memory_resize(episode->logprobs, done + 1, sizeof(float));
+    episode->tokens[at] = token;
+    episode->logprobs[done] = logprob;
+}
+
+void episode_free(Episode *episode) {
+    free(episode->tokens);
+    free(episode->logprobs);
+    free(episode->reference_logprobs);
+    *episode = (Episode){0};
+}
+
+void episodes_free(Episode *episodes, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        episode_free(&episodes[i]);
+    free(episodes);
+}
+
+int32_t episodes_group_end(const Episode *episodes, int32_t count, int32_t first) {
+    int32_t end = first + 1;
+    while (end < count && episodes[end].group == episodes[first].group)
+        end++;
+    return end;
+}

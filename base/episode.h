@@ -1,0 +1,38 @@
+// One sample's way through a step: a prompt, its completion, and what was learned about it.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    ENDING_NONE,   // not sampled yet
+    ENDING_EOS,    // by an end token, which is the completion's last
+    ENDING_STOP,   // by a stop string, which the completion holds
+    ENDING_LENGTH, // cut at the limit, with nothing added
+} Ending;
+
+typedef struct {
+    int64_t id;    // counts samples from the start of the job, and keys their random numbers
+    int64_t group; // neighbouring episodes of one group have the same prompt
+    int32_t prompt_length, completion_length;
+    int32_t *tokens;           // [prompt_length + completion_length]
+    float *logprobs;           // [completion_length] the sampler's
+    float *reference_logprobs; // [completion_length], or NULL
+    Ending ending;
+    double reward;
+    float advantage;
+    float weight; // each of its tokens' share of an update's loss
+} Episode;
+
+Episode episode_create(int64_t id, int64_t group, const int32_t *prompt, int32_t prompt_length);
+void episode_append(Episode *episode, int32_t token, float logprob);
+void episode_free(Episode *episode);
+// Frees each episode, and the array.
+void episodes_free(Episode *episodes, int32_t count);
+
+static inline const int32_t *episode_completion(const Episode *episode) {
+    return episode->tokens + episode->prompt_length;
+}
+
+// The end of the run of episodes that share a group with episodes[first].
+int32_t episodes_group_end(const Episode *episodes, int32_t count, int32_t first);

@@ -1,0 +1,54 @@
+#include "model/activations.h"
+
+#include "base/memory.h"
+
+static int64_t slot_operands(const ModelConfig *config) {
+    return 2 * (int64_t)config->kv_heads * config->head_dim;
+}
+
+size_t activations_slot_bytes(const Model *model) {
+    return (size_t)(model->config->layers * slot_operands(model->config)) *
+           dtype_size(model->device->operand);
+}
+
+static void place_inner_values(LayerActivations *layer, const Model *model, int64_t rows, Arena *arena) {
+    const ModelConfig *config = model->config;
+    int64_t q_width = (int64_t)config->heads * config->head_dim;
+    layer->normed = take_operands(arena, model, rows * config->hidden);
+    layer->q = take_operands(arena, model, rows * q_width);
+    layer->attended = take_operands(arena, model, rows * q_width);
+    layer->log_sum = TAKE(arena, float, rows * config->heads);
+    layer->middle = TAKE(arena, float, rows * config->hidden);
+    layer->ffn_normed = take_operands(arena, model, rows * config->hidden);
+    layer->gate_up = take_operands(arena, model, rows * 2 * config->ffn);
+    layer->gated = take_operands(arena, model, rows * config->ffn);
+}
+
+Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
+                              Arena *arena) {
+    const ModelConfig *config = model->config;
+    int64_t rows = limits.rows;
+    Activations activations = {limits, retention, NEW(LayerActivations, config->layers)};
+    LayerActivations layer = {.y = TAKE(arena, float, rows * config->hidden)};
+    for (int32_t i = 0; i < config->layers; i++) {
+        layer.x = layer.y;
+        if (retention >= KEEP_INPUTS)
+            layer.y = TAKE(arena, float, rows * config->hidden);
+        if (i == 0 || retention == KEEP_ALL)
+            place_inner_values(&layer, model, rows, arena);
+        // Backward reads the raw projections only for the norm of queries and keys.
+        if (i == 0 || (retention == KEEP_ALL && config->qk_norm))
+            layer.qkv = take_operands(arena, model, rows * model_linear(model, i, PARAM_Q).outputs);
+        if (i == 0 || retention == KEEP_ALL || retention == KEEP_KEYS)
+            layer.kv = (KvCache){take_operands(arena, model, slots * slot_operands(config)), slots};
+        activations.layers[i] = layer;
+    }
+    activations.hidden = take_operands(arena, model, rows * config->hidden);
+    activations.staging = arena_take(arena, model->device->ops->staged_bytes(model_heads(model), limits));
+    return activations;
+}
+
+void activations_free(Activations *activations) {
+    free(activations->layers);
+    activations->layers = NULL;
+}

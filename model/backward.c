@@ -1,0 +1,149 @@
+#include "model/backward.h"
+
+Backward backward_place(const Model *model, const Head *head, int32_t rows, Arena *arena) {
+    const ModelConfig *config = model->config;
+    int64_t stream = (int64_t)rows * config->hidden, heads = (int64_t)rows * config->heads;
+    int64_t queries = heads * config->head_dim, ffn = (int64_t)rows * config->ffn;
+    Backward backward = {.d_logits = head->logits};
+    if (model->device->operand != DTYPE_F32)
+        backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
+    backward.d_chunk = TAKE(arena, float, (int64_t)head->capacity * config->hidden);
+    backward.d_table = TAKE(arena, float, (int64_t)config->vocab * config->hidden);
+    backward.d_x = TAKE(arena, float, stream);
+    backward.d_x_operand = take_operands(arena, model, stream);
+    backward.d_normed = TAKE(arena, float, stream);
+    backward.d_gated = take_operands(arena, model, ffn);
+    backward.d_gate_up = take_operands(arena, model, 2 * ffn);
+    backward.attention.d_out = backward.d_attended = take_operands(arena, model, queries);
+    backward.attention.d_q = TAKE(arena, float, queries);
+    backward.attention.d_kv = TAKE(arena, float, 2 * queries);
+    backward.attention.scratch = TAKE(arena, float, heads);
+    backward.d_qkv = take_operands(arena, model, (int64_t)rows * model_linear(model, 0, PARAM_Q).outputs);
+    backward.sorted = TAKE(arena, int32_t, 3 * (int64_t)rows + 1);
+    return backward;
+}
+
+static int compare_keys(const void *a, const void *b) {
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static TokenRows sort_rows_by_token(Device *device, int32_t *memory, const int32_t *tokens, int32_t rows) {
+    int64_t *keys = NEW(int64_t, rows);
+    for (int32_t row = 0; row < rows; row++)
+        keys[row] = (int64_t)tokens[row] << 32 | row;
+    qsort(keys, (size_t)rows, sizeof *keys, compare_keys);
+
+    size_t part = (size_t)rows, size = 3 * part + 1;
+    int32_t *order = NEW(int32_t, size), *distinct = order + part, *starts = distinct + part, count = 0;
+    for (int32_t i = 0; i < rows; i++) {
+        order[i] = (int32_t)(keys[i] & INT32_MAX);
+        if (i == 0 || tokens[order[i]] != tokens[order[i - 1]]) {
+            distinct[count] = tokens[order[i]];
+            starts[count++] = i;
+        }
+    }
+    starts[count] = rows;
+    device->ops->upload(device, memory, order, size * sizeof *order);
+    free(order);
+    free(keys);
+    return (TokenRows){count, .rows = memory, .tokens = memory + part, .starts = memory + 2 * part};
+}
+
+void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows) {
+    Device *device = model->device;
+    size_t bytes = sizeof(float) * (size_t)rows * (size_t)model->config->hidden;
+    backward->token_rows = sort_rows_by_token(device, backward->sorted, tokens, rows);
+    backward->table_is_new = true;
+    device->ops->fill(device, backward->d_x, 0, bytes);
+    device->ops->fill(device, backward->d_normed, 0, bytes); // for the rows that no chunk holds
+}
+
+void backward_head(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
+                   int32_t count) {
+    Device *device = model->device;
+    Linear linear = model_head(model);
+    Product d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
+    linear_weight_gradient(device, linear, d_weight, backward->d_logits, head->hidden, count);
+    backward->table_is_new = false;
+    linear_input_gradient(device, linear, as_wide(backward->d_chunk, NULL), backward->d_logits, count);
+    device->ops->scatter(device, backward->d_normed, backward->d_chunk, rows, count,
+                         sizeof(float) * (size_t)linear.inputs);
+}
+
+// One block's place to write gradients, and the stream's gradient as it goes down.
+typedef struct {
+    Device *device;
+    const Backward *backward;
+    const Shards *gradient;
+    int32_t block, rows;
+} Pass;
+
+static void *gradient_of(const Pass *pass, ParamKind kind) {
+    return shards_find(pass->gradient, pass->block, kind);
+}
+
+static void through_linear(const Pass *pass, Linear linear, ParamKind kind, Product d_x, const void *d_y,
+                           const void *x) {
+    linear_weight_gradient(pass->device, linear, as_operand(gradient_of(pass, kind)), d_y, x, pass->rows);
+    linear_input_gradient(pass->device, linear, d_x, d_y, pass->rows);
+}
+
+static void through_norm(const Pass *pass, const Norm *norm, ParamKind gain) {
+    const Backward *b = pass->backward;
+    pass->device->ops->norm_backward(pass->device, b->d_x, b->d_x_operand, gradient_of(pass, gain),
+                                     b->d_normed, norm);
+}
+
+static void through_layer(const Pass *pass, const LayerSteps *steps, const LayerActivations *values,
+                          const Batch *batch) {
+    Device *device = pass->device;
+    const Backward *b = pass->backward;
+    through_linear(pass, steps->down, PARAM_DOWN, as_operand(b->d_gated), b->d_x_operand, values->gated);
+    device->ops->swiglu_backward(device, b->d_gate_up, b->d_gated, values->gate_up, pass->rows,
+                                 steps->down.inputs);
+    through_linear(pass, steps->gate_up, PARAM_GATE, as_wide(b->d_normed, NULL), b->d_gate_up,
+                   values->ffn_normed);
+    through_norm(pass, &steps->ffn_norm, PARAM_FFN_NORM);
+
+    through_linear(pass, steps->out, PARAM_O, as_operand(b->d_attended), b->d_x_operand, values->attended);
+    device->ops->attention_backward(device, &b->attention, &steps->attention, batch);
+    RopeGradients rope = {.d_q = b->attention.d_q,
+                          .d_kv = b->attention.d_kv,
+                          .d_qkv = b->d_qkv,
+                          .d_bias = gradient_of(pass, PARAM_Q_BIAS),
+                          .d_q_gain = gradient_of(pass, PARAM_Q_NORM),
+                          .d_k_gain = gradient_of(pass, PARAM_K_NORM)};
+    device->ops->rope_backward(device, &rope, &steps->rope, batch);
+    through_linear(pass, steps->qkv, PARAM_Q, as_wide(b->d_normed, NULL), b->d_qkv, values->normed);
+    through_norm(pass, &steps->attention_norm, PARAM_ATTENTION_NORM);
+}
+
+void backward_block(const Model *model, const Backward *backward, const Activations *activations,
+                    const Batch *batch, int32_t block, const Shards *gradient) {
+    Device *device = model->device;
+    const ModelConfig *config = model->config;
+    Pass pass = {device, backward, gradient, block, batch->rows};
+    int64_t table_size = (int64_t)config->vocab * config->hidden;
+    if (block > config->layers) {
+        REQUIRE(!backward->table_is_new);
+        Norm norm = final_norm(model, activations, batch->rows);
+        through_norm(&pass, &norm, PARAM_FINAL_NORM);
+        // A tied head's gradient stays in d_table, where the embedding's joins it.
+        if (!config->tied) {
+            device->ops->narrow(device, gradient_of(&pass, PARAM_HEAD), backward->d_table, table_size);
+            device->ops->fill(device, backward->d_table, 0, sizeof(float) * (size_t)table_size);
+        }
+    } else if (block > 0) {
+        const LayerActivations *values = &activations->layers[block - 1];
+        LayerSteps steps = layer_steps(model, activations, block - 1, batch->rows);
+        // The last layer's values are still there from the forward pass.
+        if (activations->retention == KEEP_INPUTS && block < config->layers)
+            layer_forward_inner(device, &steps, values, batch);
+        through_layer(&pass, &steps, values, batch);
+    } else {
+        device->ops->embed_backward(device, backward->d_table, backward->d_x, backward->token_rows,
+                                    config->hidden);
+        device->ops->narrow(device, gradient_of(&pass, PARAM_EMBEDDING), backward->d_table, table_size);
+    }
+}

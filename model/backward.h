@@ -1,0 +1,40 @@
+// The backward pass, a block of the parameter table at a time, so that the caller can send one
+// block's gradient away while the next is computed.
+//
+//     backward_begin
+//     backward_head, for each chunk
+//     backward_block, from the last block to block 0
+#pragma once
+
+#include "model/forward.h"
+#include "model/head.h"
+
+typedef struct {
+    void *d_logits;    // operand [chunk, stride] which the caller fills before backward_head
+    float *d_chunk;    // [chunk, hidden]
+    float *d_table;    // [vocab, hidden] of the head, and then of the embedding
+    bool table_is_new; // the next chunk overwrites d_table
+    float *d_x;        // [rows, hidden] of the residual stream
+    void *d_x_operand; // operand [rows, hidden]
+    float *d_normed;   // [rows, hidden] of any norm's output
+    void *d_gated;     // operand [rows, ffn]
+    void *d_gate_up;   // operand [rows, 2, ffn]
+    void *d_attended;  // operand [rows, heads, head_dim]
+    AttentionGradients attention;
+    void *d_qkv;     // operand [rows, heads + 2 kv_heads, head_dim]
+    int32_t *sorted; // [3 rows + 1] the memory of `token_rows`
+    TokenRows token_rows;
+} Backward;
+
+Backward backward_place(const Model *model, const Head *head, int32_t rows, Arena *arena);
+
+// `tokens` is the batch's, on the host.
+void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows);
+
+// Takes the arguments of the chunk's head_forward. No row may be in two chunks.
+void backward_head(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
+                   int32_t count);
+
+// Writes the block's tensors of `gradient`, which is laid out like the weights.
+void backward_block(const Model *model, const Backward *backward, const Activations *activations,
+                    const Batch *batch, int32_t block, const Shards *gradient);

@@ -1,0 +1,25 @@
+// Puts a Batch together on the host.
+#pragma once
+
+#include "base/memory.h"
+#include "kernels/batch.h"
+
+// All zeros is an empty one.
+typedef struct {
+    VECTOR(int32_t) tokens, positions, slots, pages;
+    VECTOR(Sequence) sequences;
+} BatchBuilder;
+
+void batch_clear(BatchBuilder *builder);
+void batch_free(BatchBuilder *builder);
+
+// Each adds a page list, and returns where it starts.
+int32_t batch_add_pages(BatchBuilder *builder, const int32_t *first_slots, int32_t count);
+// For `rows` keys that lie in the slots of the rows that come next.
+int32_t batch_add_pages_in_place(BatchBuilder *builder, int32_t rows);
+
+// Adds a sequence, whose page lists are already there, and sets its first_row.
+void batch_add_sequence(BatchBuilder *builder, Sequence sequence, const int32_t *tokens);
+
+// Valid until the builder changes.
+Batch batch_view(const BatchBuilder *builder, BatchLimits limits);

@@ -1,0 +1,67 @@
+#include "model/forward.h"
+
+Batch model_stage(const Model *model, const Activations *activations, const BatchBuilder *builder) {
+    Batch host = batch_view(builder, activations->limits);
+    return model->device->ops->stage(model->device, activations->staging, &host, model_heads(model));
+}
+
+static Norm norm_of(const Model *model, const float *x, int32_t block, ParamKind gain, int32_t rows) {
+    return (Norm){rows, model->config->hidden, model->config->norm_epsilon, x,
+                  shards_find(model->weights, block, gain)};
+}
+
+LayerSteps layer_steps(const Model *model, const Activations *activations, int32_t layer, int32_t rows) {
+    const LayerActivations *values = &activations->layers[layer];
+    int32_t block = 1 + layer;
+    return (LayerSteps){
+        .attention_norm = norm_of(model, values->x, block, PARAM_ATTENTION_NORM, rows),
+        .qkv = model_linear(model, layer, PARAM_Q),
+        .rope = {.shape = model_heads(model),
+                 .epsilon = model->config->norm_epsilon,
+                 .qkv = values->qkv,
+                 .bias = shards_find(model->weights, block, PARAM_Q_BIAS),
+                 .q_gain = shards_find(model->weights, block, PARAM_Q_NORM),
+                 .k_gain = shards_find(model->weights, block, PARAM_K_NORM),
+                 .angles = model->angles},
+        .attention = {model_heads(model), values->q, values->kv, values->attended, values->log_sum},
+        .out = model_linear(model, layer, PARAM_O),
+        .ffn_norm = norm_of(model, values->middle, block, PARAM_FFN_NORM, rows),
+        .gate_up = model_linear(model, layer, PARAM_GATE),
+        .down = model_linear(model, layer, PARAM_DOWN),
+    };
+}
+
+Norm final_norm(const Model *model, const Activations *activations, int32_t rows) {
+    int32_t layers = model->config->layers;
+    return norm_of(model, activations->layers[layers - 1].y, layers + 1, PARAM_FINAL_NORM, rows);
+}
+
+void layer_forward_inner(Device *device, const LayerSteps *steps, const LayerActivations *values,
+                         const Batch *batch) {
+    const DeviceOps *ops = device->ops;
+    int32_t rows = batch->rows;
+    ops->norm(device, values->normed, &steps->attention_norm);
+    linear_forward(device, steps->qkv, as_operand(values->qkv), values->normed, rows);
+    ops->rope(device, values->q, values->kv, &steps->rope, batch);
+    ops->attention(device, &steps->attention, batch);
+    linear_forward(device, steps->out, as_wide(values->middle, values->x), values->attended, rows);
+
+    ops->norm(device, values->ffn_normed, &steps->ffn_norm);
+    linear_forward(device, steps->gate_up, as_operand(values->gate_up), values->ffn_normed, rows);
+    ops->swiglu(device, values->gated, values->gate_up, rows, steps->down.inputs);
+}
+
+void model_forward(const Model *model, const Activations *activations, const Batch *batch) {
+    Device *device = model->device;
+    const void *embedding = shards_find(model->weights, 0, PARAM_EMBEDDING);
+    device->ops->embed(device, activations->layers[0].x, embedding, batch->tokens, batch->rows,
+                       model->config->hidden);
+    for (int32_t layer = 0; layer < model->config->layers; layer++) {
+        const LayerActivations *values = &activations->layers[layer];
+        LayerSteps steps = layer_steps(model, activations, layer, batch->rows);
+        layer_forward_inner(device, &steps, values, batch);
+        linear_forward(device, steps.down, as_wide(values->y, values->middle), values->gated, batch->rows);
+    }
+    Norm norm = final_norm(model, activations, batch->rows);
+    device->ops->norm(device, activations->hidden, &norm);
+}
