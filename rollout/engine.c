@@ -1,0 +1,174 @@
+#include "rollout/engine.h"
+
+#include "base/random.h"
+#include "model/forward.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+// A GPU replays one recorded graph for each size of decode batch, so it gets few sizes.
+static int32_t padded_rows(const Device *device, int32_t rows) {
+    if (device->kind == DEVICE_CPU || rows <= 2)
+        return rows;
+    return ROUND_UP(rows, rows <= 4 ? 4 : rows <= 64 ? 8 : rows <= 256 ? 16 : 32);
+}
+
+enum {
+    REQUEST_BYTES = sizeof(uint64_t) + sizeof(int32_t),
+    RESULT_BYTES = sizeof(TokenScore) + sizeof(int32_t)
+};
+
+Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena) {
+    int32_t draws = padded_rows(model->device, limits.sequences);
+    BatchLimits batch = scheduler_batch_limits(limits);
+    batch.rows = LARGER(batch.rows, draws);
+    batch.sequences = LARGER(batch.sequences, draws);
+    batch.pages++; // for padding
+    Engine engine = {.model = model, .limits = limits};
+    engine.activations =
+        activations_place(model, batch, KEEP_KEYS, (int64_t)batch.pages * PAGE_TOKENS, arena);
+    engine.head = head_place(model, draws, arena);
+    engine.requests = arena_take(arena, (size_t)draws * REQUEST_BYTES);
+    engine.results = arena_take(arena, (size_t)draws * RESULT_BYTES);
+    return engine;
+}
+
+void engine_free(Engine *engine) {
+    activations_free(&engine->activations);
+}
+
+// The arrays of a batch's draws. They share two blocks, so that a batch costs one copy each way.
+typedef struct {
+    uint64_t *bits;
+    int32_t *rows;
+    TokenScore *scores;
+    int32_t *tokens;
+} DrawArrays;
+
+static DrawArrays draw_arrays(void *requests, void *results, int32_t count) {
+    DrawArrays arrays = {.bits = requests, .scores = results};
+    arrays.rows = (int32_t *)(arrays.bits + count);
+    arrays.tokens = (int32_t *)(arrays.scores + count);
+    return arrays;
+}
+
+typedef struct {
+    const Engine *engine;
+    const Sampling *sampling;
+    SamplingHooks hooks;
+    Scheduler scheduler;
+    void *requests, *results; // on the host
+    Batch batch;
+    int32_t draws; // with padding
+} Generation;
+
+static void compute(void *context) {
+    const Generation *run = context;
+    const Engine *engine = run->engine;
+    Device *device = engine->model->device;
+    model_forward(engine->model, &engine->activations, &run->batch);
+    if (run->draws == 0)
+        return;
+    DrawArrays arrays = draw_arrays(engine->requests, engine->results, run->draws);
+    Logits logits = head_forward(engine->model, &engine->head, &engine->activations, arrays.rows, run->draws,
+                                 run->sampling->temperature);
+    device->ops->sample(device, arrays.tokens, &logits, arrays.bits, run->sampling->keep);
+    device->ops->score(device, arrays.scores, &logits, arrays.tokens);
+}
+
+// Padding is one-token texts in a page that the scheduler does not know. They all write the same key.
+static void pad_batch(Generation *run) {
+    BatchBuilder *batch = &run->scheduler.batch;
+    int32_t slot = run->engine->limits.pages * PAGE_TOKENS, token = 0;
+    Sequence padding = {.rows = 1, .length = 1, .own_pages = batch_add_pages(batch, &slot, 1)};
+    for (int32_t rows = padded_rows(run->engine->model->device, run->draws); run->draws < rows; run->draws++)
+        batch_add_sequence(batch, padding, &token);
+}
+
+static void upload_requests(const Generation *run) {
+    const uint64_t turn = 0;
+    size_t bytes = (size_t)run->draws * REQUEST_BYTES;
+    memset(run->requests, 0, bytes);
+    DrawArrays arrays = draw_arrays(run->requests, run->results, run->draws);
+    for (size_t i = 0; i < run->scheduler.draws.count; i++) {
+        Draw draw = run->scheduler.draws.items[i];
+        uint64_t key = random_at(random_at(run->sampling->key, (uint64_t)draw.episode->id), turn);
+        arrays.bits[i] = random_at(key, (uint64_t)draw.episode->completion_length);
+        arrays.rows[i] = draw.row;
+    }
+    Device *device = run->engine->model->device;
+    device->ops->upload(device, run->engine->requests, run->requests, bytes);
+}
+
+// All that `compute` depends on, for a decode batch.
+static uint64_t replay_key(const Generation *run) {
+    const Engine *engine = run->engine;
+    struct {
+        const void *weights, *memory;
+        int64_t pages;
+        int32_t rows;
+        float temperature;
+        Truncation keep;
+    } key = {engine->model->weights,     engine->requests,   engine->limits.pages, run->draws,
+             run->sampling->temperature, run->sampling->keep};
+    return XXH3_64bits(&key, sizeof key);
+}
+
+static void run_batch(Generation *run) {
+    const Engine *engine = run->engine;
+    Device *device = engine->model->device;
+    run->draws = (int32_t)run->scheduler.draws.count;
+    bool is_decode = run->scheduler.batch.tokens.count == (size_t)run->draws;
+    if (is_decode)
+        pad_batch(run);
+    run->batch = model_stage(engine->model, &engine->activations, &run->scheduler.batch);
+    upload_requests(run);
+    if (is_decode)
+        device->ops->replay(device, replay_key(run), compute, run);
+    else
+        compute(run);
+    device->ops->download(device, run->results, engine->results, (size_t)run->draws * RESULT_BYTES);
+}
+
+static Ending ending_after(const Generation *run, const Episode *episode, int32_t token) {
+    for (int32_t i = 0; i < run->sampling->eos_count; i++)
+        if (token == run->sampling->eos_ids[i])
+            return ENDING_EOS;
+    if (run->hooks.meets_stop && run->hooks.meets_stop(run->hooks.context, episode))
+        return ENDING_STOP;
+    return episode->completion_length == run->sampling->max_new_tokens ? ENDING_LENGTH : ENDING_NONE;
+}
+
+static void take_tokens(const Generation *run) {
+    DrawArrays arrays = draw_arrays(run->requests, run->results, run->draws);
+    int32_t count = (int32_t)run->scheduler.draws.count;
+    for (int32_t i = 0; i < count; i++) {
+        Episode *episode = run->scheduler.draws.items[i].episode;
+        episode_append(episode, arrays.tokens[i], arrays.scores[i].logprob);
+        episode->ending = ending_after(run, episode, arrays.tokens[i]);
+        if (episode->ending != ENDING_NONE && run->hooks.ended)
+            run->hooks.ended(run->hooks.context, episode);
+    }
+    if (run->hooks.progressed)
+        run->hooks.progressed(run->hooks.context, count);
+}
+
+int64_t engine_generate(const Engine *engine, Episode *episodes, int32_t count, const Sampling *sampling,
+                        SamplingHooks hooks) {
+    Generation run = {.engine = engine,
+                      .sampling = sampling,
+                      .hooks = hooks,
+                      .scheduler = scheduler_create(engine->limits),
+                      .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
+                      .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
+    scheduler_add(&run.scheduler, episodes, count);
+    while (scheduler_next(&run.scheduler)) {
+        run_batch(&run);
+        take_tokens(&run);
+    }
+    int64_t preemptions = run.scheduler.preemptions;
+    scheduler_free(&run.scheduler);
+    free(run.requests);
+    free(run.results);
+    return preemptions;
+}
