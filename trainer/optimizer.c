@@ -1,0 +1,173 @@
+#include "trainer/optimizer.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+static Layout partitioned(Layout layout) {
+    layout.partitioned = true;
+    return layout;
+}
+
+Transfer owned_rows(const Shards *whole, int32_t param, int32_t member) {
+    Box all = shards_box(whole, param);
+    Box owned = layout_box(partitioned(whole->layout), member, &whole->table->params[param]);
+    size_t row_bytes = (size_t)all.cols * dtype_size(whole->dtype);
+    char *data = whole->data[param]; // NULL in a dry run
+    return (Transfer){.peer = member,
+                      .data = data ? data + (size_t)(owned.row - all.row) * row_bytes : NULL,
+                      .bytes = (size_t)owned.rows * row_bytes};
+}
+
+Optimizer optimizer_place(const Shards *weights, Group *group, Arena *arena) {
+    Optimizer optimizer = {.group = group, .weights = weights, .tally = TAKE(arena, Tally, 1)};
+    Shards *sets[] = {&optimizer.master, &optimizer.first_moment, &optimizer.second_moment,
+                      &optimizer.gradient};
+    bool shares_master = weights->dtype == DTYPE_F32;
+    for (size_t i = 0; i < LENGTH(sets); i++) {
+        *sets[i] = shards_create(weights->device, weights->table, partitioned(weights->layout), group->member,
+                                 DTYPE_F32);
+        if (sets[i] != &optimizer.master || !shares_master)
+            shards_place(sets[i], arena);
+    }
+    for (int32_t i = 0; shares_master && i < weights->table->count; i++)
+        optimizer.master.data[i] = owned_rows(weights, i, group->member).data;
+    return optimizer;
+}
+
+void optimizer_free(Optimizer *optimizer) {
+    shards_free(&optimizer->master);
+    shards_free(&optimizer->first_moment);
+    shards_free(&optimizer->second_moment);
+    shards_free(&optimizer->gradient);
+}
+
+static int64_t size_of(const Shards *shards, int32_t param) {
+    return box_size(shards_box(shards, param));
+}
+
+static void clear(const Shards *shards) {
+    for (int32_t i = 0; i < shards->table->count; i++)
+        shards->device->ops->fill(shards->device, shards->data[i], 0,
+                                  (size_t)size_of(shards, i) * sizeof(float));
+}
+
+void optimizer_reset(Optimizer *optimizer) {
+    clear(&optimizer->first_moment);
+    clear(&optimizer->second_moment);
+    clear(&optimizer->gradient);
+    optimizer->updates = 0;
+}
+
+static void gather_weights(const Optimizer *optimizer) {
+    Group *group = optimizer->group;
+    const ParamTable *table = optimizer->weights->table;
+    VECTOR(Transfer) transfers = {0};
+    for (int32_t block = 0; block < table->blocks; block++) {
+        transfers.count = 0;
+        for (int32_t i = table->block_starts[block]; i < table->block_starts[block + 1]; i++) {
+            Transfer mine = owned_rows(optimizer->weights, i, group->member);
+            for (int32_t peer = 0; peer < group->size; peer++) {
+                if (peer == group->member)
+                    continue;
+                PUSH(&transfers, (Transfer){peer, true, mine.data, mine.bytes});
+                PUSH(&transfers, owned_rows(optimizer->weights, i, peer));
+            }
+        }
+        group->ops->start(group, transfers.items, (int32_t)transfers.count);
+    }
+    group->ops->finish(group);
+    free(transfers.items);
+}
+
+void optimizer_publish(const Optimizer *optimizer) {
+    const Shards *master = &optimizer->master;
+    for (int32_t i = 0; i < master->table->count; i++) {
+        void *weights = owned_rows(optimizer->weights, i, master->member).data;
+        master->device->ops->narrow(master->device, weights, master->data[i], size_of(master, i));
+    }
+    gather_weights(optimizer);
+}
+
+static Tally join_tallies(Group *group, Tally mine) {
+    Tally *all = NEW(Tally, group->size), total = {0};
+    group->ops->share(group, all, &mine, sizeof mine);
+    for (int32_t i = 0; i < group->size; i++) {
+        total.largest = LARGER(total.largest, all[i].largest);
+        total.squares_high += all[i].squares_high;
+        total.squares_low += all[i].squares_low;
+        total.hash += all[i].hash;
+    }
+    free(all);
+    return total;
+}
+
+static Tally collect_tally(const Optimizer *optimizer) {
+    Device *device = optimizer->master.device;
+    Tally mine;
+    device->ops->download(device, &mine, optimizer->tally, sizeof mine);
+    return join_tallies(optimizer->group, mine);
+}
+
+// The squares are added as integers, in units that the largest element sets, so the norm is the
+// same however the gradient is sharded.
+static double gradient_norm(const Optimizer *optimizer) {
+    const Shards *gradient = &optimizer->gradient;
+    Device *device = gradient->device;
+    device->ops->fill(device, optimizer->tally, 0, sizeof(Tally));
+    for (int32_t i = 0; i < gradient->table->count; i++)
+        device->ops->tally_largest(device, optimizer->tally, gradient->data[i], size_of(gradient, i));
+    uint32_t bits = (uint32_t)collect_tally(optimizer).largest;
+    float largest;
+    memcpy(&largest, &bits, sizeof largest);
+    if (!isfinite(largest) || largest == 0)
+        return largest;
+
+    int exponent;
+    frexpf(largest, &exponent);
+    exponent = LARGER(exponent, -126); // so that the scale is finite
+    for (int32_t i = 0; i < gradient->table->count; i++)
+        device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
+                                   ldexpf(1, -exponent));
+    Tally total = collect_tally(optimizer);
+    return ldexp(sqrt(ldexp((double)total.squares_high, 31) + (double)total.squares_low), exponent - 31);
+}
+
+static AdamStep adam_step(AdamSettings settings, int64_t update, double norm) {
+    double clip = settings.clip_norm > 0 ? fmin(1, settings.clip_norm / (norm + 1e-6)) : 1;
+    return (AdamStep){
+        .gradient_scale = (float)clip,
+        .one_minus_beta1 = (float)(1 - settings.beta1),
+        .one_minus_beta2 = (float)(1 - settings.beta2),
+        .step_size = (float)(settings.learning_rate / (1 - pow(settings.beta1, (double)update))),
+        .second_correction = (float)(1 / sqrt(1 - pow(settings.beta2, (double)update))),
+        .epsilon = (float)settings.epsilon,
+        .decay = (float)(settings.learning_rate * settings.weight_decay),
+    };
+}
+
+double optimizer_update(Optimizer *optimizer, AdamSettings settings) {
+    const Shards *master = &optimizer->master;
+    double norm = gradient_norm(optimizer);
+    if (isfinite(norm)) {
+        AdamStep step = adam_step(settings, ++optimizer->updates, norm);
+        for (int32_t i = 0; i < master->table->count; i++) {
+            AdamState state = {.count = size_of(master, i),
+                               .master = master->data[i],
+                               .first_moment = optimizer->first_moment.data[i],
+                               .second_moment = optimizer->second_moment.data[i],
+                               .gradient = optimizer->gradient.data[i],
+                               .weights = owned_rows(optimizer->weights, i, master->member).data};
+            master->device->ops->adamw(master->device, &state, step);
+        }
+        gather_weights(optimizer);
+    }
+    clear(&optimizer->gradient);
+    return norm;
+}
+
+uint64_t optimizer_weights_hash(const Optimizer *optimizer) {
+    Tally mine = {.hash = shards_hash(&optimizer->master, optimizer->tally)};
+    return join_tallies(optimizer->group, mine).hash;
+}

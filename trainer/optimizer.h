@@ -1,0 +1,41 @@
+// AdamW over fp32 master weights. Each replica owns some rows of every tensor.
+#pragma once
+
+#include "comm/group.h"
+#include "model/shards.h"
+
+typedef struct {
+    double learning_rate, beta1, beta2, epsilon, weight_decay;
+    double clip_norm; // 0 turns clipping off
+} AdamSettings;
+
+typedef struct {
+    Group *group;
+    const Shards *weights; // operand, and whole: what the model computes with
+    Shards master, first_moment, second_moment;
+    Shards gradient; // the sum over the update's micro-batches so far
+    Tally *tally;
+    int64_t updates; // that were applied
+} Optimizer;
+
+// `weights` must be placed already. On a CPU the master weights are rows of them.
+Optimizer optimizer_place(const Shards *weights, Group *group, Arena *arena);
+void optimizer_free(Optimizer *optimizer);
+
+// Zeroes the moments and the gradient.
+void optimizer_reset(Optimizer *optimizer);
+
+// All members of the group call the rest together.
+
+// Brings the weights of every replica up to the master weights, after those were loaded.
+void optimizer_publish(const Optimizer *optimizer);
+
+// Applies the gradient, publishes the weights, and clears the gradient. Returns its norm before
+// clipping. If that is not finite, every member leaves the weights and the moments as they were.
+double optimizer_update(Optimizer *optimizer, AdamSettings settings);
+
+// A hash of the master weights that no layout changes.
+uint64_t optimizer_weights_hash(const Optimizer *optimizer);
+
+// Where the rows that `member` owns lie in a whole tensor of `whole`, and their size.
+Transfer owned_rows(const Shards *whole, int32_t param, int32_t member);
