@@ -1,11 +1,10 @@
 // Turns a row of a data set into the text and the ids that the model sees.
 #pragma once
 
+#include "text/chat.h"
 #include "text/tokenizer.h"
 
 #include <jansson.h>
-
-typedef struct ChatTemplate ChatTemplate;
 
 typedef struct {
     const char *prompt_key;           // holds text or a list of messages

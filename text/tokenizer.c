@@ -1,0 +1,109 @@
+#include "text/tokenizer.h"
+
+#include "text/tokenizer/parts.h"
+#include "text/tokenizer/unicode.h"
+
+enum { MAX_TEXT_BYTES = 256 << 20 };
+
+typedef struct {
+    const Tokenizer *tokenizer;
+    TokenList *out;
+    Error *error;
+} Encoding;
+
+typedef bool EncodeText(const Encoding *encoding, const char *text, size_t size);
+
+// Takes out the added tokens of one kind, and leaves the text between them to `encode_between`.
+static bool encode_around_added(const Encoding *encoding, bool normalized, const char *text, size_t size,
+                                EncodeText *encode_between) {
+    size_t at = 0;
+    for (AddedMatch match; added_find(&encoding->tokenizer->added, normalized, text, size, at, &match);
+         at = match.end) {
+        if (!encode_between(encoding, text + at, match.start - at))
+            return false;
+        PUSH(encoding->out, match.id);
+    }
+    return encode_between(encoding, text + at, size - at);
+}
+
+static bool encode_words(const Encoding *encoding, const char *text, size_t size) {
+    const Tokenizer *tokenizer = encoding->tokenizer;
+    return splitter_encode(&tokenizer->splitter, &tokenizer->bpe, text, size, encoding->out, encoding->error);
+}
+
+static bool normalize_and_encode(const Encoding *encoding, const char *text, size_t size) {
+    if (!encoding->tokenizer->nfc)
+        return encode_around_added(encoding, true, text, size, encode_words);
+    Buffer normal = {0};
+    utf8_append_nfc(&normal, text, size);
+    bool ok = encode_around_added(encoding, true, buffer_text(&normal), normal.size, encode_words);
+    buffer_free(&normal);
+    return ok;
+}
+
+static void append_ids(TokenList *out, const TokenList *ids) {
+    for (size_t i = 0; i < ids->count; i++)
+        PUSH(out, ids->items[i]);
+}
+
+bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t size, bool add_special_tokens,
+                      TokenList *out, Error *error) {
+    if (size > MAX_TEXT_BYTES)
+        return error_set(error, "the text is longer than %d MiB", MAX_TEXT_BYTES >> 20);
+    size_t valid = utf8_valid_size(text, size), count_before = out->count;
+    if (valid < size)
+        return error_set(error, "the text is not valid UTF-8 at byte %zu", valid + 1);
+    if (add_special_tokens)
+        append_ids(out, &tokenizer->before);
+    Encoding encoding = {tokenizer, out, error};
+    if (size && !encode_around_added(&encoding, false, text, size, normalize_and_encode)) {
+        out->count = count_before;
+        return false;
+    }
+    if (add_special_tokens)
+        append_ids(out, &tokenizer->after);
+    return true;
+}
+
+static Token token_of(const Tokenizer *tokenizer, int32_t id) {
+    return id >= 0 && id < tokenizer_size(tokenizer) ? tokenizer->tokens.items[id] : (Token){0};
+}
+
+void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, bool skip_special,
+                      Buffer *out) {
+    Buffer bytes = {0};
+    for (size_t i = 0; i < count; i++) {
+        Token token = token_of(tokenizer, ids[i]);
+        if (!(skip_special && token.special))
+            buffer_append(&bytes, buffer_text(&tokenizer->bytes) + token.offset, token.size);
+    }
+    utf8_append_repaired(out, buffer_text(&bytes), bytes.size);
+    buffer_free(&bytes);
+}
+
+const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size) {
+    Token token = token_of(tokenizer, id);
+    *size = token.size;
+    return buffer_text(&tokenizer->bytes) + token.offset;
+}
+
+int32_t tokenizer_size(const Tokenizer *tokenizer) {
+    return (int32_t)tokenizer->tokens.count;
+}
+
+int32_t tokenizer_eos(const Tokenizer *tokenizer) {
+    return tokenizer->eos;
+}
+
+void tokenizer_free(Tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    added_free(&tokenizer->added);
+    splitter_free(&tokenizer->splitter);
+    bpe_free(&tokenizer->bpe);
+    free(tokenizer->before.items);
+    free(tokenizer->after.items);
+    free(tokenizer->tokens.items);
+    buffer_free(&tokenizer->bytes);
+    free(tokenizer);
+}
