@@ -9,3 +9,7 @@
 bool model_export(const ModelSource *source, const Shards *master, Group *group, Dtype dtype,
                   const char *folder, bool (*add_files)(void *context, const char *folder, Error *error),
                   void *context, Error *error);
+
+// Refuses a `folder` that model_export will not replace: the source's own, or one that holds something
+// other than a model. A job can so find out before it trains.
+bool model_export_check(const ModelSource *source, const char *folder, Error *error);

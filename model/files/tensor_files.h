@@ -3,12 +3,8 @@
 #pragma once
 
 #include "comm/group.h"
+#include "model/files/disk.h"
 #include "model/shards.h"
-
-typedef struct {
-    char *path;
-    int descriptor;
-} TensorFile;
 
 typedef struct {
     int32_t file;
@@ -18,21 +14,23 @@ typedef struct {
 
 // All zeros is a closed one.
 typedef struct {
-    TensorFile *files;
+    DiskFile *files;
     int32_t count;
     TensorPlace *places; // [table->count]
 } TensorFiles;
 
-// Refuses files that do not hold exactly the table's tensors, whole and in their shapes.
+// Refuses files that do not hold exactly the table's tensors, whole and in their shapes. A tied
+// head may stand in for the embedding, or repeat it. A failure leaves nothing to close.
 bool tensor_files_open(TensorFiles *files, const char *folder, const char *stem, const ParamTable *table,
                        Error *error);
 void tensor_files_close(TensorFiles *files);
 
+// Converts to the shards' dtype where the stored one differs.
 bool tensor_files_read(const TensorFiles *files, Shards *into, Error *error);
 
 #define TENSOR_FILE_BYTES INT64_C(5000000000)
 
-// Collective: writes and syncs fp32 shards as `dtype`, in a folder that all members see. A file ends
-// before the tensor that would take it past `file_bytes`. All members get the same result.
+// Collective: writes and syncs partitioned fp32 shards as `dtype`, in a folder that all members see.
+// A file ends before the tensor that would take it past `file_bytes`. All members get the same result.
 bool tensor_files_write(const char *folder, const char *stem, const Shards *from, Dtype dtype,
                         int64_t file_bytes, Group *group, Error *error);

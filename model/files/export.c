@@ -1,0 +1,93 @@
+#include "model/files/export.h"
+
+#include "model/family.h"
+#include "model/files/folder.h"
+#include "model/files/together.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+    const ModelSource *source;
+    const Shards *master;
+    Group *group;
+    Dtype dtype;
+    bool (*add_files)(void *context, const char *folder, Error *error);
+    void *context;
+} Export;
+
+static bool is_empty(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    bool empty = true;
+    for (const struct dirent *entry; empty && (entry = readdir(listing));)
+        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    closedir(listing);
+    return empty;
+}
+
+bool model_export_check(const ModelSource *source, const char *folder, Error *error) {
+    struct stat target, origin;
+    if (stat(folder, &target) != 0)
+        return true;
+    if (source->folder && stat(source->folder, &origin) == 0 && origin.st_dev == target.st_dev &&
+        origin.st_ino == target.st_ino)
+        return error_set(error, "%s: an export would replace the model that it started from", folder);
+    if (is_empty(folder) || (folder_holds(folder, CONFIG_FILE) && folder_holds_weights(folder)))
+        return true;
+    return error_set(error, "%s: it exists and is not a model's folder, so an export will not replace it",
+                     folder);
+}
+
+// A config may name its family in one of two ways. transformers needs one, and servers the other.
+static void name_family(json_t *json, const ModelConfig *config) {
+    const ModelFamily *family = model_family(config);
+    json_object_set_new(json, "model_type", json_string(family->type));
+    json_object_set_new(json, "architectures", json_pack("[s]", family->architecture));
+}
+
+static bool write_config(const Export *job, const char *folder, Error *error) {
+    json_t *json = json_deep_copy(job->source->config_json);
+    name_family(json, &job->source->config);
+    // Older versions of transformers read the second key.
+    json_object_set_new(json, "dtype", json_string(CONFIG_DTYPES[job->dtype]));
+    json_object_set_new(json, "torch_dtype", json_string(CONFIG_DTYPES[job->dtype]));
+    bool ok = disk_write_json(folder, CONFIG_FILE, json, error);
+    json_decref(json);
+    return ok;
+}
+
+static bool copy_if_there(const char *from_folder, const char *to_folder, const char *name, Error *error) {
+    char *from = path_join(from_folder, name), *to = path_join(to_folder, name);
+    Buffer bytes = {0};
+    bool ok = !file_exists(from) ||
+              (file_read(from, &bytes, error) && file_write_atomic(to, bytes.data, bytes.size, error));
+    buffer_free(&bytes);
+    free(from);
+    free(to);
+    return ok;
+}
+
+static bool fill_folder(void *context, const char *folder, Error *error) {
+    const Export *job = context;
+    if (!tensor_files_write(folder, WEIGHTS_STEM, job->master, job->dtype, TENSOR_FILE_BYTES, job->group,
+                            error))
+        return false;
+    if (job->group->member != 0)
+        return true;
+    for (size_t i = 0; job->source->folder && i < LENGTH(COMPANION_FILES); i++)
+        if (!copy_if_there(job->source->folder, folder, COMPANION_FILES[i], error))
+            return false;
+    return write_config(job, folder, error) &&
+           (!job->add_files || job->add_files(job->context, folder, error));
+}
+
+bool model_export(const ModelSource *source, const Shards *master, Group *group, Dtype dtype,
+                  const char *folder, bool (*add_files)(void *context, const char *folder, Error *error),
+                  void *context, Error *error) {
+    Export job = {source, master, group, dtype, add_files, context};
+    return together_agree(group, group->member != 0 || model_export_check(source, folder, error), error) &&
+           together_write_folder(folder, group, fill_folder, &job, error);
+}

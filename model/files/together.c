@@ -1,0 +1,75 @@
+#include "model/files/together.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "model/files/disk.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+bool together_agree(Group *group, bool ok, Error *error) {
+    bool *verdicts = NEW(bool, group->size);
+    group->ops->share(group, verdicts, &ok, sizeof ok);
+    int32_t first = 0;
+    while (first < group->size && verdicts[first])
+        first++;
+    free(verdicts);
+    if (first == group->size)
+        return true;
+    Error mine = {0}, *all = NEW(Error, group->size);
+    if (!ok)
+        error_format(&mine, "%s", error->message);
+    group->ops->share(group, all, &mine, sizeof mine);
+    *error = all[first];
+    free(all);
+    return false;
+}
+
+static bool sync_folder(const char *path, Error *error) {
+    DiskFile folder;
+    bool ok = disk_open(&folder, path, O_RDONLY | O_DIRECTORY, error) && disk_sync(&folder, error);
+    disk_close(&folder);
+    return ok;
+}
+
+// Whatever `folder` held ends up in `partial`.
+static bool commit(const char *partial, const char *folder, Error *error) {
+    char *parent = path_parent(folder), *replaced = string_format("%s" REPLACED_SUFFIX, folder);
+    bool ok;
+    if (!folder_exists(folder))
+        ok = path_commit(partial, folder, error);
+    else if (renameat2(AT_FDCWD, partial, AT_FDCWD, folder, RENAME_EXCHANGE) == 0)
+        ok = sync_folder(parent, error);
+    else // network file systems cannot exchange
+        ok = path_remove(replaced, error) && path_commit(folder, replaced, error) &&
+             path_commit(partial, folder, error);
+    if (ok && folder_exists(replaced))
+        ok = path_remove(partial, error) && path_commit(replaced, partial, error);
+    free(replaced);
+    free(parent);
+    return ok;
+}
+
+bool together_write_folder(const char *folder, Group *group,
+                           bool (*fill)(void *context, const char *folder, Error *error), void *context,
+                           Error *error) {
+    char *target = string_clone(folder);
+    for (size_t size = strlen(target); size > 1 && target[size - 1] == '/'; size--)
+        target[size - 1] = '\0';
+    char *partial = string_format("%s" PARTIAL_SUFFIX, target);
+    bool leads = group->member == 0;
+    bool ok = together_agree(group, !leads || (path_remove(partial, error) && folder_create(partial, error)),
+                             error) &&
+              together_agree(group, fill(context, partial, error), error);
+    if (leads) {
+        ok = ok && sync_folder(partial, error) && commit(partial, target, error);
+        Error leftover;
+        if (!path_remove(partial, &leftover))
+            log_warning("%s", leftover.message);
+    }
+    free(partial);
+    free(target);
+    return together_agree(group, ok, error);
+}

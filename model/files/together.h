@@ -1,0 +1,18 @@
+// Work on shared storage that all members of a group finish, or all give up.
+#pragma once
+
+#include "comm/group.h"
+
+// Waits for all members. If any is not `ok`, all get false and the error of the first such member.
+bool together_agree(Group *group, bool ok, Error *error);
+
+// A folder with the first suffix is never whole. One with the second is whole, and was being
+// replaced: it outlives its successor's arrival only if the process dies in between.
+#define PARTIAL_SUFFIX ".partial"
+#define REPLACED_SUFFIX ".replaced"
+
+// Collective. Each member calls `fill` with an empty folder. If all succeed, that is synced and takes
+// the place of `folder`; otherwise `folder` stays as it was. `fill` syncs the files that it writes.
+bool together_write_folder(const char *folder, Group *group,
+                           bool (*fill)(void *context, const char *folder, Error *error), void *context,
+                           Error *error);
