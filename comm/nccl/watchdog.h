@@ -1,0 +1,18 @@
+// The time limit of a group whose host does not wait for transfers: a thread that looks in on them.
+#pragma once
+
+#include "comm/group.h"
+
+#include <cuda_runtime_api.h>
+
+typedef struct Watchdog Watchdog;
+
+// Watches `stream`, of the calling thread's GPU. `ranks` names the group's members in messages.
+Watchdog *watchdog_open(cudaStream_t stream, const int32_t *ranks, int32_t size, double time_limit);
+// Sleeps until the stream's exchanges are over.
+void watchdog_close(Watchdog *watchdog);
+
+// Call these before and after an exchange is put on the stream. Its time runs from when the stream
+// reaches it, and so also while the host is held up between the two calls.
+void watchdog_begin(Watchdog *watchdog, const Transfer *transfers, int32_t count);
+void watchdog_end(Watchdog *watchdog);
