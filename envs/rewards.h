@@ -23,7 +23,7 @@ bool rewards_need_answer(const RewardSpec *specs, int32_t count);
 // A reward that is ready to score. It serves one thread.
 typedef struct Reward Reward;
 
-// NULL for a bad pattern. It keeps neither argument.
+// NULL for a bad pattern, or a type that does not suit the task. It keeps neither argument.
 Reward *reward_create(const RewardSpec *spec, const TaskSpec *task, Error *error);
 // Unweighted. NaN if there is no telling, as when a pattern runs into its limit on work.
 double reward_score(Reward *reward, const Attempt *attempt);

@@ -18,8 +18,8 @@ typedef enum {
 EnvWorker *env_worker_start(Spawner *spawner, const RewardSpec *rewards, int32_t count, const TaskSpec *task);
 void env_worker_stop(EnvWorker *worker);
 
-// Blocks for at most `timeout` seconds, and fills `values` [count] with the unweighted rewards. Unless
-// the outcome is ENV_SCORED they are all 0, and a fresh process has taken the worker's place.
+// Waits at most `timeout` seconds for the reply, and fills `values` [count] with the unweighted rewards.
+// Unless the outcome is ENV_SCORED they are all 0, and a fresh process has taken the worker's place.
 EnvOutcome env_worker_score(EnvWorker *worker, const Attempt *attempt, double timeout, double *values);
 
 pid_t env_worker_pid(const EnvWorker *worker);

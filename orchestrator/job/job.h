@@ -47,7 +47,7 @@ typedef struct {
     char *prompt_key, *answer_key;
     bool chat;
     char *system;
-    char *template;             // the path of a Jinja file
+    char *template;             // text with {column} fields
     json_t *template_variables; // an object, or NULL
     bool shuffle;
     int32_t max_prompt_tokens; // or JOB_AUTO

@@ -1,0 +1,206 @@
+// Loading a job, and the rules that concern several settings at once.
+#include "orchestrator/job/job.h"
+
+#include "base/files.h"
+#include "orchestrator/job/schema.h"
+#include "orchestrator/job/settings.h"
+
+#include <string.h>
+
+enum { TASK_EVAL_PROMPTS = 64, MAX_REWARDS = 256, MAX_REWARD_NAME = 64 };
+
+typedef struct {
+    const char *path;
+    Node *root;
+    Error *error;
+} Source;
+
+// Where `key` was given; the file as a whole if it was not.
+static const char *place_of(const Source *source, const char *key) {
+    const Node *node = node_find(source->root, key);
+    return node ? node->place : source->path;
+}
+
+#define refuse(source, key, ...)                                                                             \
+    (error_format((source)->error, __VA_ARGS__), error_wrap((source)->error, "%s", place_of(source, key)))
+
+// Turns the single value x into {key: x}.
+static void expand(Node *node, const char *key) {
+    if (!node || node->kind != NODE_SCALAR || node_is_null(node))
+        return;
+    Node *map = node_create(NODE_MAP, node);
+    node_add(map, key, node_scalar(node->text, node));
+    node_replace(node, map);
+}
+
+static void expand_short_forms(Node *root) {
+    expand(node_find(root, "task"), "name");
+    const Node *rewards = node_find(root, "env.rewards");
+    for (size_t i = 0; rewards && rewards->kind == NODE_LIST && i < rewards->children.count; i++)
+        expand(rewards->children.items[i], "type");
+}
+
+static char *default_output(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *dot = strrchr(name, '.');
+    return string_format("runs/%.*s", (int)(dot && dot != name ? (size_t)(dot - name) : strlen(name)), name);
+}
+
+// It goes in as an override would, and so becomes a path from the current folder.
+static void add_default_output(const Source *source) {
+    if (node_find(source->root, "output"))
+        return;
+    char *output = default_output(source->path);
+    Node *value = node_scalar(output, source->root);
+    value->in_file = false;
+    free(output);
+    Node *given = node_member(source->root, "output");
+    if (given)
+        node_replace(given, value);
+    else
+        node_add(source->root, "output", value);
+}
+
+static bool settle_model(Job *job, const Source *source) {
+    if (!job->model.name && !job->model.config)
+        return refuse(source, "model", "model is required: a hub name, a folder or a mapping");
+    if (job->model.config && job->weights == JOB_WEIGHTS_PRETRAINED && node_find(source->root, "weights"))
+        return refuse(source, "weights", "a model that is given as a mapping has no pretrained weights");
+    if (job->model.config)
+        job->weights = JOB_WEIGHTS_RANDOM;
+    return !job->alphabet || *job->alphabet || refuse(source, "alphabet", "alphabet may not be empty");
+}
+
+static bool settle_prompts(Job *job, const Source *source) {
+    if (node_find(source->root, "task.length") && !node_find(source->root, "task.name"))
+        return refuse(source, "task.length", "the task needs a name");
+    if (job->task.kind == TASK_NONE)
+        return job->data.train || refuse(source, "data", "data.train is required, unless the job has a task");
+    const char *data = job->data.train ? "data.train" : "data.eval";
+    if (job->data.train || job->data.eval)
+        return refuse(source, data, "%s cannot go with a task, which makes its own prompts", data);
+    if (job->eval.prompts == JOB_AUTO)
+        job->eval.prompts = TASK_EVAL_PROMPTS;
+    return true;
+}
+
+static bool check_bounds(const Job *job, const Source *source) {
+    if (job->max_workers != JOB_AUTO && job->workers > job->max_workers)
+        return refuse(source, "workers", "workers (%d) exceeds max_workers (%d)", job->workers,
+                      job->max_workers);
+    if (job->trainer.updates > job->rollout.prompts)
+        return refuse(source, "trainer.updates", "trainer.updates (%d) exceeds rollout.prompts (%d)",
+                      job->trainer.updates, job->rollout.prompts);
+    if (job->trainer.min_lr > job->trainer.lr)
+        return refuse(source, "trainer.min_lr", "trainer.min_lr (%g) exceeds trainer.lr (%g)",
+                      job->trainer.min_lr, job->trainer.lr);
+    return true;
+}
+
+static int count_named(const RewardList *rewards, const char *name) {
+    int count = 0;
+    for (int32_t i = 0; i < rewards->count; i++)
+        count += rewards->items[i].name && strcmp(rewards->items[i].name, name) == 0;
+    return count;
+}
+
+static char *unused_name(const RewardList *rewards, const char *type) {
+    char *name = string_clone(type);
+    for (int number = 2; count_named(rewards, name) > 0; number++) {
+        free(name);
+        name = string_format("%s_%d", type, number);
+    }
+    return name;
+}
+
+// The name becomes part of a metric's, beside reward/mean and its like.
+static bool check_reward_name(const RewardList *rewards, const char *name, Error *error) {
+    static const char *const reserved[] = {"mean", "std", "min", "max"};
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
+    if (length == 0 || length > MAX_REWARD_NAME || name[length])
+        return error_set(error, "a reward's name must be 1 to %d letters, digits, _ or -", MAX_REWARD_NAME);
+    for (size_t i = 0; i < LENGTH(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return error_set(error, "the name \"%s\" belongs to a metric of the total reward", name);
+    return count_named(rewards, name) == 1 || error_set(error, "two rewards are named \"%s\"", name);
+}
+
+static bool check_reward(const Job *job, const RewardSpec *spec, const Node *node, Error *error) {
+    const Node *pattern = node_find(node, "pattern"), *strict = node_find(node, "strict");
+    if (!check_reward_name(&job->env.rewards, spec->name, error))
+        return error_wrap(error, "%s", node->place);
+    if (pattern && spec->type != REWARD_REGEX)
+        return error_set(error, "%s: only a regex reward takes a pattern", pattern->place);
+    if (strict && spec->type != REWARD_MATH)
+        return error_set(error, "%s: only a math reward takes strict", strict->place);
+    Reward *reward = reward_create(spec, &job->task, error);
+    if (!reward)
+        return error_wrap(error, "%s", (pattern ? pattern : node)->place);
+    reward_free(reward);
+    return true;
+}
+
+static bool settle_rewards(Job *job, const Source *source) {
+    RewardList *rewards = &job->env.rewards;
+    if (rewards->count == 0) {
+        if (job->task.kind == TASK_NONE)
+            return refuse(source, "env", "env.rewards is required, unless the job has a task");
+        RewardSpec own_score = {.type = REWARD_TASK, .name = string_clone("task"), .weight = 1};
+        free(rewards->items);
+        *rewards = (RewardList){CLONE(RewardSpec, &own_score, 1), 1};
+        return true;
+    }
+    if (rewards->count > MAX_REWARDS)
+        return refuse(source, "env.rewards", "a job has at most %d rewards", MAX_REWARDS);
+    const Node *list = node_find(source->root, "env.rewards");
+    for (int32_t i = 0; i < rewards->count; i++) {
+        RewardSpec *spec = &rewards->items[i];
+        if (!spec->name)
+            spec->name = unused_name(rewards, reward_type_names[spec->type]);
+        if (!check_reward(job, spec, list->children.items[i], source->error))
+            return false;
+    }
+    return true;
+}
+
+static bool apply_overrides(const Source *source, char *const *overrides, int count) {
+    Node *root = source->root;
+    if (node_is_null(root))
+        node_replace(root, node_create(NODE_MAP, root));
+    if (root->kind != NODE_MAP)
+        return error_set(source->error, "%s: a job must be a mapping of keys to values", root->place);
+    expand_short_forms(root);
+    for (int i = 0; i < count; i++) {
+        if (!node_override(root, overrides[i], source->error))
+            return false;
+        expand_short_forms(root);
+    }
+    add_default_output(source);
+    return true;
+}
+
+bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error) {
+    *job = (Job){0};
+    Source source = {path, node_read_file(path, error), error};
+    char *folder = path_parent(path);
+    bool ok = source.root && apply_overrides(&source, overrides, count) &&
+              settings_read(&job_settings, job, source.root, folder, error) &&
+              settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
+              settle_prompts(job, &source) && settle_rewards(job, &source) && check_bounds(job, &source);
+    free(folder);
+    node_free(source.root);
+    if (!ok)
+        job_free(job);
+    return ok;
+}
+
+void job_free(Job *job) {
+    settings_free(&job_settings, job);
+    *job = (Job){0};
+}
+
+void job_write(const Job *job, Buffer *out) {
+    json_t *settings = settings_to_json(&job_settings, job);
+    schema_write(settings, out);
+    json_decref(settings);
+}

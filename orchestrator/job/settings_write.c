@@ -1,0 +1,84 @@
+// From the fields of a record to JSON values, which can be compared and written.
+#include "orchestrator/job/settings.h"
+
+#include <string.h>
+
+static json_t *text_to_json(const char *text) {
+    return text ? json_string(text) : json_null();
+}
+
+static json_t *mapping_to_json(const json_t *mapping) {
+    return mapping ? json_deep_copy(mapping) : json_null();
+}
+
+static json_t *texts_to_json(const TextList *texts) {
+    json_t *list = json_array();
+    for (int32_t i = 0; i < texts->count; i++)
+        json_array_append_new(list, json_string(texts->items[i]));
+    return list;
+}
+
+static json_t *rewards_to_json(const RewardList *rewards) {
+    json_t *list = json_array();
+    for (int32_t i = 0; i < rewards->count; i++) {
+        json_t *reward = settings_to_json(&reward_settings, &rewards->items[i]);
+        if (rewards->items[i].type != REWARD_REGEX)
+            json_object_del(reward, "pattern");
+        if (rewards->items[i].type != REWARD_MATH)
+            json_object_del(reward, "strict");
+        json_array_append_new(list, reward);
+    }
+    return list;
+}
+
+json_t *setting_to_json(const Setting *setting, const void *record) {
+    const void *field = (const char *)record + setting->offset;
+    const int32_t *integer = field;
+    const JobModel *model = field;
+    switch (setting->type) {
+    case SETTING_COUNT:
+        return *integer == JOB_AUTO ? json_string(setting->word) : json_integer(*integer);
+    case SETTING_SEED:
+        return json_integer((json_int_t)(*(const uint64_t *)field));
+    case SETTING_REAL:
+        return json_real(*(const double *)field);
+    case SETTING_FLAG:
+        return json_boolean(*(const bool *)field);
+    case SETTING_SWITCH:
+        return *integer == JOB_AUTO ? json_string("auto") : json_boolean(*integer);
+    case SETTING_CHOICE:
+        return json_string(setting->choices[*integer]);
+    case SETTING_TEXT:
+    case SETTING_PATH:
+        return text_to_json(*(char *const *)field);
+    case SETTING_TEXTS:
+        return texts_to_json(field);
+    case SETTING_MAPPING:
+        return mapping_to_json(*(json_t *const *)field);
+    case SETTING_MODEL:
+        return model->name ? text_to_json(model->name) : mapping_to_json(model->config);
+    case SETTING_REWARDS:
+        return rewards_to_json(field);
+    }
+    return NULL;
+}
+
+static void put(json_t *map, const char *dotted_key, json_t *value) {
+    size_t length = strcspn(dotted_key, ".");
+    if (!dotted_key[length]) {
+        REQUIRE(json_object_set_new(map, dotted_key, value) == 0);
+        return;
+    }
+    char *section = string_format("%.*s", (int)length, dotted_key);
+    if (!json_object_get(map, section))
+        json_object_set_new(map, section, json_object());
+    put(json_object_get(map, section), dotted_key + length + 1, value);
+    free(section);
+}
+
+json_t *settings_to_json(const SettingTable *table, const void *record) {
+    json_t *map = json_object();
+    for (size_t i = 0; i < table->count; i++)
+        put(map, table->rows[i].key, setting_to_json(&table->rows[i], record));
+    return map;
+}
