@@ -146,7 +146,8 @@ static void *pump(void *argument) {
         // Read before the outbox is emptied, so that it has no letter left when this is true.
         closing = post->closing;
         double wake = clock_now() + backoff_pause(post->last_traffic);
-        for (Envelope *envelope; (envelope = mailbox_take(&post->outbox, wake)); wake = 0)
+        Envelope *envelope = mailbox_take(&post->outbox, wake);
+        for (; envelope; envelope = mailbox_take(&post->outbox, 0))
             start_send(post, envelope);
         // A probe that finds nothing fetches new messages only afterwards, so one more follows it.
         for (int misses = 0; misses < 2;)

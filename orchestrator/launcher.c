@@ -36,8 +36,7 @@ static void set_defaults(void) {
         {"OMPI_MCA_btl", "self,vader"},
         {"OMPI_MCA_osc", "sm"},
         {"OMPI_MCA_coll", "^hcoll,ucc"},
-        {"OMPI_MCA_oob_tcp_if_include", "lo"},
-        {"PRTE_MCA_prte_if_include", "lo"},
+        {"OMPI_MCA_oob_tcp_if_include", "lo"}, // given the same setting, Open MPI 5 would refuse to start
         {"OMPI_MCA_plm_rsh_agent", "false"},
         {"HWLOC_COMPONENTS", "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero"},
     };

@@ -1,4 +1,7 @@
-"""Runs a program under mpirun as a user's own launcher would, on this host and on loopback only."""
+"""Runs a program under mpirun as a user's own launcher would, on this host alone.
+
+Ranks talk through shared memory. Open MPI 4 keeps its own sockets on loopback; 5 refuses to.
+"""
 
 import os
 import subprocess
@@ -11,7 +14,6 @@ SETTINGS = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_osc": "sm",
     "OMPI_MCA_oob_tcp_if_include": "lo",
-    "PRTE_MCA_prte_if_include": "lo",
     "OMPI_MCA_plm_rsh_agent": "false",
     "HWLOC_COMPONENTS": "-gl,-opencl",
 }
