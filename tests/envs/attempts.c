@@ -1,0 +1,20 @@
+#include "tests/envs/attempts.h"
+
+#include <string.h>
+
+Attempt attempt_of(const char *completion, const char *answer) {
+    return (Attempt){.completion = completion,
+                     .completion_size = strlen(completion),
+                     .answer = answer,
+                     .answer_size = strlen(answer)};
+}
+
+double score_of(RewardSpec spec, const char *completion, const char *answer) {
+    Error error;
+    Reward *reward = reward_create(&spec, &(TaskSpec){0}, &error);
+    REQUIRE(reward);
+    Attempt attempt = attempt_of(completion, answer);
+    double score = reward_score(reward, &attempt);
+    reward_free(reward);
+    return score;
+}
