@@ -2,6 +2,18 @@
 
 #include "base/memory.h"
 
+float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena) {
+    return TAKE(arena, float, (int64_t)positions * config->head_dim);
+}
+
+void angles_upload(const Model *model, int32_t positions) {
+    size_t count = (size_t)positions * (size_t)model->config->head_dim;
+    float *host = NEW(float, count);
+    rope_angles(host, model->config, positions);
+    model->device->ops->upload(model->device, model->angles, host, count * sizeof *host);
+    free(host);
+}
+
 Linear model_linear(const Model *model, int32_t layer, ParamKind kind) {
     const Shards *weights = model->weights;
     int32_t first = param_find(weights->table, 1 + layer, kind);

@@ -7,8 +7,11 @@ typedef struct {
     Device *device;
     const ModelConfig *config;
     const Shards *weights; // operand
-    const float *angles;   // on the device, as rope_angles makes them, for every position of the job
+    float *angles;   // on the device, as rope_angles makes them, for every position of the job
 } Model;
+
+float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena);
+void angles_upload(const Model *model, int32_t positions);
 
 static inline HeadShape model_heads(const Model *model) {
     return (HeadShape){model->config->heads, model->config->kv_heads, model->config->head_dim};

@@ -150,7 +150,7 @@ static void take_tokens(const Generation *run) {
             run->hooks.ended(run->hooks.context, episode);
     }
     if (run->hooks.progressed)
-        run->hooks.progressed(run->hooks.context, count);
+        run->hooks.progressed(run->hooks.context);
 }
 
 int64_t engine_generate(const Engine *engine, Episode *episodes, int32_t count, const Sampling *sampling,

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     bool (*meets_stop)(void *context, const Episode *episode); // after each token
     void (*ended)(void *context, const Episode *episode);
-    void (*progressed)(void *context, int32_t new_tokens); // after each batch
+    void (*progressed)(void *context); // after each batch
     void *context;
 } SamplingHooks;
 
