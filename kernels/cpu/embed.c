@@ -1,0 +1,38 @@
+// Operations that move whole rows.
+#include "kernels/cpu/kernels.h"
+
+#include <string.h>
+
+void KERNEL(gather)(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                    size_t row_bytes) {
+    PARALLEL_FOR(device, rows * (int64_t)(row_bytes / sizeof(float)))
+    for (int32_t row = 0; row < rows; row++)
+        memcpy((char *)out + (size_t)row * row_bytes, (const char *)in + (size_t)index[row] * row_bytes,
+               row_bytes);
+}
+
+void KERNEL(scatter)(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                     size_t row_bytes) {
+    PARALLEL_FOR(device, rows * (int64_t)(row_bytes / sizeof(float)))
+    for (int32_t row = 0; row < rows; row++)
+        memcpy((char *)out + (size_t)index[row] * row_bytes, (const char *)in + (size_t)row * row_bytes,
+               row_bytes);
+}
+
+void KERNEL(embed)(Device *device, float *x, const void *table, const int32_t *tokens, int32_t rows,
+                   int32_t width) {
+    KERNEL(gather)(device, x, table, tokens, rows, (size_t)width * sizeof(float));
+}
+
+void KERNEL(embed_backward)(Device *device, float *d_table, const float *d_x, TokenRows index,
+                            int32_t width) {
+    PARALLEL_FOR(device, (int64_t)index.count * width)
+    for (int32_t i = 0; i < index.count; i++) {
+        float *sum = d_table + (int64_t)index.tokens[i] * width;
+        for (int32_t at = index.starts[i]; at < index.starts[i + 1]; at++) {
+            const float *row = d_x + (int64_t)index.rows[at] * width;
+            for (int32_t col = 0; col < width; col++)
+                sum[col] += row[col];
+        }
+    }
+}

@@ -1,0 +1,191 @@
+// Matrix products. Each output is one FMA chain in the order of k, so the way in which the work is
+// cut up, for caches or for threads, changes no bits.
+#include "kernels/cpu/product.h"
+
+#include <string.h>
+
+enum {
+    // A thread makes one block of `out` at a time, from pieces of `b` that stay in its L2 cache.
+    BLOCK_ROWS = 85 * TILE_ROWS,
+    BLOCK_COLS = 192,
+    BLOCK_DEPTH = 288,
+    GROUP_ROWS = 8 * TILE_ROWS, // of a transposed `a`, packed together
+    // Up to here, packing the weights of a forward product would cost more than it saves.
+    FEW_ROWS = 128,
+    WEIGHT_ROWS = 8 * TILE_ROWS, // what a thread then takes at a time
+};
+
+typedef struct {
+    int64_t first, count;
+} Span;
+
+typedef struct {
+    float sums[BLOCK_ROWS * BLOCK_COLS]; // apart from `out`, which may hold the addend
+    float b[BLOCK_DEPTH * BLOCK_COLS];   // [panels, depth, TILE_COLS]
+    float a[BLOCK_DEPTH * GROUP_ROWS];   // [strips, depth, TILE_ROWS]
+} BlockScratch;
+
+static Span span_at(int64_t first, int64_t most, int64_t total) {
+    return (Span){first, SMALLER(most, total - first)};
+}
+
+static int64_t work_of(const Matmul *product) {
+    return (int64_t)LARGER(product->m, LANES) * product->n * product->k / PRODUCTS_PER_WORK;
+}
+
+// Panels from a matrix whose rows become their columns.
+static void pack_transposed(float *panels, const float *from, int64_t stride, int64_t rows, int64_t depth) {
+    for (int64_t row = 0; row < rows; row += TILE_COLS)
+        KERNEL(transpose)
+        (panels + row * depth, TILE_COLS, from + row * stride, stride, SMALLER(TILE_COLS, rows - row), depth);
+}
+
+static void pack_b(float *panels, const Matmul *product, Span cols, Span depth) {
+    const float *b = product->b;
+    int64_t stride = product->b_stride;
+    if (product->form == MATMUL_FORWARD) {
+        pack_transposed(panels, b + cols.first * stride + depth.first, stride, cols.count, depth.count);
+        return;
+    }
+    for (int64_t i = 0; i < depth.count; i++) {
+        const float *from = b + (depth.first + i) * stride + cols.first;
+        for (int64_t col = 0; col < cols.count; col += LANES) {
+            float *panel = panels + col / TILE_COLS * TILE_COLS * depth.count;
+            vec_store(panel + i * TILE_COLS + col % TILE_COLS, vec_load_up_to(from + col, cols.count - col));
+        }
+    }
+}
+
+static void pack_transposed_a(float *strips, const Matmul *product, Span rows, Span depth) {
+    for (int64_t i = 0; i < depth.count; i++) {
+        const float *from = (const float *)product->a + (depth.first + i) * product->a_stride + rows.first;
+        float *to = strips + i * TILE_ROWS;
+        int64_t row = 0;
+        for (; row + TILE_ROWS <= rows.count; row += TILE_ROWS)
+            memcpy(to + row * depth.count, from + row, TILE_ROWS * sizeof(float));
+        if (row < rows.count)
+            memcpy(to + row * depth.count, from + row, (size_t)(rows.count - row) * sizeof(float));
+    }
+}
+
+// Runs one strip of x, which stays in the L1 cache, against all panels.
+static void multiply_panels(Product strip, const float *panels, int64_t cols) {
+    strip.y_stride = TILE_COLS;
+    float *out = strip.out;
+    for (int64_t col = 0; col < cols; col += TILE_COLS) {
+        strip.cols = SMALLER(TILE_COLS, ROUND_UP(cols - col, LANES));
+        strip.y = panels + col * strip.depth;
+        strip.out = out + col;
+        KERNEL(multiply)(&strip);
+    }
+}
+
+static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *product, Span rows, Span cols,
+                           Span depth) {
+    bool transposed = product->form == MATMUL_WEIGHT_GRADIENT;
+    if (transposed)
+        pack_transposed_a(scratch->a, product, rows, depth);
+    for (int64_t row = 0; row < rows.count; row += TILE_ROWS) {
+        Product strip = {
+            .rows = SMALLER(TILE_ROWS, rows.count - row),
+            .depth = depth.count,
+            .x = transposed
+                     ? scratch->a + row * depth.count
+                     : (const float *)product->a + (rows.first + row) * product->a_stride + depth.first,
+            .x_stride = transposed ? 1 : product->a_stride,
+            .x_step = transposed ? TILE_ROWS : 1,
+            .out = sums + row * BLOCK_COLS,
+            .out_stride = BLOCK_COLS,
+            .resume = depth.first > 0,
+        };
+        multiply_panels(strip, scratch->b, cols.count);
+    }
+}
+
+// Writes finished sums [rows, BLOCK_COLS] to `out`.
+static void finish(const Matmul *product, const float *sums, Span rows, Span cols) {
+    for (int64_t row = 0; row < rows.count; row++) {
+        int64_t at = (rows.first + row) * product->out_stride + cols.first;
+        for (int64_t col = 0; col < cols.count; col += LANES) {
+            Vec sum = vec_load(sums + row * BLOCK_COLS + col);
+            if (product->addend)
+                sum += vec_load_up_to(product->addend + at + col, cols.count - col);
+            vec_store_up_to((float *)product->out + at + col, sum, cols.count - col);
+        }
+    }
+}
+
+static void multiply_block(BlockScratch *scratch, const Matmul *product, Span rows, Span cols) {
+    int64_t pieces = LARGER(1, CEIL_DIV(product->k, BLOCK_DEPTH)), piece_depth = CEIL_DIV(product->k, pieces);
+    for (int64_t piece = 0; piece < pieces; piece++) {
+        Span depth = span_at(piece * piece_depth, piece_depth, product->k);
+        pack_b(scratch->b, product, cols, depth);
+        for (int64_t row = 0; row < rows.count; row += GROUP_ROWS) {
+            Span group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);
+            float *sums = scratch->sums + row * BLOCK_COLS;
+            multiply_group(sums, scratch, product, group, cols, depth);
+            if (piece == pieces - 1)
+                finish(product, sums, group, cols);
+        }
+    }
+}
+
+static void multiply_in_blocks(Device *device, const Matmul *product) {
+    int64_t threads = cpu_threads(device, work_of(product)), across = CEIL_DIV(product->n, BLOCK_COLS);
+    int64_t down = CEIL_DIV(product->m, BLOCK_ROWS);
+    if (threads > 1) // enough blocks for the threads to end together
+        down = LARGER(down, SMALLER(CEIL_DIV(4 * threads, across), CEIL_DIV(product->m, GROUP_ROWS)));
+    int64_t block_rows = ROUND_UP(CEIL_DIV(product->m, down), TILE_ROWS);
+    int64_t blocks = across * CEIL_DIV(product->m, block_rows);
+    Scratch scratch = cpu_scratch(device, 0, sizeof(BlockScratch));
+    PARALLEL_TASKS(device, work_of(product))
+    for (int64_t block = 0; block < blocks; block++)
+        multiply_block(scratch_slice(scratch), product,
+                       span_at(block / across * block_rows, block_rows, product->m),
+                       span_at(block % across * BLOCK_COLS, BLOCK_COLS, product->n));
+}
+
+typedef struct {
+    float transposed[WEIGHT_ROWS * FEW_ROWS];
+    float sums[FEW_ROWS * BLOCK_COLS];
+} StreamScratch;
+
+static void multiply_weight_rows(StreamScratch *scratch, const Matmul *product, const float *panels,
+                                 Span cols) {
+    for (int64_t col = 0; col < cols.count; col += TILE_ROWS) {
+        Product strip = {
+            .rows = SMALLER(TILE_ROWS, cols.count - col),
+            .depth = product->k,
+            .x = (const float *)product->b + (cols.first + col) * product->b_stride,
+            .x_stride = product->b_stride,
+            .x_step = 1,
+            .out = scratch->transposed + col * FEW_ROWS,
+            .out_stride = FEW_ROWS,
+        };
+        multiply_panels(strip, panels, product->m);
+    }
+    KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed, FEW_ROWS, cols.count, product->m);
+    finish(product, scratch->sums, (Span){0, product->m}, cols);
+}
+
+// Decoding: computes outᵀ = b · aᵀ, so that only the small `a` is packed and the weights are read
+// once, where they lie.
+static void multiply_few_rows(Device *device, const Matmul *product) {
+    size_t panel_floats = (size_t)ROUND_UP(product->m, TILE_COLS) * (size_t)product->k;
+    Scratch scratch = cpu_scratch(device, panel_floats * sizeof(float), sizeof(StreamScratch));
+    pack_transposed(scratch.shared, product->a, product->a_stride, product->m, product->k);
+    PARALLEL_TASKS(device, work_of(product))
+    for (int64_t col = 0; col < product->n; col += WEIGHT_ROWS)
+        multiply_weight_rows(scratch_slice(scratch), product, scratch.shared,
+                             span_at(col, WEIGHT_ROWS, product->n));
+}
+
+void KERNEL(matmul)(Device *device, const Matmul *product) {
+    REQUIRE(product->wide || !product->addend);
+    if (product->m == 0 || product->n == 0)
+        return;
+    if (product->form == MATMUL_FORWARD && product->m <= FEW_ROWS)
+        multiply_few_rows(device, product);
+    else
+        multiply_in_blocks(device, product);
+}

@@ -1,0 +1,46 @@
+// Operations on runs of weights and gradients.
+#include "kernels/cpu/kernels.h"
+#include "kernels/formulas.h"
+
+#include <string.h>
+
+void KERNEL(narrow)(Device *device, void *operand, const float *wide, int64_t count) {
+    if (operand == wide)
+        return;
+    PARALLEL_FOR(device, count)
+    for (int64_t i = 0; i < count; i++)
+        ((float *)operand)[i] = wide[i];
+}
+
+void KERNEL(accumulate)(Device *device, float *sum, const void *operand, int64_t count) {
+    PARALLEL_FOR(device, count)
+    for (int64_t i = 0; i < count; i++)
+        sum[i] += ((const float *)operand)[i];
+}
+
+static void update_run(float *restrict master, float *restrict first, float *restrict second,
+                       const float *restrict gradient, int64_t count, AdamStep step) {
+    for (int64_t i = 0; i < count; i++)
+        master[i] = adamw_update(master[i], gradient[i], &first[i], &second[i], step);
+}
+
+void KERNEL(adamw)(Device *device, const AdamState *state, AdamStep step) {
+    const int64_t run = 4096; // still in cache when it is copied
+    PARALLEL_FOR(device, 4 * state->count)
+    for (int64_t at = 0; at < state->count; at += run) {
+        int64_t count = SMALLER(run, state->count - at);
+        update_run(state->master + at, state->first_moment + at, state->second_moment + at,
+                   state->gradient + at, count, step);
+        if (state->weights != state->master)
+            memcpy((float *)state->weights + at, state->master + at, (size_t)count * sizeof(float));
+    }
+}
+
+void KERNEL(initialize)(Device *device, float *values, Region region, uint64_t key, float mean,
+                        float deviation) {
+#pragma omp parallel for collapse(2) num_threads(cpu_threads(device, 8 * region.rows * region.cols))
+    for (int64_t row = 0; row < region.rows; row++)
+        for (int64_t col = 0; col < region.cols; col++)
+            values[row * region.cols + col] =
+                mean + deviation * initial_weight(key, (uint64_t)(region.first + row * region.stride + col));
+}

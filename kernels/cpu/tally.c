@@ -1,0 +1,43 @@
+// Totals over weights and gradients. They are integers, so threads may add them in any order.
+#include "kernels/cpu/kernels.h"
+#include "kernels/formulas.h"
+
+#include <string.h>
+
+static uint32_t bits_of(float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+void KERNEL(tally_largest)(Device *device, Tally *tally, const float *values, int64_t count) {
+    uint32_t largest = 0;
+#pragma omp parallel for reduction(max : largest) num_threads(cpu_threads(device, count))
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t magnitude = bits_of(values[i]) & 0x7fffffffU;
+        largest = LARGER(largest, magnitude);
+    }
+    tally->largest = LARGER(tally->largest, largest);
+}
+
+void KERNEL(tally_squares)(Device *device, Tally *tally, const float *values, int64_t count, float scale) {
+    uint64_t high = 0, low = 0;
+#pragma omp parallel for reduction(+ : high, low) num_threads(cpu_threads(device, 4 * count))
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t term = square_term(values[i], scale);
+        high += term >> 31;
+        low += term & 0x7fffffffU;
+    }
+    tally->squares_high += high;
+    tally->squares_low += low;
+}
+
+void KERNEL(tally_hash)(Device *device, Tally *tally, const float *values, Region region) {
+    uint64_t hash = 0;
+#pragma omp parallel for collapse(2) reduction(+ : hash) num_threads(cpu_threads(device, 4 * region.rows * region.cols))
+    for (int64_t row = 0; row < region.rows; row++)
+        for (int64_t col = 0; col < region.cols; col++)
+            hash += hash_term((uint64_t)(region.first + row * region.stride + col),
+                              bits_of(values[row * region.cols + col]));
+    tally->hash += hash;
+}
