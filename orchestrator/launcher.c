@@ -20,16 +20,15 @@ enum { EXIT_SIGNAL_BASE = 128 };
 // What mpirun gets to end its ranks.
 enum { GRACE_SECONDS = 10 };
 
-// Settings go through the environment, where each Open MPI version ignores the other's names and
+// Settings go through the environment, where Open MPI 5 ignores the names that it has dropped and
 // the user's own values win.
 static void set_defaults(void) {
     static const char *const defaults[][2] = {
         {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
         {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
         {"OMPI_MCA_mpi_yield_when_idle", "1"},
-        // A rank that fails says why itself.
+        // A rank that fails says why itself. Open MPI 5 adds its own notice all the same.
         {"OMPI_MCA_orte_execute_quiet", "1"},
-        {"PRTE_MCA_prte_execute_quiet", "1"},
         {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
         // One host needs only shared memory and loopback: no fabric, no ssh, no survey of devices.
         {"OMPI_MCA_pml", "ob1"},
