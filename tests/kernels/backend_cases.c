@@ -1,0 +1,85 @@
+// Memory and replay.
+#include "tests/kernels/cases.h"
+
+void memory_is_aligned_filled_and_bounded(Device *device) {
+    const size_t sizes[] = {3, 1000, (5 << 20) + 3};
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        size_t size = sizes[i];
+        describe("%zu bytes", size);
+        uint8_t *memory = test_poisoned(device, size);
+        ck_assert_uint_eq((uintptr_t)memory % 256, 0);
+        device->ops->fill(device, memory + 1, 7, size - 2);
+        const uint8_t *got = test_download(device, memory, size);
+        for (size_t at = 0; at < size; at++)
+            EXPECT(got[at] == (at == 0 || at == size - 1 ? 0xff : 7), "byte %zu is %d", at, got[at]);
+    }
+    size_t free_bytes = device->ops->free_bytes(device);
+    ck_assert(free_bytes > 1 << 20 && free_bytes < (size_t)1 << 46);
+    // A sanitizer for GPUs would count the refusal as an error.
+    if (device->kind == DEVICE_CPU)
+        ck_assert_ptr_null(device->ops->allocate(device, (size_t)1 << 50));
+}
+
+enum { COUNT = 100 };
+
+typedef struct {
+    Device *device;
+    float *sum;
+    void *term;
+    int times;
+} Additions;
+
+static void add_terms(void *context) {
+    Additions *work = context;
+    for (int i = 0; i < work->times; i++)
+        work->device->ops->accumulate(work->device, work->sum, work->term, COUNT);
+}
+
+void replay_repeats_work_on_new_contents(Device *device) {
+    float *wanted = HOST(float, COUNT);
+    float *sum = test_upload_floats(device, wanted, COUNT), *wide = test_poisoned_floats(device, COUNT);
+    void *term = test_poisoned_operand(device, COUNT);
+    for (int round = 0; round < 6; round++) {
+        describe("round %d", round);
+        Additions work = {device, sum, term, 1 + round % 2};
+        float *values = random_operands(device, COUNT, 1);
+        device->ops->upload(device, wide, values, COUNT * sizeof(float));
+        device->ops->narrow(device, term, wide, COUNT);
+        device->ops->replay(device, (uint64_t)work.times, add_terms, &work);
+        for (int i = 0; i < work.times * COUNT; i++)
+            wanted[i % COUNT] += values[i % COUNT];
+        expect_same_bits("sum", test_download_floats(device, sum, COUNT), wanted, COUNT);
+    }
+}
+
+void counts_of_zero_do_nothing(Device *device) {
+    const DeviceOps *ops = device->ops;
+    enum { WIDTH = 64, BYTES = 1024 };
+    void *any = test_poisoned(device, BYTES);
+    Norm norm = {0, WIDTH, 1e-6F, any, any};
+    Logits logits = {0, VOCAB_BLOCK, VOCAB_BLOCK, 1, any, any};
+    ops->fill(device, any, 0, 0);
+    ops->matmul(device, &(Matmul){MATMUL_FORWARD, 0, WIDTH, WIDTH, any, any, any, WIDTH, WIDTH, WIDTH});
+    ops->embed(device, any, any, any, 0, WIDTH);
+    ops->embed_backward(device, any, any, (TokenRows){0, any, any, any}, WIDTH);
+    ops->norm(device, any, &norm);
+    ops->swiglu(device, any, any, 0, WIDTH);
+    ops->swiglu_backward(device, any, any, any, 0, WIDTH);
+    ops->gather(device, any, any, any, 0, WIDTH);
+    ops->scatter(device, any, any, any, 0, WIDTH);
+    ops->softmax_blocks(device, &logits);
+    ops->sample(device, any, &logits, any, (Truncation){0, 1});
+    ops->score(device, any, &logits, any);
+    ops->loss(device, any, any, any, 0, (LossSettings){0});
+    ops->logits_backward(device, any, &logits, any, any, any);
+    ops->narrow(device, any, any, 0);
+    ops->accumulate(device, any, any, 0);
+    ops->adamw(device, &(AdamState){0, any, any, any, any, any}, (AdamStep){0});
+    ops->initialize(device, any, (Region){0, WIDTH, 0, WIDTH}, 1, 0, 1);
+    ops->tally_largest(device, any, any, 0);
+    ops->tally_squares(device, any, any, 0, 1);
+    ops->tally_hash(device, any, any, (Region){0, WIDTH, 0, WIDTH});
+    const uint8_t *got = test_download(device, any, BYTES);
+    for (int at = 0; at < BYTES; at++)
+        EXPECT(got[at] == 0xff, "byte %d was written", at);
+}

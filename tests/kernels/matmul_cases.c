@@ -1,0 +1,139 @@
+#include "tests/kernels/cases.h"
+
+typedef struct {
+    int32_t m, n, k;
+} Size;
+
+// On a GPU, the sizes that are not counts of tokens are rounded up to 8.
+static const Size sizes[] = {{1, 64, 64},    {3, 7, 5},      {17, 200, 577}, {64, 50, 96},
+                             {128, 97, 130}, {129, 193, 33}, {530, 70, 300}, {45, 401, 1}};
+
+// Dense on the host. On the device, NaN lies between the rows and nothing after the last.
+typedef struct {
+    int64_t rows, cols, stride;
+    float *host;
+    void *device;
+} Matrix;
+
+static size_t extent(Matrix matrix) {
+    return (size_t)((matrix.rows - 1) * matrix.stride + matrix.cols);
+}
+
+static Matrix random_matrix(Device *device, int64_t rows, int64_t cols, bool wide) {
+    Matrix matrix = {rows, cols, cols + 8, random_operands(device, (size_t)(rows * cols), 1)};
+    float *spaced = HOST(float, extent(matrix));
+    for (int64_t at = 0; at < (int64_t)extent(matrix); at++)
+        spaced[at] =
+            at % matrix.stride < cols ? matrix.host[at / matrix.stride * cols + at % matrix.stride] : NAN;
+    matrix.device = wide ? test_upload_floats(device, spaced, extent(matrix))
+                         : test_upload_operand(device, spaced, extent(matrix));
+    return matrix;
+}
+
+static float *download_matrix(Device *device, Matrix matrix, bool wide) {
+    const float *spaced = wide ? test_download_floats(device, matrix.device, extent(matrix))
+                               : test_download_operand(device, matrix.device, extent(matrix));
+    float *dense = HOST(float, (size_t)(matrix.rows * matrix.cols));
+    for (int64_t at = 0; at < (int64_t)extent(matrix); at++) {
+        if (at % matrix.stride < matrix.cols)
+            dense[at / matrix.stride * matrix.cols + at % matrix.stride] = spaced[at];
+        else
+            EXPECT(isnan(spaced[at]), "the gap after row %d was written", (int)(at / matrix.stride));
+    }
+    return dense;
+}
+
+typedef struct {
+    Matmul product;
+    Matrix a, b;
+} Problem;
+
+static Problem random_problem(Device *device, MatmulForm form, Size size) {
+    bool a_transposed = form == MATMUL_WEIGHT_GRADIENT;
+    if (device->kind == DEVICE_CUDA)
+        size = (Size){a_transposed ? ROUND_UP(size.m, 8) : size.m, ROUND_UP(size.n, 8),
+                      a_transposed ? size.k : ROUND_UP(size.k, 8)};
+    describe("form %d, m %d, n %d, k %d", form, size.m, size.n, size.k);
+    Matrix a = a_transposed ? random_matrix(device, size.k, size.m, false)
+                            : random_matrix(device, size.m, size.k, false);
+    Matrix b = form == MATMUL_FORWARD ? random_matrix(device, size.n, size.k, false)
+                                      : random_matrix(device, size.k, size.n, false);
+    return (Problem){{form, size.m, size.n, size.k, a.device, b.device, NULL, a.stride, b.stride}, a, b};
+}
+
+static float *multiply_into(Device *device, Matmul product, Matrix out, bool wide) {
+    product.out = out.device;
+    product.out_stride = out.stride;
+    product.wide = wide;
+    device->ops->matmul(device, &product);
+    return download_matrix(device, out, wide);
+}
+
+static float *multiply(Device *device, Matmul product, bool wide) {
+    Matrix out = {product.m, product.n, product.n + 8};
+    out.device =
+        wide ? test_poisoned_floats(device, extent(out)) : test_poisoned_operand(device, extent(out));
+    return multiply_into(device, product, out, wide);
+}
+
+static double *reference_product(const Problem *problem) {
+    MatmulForm form = problem->product.form;
+    int64_t m = problem->product.m, n = problem->product.n, k = problem->product.k;
+    double *out = HOST(double, (size_t)(m * n));
+    for (int64_t row = 0; row < m; row++)
+        for (int64_t i = 0; i < k; i++) {
+            double left = problem->a.host[form == MATMUL_WEIGHT_GRADIENT ? i * m + row : row * k + i];
+            for (int64_t col = 0; col < n; col++)
+                out[row * n + col] +=
+                    left * problem->b.host[form == MATMUL_FORWARD ? col * k + i : i * n + col];
+        }
+    return out;
+}
+
+void matmul_matches_reference(Device *device) {
+    for (MatmulForm form = MATMUL_FORWARD; form <= MATMUL_WEIGHT_GRADIENT; form++)
+        for (size_t i = 0; i < LENGTH(sizes); i++) {
+            Problem problem = random_problem(device, form, sizes[i]);
+            Matmul product = problem.product;
+            double *wanted = reference_product(&problem);
+            expect_close("wide out", multiply(device, product, true), wanted, product.m, product.n,
+                         float_tolerance(device));
+            expect_close("operand out", multiply(device, product, false), wanted, product.m, product.n,
+                         operand_tolerance(device));
+        }
+}
+
+void matmul_adds_to_the_finished_product(Device *device) {
+    for (MatmulForm form = MATMUL_FORWARD; form <= MATMUL_WEIGHT_GRADIENT; form++)
+        for (size_t i = 0; i < LENGTH(sizes); i += 2) {
+            Matmul product = random_problem(device, form, sizes[i]).product;
+            size_t count = (size_t)product.m * (size_t)product.n;
+            Matrix addend = random_matrix(device, product.m, product.n, true);
+            float *wanted = multiply(device, product, true);
+            for (size_t at = 0; at < count; at++)
+                wanted[at] += addend.host[at];
+            product.addend = addend.device;
+            expect_same_bits("out beside the addend", multiply(device, product, true), wanted, count);
+            expect_same_bits("out over the addend", multiply_into(device, product, addend, true), wanted,
+                             count);
+        }
+}
+
+void matmul_rows_ignore_the_batch(Device *device) {
+    const Size size = {600, 200, 576};
+    const int32_t counts[] = {1, 2, 7, 8, 9, 16, 33, 64, 128, 129, 257};
+    Matmul whole = random_problem(device, MATMUL_FORWARD, size).product;
+    for (int wide = 0; wide < 2; wide++) {
+        ck_assert(device->ops->matmul_is_invariant(device, size.m, size.n, size.k, wide));
+        const float *wanted = multiply(device, whole, wide);
+        for (size_t i = 0; i < LENGTH(counts); i++) {
+            int64_t first = 31 * (int64_t)i;
+            describe("%d rows from row %d, wide %d", counts[i], (int)first, wide);
+            Matmul part = whole;
+            part.m = counts[i];
+            part.a = (const char *)whole.a + first * whole.a_stride * (int64_t)dtype_size(device->operand);
+            expect_same_bits("out", multiply(device, part, wide), wanted + first * size.n,
+                             (size_t)part.m * size.n);
+        }
+    }
+}

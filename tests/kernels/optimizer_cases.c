@@ -1,0 +1,144 @@
+// The operations on runs of weights, which start at any element, and the tallies.
+#include "kernels/formulas.h"
+#include "tests/kernels/cases.h"
+
+static const int64_t counts[] = {1, 7, 1030, 140001};
+
+// Each run starts `skip` elements into its allocation, and ends with it.
+static float *upload_run(Device *device, const float *values, int64_t count, int64_t skip) {
+    float *run = test_poisoned_floats(device, skip + count) + skip;
+    device->ops->upload(device, run, values, count * sizeof(float));
+    return run;
+}
+
+static void *poisoned_operand_run(Device *device, int64_t count, int64_t skip) {
+    return (char *)test_poisoned_operand(device, skip + count) + skip * dtype_size(device->operand);
+}
+
+void narrow_and_accumulate_take_unaligned_runs(Device *device) {
+    for (int64_t i = 0; i < (int64_t)LENGTH(counts); i++) {
+        int64_t count = counts[i];
+        describe("%d values", (int)count);
+        float *values = random_floats(count, 1), *wanted = random_floats(count, 1);
+        void *operand = poisoned_operand_run(device, count, i);
+        float *sum = upload_run(device, wanted, count, 1);
+        device->ops->narrow(device, operand, upload_run(device, values, count, 3 - i), count);
+        device->ops->accumulate(device, sum, operand, count);
+        test_round_to_operand(device, values, count);
+        for (int64_t at = 0; at < count; at++)
+            wanted[at] += values[at];
+        expect_same_bits("operand", test_download_operand(device, operand, count), values, count);
+        expect_same_bits("sum", test_download_floats(device, sum, count), wanted, count);
+    }
+}
+
+static void check_adamw(Device *device, int64_t count, int64_t skip) {
+    const double rate = 0.1, beta1 = 0.9, beta2 = 0.99, epsilon = 1e-3, decay = 0.1, clip = 0.5;
+    float *initial = random_floats(count, 1), *zeros = HOST(float, count);
+    double *master = widened(initial, count), *first = HOST(double, count), *second = HOST(double, count);
+    AdamState state = {count,
+                       upload_run(device, initial, count, skip),
+                       upload_run(device, zeros, count, 1),
+                       upload_run(device, zeros, count, 2),
+                       NULL,
+                       poisoned_operand_run(device, count, skip)};
+    for (int step = 1; step <= 3; step++) {
+        const float *gradient = random_floats(count, 1);
+        double first_bias = 1 - pow(beta1, step), second_bias = 1 - pow(beta2, step);
+        state.gradient = upload_run(device, gradient, count, 3);
+        device->ops->adamw(device, &state,
+                           (AdamStep){clip, 1 - beta1, 1 - beta2, rate / first_bias, 1 / sqrt(second_bias),
+                                      epsilon, rate * decay});
+        for (int64_t i = 0; i < count; i++) {
+            first[i] = beta1 * first[i] + (1 - beta1) * clip * gradient[i];
+            second[i] = beta2 * second[i] + (1 - beta2) * clip * gradient[i] * clip * gradient[i];
+            master[i] -= rate * (decay * master[i] +
+                                 first[i] / first_bias / (sqrt(second[i] / second_bias) + epsilon));
+        }
+    }
+    double tolerance = float_tolerance(device);
+    float *got = test_download_floats(device, state.master, count);
+    expect_close("master", got, master, 1, count, tolerance);
+    expect_close("first moment", test_download_floats(device, state.first_moment, count), first, 1, count,
+                 tolerance);
+    expect_close("second moment", test_download_floats(device, state.second_moment, count), second, 1, count,
+                 tolerance);
+    test_round_to_operand(device, got, count);
+    expect_same_bits("weights", test_download_operand(device, state.weights, count), got, count);
+}
+
+void adamw_matches_reference(Device *device) {
+    for (int64_t i = 0; i < (int64_t)LENGTH(counts); i++) {
+        describe("%d weights", (int)counts[i]);
+        check_adamw(device, counts[i], i);
+    }
+}
+
+void initial_weights_follow_logical_indices(Device *device) {
+    const Region regions[] = {{1, 1, 0, 1}, {1, 20001, 5, 20001}, {301, 67, ((int64_t)1 << 33) + 9, 1000}};
+    for (size_t i = 0; i < LENGTH(regions); i++) {
+        Region region = regions[i];
+        int64_t count = region.rows * region.cols;
+        describe("%d rows of %d", (int)region.rows, (int)region.cols);
+        float *values = test_poisoned_floats(device, count + 1) + 1, *wanted = HOST(float, count);
+        device->ops->initialize(device, values, region, 77, 1, 0.02F);
+        for (int64_t at = 0; at < count; at++)
+            wanted[at] = 1 + 0.02F * initial_weight(77, region.first + at / region.cols * region.stride +
+                                                            at % region.cols);
+        expect_same_bits("values", test_download_floats(device, values, count), wanted, count);
+    }
+}
+
+enum { ROWS = 401, COLS = 353, COUNT = ROWS * COLS };
+static const float square_scale = 0.125F;
+static const int64_t first_index = (int64_t)1 << 32;
+
+static Tally reference_tally(const float *values) {
+    Tally tally = {0};
+    for (int64_t at = 0; at < COUNT; at++) {
+        uint32_t bits = 0;
+        memcpy(&bits, &values[at], sizeof bits);
+        tally.largest = LARGER(tally.largest, bits & 0x7fffffffU);
+        tally.squares_high += square_term(values[at], square_scale) >> 31;
+        tally.squares_low += square_term(values[at], square_scale) & 0x7fffffffU;
+        tally.hash += hash_term(first_index + at, bits);
+    }
+    return tally;
+}
+
+// Tallies the values as dense shards of a matrix with `cols` columns.
+static Tally tally_in_shards(Device *device, const float *values, int64_t cols, int64_t shards) {
+    Tally *tally = test_upload(device, &(Tally){0}, sizeof(Tally));
+    for (int64_t shard = 0; shard < shards; shard++) {
+        int64_t start = part_start(cols, shards, shard);
+        Region region = {COUNT / cols, part_start(cols, shards, shard + 1) - start, first_index + start,
+                         cols};
+        int64_t count = region.rows * region.cols;
+        float *dense = HOST(float, count);
+        for (int64_t row = 0; row < region.rows; row++)
+            memcpy(dense + row * region.cols, values + row * cols + start, region.cols * sizeof(float));
+        const float *run = upload_run(device, dense, count, shard % 4);
+        device->ops->tally_largest(device, tally, run, count);
+        device->ops->tally_squares(device, tally, run, count, square_scale);
+        device->ops->tally_hash(device, tally, run, region);
+    }
+    return *(Tally *)test_download(device, tally, sizeof(Tally));
+}
+
+void tallies_ignore_the_split(Device *device) {
+    const int64_t splits[][2] = {{COUNT, 1}, {COUNT, 7}, {COLS, 1}, {COLS, 5}};
+    float *values = random_floats(COUNT, 1);
+    values[COUNT / 3] = -7;
+    Tally wanted = reference_tally(values);
+    for (size_t i = 0; i < LENGTH(splits); i++) {
+        Tally got = tally_in_shards(device, values, splits[i][0], splits[i][1]);
+        ck_assert_uint_eq(got.largest, wanted.largest);
+        ck_assert_uint_eq(got.squares_high, wanted.squares_high);
+        ck_assert_uint_eq(got.squares_low, wanted.squares_low);
+        ck_assert_uint_eq(got.hash, wanted.hash);
+    }
+    const uint64_t infinity_bits = 0x7f800000;
+    Tally *tally = test_upload(device, &(Tally){0}, sizeof(Tally));
+    device->ops->tally_largest(device, tally, test_upload_floats(device, (float[]){1, -NAN, INFINITY}, 3), 3);
+    ck_assert_uint_gt(((Tally *)test_download(device, tally, sizeof(Tally)))->largest, infinity_bits);
+}
