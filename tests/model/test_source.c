@@ -1,0 +1,235 @@
+#include "kernels/formulas.h"
+#include "model/files/export.h"
+#include "model/files/folder.h"
+#include "tests/support/host_shards.h"
+#include "tests/support/suite.h"
+#include "tests/support/thread_group.h"
+
+static const Layout WHOLE = {1, 1};
+static const Layout LAYOUTS[] = {{1, 1}, {1, 3, true}, {2, 1}, {2, 2, true}};
+
+static ModelSource inline_source(int vocab, int hidden, int ffn) {
+    json_t *json =
+        json_pack("{s:[s], s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:b, s:i}", "architectures", "Qwen2ForCausalLM",
+                  "vocab_size", vocab, "hidden_size", hidden, "intermediate_size", ffn, "num_hidden_layers",
+                  1, "num_attention_heads", 4, "num_key_value_heads", 1, "head_dim", 6, "tie_word_embeddings",
+                  true, "eos_token_id", 2);
+    ModelSource source;
+    Error error;
+    ck_assert_msg(model_source_from_config(&source, json, &error), "%s", error.message);
+    json_decref(json);
+    return source;
+}
+
+static ModelSource small_source(void) {
+    return inline_source(257, 10, 24);
+}
+
+static void assert_initial(const Shards *shards, int32_t index, uint64_t seed) {
+    const Param *param = &shards->table->params[index];
+    Region region = box_region(shards_box(shards, index), param);
+    size_t width = dtype_size(shards->dtype);
+    int64_t wrong = 0;
+    for (int64_t at = 0; at < region.rows * region.cols; at++) {
+        uint64_t logical = (uint64_t)(region.first + at / region.cols * region.stride + at % region.cols);
+        float value = param->init == INIT_ONES ? 1 : 0, held;
+        if (param->init == INIT_NORMAL)
+            value = 0.02F * initial_weight(random_at(seed, STREAM_WEIGHTS), logical);
+        char rounded[sizeof value];
+        dtype_narrow(rounded, shards->dtype, &value, 1);
+        dtype_widen(&value, rounded, shards->dtype, 1);
+        dtype_widen(&held, (const char *)shards->data[index] + (size_t)at * width, shards->dtype, 1);
+        wrong += held != value;
+    }
+    ck_assert_msg(wrong == 0, "%s", param->name);
+}
+
+static void check_random(const ModelSource *source, Layout layout, Dtype dtype) {
+    void *scratch = NEW(char, MODEL_LOAD_SCRATCH);
+    for (int32_t member = 0; member < layout.tp * layout.dp; member++) {
+        Shards shards = host_shards_create(&source->table, layout, member, dtype);
+        model_source_load(source, &shards, 7, scratch);
+        for (int32_t i = 0; i < source->table.count; i++)
+            assert_initial(&shards, i, 7);
+        host_shards_free(&shards);
+    }
+    free(scratch);
+}
+
+START_TEST(random_weights_depend_on_the_seed_and_on_no_layout) {
+    ModelSource source = small_source();
+    check_random(&source, LAYOUTS[_i], DTYPE_F32);
+    check_random(&source, LAYOUTS[_i], DTYPE_BF16);
+    model_source_close(&source);
+}
+END_TEST
+
+START_TEST(a_random_tensor_may_be_larger_than_the_scratch) {
+    ModelSource source = inline_source(MODEL_LOAD_SCRATCH / 4 / 1000 + 9, 1000, 8);
+    check_random(&source, WHOLE, DTYPE_BF16);
+    model_source_close(&source);
+}
+END_TEST
+
+typedef struct {
+    const ModelSource *source;
+    const char *folder;
+    Layout layout;
+    Dtype dtype;
+    uint64_t key;
+    int64_t file_bytes; // if set, only the tensors are written, in files of this size
+    bool (*add_files)(void *context, const char *folder, Error *error);
+    _Atomic int32_t failures;
+    Error last_members_error;
+} Writing;
+
+static void write_member(Group *group, void *context) {
+    Writing *w = context;
+    Shards master = host_shards_create(&w->source->table, w->layout, group->member, DTYPE_F32);
+    host_shards_fill(&master, w->key);
+    Error error = {0};
+    bool ok = w->file_bytes
+                  ? tensor_files_write(w->folder, "model", &master, w->dtype, w->file_bytes, group, &error)
+                  : model_export(w->source, &master, group, w->dtype, w->folder, w->add_files, NULL, &error);
+    w->failures += !ok;
+    if (group->member == group->size - 1)
+        w->last_members_error = error;
+    host_shards_free(&master);
+}
+
+static bool write_model(Writing *writing) {
+    int32_t members = writing->layout.tp * writing->layout.dp;
+    writing->failures = 0;
+    thread_group_run(members, write_member, writing);
+    ck_assert(writing->failures == 0 || writing->failures == members);
+    return writing->failures == 0;
+}
+
+// Returns the fingerprint.
+static uint64_t assert_loads(const char *folder, Layout layout, uint64_t key, Dtype stored) {
+    ModelSource source;
+    Error error;
+    ck_assert_msg(model_source_open(&source, folder, false, &error), "%s", error.message);
+    ck_assert(source.dtype == stored && source.eos_ids.count == 1 && source.eos_ids.items[0] == 2);
+    for (int32_t member = 0; member < layout.tp * layout.dp; member++) {
+        for (Dtype dtype = DTYPE_F32; dtype <= DTYPE_BF16; dtype++) {
+            Shards shards = host_shards_create(&source.table, layout, member, dtype);
+            model_source_load(&source, &shards, 0, NULL);
+            ck_assert(host_shards_hold(&shards, key, stored));
+            host_shards_free(&shards);
+        }
+    }
+    uint64_t fingerprint = source.fingerprint;
+    model_source_close(&source);
+    return fingerprint;
+}
+
+START_TEST(any_layout_loads_what_any_other_wrote) {
+    ModelSource source = small_source();
+    char *folder = suite_folder();
+    for (Dtype dtype = DTYPE_F32; dtype <= DTYPE_F16; dtype++) {
+        ck_assert(write_model(&(Writing){&source, folder, LAYOUTS[_i], dtype, 5}));
+        for (size_t i = 0; i < LENGTH(LAYOUTS); i++)
+            assert_loads(folder, LAYOUTS[i], 5, dtype);
+    }
+    free(folder);
+    model_source_close(&source);
+}
+END_TEST
+
+START_TEST(a_box_of_columns_may_span_several_pieces) {
+    ModelSource source = inline_source(257, 750, 3000);
+    char *folder = suite_folder();
+    ck_assert(write_model(&(Writing){&source, folder, {2, 1}, DTYPE_BF16, 5}));
+    assert_loads(folder, (Layout){2, 1}, 5, DTYPE_BF16);
+    free(folder);
+    model_source_close(&source);
+}
+END_TEST
+
+START_TEST(the_fingerprint_follows_the_weights_and_not_the_files) {
+    ModelSource source = small_source();
+    char *whole = suite_folder(), *split = suite_folder();
+    Error error;
+    ck_assert(write_model(&(Writing){&source, whole, WHOLE, DTYPE_F32, 5}));
+    ck_assert(write_model(&(Writing){&source, split, LAYOUTS[1], DTYPE_F32, 5, .file_bytes = 2000}));
+    ck_assert(disk_write_json(split, CONFIG_FILE, source.config_json, &error));
+    ck_assert(folder_holds(split, WEIGHTS_INDEX) && !folder_holds(split, WEIGHTS_FILE));
+    uint64_t fingerprint = assert_loads(whole, WHOLE, 5, DTYPE_F32);
+    ck_assert(assert_loads(split, LAYOUTS[3], 5, DTYPE_F32) == fingerprint);
+
+    ck_assert(write_model(&(Writing){&source, whole, WHOLE, DTYPE_F32, 6}));
+    ck_assert(assert_loads(whole, WHOLE, 6, DTYPE_F32) != fingerprint);
+    json_object_set_new(source.config_json, "rope_theta", json_real(5e5));
+    ck_assert(disk_write_json(split, CONFIG_FILE, source.config_json, &error));
+    ck_assert(assert_loads(split, WHOLE, 5, DTYPE_F32) != fingerprint);
+    free(whole);
+    free(split);
+    model_source_close(&source);
+}
+END_TEST
+
+static bool add_note(void *context, const char *folder, Error *error) {
+    (void)context;
+    char *path = path_join(folder, "note");
+    bool ok = file_write_atomic(path, "", 0, error);
+    free(path);
+    return ok;
+}
+
+static bool add_nothing(void *context, const char *folder, Error *error) {
+    (void)context, (void)folder;
+    return error_set(error, "out of ink");
+}
+
+START_TEST(an_older_export_gives_way_only_to_a_whole_one) {
+    ModelSource source = small_source();
+    char *parent = suite_folder(), *folder = path_join(parent, "new/model/");
+    char *partial = path_join(parent, "new/model.partial");
+    Writing writing = {&source, folder, LAYOUTS[1], DTYPE_F32, 5, .add_files = add_note};
+    ck_assert(write_model(&writing) && folder_holds(folder, "note"));
+    writing.key = 6;
+    writing.add_files = add_nothing;
+    ck_assert(!write_model(&writing) && !folder_exists(partial));
+    assert_contains(writing.last_members_error.message, "out of ink");
+    assert_loads(folder, WHOLE, 5, DTYPE_F32);
+    writing.add_files = NULL;
+    ck_assert(write_model(&writing) && !folder_holds(folder, "note") && !folder_exists(partial));
+    assert_loads(folder, WHOLE, 6, DTYPE_F32);
+    free(partial);
+    free(folder);
+    free(parent);
+    model_source_close(&source);
+}
+END_TEST
+
+START_TEST(an_export_replaces_neither_other_files_nor_its_source) {
+    ModelSource source = small_source(), stored;
+    char *other = suite_folder(), *folder = suite_folder();
+    free(suite_write(other, "thesis.tex", "mine"));
+    Writing writing = {&source, other, LAYOUTS[1]};
+    ck_assert(!write_model(&writing) && folder_holds(other, "thesis.tex"));
+    assert_contains(writing.last_members_error.message, "not a model's folder");
+    writing.folder = folder;
+    Error error;
+    ck_assert(write_model(&writing) && model_source_open(&stored, folder, false, &error));
+    ck_assert(!model_export_check(&stored, folder, &error));
+    assert_contains(error.message, "started from");
+    free(other);
+    free(folder);
+    model_source_close(&stored);
+    model_source_close(&source);
+}
+END_TEST
+
+int main(void) {
+    TCase *tests = tcase_create("source");
+    tcase_add_loop_test(tests, random_weights_depend_on_the_seed_and_on_no_layout, 0, LENGTH(LAYOUTS));
+    tcase_add_test(tests, a_random_tensor_may_be_larger_than_the_scratch);
+    tcase_add_loop_test(tests, any_layout_loads_what_any_other_wrote, 0, LENGTH(LAYOUTS));
+    tcase_add_test(tests, a_box_of_columns_may_span_several_pieces);
+    tcase_add_test(tests, the_fingerprint_follows_the_weights_and_not_the_files);
+    tcase_add_test(tests, an_older_export_gives_way_only_to_a_whole_one);
+    tcase_add_test(tests, an_export_replaces_neither_other_files_nor_its_source);
+    return suite_run("source", tests);
+}
