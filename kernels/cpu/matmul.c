@@ -33,11 +33,19 @@ static int64_t work_of(const Matmul *product) {
     return (int64_t)LARGER(product->m, LANES) * product->n * product->k / PRODUCTS_PER_WORK;
 }
 
+// Packing reads short pieces of distant rows, which the processor does not foresee.
+enum { ROWS_AHEAD = 12, LINE_FLOATS = 16 };
+
+INLINE void prefetch(const float *from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LINE_FLOATS)
+        __builtin_prefetch(from + i);
+}
+
 // Panels from a matrix whose rows become their columns.
 static void pack_transposed(float *panels, const float *from, int64_t stride, int64_t rows, int64_t depth) {
     for (int64_t row = 0; row < rows; row += TILE_COLS)
         KERNEL(transpose)
-        (panels + row * depth, TILE_COLS, from + row * stride, stride, SMALLER(TILE_COLS, rows - row), depth);
+    (panels + row * depth, TILE_COLS, from + row * stride, stride, SMALLER(TILE_COLS, rows - row), depth);
 }
 
 static void pack_b(float *panels, const Matmul *product, Span cols, Span depth) {
@@ -49,6 +57,8 @@ static void pack_b(float *panels, const Matmul *product, Span cols, Span depth) 
     }
     for (int64_t i = 0; i < depth.count; i++) {
         const float *from = b + (depth.first + i) * stride + cols.first;
+        if (i + ROWS_AHEAD < depth.count)
+            prefetch(from + ROWS_AHEAD * stride, cols.count);
         for (int64_t col = 0; col < cols.count; col += LANES) {
             float *panel = panels + col / TILE_COLS * TILE_COLS * depth.count;
             vec_store(panel + i * TILE_COLS + col % TILE_COLS, vec_load_up_to(from + col, cols.count - col));
@@ -59,6 +69,8 @@ static void pack_b(float *panels, const Matmul *product, Span cols, Span depth) 
 static void pack_transposed_a(float *strips, const Matmul *product, Span rows, Span depth) {
     for (int64_t i = 0; i < depth.count; i++) {
         const float *from = (const float *)product->a + (depth.first + i) * product->a_stride + rows.first;
+        if (i + ROWS_AHEAD < depth.count)
+            prefetch(from + ROWS_AHEAD * product->a_stride, rows.count);
         float *to = strips + i * TILE_ROWS;
         int64_t row = 0;
         for (; row + TILE_ROWS <= rows.count; row += TILE_ROWS)
@@ -77,6 +89,7 @@ static void multiply_panels(Product strip, const float *panels, int64_t cols) {
         strip.y = panels + col * strip.depth;
         strip.out = out + col;
         KERNEL(multiply)(&strip);
+        strip.upcoming = NULL;
     }
 }
 
@@ -162,6 +175,8 @@ static void multiply_weight_rows(StreamScratch *scratch, const Matmul *product, 
             .out = scratch->transposed + col * FEW_ROWS,
             .out_stride = FEW_ROWS,
         };
+        if (cols.first + col + 2 * TILE_ROWS <= product->n)
+            strip.upcoming = strip.x + TILE_ROWS * product->b_stride;
         multiply_panels(strip, panels, product->m);
     }
     KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed, FEW_ROWS, cols.count, product->m);

@@ -8,6 +8,7 @@ INLINE void multiply_tile(const Product *product, int64_t row, int64_t col, int 
     const int64_t out_stride = product->out_stride, depth = product->depth;
     const float *x = product->x + row * x_stride, *y = product->y + col;
     float *out = product->out + row * out_stride + col;
+    const float *upcoming = product->upcoming;
     Vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int64_t r = 0; r < rows; r++) {
         UNROLL for (int64_t v = 0; v < vectors; v++) {
@@ -16,6 +17,8 @@ INLINE void multiply_tile(const Product *product, int64_t row, int64_t col, int 
         }
     }
     for (int64_t i = 0; i < depth; i++) {
+        if (upcoming)
+            __builtin_prefetch(upcoming + i * TILE_ROWS);
         Vec right[TILE_VECTORS];
         UNROLL for (int64_t v = 0; v < vectors; v++) {
             right[v] = vec_load_up_to(y + i * y_stride + v * LANES, lanes);

@@ -13,7 +13,8 @@ typedef struct {
     const float *x, *y;
     float *out;
     int64_t x_stride, x_step, y_stride, out_stride;
-    bool resume; // the chains go on from `out`, not from zero
+    bool resume;           // the chains go on from `out`, not from zero
+    const float *upcoming; // NULL, or TILE_ROWS × depth floats to fetch from memory meanwhile
 } Product;
 
 void KERNEL(multiply)(const Product *product);
