@@ -25,3 +25,10 @@ Box layout_box(Layout layout, int32_t member, const Param *param) {
     }
     return box;
 }
+
+bool layout_repeats(Layout layout, int32_t member, const Param *param) {
+    if (member % layout.tp == 0)
+        return false;
+    Box mine = layout_box(layout, member, param), before = layout_box(layout, member - 1, param);
+    return mine.row == before.row && mine.col == before.col && box_size(mine) == box_size(before);
+}

@@ -17,6 +17,9 @@ typedef struct {
 // May be empty.
 Box layout_box(Layout layout, int32_t member, const Param *param);
 
+// Whether the shard before this one holds the same box, so that a sum over members must skip it.
+bool layout_repeats(Layout layout, int32_t member, const Param *param);
+
 static inline int64_t box_size(Box box) {
     return box.rows * box.cols;
 }

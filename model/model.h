@@ -7,7 +7,7 @@ typedef struct {
     Device *device;
     const ModelConfig *config;
     const Shards *weights; // operand
-    float *angles;   // on the device, as rope_angles makes them, for every position of the job
+    float *angles;         // on the device, as rope_angles makes them, for every position of the job
 } Model;
 
 float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena);

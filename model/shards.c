@@ -49,7 +49,10 @@ uint64_t shards_hash(const Shards *shards, Tally *tally) {
     Device *device = shards->device;
     device->ops->fill(device, tally, 0, sizeof *tally);
     for (int32_t i = 0; i < shards->table->count; i++) {
-        Region region = box_region(shards_box(shards, i), &shards->table->params[i]);
+        const Param *param = &shards->table->params[i];
+        if (layout_repeats(shards->layout, shards->member, param))
+            continue;
+        Region region = box_region(shards_box(shards, i), param);
         device->ops->tally_hash(device, tally, shards->data[i], region);
     }
     Tally total;
