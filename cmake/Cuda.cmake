@@ -1,0 +1,39 @@
+# libbaton_cuda.so: the CUDA back end and the NCCL transport, which the program loads at run time.
+
+if(NOT BATON_CUDA)
+  return()
+endif()
+
+find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin PATHS /usr/local/cuda)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(STATUS "No nvcc: building for the CPU alone")
+  return()
+endif()
+
+set(CMAKE_CUDA_ARCHITECTURES OFF) # the targets are named below, since older CMakes do not know sm_90a
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} $ENV{NCCL_HOME}/include)
+find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR} $ENV{NCCL_HOME}/lib)
+if(CUDAToolkit_VERSION VERSION_LESS 12.0 OR NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+  message(WARNING "The CUDA module needs CUDA 12 or later, and NCCL (set NCCL_HOME): building for the CPU alone")
+  return()
+endif()
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu comm/nccl/*.c)
+add_library(baton_cuda MODULE ${cuda_sources})
+set_target_properties(baton_cuda PROPERTIES CUDA_STANDARD 17 INSTALL_RPATH_USE_LINK_PATH ON)
+target_include_directories(baton_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+target_link_libraries(baton_cuda PRIVATE baton_base CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
+
+# Later GPUs compile the PTX for compute_90 when they load it.
+set(cuda_options --fmad=false -lineinfo -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a
+                 -gencode=arch=compute_90,code=compute_90)
+if(BATON_WERROR)
+  list(APPEND cuda_options -Werror=all-warnings -Xcompiler=-Wall,-Werror)
+endif()
+target_compile_options(baton_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+
+# Programs export their symbols, so that the module's fatal() is theirs, and knows the rank and phase.
+set(CMAKE_ENABLE_EXPORTS ON)
+install(TARGETS baton_cuda DESTINATION lib/baton)

@@ -1,0 +1,64 @@
+// The CUDA back end's state, and its entries of DeviceOps.
+#pragma once
+
+#include "kernels/cuda/stream.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Partial sums between two kernels of one operation.
+enum { WORKSPACE_BYTES = 256 << 20 };
+
+typedef struct Products Products;
+
+typedef struct {
+    uint64_t key;
+    cudaGraphExec_t graph;
+} Recording;
+
+typedef struct {
+    Device device;
+    cudaStream_t stream;
+    int multiprocessors;
+    bool overlaps_launches; // Hopper and later: a kernel may start before the last has ended
+    char uuid[16];
+    float *workspace;
+    Products *products;
+    struct {
+        Recording *items;
+        size_t count, capacity;
+    } recordings;
+} Cuda;
+
+static inline Cuda *cuda_of(Device *device) {
+    return (Cuda *)device;
+}
+
+// The module's entry points.
+int cuda_gpu_count(void);
+Device *cuda_open(DeviceRequest request, Error *error);
+
+Products *products_create(bool exact);
+void products_free(Products *products);
+size_t products_library_version(void);
+
+// Each has the type of its entry.
+#define CUDA_OPERATIONS(X)                                                                                   \
+    X(staged_bytes)                                                                                          \
+    X(stage)                                                                                                 \
+    X(matmul_is_invariant) X(matmul) X(embed) X(embed_backward) X(norm) X(norm_backward) X(rope)             \
+        X(rope_backward) X(attention) X(attention_backward) X(swiglu) X(swiglu_backward) X(gather)           \
+            X(scatter) X(softmax_blocks) X(sample) X(score) X(loss) X(logits_backward) X(narrow)             \
+                X(accumulate) X(adamw) X(initialize) X(tally_largest) X(tally_squares) X(tally_hash)
+
+#define DECLARE_OPERATION(name) __typeof__(*((DeviceOps *)0)->name) cuda_##name;
+CUDA_OPERATIONS(DECLARE_OPERATION)
+
+// out[c] = Σ in[part × stride + repeat × width + c], as bf16, in a fixed order.
+void cuda_sum_columns(Device *device, void *out, const float *in, int32_t parts, int64_t stride,
+                      int32_t repeats, int32_t width);
+
+#ifdef __cplusplus
+}
+#endif

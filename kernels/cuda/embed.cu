@@ -1,0 +1,60 @@
+// Operations that pick rows: the embedding, gather and scatter.
+#include "kernels/cuda/common.cuh"
+
+constexpr int THREADS = 128;
+
+static __global__ void embed_kernel(float *x, const bf16 *table, const int32_t *tokens, int32_t width) {
+    await_earlier_kernels();
+    int64_t row = blockIdx.x, token = tokens[row];
+    for (int col = 4 * threadIdx.x; col < width; col += 4 * THREADS)
+        store(x + row * width + col, load<4>(table + token * width + col));
+}
+
+void cuda_embed(Device *device, float *x, const void *table, const int32_t *tokens, int32_t rows,
+                int32_t width) {
+    launch(device, embed_kernel, {unsigned(rows), THREADS}, x, table, tokens, width);
+}
+
+// A thread for each token and column, so that a frequent token's long sum spreads over many blocks.
+static __global__ void embed_backward_kernel(float *d_table, const float *d_x, TokenRows index,
+                                             int32_t width) {
+    await_earlier_kernels();
+    int col = blockIdx.y * THREADS + threadIdx.x;
+    if (col >= width)
+        return;
+    float sum = 0;
+#pragma unroll 4
+    for (int i = index.starts[blockIdx.x], end = index.starts[blockIdx.x + 1]; i < end; i++)
+        sum += d_x[int64_t(index.rows[i]) * width + col];
+    d_table[int64_t(index.tokens[blockIdx.x]) * width + col] += sum;
+}
+
+void cuda_embed_backward(Device *device, float *d_table, const float *d_x, TokenRows index, int32_t width) {
+    launch(device, embed_backward_kernel, {dim3(index.count, CEIL_DIV(width, THREADS)), THREADS}, d_table,
+           d_x, index, width);
+}
+
+static __global__ void move_rows_kernel(uint4 *out, const uint4 *in, const int32_t *index, int32_t width,
+                                        bool gathers) {
+    await_earlier_kernels();
+    int64_t plain = blockIdx.x, picked = index[plain];
+    for (int col = threadIdx.x; col < width; col += THREADS)
+        out[(gathers ? plain : picked) * width + col] = in[(gathers ? picked : plain) * width + col];
+}
+
+static void move_rows(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                      size_t row_bytes, bool gathers) {
+    REQUIRE(row_bytes % sizeof(uint4) == 0);
+    launch(device, move_rows_kernel, {unsigned(rows), THREADS}, out, in, index, row_bytes / sizeof(uint4),
+           gathers);
+}
+
+void cuda_gather(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                 size_t row_bytes) {
+    move_rows(device, out, in, index, rows, row_bytes, true);
+}
+
+void cuda_scatter(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
+                  size_t row_bytes) {
+    move_rows(device, out, in, index, rows, row_bytes, false);
+}

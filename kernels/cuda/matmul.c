@@ -1,0 +1,121 @@
+// Matrix products through cuBLASLt.
+//
+// With no workspace and no reduction scheme, the library never splits K, so each output is one chain
+// of MMA steps whichever kernel it picks. It does not promise that: see invariance.c.
+#include "kernels/cuda/backend.h"
+
+#include "base/memory.h"
+
+#include <cublasLt.h>
+#include <string.h>
+#include <xxhash.h>
+
+#define BLAS_CHECK(call)                                                                                     \
+    do {                                                                                                     \
+        cublasStatus_t status = (call);                                                                      \
+        if (status != CUBLAS_STATUS_SUCCESS)                                                                 \
+            fatal("cuBLASLt, at %s:%d: %s", __FILE__, __LINE__, cublasLtGetStatusString(status));            \
+    } while (0)
+
+// All that the choice of a kernel depends on.
+typedef struct {
+    int64_t form, m, n, k, a_stride, b_stride, out_stride, wide;
+} Shape;
+
+typedef struct {
+    Shape shape;
+    cublasLtMatmulAlgo_t algorithm;
+} Choice;
+
+enum { CHOICES = 4096, FAST_WORKSPACE_BYTES = 32 << 20 };
+
+struct Products {
+    cublasLtHandle_t handle;
+    cublasLtMatmulPreference_t preference;
+    size_t workspace_bytes;
+    Choice choices[CHOICES]; // by hash; a newer one takes an older one's place
+};
+
+#define SET_PREFERENCE(products, attribute, value)                                                           \
+    BLAS_CHECK(cublasLtMatmulPreferenceSetAttribute(                                                         \
+        (products)->preference, CUBLASLT_MATMUL_PREF_##attribute, &(value), sizeof(value)))
+
+Products *products_create(bool exact) {
+    Products *products = NEW(Products, 1);
+    BLAS_CHECK(cublasLtCreate(&products->handle));
+    BLAS_CHECK(cublasLtMatmulPreferenceCreate(&products->preference));
+    products->workspace_bytes = exact ? 0 : FAST_WORKSPACE_BYTES;
+    uint32_t schemes = exact ? CUBLASLT_REDUCTION_SCHEME_NONE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    uint32_t alignment = 16;
+    SET_PREFERENCE(products, MAX_WORKSPACE_BYTES, products->workspace_bytes);
+    SET_PREFERENCE(products, REDUCTION_SCHEME_MASK, schemes);
+    SET_PREFERENCE(products, MIN_ALIGNMENT_A_BYTES, alignment);
+    SET_PREFERENCE(products, MIN_ALIGNMENT_B_BYTES, alignment);
+    SET_PREFERENCE(products, MIN_ALIGNMENT_C_BYTES, alignment);
+    SET_PREFERENCE(products, MIN_ALIGNMENT_D_BYTES, alignment);
+    return products;
+}
+
+void products_free(Products *products) {
+    BLAS_CHECK(cublasLtMatmulPreferenceDestroy(products->preference));
+    BLAS_CHECK(cublasLtDestroy(products->handle));
+    free(products);
+}
+
+size_t products_library_version(void) {
+    return cublasLtGetVersion();
+}
+
+// The library is column-major, so it computes outᵀ, with `b` as its first operand.
+typedef struct {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t first, second, out;
+} Description;
+
+static void describe_operand(Description *description, cublasLtMatrixLayout_t layout, int side,
+                             bool transposed, int64_t rows, int64_t cols, int64_t stride) {
+    cublasOperation_t operation = transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    BLAS_CHECK(cublasLtMatmulDescSetAttribute(&description->operation, side, &operation, sizeof operation));
+    BLAS_CHECK(cublasLtMatrixLayoutInit(layout, CUDA_R_16BF, transposed ? cols : rows,
+                                        transposed ? rows : cols, stride));
+}
+
+static void describe(Description *d, Shape s) {
+    BLAS_CHECK(cublasLtMatmulDescInit(&d->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    describe_operand(d, &d->first, CUBLASLT_MATMUL_DESC_TRANSA, s.form == MATMUL_FORWARD, s.n, s.k,
+                     s.b_stride);
+    describe_operand(d, &d->second, CUBLASLT_MATMUL_DESC_TRANSB, s.form == MATMUL_WEIGHT_GRADIENT, s.k, s.m,
+                     s.a_stride);
+    BLAS_CHECK(cublasLtMatrixLayoutInit(&d->out, s.wide ? CUDA_R_32F : CUDA_R_16BF, s.n, s.m, s.out_stride));
+}
+
+static const cublasLtMatmulAlgo_t *choose(Products *products, Shape shape, Description *d) {
+    Choice *choice = &products->choices[XXH3_64bits(&shape, sizeof shape) % CHOICES];
+    if (memcmp(&choice->shape, &shape, sizeof shape) == 0)
+        return &choice->algorithm;
+    cublasLtMatmulHeuristicResult_t best;
+    int found = 0;
+    BLAS_CHECK(cublasLtMatmulAlgoGetHeuristic(products->handle, &d->operation, &d->first, &d->second, &d->out,
+                                              &d->out, products->preference, 1, &best, &found));
+    if (found == 0)
+        fatal("cuBLASLt has no kernel for m %d, n %d, k %d", (int)shape.m, (int)shape.n, (int)shape.k);
+    *choice = (Choice){shape, best.algo};
+    return &choice->algorithm;
+}
+
+void cuda_matmul(Device *device, const Matmul *product) {
+    if (product->m == 0 || product->n == 0)
+        return;
+    REQUIRE(product->k > 0 && (product->wide || !product->addend));
+    Cuda *cuda = cuda_of(device);
+    Shape shape = {product->form,     product->m,        product->n,          product->k,
+                   product->a_stride, product->b_stride, product->out_stride, product->wide};
+    Description d;
+    describe(&d, shape);
+    const float alpha = 1, beta = product->addend ? 1 : 0;
+    const void *addend = product->addend ? product->addend : product->out;
+    BLAS_CHECK(cublasLtMatmul(cuda->products->handle, &d.operation, &alpha, product->b, &d.first, product->a,
+                              &d.second, &beta, addend, &d.out, product->out, &d.out,
+                              choose(cuda->products, shape, &d), cuda->workspace,
+                              cuda->products->workspace_bytes, cuda->stream));
+}

@@ -1,0 +1,77 @@
+// Element-wise passes over weights, gradients and moments.
+#include "kernels/cuda/common.cuh"
+
+// A shard may start anywhere. Calls `work` with the number of elements that a thread can take at once.
+template <typename Work, typename... T> static void with_run(int64_t count, Work work, const T *...pointers) {
+    if (count % 4 == 0 && ((uintptr_t(pointers) % (4 * sizeof(T)) == 0) && ...))
+        work(std::integral_constant<int, 4>(), grid_for(count / 4));
+    else
+        work(std::integral_constant<int, 1>(), grid_for(count));
+}
+
+template <int N> static __global__ void narrow_kernel(bf16 *operand, const float *wide, int64_t count) {
+    await_earlier_kernels();
+    int64_t at = N * thread_index();
+    if (at < count)
+        store(operand + at, load<N>(wide + at));
+}
+
+void cuda_narrow(Device *device, void *operand, const float *wide, int64_t count) {
+    auto work = [&](auto N, Grid grid) {
+        launch(device, narrow_kernel<N.value>, grid, operand, wide, count);
+    };
+    with_run(count, work, (bf16 *)operand, wide);
+}
+
+template <int N> static __global__ void accumulate_kernel(float *sum, const bf16 *operand, int64_t count) {
+    await_earlier_kernels();
+    int64_t at = N * thread_index();
+    if (at >= count)
+        return;
+    Floats<N> total = load<N>(sum + at), part = load<N>(operand + at);
+    for (int i = 0; i < N; i++)
+        total.at[i] += part.at[i];
+    store(sum + at, total);
+}
+
+void cuda_accumulate(Device *device, float *sum, const void *operand, int64_t count) {
+    auto work = [&](auto N, Grid grid) {
+        launch(device, accumulate_kernel<N.value>, grid, sum, operand, count);
+    };
+    with_run(count, work, sum, (const bf16 *)operand);
+}
+
+template <int N> static __global__ void adamw_kernel(AdamState state, AdamStep step) {
+    await_earlier_kernels();
+    int64_t at = N * thread_index();
+    if (at >= state.count)
+        return;
+    Floats<N> weight = load<N>(state.master + at), gradient = load<N>(state.gradient + at);
+    Floats<N> first = load<N>(state.first_moment + at), second = load<N>(state.second_moment + at);
+    for (int i = 0; i < N; i++)
+        weight.at[i] = adamw_update(weight.at[i], gradient.at[i], &first.at[i], &second.at[i], step);
+    store(state.master + at, weight);
+    store(state.first_moment + at, first);
+    store(state.second_moment + at, second);
+    store((bf16 *)state.weights + at, weight);
+}
+
+void cuda_adamw(Device *device, const AdamState *state, AdamStep step) {
+    auto work = [&](auto N, Grid grid) { launch(device, adamw_kernel<N.value>, grid, *state, step); };
+    with_run(state->count, work, state->master, state->first_moment, state->second_moment, state->gradient,
+             (bf16 *)state->weights);
+}
+
+static __global__ void initialize_kernel(float *values, Region region, uint64_t key, float mean,
+                                         float deviation) {
+    await_earlier_kernels();
+    int64_t at = thread_index();
+    if (at < region.rows * region.cols)
+        values[at] = mean + deviation * initial_weight(key, logical_index(region, at));
+}
+
+void cuda_initialize(Device *device, float *values, Region region, uint64_t key, float mean,
+                     float deviation) {
+    launch(device, initialize_kernel, grid_for(region.rows * region.cols), values, region, key, mean,
+           deviation);
+}

@@ -1,0 +1,98 @@
+// From logits to log-probabilities and the loss, and back.
+#include "kernels/cuda/softmax.cuh"
+
+constexpr int THREADS = 256;
+constexpr int LANES = 8, RUNS = VOCAB_BLOCK / (4 * LANES); // for one block of the vocabulary
+
+static __global__ void softmax_blocks_kernel(Logits logits) {
+    await_earlier_kernels();
+    LogitRow row(logits, blockIdx.x);
+    int wanted = (blockIdx.y * THREADS + threadIdx.x) / LANES, block = min(wanted, row.block_count - 1);
+    Floats<4> z[RUNS];
+    float top = -INFINITY;
+    for (int run = 0; run < RUNS; run++) {
+        int col = block * VOCAB_BLOCK + 4 * (run * LANES + threadIdx.x % LANES);
+        z[run] = load<4>(row.values + col);
+        for (int i = 0; i < 4; i++) {
+            z[run].at[i] = col + i < logits.vocab ? z[run].at[i] * logits.scale : -INFINITY;
+            top = fmaxf(top, z[run].at[i]);
+        }
+    }
+    top = lanes_reduce<LANES>(top, Max());
+    float sum = 0, moment = 0;
+    for (int run = 0; run < RUNS; run++) {
+        for (float value : z[run].at) {
+            float weight = value == -INFINITY ? 0 : fast_exp(value - top);
+            sum += weight;
+            moment = weight > 0 ? fmaf(weight, value - top, moment) : moment;
+        }
+    }
+    BlockSoftmax result = {top, lanes_reduce<LANES>(sum, Sum()), lanes_reduce<LANES>(moment, Sum())};
+    if (threadIdx.x % LANES == 0 && block == wanted)
+        row.blocks[block] = result;
+}
+
+void cuda_softmax_blocks(Device *device, const Logits *logits) {
+    dim3 blocks(logits->rows, CEIL_DIV(logits->stride / VOCAB_BLOCK * LANES, THREADS));
+    launch(device, softmax_blocks_kernel, {blocks, THREADS}, *logits);
+}
+
+static __global__ void score_kernel(TokenScore *scores, Logits logits, const int32_t *tokens) {
+    await_earlier_kernels();
+    LogitRow row(logits, blockIdx.x);
+    float chosen = row.values[tokens[blockIdx.x]] * logits.scale;
+    float top = row.largest<THREADS>(), sum = 0, moment = 0;
+    for (int i = threadIdx.x; i < row.block_count; i += THREADS) {
+        BlockSoftmax block = row.blocks[i];
+        float shift = block.max - top, weight = expf(shift);
+        sum = fmaf(weight, block.sum, sum);
+        moment = weight > 0 ? fmaf(weight, fmaf(shift, block.sum, block.moment), moment) : moment;
+    }
+    sum = block_reduce<THREADS>(sum, Sum());
+    moment = block_reduce<THREADS>(moment, Sum());
+    float log_sum = logf(sum);
+    if (threadIdx.x == 0)
+        scores[blockIdx.x] = {chosen - top - log_sum, log_sum - moment / sum, top + log_sum};
+}
+
+void cuda_score(Device *device, TokenScore *scores, const Logits *logits, const int32_t *tokens) {
+    launch(device, score_kernel, {unsigned(logits->rows), THREADS}, scores, *logits, tokens);
+}
+
+static __global__ void loss_kernel(TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+                                   int32_t rows, LossSettings settings) {
+    await_earlier_kernels();
+    int64_t row = thread_index();
+    if (row < rows)
+        losses[row] = token_loss(scores[row].logprob, goals[row], settings);
+}
+
+void cuda_loss(Device *device, TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+               int32_t rows, LossSettings settings) {
+    launch(device, loss_kernel, grid_for(rows), losses, scores, goals, rows, settings);
+}
+
+constexpr int RUN = 8;
+
+// Blocks go along a row first, since neighbouring blocks run at the same time.
+static __global__ void logits_backward_kernel(bf16 *d_logits, Logits logits, const int32_t *tokens,
+                                              const TokenScore *scores, const TokenLoss *losses) {
+    await_earlier_kernels();
+    int col = RUN * int(thread_index());
+    for (int64_t row = blockIdx.y; row < logits.rows && col < logits.stride; row += gridDim.y) {
+        Floats<RUN> d = load<RUN>(logits.values + row * logits.stride + col);
+        float slope = losses[row].d_logprob * logits.scale, log_sum = scores[row].log_sum;
+        int token = tokens[row];
+        for (int i = 0; i < RUN; i++) {
+            float probability = fast_exp(d.at[i] * logits.scale - log_sum);
+            d.at[i] = col + i < logits.vocab ? slope * (float(col + i == token) - probability) : 0;
+        }
+        store(d_logits + row * logits.stride + col, d);
+    }
+}
+
+void cuda_logits_backward(Device *device, void *d_logits, const Logits *logits, const int32_t *tokens,
+                          const TokenScore *scores, const TokenLoss *losses) {
+    dim3 blocks(CEIL_DIV(logits->stride, RUN * THREADS), SMALLER(logits->rows, 65535));
+    launch(device, logits_backward_kernel, {blocks, THREADS}, d_logits, *logits, tokens, scores, losses);
+}

@@ -1,0 +1,58 @@
+#include "kernels/cuda/common.cuh"
+
+constexpr int THREADS = 128, RUN = 8;
+
+static __device__ float sigmoid(float x) {
+    return __fdividef(1, 1 + fast_exp(-x));
+}
+
+static Grid grid_of(int32_t rows, int32_t width) {
+    return grid_for(int64_t(rows) * width / RUN, THREADS);
+}
+
+// Where a thread's run starts in a [rows, width] tensor, and where its gates start in [rows, 2, width].
+struct Place {
+    int64_t plain, gate;
+    __device__ explicit Place(int32_t width) {
+        plain = thread_index() * RUN;
+        gate = plain + int64_t(uint32_t(thread_index()) / uint32_t(width / RUN)) * width;
+    }
+};
+
+static __global__ void swiglu_kernel(bf16 *out, const bf16 *gate_up, int64_t count, int32_t width) {
+    Place at(width);
+    await_earlier_kernels();
+    if (at.plain >= count)
+        return;
+    Floats<RUN> gate = load<RUN>(gate_up + at.gate), up = load<RUN>(gate_up + at.gate + width);
+    for (int i = 0; i < RUN; i++)
+        up.at[i] *= gate.at[i] * sigmoid(gate.at[i]);
+    store(out + at.plain, up);
+}
+
+void cuda_swiglu(Device *device, void *out, const void *gate_up, int32_t rows, int32_t width) {
+    launch(device, swiglu_kernel, grid_of(rows, width), out, gate_up, int64_t(rows) * width, width);
+}
+
+static __global__ void swiglu_backward_kernel(bf16 *d_gate_up, const bf16 *d_out, const bf16 *gate_up,
+                                              int64_t count, int32_t width) {
+    Place at(width);
+    await_earlier_kernels();
+    if (at.plain >= count)
+        return;
+    Floats<RUN> gate = load<RUN>(gate_up + at.gate), up = load<RUN>(gate_up + at.gate + width);
+    Floats<RUN> d = load<RUN>(d_out + at.plain), d_gate, d_up;
+    for (int i = 0; i < RUN; i++) {
+        float open = sigmoid(gate.at[i]), silu = gate.at[i] * open;
+        d_gate.at[i] = d.at[i] * up.at[i] * fmaf(silu, 1 - open, open);
+        d_up.at[i] = d.at[i] * silu;
+    }
+    store(d_gate_up + at.gate, d_gate);
+    store(d_gate_up + at.gate + width, d_up);
+}
+
+void cuda_swiglu_backward(Device *device, void *d_gate_up, const void *d_out, const void *gate_up,
+                          int32_t rows, int32_t width) {
+    launch(device, swiglu_backward_kernel, grid_of(rows, width), d_gate_up, d_out, gate_up,
+           int64_t(rows) * width, width);
+}

@@ -1,0 +1,70 @@
+// Integer totals. Atomics may add them in any order.
+#include "kernels/cuda/common.cuh"
+
+constexpr int THREADS = 256, PER_THREAD = 32;
+
+using Total = unsigned long long; // the type that atomics take
+
+static Grid grid_of(int64_t count) {
+    return grid_for(CEIL_DIV(count, PER_THREAD), THREADS);
+}
+
+template <typename Visit>
+static __device__ void visit_values(const float *values, int64_t count, Visit visit) {
+    await_earlier_kernels();
+    int64_t first = int64_t(blockIdx.x) * THREADS * PER_THREAD + threadIdx.x;
+    float mine[PER_THREAD];
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; i++)
+        mine[i] = first + i * THREADS < count ? values[first + i * THREADS] : 0;
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; i++)
+        if (first + i * THREADS < count)
+            visit(mine[i], first + i * THREADS);
+}
+
+static __device__ void add_up(uint64_t *total, uint64_t mine) {
+    mine = block_reduce<THREADS>(mine, Sum());
+    if (threadIdx.x == 0)
+        atomicAdd((Total *)total, Total(mine));
+}
+
+static __global__ void largest_kernel(Tally *tally, const float *values, int64_t count) {
+    uint32_t largest = 0;
+    visit_values(values, count,
+                 [&](float value, int64_t) { largest = max(largest, __float_as_uint(value) & INT32_MAX); });
+    largest = block_reduce<THREADS>(largest, Max());
+    if (threadIdx.x == 0)
+        atomicMax((Total *)&tally->largest, Total(largest));
+}
+
+void cuda_tally_largest(Device *device, Tally *tally, const float *values, int64_t count) {
+    launch(device, largest_kernel, grid_of(count), tally, values, count);
+}
+
+static __global__ void squares_kernel(Tally *tally, const float *values, int64_t count, float scale) {
+    uint64_t high = 0, low = 0;
+    visit_values(values, count, [&](float value, int64_t) {
+        uint64_t term = square_term(value, scale);
+        high += term >> 31;
+        low += term & INT32_MAX;
+    });
+    add_up(&tally->squares_high, high);
+    add_up(&tally->squares_low, low);
+}
+
+void cuda_tally_squares(Device *device, Tally *tally, const float *values, int64_t count, float scale) {
+    launch(device, squares_kernel, grid_of(count), tally, values, count, scale);
+}
+
+static __global__ void hash_kernel(Tally *tally, const float *values, Region region) {
+    uint64_t hash = 0;
+    visit_values(values, region.rows * region.cols, [&](float value, int64_t at) {
+        hash += hash_term(logical_index(region, at), __float_as_uint(value));
+    });
+    add_up(&tally->hash, hash);
+}
+
+void cuda_tally_hash(Device *device, Tally *tally, const float *values, Region region) {
+    launch(device, hash_kernel, grid_of(region.rows * region.cols), tally, values, region);
+}
