@@ -1,0 +1,78 @@
+#include "orchestrator/assets.h"
+
+#include "base/files.h"
+
+static bool has_tokenizer_file(const char *folder) {
+    char *path = path_join(folder, "tokenizer.json");
+    bool exists = file_exists(path);
+    free(path);
+    return exists;
+}
+
+static bool open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
+    const ModelSource *source = &assets->source;
+    assets->has_builtin_tokenizer = source->random && !(source->folder && has_tokenizer_file(source->folder));
+    if (!assets->has_builtin_tokenizer) {
+        if (alphabet)
+            return error_set(error, "%s: `alphabet` is only for random weights with no tokenizer.json",
+                             source->folder);
+        assets->tokenizer = tokenizer_load(source->folder, error);
+        return assets->tokenizer && chat_template_load(&assets->chat, source->folder, error);
+    }
+    assets->tokenizer = tokenizer_builtin(alphabet, error);
+    if (assets->tokenizer && tokenizer_size(assets->tokenizer) > source->config.vocab)
+        return error_set(error,
+                         "the built-in tokenizer has %d tokens, but the model's vocab_size is %d: raise "
+                         "vocab_size, or set a shorter `alphabet`",
+                         tokenizer_size(assets->tokenizer), source->config.vocab);
+    return assets->tokenizer != NULL;
+}
+
+bool assets_open(Assets *assets, JobModel model, bool random_weights, const char *alphabet, Error *error) {
+    *assets = (Assets){0};
+    ModelSource opened;
+    if (!(model.config ? model_source_from_config(&opened, model.config, error)
+                       : model_source_open(&opened, model.name, random_weights, error)))
+        return false;
+    assets->source = opened;
+    if (!open_tokenizer(assets, alphabet, error))
+        return false;
+    int32_t eos = tokenizer_eos(assets->tokenizer);
+    if (assets->source.eos_ids.count == 0 && eos >= 0) {
+        PUSH(&assets->source.eos_ids, eos);
+        json_object_set_new(assets->source.config_json, "eos_token_id", json_integer(eos)); // for the export
+    }
+    return true;
+}
+
+void assets_close(Assets *assets) {
+    chat_template_free(assets->chat);
+    if (assets->tokenizer)
+        tokenizer_free(assets->tokenizer);
+    if (assets->source.config_json)
+        model_source_close(&assets->source);
+    *assets = (Assets){0};
+}
+
+bool assets_check_ids(const Assets *assets, const TokenList *ids, Error *error) {
+    for (size_t i = 0; i < ids->count; i++)
+        if (ids->items[i] >= assets->source.config.vocab)
+            return error_set(error, "the tokenizer gives the id %d, but the model's vocab_size is %d",
+                             ids->items[i], assets->source.config.vocab);
+    return true;
+}
+
+bool assets_check_device(const Assets *assets, DeviceKind kind, Error *error) {
+    const ModelConfig *config = &assets->source.config;
+    if (kind == DEVICE_CPU)
+        return true;
+    int32_t head = config->head_dim;
+    if (head != 16 && head != 32 && head != 64 && head != 128)
+        return error_set(error, "on a GPU, head_dim must be 16, 32, 64 or 128, and this model's is %d", head);
+    if (config->hidden % 8 != 0 || config->ffn % 8 != 0)
+        return error_set(error,
+                         "on a GPU, hidden_size and intermediate_size must be multiples of 8, and this "
+                         "model's are %d and %d",
+                         config->hidden, config->ffn);
+    return true;
+}

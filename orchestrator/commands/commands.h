@@ -1,0 +1,6 @@
+// The program's commands. Each takes main's arguments, of which argv[1] is its name, and returns the
+// exit status.
+#pragma once
+
+int command_run(int argc, char **argv);
+int command_score(int argc, char **argv);

@@ -1,0 +1,195 @@
+#include "orchestrator/rank.h"
+
+#include "base/log.h"
+#include "comm/world.h"
+#include "orchestrator/controller/controller.h"
+#include "orchestrator/worker/environments.h"
+#include "orchestrator/worker/storage.h"
+#include "orchestrator/worker/worker.h"
+
+#include <time.h>
+
+typedef struct {
+    World *world;
+    Spawner *spawner;
+    Job job;
+    Assets assets;
+    Outline outline;
+    int32_t steps_done;
+    Roles roles; // with no device on a spare
+
+    // On rank 0.
+    Prompts train, eval;
+    RunFolder folder;
+} Rank;
+
+static bool is_worker(const Rank *rank) {
+    return rank->world->rank < rank->outline.workers;
+}
+
+static bool open_model(Rank *rank, Error *error) {
+    const Job *job = &rank->job;
+    if (!assets_open(&rank->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error))
+        return false;
+    if (job->export.dtype != JOB_EXPORT_NONE && !storage_check_export(job, &rank->assets, error))
+        return false;
+    // Some templates write the date, and a job must give the same weights on any day.
+    const int64_t july_26_2024 = 1721952000;
+    if (rank->assets.chat && !getenv("SOURCE_DATE_EPOCH"))
+        chat_template_set_time(rank->assets.chat, july_26_2024);
+    return true;
+}
+
+static bool claim_folder(Rank *rank, Error *error) {
+    return rank->world->rank > 0 || run_folder_claim(&rank->folder, &rank->job, error);
+}
+
+static bool read_data(Rank *rank, Error *error) {
+    bool ok = rank->world->rank > 0 ||
+              (prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
+               prompts_open(&rank->eval, &rank->job, &rank->assets, PROMPTS_EVAL, error) &&
+               outline_make(&rank->outline, &rank->train, &rank->eval, rank->world->size, error));
+    Outline *all = NEW(Outline, rank->world->size);
+    world_share(rank->world, all, &rank->outline, sizeof *all);
+    rank->outline = all[0];
+    free(all);
+    return ok;
+}
+
+static bool open_device(Rank *rank, Error *error) {
+    if (!is_worker(rank))
+        return true;
+    const Job *job = &rank->job;
+    DeviceRequest request = {.kind = rank->outline.device,
+                             .threads =
+                                 job->threads == JOB_AUTO ? world_core_share(rank->world) : job->threads,
+                             .exact = job->numerics == JOB_NUMERICS_EXACT};
+    if (request.kind == DEVICE_CUDA)
+        request.index = rank->world->local_rank % LARGER(device_gpu_count(), 1);
+    rank->roles = (Roles){job, &rank->assets, &rank->outline, device_open(request, error)};
+    return rank->roles.device != NULL;
+}
+
+static bool connect_workers(Rank *rank, Error *error) {
+    (void)error;
+    if (!is_worker(rank))
+        return true;
+    int32_t count = rank->outline.workers, *members = NEW(int32_t, count);
+    for (int32_t i = 0; i < count; i++)
+        members[i] = i;
+    rank->roles.group = world_group(rank->world, rank->roles.device, members, count, rank->job.timeout);
+    free(members);
+    return true;
+}
+
+// No rank allocates before all have planned, so those that share a device see the same free memory.
+static bool plan_memory(Rank *rank, Error *error) {
+    if (!is_worker(rank))
+        return true;
+    Device *device = rank->roles.device;
+    int32_t neighbours = SMALLER(rank->world->local_size, rank->outline.workers);
+    int32_t sharers = device->kind == DEVICE_CUDA ? CEIL_DIV(neighbours, device_gpu_count()) : neighbours;
+    const size_t reserve = (size_t)512 << 20; // for libraries, recorded graphs and the host's own needs
+    size_t share = device->ops->free_bytes(device) / (size_t)sharers;
+    return roles_plan(&rank->roles, share > reserve ? share - reserve : 0, error);
+}
+
+static bool allocate_memory(Rank *rank, Error *error) {
+    return !is_worker(rank) || roles_allocate(&rank->roles, error);
+}
+
+static bool load_weights(Rank *rank, Error *error) {
+    return !is_worker(rank) || storage_restore(&rank->roles, &rank->steps_done, error);
+}
+
+static bool begin_run(Rank *rank, Error *error) {
+    return rank->world->rank > 0 || run_folder_begin(&rank->folder, rank->steps_done, error);
+}
+
+// Every rank ends a stage before any begins the next, and all stop if one fails.
+static bool start_up(Rank *rank, Error *error) {
+    static bool (*const stages[])(Rank *, Error *) = {claim_folder,    open_model,      read_data,
+                                                      open_device,     connect_workers, plan_memory,
+                                                      allocate_memory, load_weights,    begin_run};
+    for (size_t i = 0; i < LENGTH(stages); i++)
+        if (!world_agree(rank->world, stages[i](rank, error), error))
+            return false;
+    return true;
+}
+
+static void announce(Rank *rank) {
+    const Roles *roles = &rank->roles;
+    const MemoryPlan *plan = &roles->plan;
+    int32_t workers = rank->outline.workers, kv_tokens = plan->sampling.pages * PAGE_TOKENS;
+    log_info("%.4g million parameters on %d x %s, with %.2f GiB each",
+             (double)rank->assets.source.table.elements / 1e6, workers, roles->device->name,
+             (double)plan->total_bytes / (1 << 30));
+    if (rank->steps_done > 0)
+        log_info("resuming %s after step %d", rank->job.output, rank->steps_done);
+    json_t *launch =
+        json_pack("{s:i, s:I, s:s, s:s, s:s, s:i, s:i, s:i, s:i, s:b, s:I}", "step", rank->steps_done,
+                  "unix_time", (json_int_t)time(NULL), "version", BATON_VERSION, "device",
+                  roles->device->name, "libraries", roles->device->libraries, "ranks", rank->world->size,
+                  "workers", workers, "micro_tokens", rank->outline.micro_tokens, "kv_tokens", kv_tokens,
+                  "recompute", plan->recompute, "device_bytes", (json_int_t)plan->total_bytes);
+    run_folder_append(&rank->folder, LOG_LAUNCHES, launch);
+    json_decref(launch);
+}
+
+static void *control(void *context) {
+    Rank *rank = context;
+    announce(rank);
+    controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->train, &rank->eval, &rank->folder,
+                                      world_link(rank->world, PARTY_CONTROLLER), rank->world->size,
+                                      rank->steps_done});
+    return NULL;
+}
+
+static void serve(Rank *rank) {
+    World *world = rank->world;
+    Environments environments;
+    environments_start(&environments, &rank->job, rank->spawner, world_link(world, PARTY_ENVIRONMENTS),
+                       outline_env_workers_on(&rank->outline, world->rank, world->size));
+    bool controls = world->rank == 0;
+    pthread_t controller;
+    if (controls && pthread_create(&controller, NULL, control, rank) != 0)
+        fatal("cannot start the controller's thread");
+    if (is_worker(rank))
+        worker_serve(&rank->roles, world_link(world, PARTY_WORKER));
+    if (controls)
+        pthread_join(controller, NULL);
+    environments_join(&environments);
+}
+
+static void shut_down(Rank *rank) {
+    fail_set_phase("shutdown");
+    Roles *roles = &rank->roles;
+    roles_free(roles);
+    if (roles->group)
+        roles->group->ops->close(roles->group);
+    if (roles->device)
+        roles->device->ops->close(roles->device);
+    run_folder_close(&rank->folder);
+    prompts_close(&rank->eval);
+    prompts_close(&rank->train);
+    assets_close(&rank->assets);
+    spawner_stop(rank->spawner);
+    world_close(rank->world);
+}
+
+int rank_run(const char *job_path, char *const *overrides, int override_count) {
+    world_unbind();
+    Rank rank = {.spawner = spawner_start()};
+    rank.world = world_open();
+    Error error;
+    bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
+    bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);
+    if (ok)
+        serve(&rank);
+    else if (rank.world->rank == 0)
+        log_bad_input(&error);
+    shut_down(&rank);
+    if (loaded)
+        job_free(&rank.job);
+    return ok ? EXIT_DONE : EXIT_BAD_INPUT;
+}

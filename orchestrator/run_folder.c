@@ -1,0 +1,145 @@
+#include "orchestrator/run_folder.h"
+
+#include "base/files.h"
+#include "orchestrator/json_values.h"
+#include "reshard/checkpoint.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static const char *const log_names[LOG_COUNT] = {"metrics.jsonl", "samples.jsonl", "eval.jsonl",
+                                                 "eval_samples.jsonl", "logs/launches.jsonl"};
+
+static FILE *open_file(const RunFolder *folder, const char *name, Error *error) {
+    char *path = path_join(folder->job->output, name);
+    FILE *file = fopen(path, "a+e");
+    if (!file)
+        error_format(error, "%s: cannot open: %s", path, strerror(errno));
+    free(path);
+    return file;
+}
+
+static bool holds(const RunFolder *folder, const char *name) {
+    char *path = path_join(folder->job->output, name);
+    bool exists = access(path, F_OK) == 0;
+    free(path);
+    return exists;
+}
+
+static bool take_lock(RunFolder *folder, Error *error) {
+    if (!folder->lock && !(folder->lock = open_file(folder, ".lock", error)))
+        return false;
+    // A file system without locks fails in another way, and the job goes on unguarded.
+    if (flock(fileno(folder->lock), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return error_set(error, "%s: another job is running in this folder", folder->job->output);
+    return true;
+}
+
+static bool check_resume(const Job *job, Error *error) {
+    char *path = path_join(job->output, "job.yaml");
+    Job saved;
+    bool ok = job_load(&saved, path, NULL, 0, error);
+    if (ok) {
+        ok = job_check_resume(&saved, job, error) || error_wrap(error, "%s", job->output);
+        job_free(&saved);
+    }
+    free(path);
+    return ok;
+}
+
+static bool check_contents(const RunFolder *folder, Error *error) {
+    const Job *job = folder->job;
+    char *path = path_join(job->output, "checkpoints");
+    CheckpointList checkpoints = {0};
+    bool ok = checkpoint_list(&checkpoints, path, error);
+    if (ok && checkpoints.count > 0 && checkpoints.items[0].step > job->steps)
+        ok = error_set(error, "%s: the run is at step %lld, and `steps` is only %d", job->output,
+                       (long long)checkpoints.items[0].step, job->steps);
+    else if (ok && checkpoints.count > 0)
+        ok = check_resume(job, error);
+    else if (ok && holds(folder, "model"))
+        ok = error_set(error,
+                       "%s: it holds a model, and no checkpoint to go on from; give the job another `output`",
+                       job->output);
+    else if (ok && holds(folder, "job.yaml") && !holds(folder, ".lock"))
+        ok = error_set(error, "%s: it holds a job.yaml that no run wrote; give the job another `output`",
+                       job->output);
+    checkpoint_list_free(&checkpoints);
+    free(path);
+    return ok;
+}
+
+bool run_folder_claim(RunFolder *folder, const Job *job, Error *error) {
+    *folder = (RunFolder){job};
+    if (file_exists(job->output))
+        return error_set(error, "%s: `output` must be a folder, and this is a file", job->output);
+    return (!holds(folder, ".lock") || take_lock(folder, error)) && check_contents(folder, error);
+}
+
+// Lines are in order of steps. A crash may have left half of the last one.
+static bool keep_through(FILE *log, int32_t step) {
+    char *text = NULL;
+    size_t capacity = 0;
+    off_t kept = 0;
+    rewind(log);
+    for (ssize_t size; step > 0 && (size = getline(&text, &capacity, log)) > 0; kept += size) {
+        json_t *line = text[size - 1] == '\n' ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+        bool is_kept = line && json_integer_value(json_object_get(line, "step")) <= step;
+        json_decref(line);
+        if (!is_kept)
+            break;
+    }
+    free(text);
+    return ftruncate(fileno(log), kept) == 0 && fseeko(log, 0, SEEK_END) == 0;
+}
+
+static bool write_job(const Job *job, Error *error) {
+    Buffer text = {0};
+    job_write(job, &text);
+    char *path = path_join(job->output, "job.yaml");
+    bool ok = file_write_atomic(path, text.data, text.size, error);
+    free(path);
+    buffer_free(&text);
+    return ok;
+}
+
+bool run_folder_begin(RunFolder *folder, int32_t step, Error *error) {
+    char *logs = path_join(folder->job->output, "logs");
+    bool ok = folder_create(logs, error) && take_lock(folder, error) && write_job(folder->job, error);
+    free(logs);
+    for (LogFile log = 0; ok && log < LOG_COUNT; log++) {
+        ok = (folder->logs[log] = open_file(folder, log_names[log], error)) != NULL;
+        if (ok && log != LOG_LAUNCHES && !keep_through(folder->logs[log], step))
+            ok = error_set(error, "%s/%s: cannot shorten: %s", folder->job->output, log_names[log],
+                           strerror(errno));
+    }
+    return ok;
+}
+
+void run_folder_close(RunFolder *folder) {
+    for (LogFile log = 0; log < LOG_COUNT; log++)
+        if (folder->logs[log])
+            fclose(folder->logs[log]);
+    if (folder->lock)
+        fclose(folder->lock);
+    *folder = (RunFolder){0};
+}
+
+static void check_written(const RunFolder *folder, LogFile log, bool ok) {
+    if (!ok)
+        fatal("%s/%s: cannot write: %s", folder->job->output, log_names[log], strerror(errno));
+}
+
+void run_folder_append(RunFolder *folder, LogFile log, const json_t *line) {
+    FILE *file = folder->logs[log];
+    check_written(folder, log,
+                  json_dumpf(line, file, JSON_LINE_FLAGS) == 0 && fputc('\n', file) != EOF &&
+                      fflush(file) == 0);
+}
+
+void run_folder_sync(RunFolder *folder) {
+    for (LogFile log = 0; log < LOG_COUNT; log++)
+        check_written(folder, log, fsync(fileno(folder->logs[log])) == 0);
+}

@@ -1,0 +1,26 @@
+// The files of a run's folder that rank 0 writes.
+#pragma once
+
+#include "orchestrator/job/job.h"
+
+#include <stdio.h>
+
+typedef enum { LOG_METRICS, LOG_SAMPLES, LOG_EVALUATIONS, LOG_EVAL_SAMPLES, LOG_LAUNCHES, LOG_COUNT } LogFile;
+
+typedef struct {
+    const Job *job;
+    FILE *lock;
+    FILE *logs[LOG_COUNT];
+} RunFolder;
+
+// Refuses a folder that another job is using, or whose run this job can neither resume nor replace
+// without loss. It changes nothing. Close the folder after a failure too.
+bool run_folder_claim(RunFolder *folder, const Job *job, Error *error);
+// Writes job.yaml, and drops what was logged after `step`, which is about to be done again.
+bool run_folder_begin(RunFolder *folder, int32_t step, Error *error);
+void run_folder_close(RunFolder *folder);
+
+// A failure to write is fatal.
+void run_folder_append(RunFolder *folder, LogFile log, const json_t *line);
+// Call it before a checkpoint, so that no checkpoint is ahead of the logs.
+void run_folder_sync(RunFolder *folder);

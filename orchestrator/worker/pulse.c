@@ -1,0 +1,36 @@
+#include "orchestrator/worker/pulse.h"
+
+#include "orchestrator/messages.h"
+
+#include <string.h>
+#include <time.h>
+
+static bool stops_within_a_second(Pulse *pulse) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec++;
+    return sem_clockwait(&pulse->stop, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+static void *beat(void *context) {
+    Pulse *pulse = context;
+    while (!stops_within_a_second(pulse)) {
+        const char *phase = fail_phase();
+        Message message = {MESSAGE_PULSE, .progress = pulse->progress, .phase = {phase, strlen(phase)}};
+        message_send(pulse->link, controller_address, &message);
+    }
+    return NULL;
+}
+
+void pulse_start(Pulse *pulse, Link *link) {
+    *pulse = (Pulse){.link = link};
+    REQUIRE(sem_init(&pulse->stop, 0, 0) == 0);
+    if (pthread_create(&pulse->thread, NULL, beat, pulse) != 0)
+        fatal("cannot start a thread");
+}
+
+void pulse_stop(Pulse *pulse) {
+    sem_post(&pulse->stop);
+    pthread_join(pulse->thread, NULL);
+    sem_destroy(&pulse->stop);
+}
