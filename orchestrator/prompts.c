@@ -9,7 +9,8 @@
 
 static bool build_from_row(const Prompts *prompts, const json_t *row, Prompt *prompt, Error *error) {
     const Job *job = prompts->job;
-    bool needs_answer = rewards_need_answer(job->env.rewards.items, job->env.rewards.count);
+    bool needs_answer =
+        !prompts->dataset || rewards_need_answer(job->env.rewards.items, job->env.rewards.count);
     PromptFormat format = {.prompt_key = job->data.prompt_key,
                            .answer_key = needs_answer ? job->data.answer_key : NULL,
                            .system = job->data.system,
