@@ -47,8 +47,7 @@ static void forget_keys(Scheduler *scheduler, KeyRun *keys) {
 
 static void stop_running(Scheduler *scheduler, Sample *sample) {
     forget_keys(scheduler, &sample->keys);
-    if (--sample->prefix->running == 0)
-        forget_keys(scheduler, &sample->prefix->keys);
+    sample->prefix->running--;
     scheduler->running--;
 }
 
@@ -61,10 +60,24 @@ static void drop_ended(Scheduler *scheduler) {
             continue;
         }
         stop_running(scheduler, sample);
-        if (--sample->prefix->unfinished == 0)
+        if (--sample->prefix->unfinished == 0) {
+            forget_keys(scheduler, &sample->prefix->keys);
             free(sample->prefix);
+        }
     }
     scheduler->samples.count = kept;
+}
+
+// A prefix keeps its keys for the samples that wait, until others need the room. Samples start in
+// order, so only the first that waits can have such a prefix.
+static bool evict_idle_prefix(Scheduler *scheduler) {
+    if (scheduler->running == scheduler->samples.count)
+        return false;
+    Prefix *prefix = scheduler->samples.items[scheduler->running].prefix;
+    if (prefix->running > 0 || prefix->keys.pages.count == 0)
+        return false;
+    forget_keys(scheduler, &prefix->keys);
+    return true;
 }
 
 // When pages run out, the youngest sample gives its own up, and computes them again later.
@@ -75,6 +88,8 @@ static void grow_running(Scheduler *scheduler) {
             i++;
             continue;
         }
+        if (evict_idle_prefix(scheduler))
+            continue;
         REQUIRE(scheduler->running > 1);
         stop_running(scheduler, &scheduler->samples.items[scheduler->running - 1]);
         scheduler->preemptions++;
