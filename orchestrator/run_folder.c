@@ -4,7 +4,9 @@
 #include "orchestrator/json_values.h"
 #include "reshard/checkpoint.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -49,6 +51,37 @@ static bool check_resume(const Job *job, Error *error) {
     return ok;
 }
 
+static bool holds_step_folder(const char *checkpoints) {
+    DIR *entries = opendir(checkpoints);
+    if (!entries)
+        return false;
+    bool found = false;
+    for (struct dirent *entry; !found && (entry = readdir(entries));)
+        found = fnmatch("step-*[0-9]", entry->d_name, 0) == 0;
+    closedir(entries);
+    return found;
+}
+
+// A file that a run would overwrite, in a folder that no run has used.
+static const char *foreign_file(const RunFolder *folder) {
+    if (holds(folder, ".lock"))
+        return NULL;
+    for (LogFile log = 0; log < LOG_COUNT; log++)
+        if (holds(folder, log_names[log]))
+            return log_names[log];
+    return holds(folder, "job.yaml") ? "job.yaml" : NULL;
+}
+
+static bool check_fresh_start(const RunFolder *folder, const char *checkpoints, Error *error) {
+    static const char remedy[] = "give the job another `output`";
+    const char *output = folder->job->output, *foreign = foreign_file(folder);
+    if (holds_step_folder(checkpoints))
+        return error_set(error, "%s: none of these can be read; restore one, or %s", checkpoints, remedy);
+    if (holds(folder, "model"))
+        return error_set(error, "%s: it holds a model, and no checkpoint to go on from; %s", output, remedy);
+    return !foreign || error_set(error, "%s: it holds %s, which no run wrote; %s", output, foreign, remedy);
+}
+
 static bool check_contents(const RunFolder *folder, Error *error) {
     const Job *job = folder->job;
     char *path = path_join(job->output, "checkpoints");
@@ -59,13 +92,8 @@ static bool check_contents(const RunFolder *folder, Error *error) {
                        (long long)checkpoints.items[0].step, job->steps);
     else if (ok && checkpoints.count > 0)
         ok = check_resume(job, error);
-    else if (ok && holds(folder, "model"))
-        ok = error_set(error,
-                       "%s: it holds a model, and no checkpoint to go on from; give the job another `output`",
-                       job->output);
-    else if (ok && holds(folder, "job.yaml") && !holds(folder, ".lock"))
-        ok = error_set(error, "%s: it holds a job.yaml that no run wrote; give the job another `output`",
-                       job->output);
+    else if (ok)
+        ok = check_fresh_start(folder, path, error);
     checkpoint_list_free(&checkpoints);
     free(path);
     return ok;
