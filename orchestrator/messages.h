@@ -22,8 +22,10 @@ typedef enum {
     // To the controller.
     MESSAGE_DONE,
     MESSAGE_SAMPLED, // one episode, as soon as it ends
-    MESSAGE_PULSE,   // progress, phase
+    MESSAGE_PULSE,   // progress, phase; the controller returns an empty one, as its own sign of life
 } MessageKind;
+
+enum { PULSE_SECONDS = 1 };
 
 // Bytes that a message points at.
 typedef struct {

@@ -38,13 +38,19 @@ void crew_ask(Crew *crew, Address to, const Message *request) {
     message_send(crew->link, to, request);
 }
 
+// Tells a rank that is paused or cut off from those that only wait for it.
+static bool has_pulse(const Party *worker, double now) {
+    return now - worker->heard_at < 2 * PULSE_SECONDS;
+}
+
 static void check_progress(const Crew *crew) {
     double now = crew_now(crew);
     Buffer stuck = {0};
     for (int32_t rank = 0; rank < crew->ranks; rank++) {
         const Party *worker = &crew->workers[rank], *environments = &crew->environments[rank];
         if (worker->owed > 0 && now - worker->progressed_at > crew->time_limit)
-            buffer_format(&stuck, "; rank %d, last seen in %s", rank,
+            buffer_format(&stuck, "; rank %d, %s in %s", rank,
+                          has_pulse(worker, now) ? "still" : "silent, and last seen",
                           worker->phase[0] ? worker->phase : "start-up");
         if (environments->owed > 0 && now - environments->progressed_at > crew->reward_time_limit)
             buffer_format(&stuck, "; the environments of rank %d", rank);
@@ -55,7 +61,9 @@ static void check_progress(const Crew *crew) {
 
 static void note_message(Crew *crew, const Message *message) {
     Party *party = party_at(crew, message->from);
+    party->heard_at = crew_now(crew);
     if (message->kind == MESSAGE_PULSE) {
+        message_send(crew->link, message->from, &(Message){MESSAGE_PULSE});
         snprintf(party->phase, sizeof party->phase, "%.*s", (int)message->phase.size,
                  (const char *)message->phase.data);
         if (message->progress == party->progress)

@@ -7,7 +7,7 @@
 typedef struct {
     int32_t owed;
     int64_t progress;
-    double progressed_at;
+    double progressed_at, heard_at;
     char phase[32];
 } Party;
 

@@ -5,16 +5,16 @@
 #include <string.h>
 #include <time.h>
 
-static bool stops_within_a_second(Pulse *pulse) {
+static bool stops_before_next_beat(Pulse *pulse) {
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec++;
+    deadline.tv_sec += PULSE_SECONDS;
     return sem_clockwait(&pulse->stop, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
 static void *beat(void *context) {
     Pulse *pulse = context;
-    while (!stops_within_a_second(pulse)) {
+    while (!stops_before_next_beat(pulse)) {
         const char *phase = fail_phase();
         Message message = {MESSAGE_PULSE, .progress = pulse->progress, .phase = {phase, strlen(phase)}};
         message_send(pulse->link, controller_address, &message);

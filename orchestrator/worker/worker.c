@@ -124,11 +124,23 @@ static const struct {
     [MESSAGE_SAVE] = {"checkpoint", store}, [MESSAGE_EXPORT] = {"export", store},
 };
 
+// The controller watches over all ranks but its own, so the workers watch over that one.
+static void await_request(const Worker *worker, Message *request) {
+    Link *link = worker->link;
+    double limit = worker->roles->job->timeout;
+    while (message_receive(link, link->now(link) + limit + PULSE_SECONDS, request)) {
+        if (request->kind != MESSAGE_PULSE)
+            return;
+        message_free(request);
+    }
+    fatal("no word for %g s (see the setting `timeout`) from rank 0, which runs the controller", limit);
+}
+
 void worker_serve(Roles *roles, Link *link) {
     Worker worker = {roles, link};
     pulse_start(&worker.pulse, link);
     Message request;
-    for (message_await(link, &request); request.kind != MESSAGE_QUIT; message_await(link, &request)) {
+    for (await_request(&worker, &request); request.kind != MESSAGE_QUIT; await_request(&worker, &request)) {
         REQUIRE(request.kind < LENGTH(services));
         fail_set_phase(services[request.kind].phase);
         Message answer = {MESSAGE_DONE, request.tag};
