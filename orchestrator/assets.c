@@ -31,7 +31,7 @@ static bool open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
 bool assets_open(Assets *assets, JobModel model, bool random_weights, const char *alphabet, Error *error) {
     *assets = (Assets){0};
     ModelSource opened;
-    if (!(model.config ? model_source_from_config(&opened, model.config, error)
+    if (!(model.config ? model_source_from_config(&opened, model.config, error) || error_wrap(error, "model")
                        : model_source_open(&opened, model.name, random_weights, error)))
         return false;
     assets->source = opened;

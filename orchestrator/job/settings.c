@@ -77,7 +77,7 @@ static const Setting job_rows[] = {
     {JOB(rollout.group, COUNT, "8"), "Samples of each prompt.", .fixed = true, .min = 1, .max = MAX_GROUP},
     {JOB(rollout.max_new_tokens, COUNT, "512"), "The longest completion.", .min = 1, .max = MAX_TOKENS},
     {JOB(rollout.temperature, REAL, "1"), "Divides the logits, in sampling and in training alike.",
-     .above_min = true},
+     .min = 1e-6},
     {JOB(rollout.top_p, REAL, "1"), "Samples from the likeliest tokens that hold this much probability.",
      .above_min = true, .max = 1},
     {JOB(rollout.top_k, COUNT, "0"), "Samples from this many of the likeliest tokens; 0 is all."},

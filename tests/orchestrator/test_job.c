@@ -207,7 +207,7 @@ static const struct {
     {TASK_JOB "workers: -1", "or auto"},
     {TASK_JOB "seed: 99999999999999999999", "whole number"},
     {TASK_JOB "timeout: 1e999", "number"},
-    {TASK_JOB "rollout: {temperature: 0}", "above 0"},
+    {TASK_JOB "rollout: {temperature: 0}", "from 1e-06"},
     {TASK_JOB "rollout: {top_p: 1.1}", "in (0, 1]"},
     {TASK_JOB "rollout: {stop: ['']}", "none empty"},
     {TASK_JOB "trainer: {beta1: 1}", "in [0, 1)"},
