@@ -1,0 +1,208 @@
+"""A run that stops and goes on equals an unbroken one, and what would break that is refused."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from jobs import MODEL, Baton, contents, write_json, write_small_job
+from safetensors.torch import load_file
+
+
+@pytest.fixture(scope="module")
+def baton(build):
+    return Baton(build, "cpu")
+
+
+@pytest.fixture
+def job(tmp_path):
+    return write_small_job(tmp_path, checkpoint={"every": 2})
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.fixture(scope="module")
+def bf16_model(baton, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    model = (
+        baton.run(write_small_job(folder), folder / "run", "steps=0", "export.dtype=bf16").folder / "model"
+    )
+    write_json(model / "generation_config.json", {"eos_token_id": [256, 10]})
+    (model / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}\n{% endfor %}")
+    return model
+
+
+def test_small_updates_add_up_across_a_resume_on_other_ranks(baton, job, bf16_model, tmp_path):
+    settings = [f"model={bf16_model}", "trainer.lr=1e-6", "checkpoint.every=50"]
+    unbroken = baton.run(job, tmp_path / "unbroken", *settings, "steps=100")
+    baton.run(job, tmp_path / "broken", *settings, "steps=37", ranks=3)
+    resumed = baton.run(job, tmp_path / "broken", *settings, "steps=100", ranks=2)
+    assert resumed.series("step") == list(range(1, 101))
+    assert resumed.series("workers") == [3] * 37 + [2] * 63
+    resumed.assert_same_results(unbroken)
+
+    # A norm's weights are 1, and a bf16 next to 1 is 2^-8 away: no single step could move them.
+    name = "model.norm.weight"
+    start = load_file(bf16_model / "model.safetensors")[name]
+    master = load_file(resumed.folder / "checkpoints" / "step-100" / "master.safetensors")[name]
+    assert start.dtype == torch.bfloat16 and torch.equal(master.bfloat16(), start)
+    assert (master - start.float()).abs().max() > 1e-5
+
+
+def test_an_export_after_no_steps_equals_its_source(baton, job, folder, bf16_model):
+    run = baton.run(job, folder, f"model={bf16_model}", "steps=0", ranks=2)
+    assert run.metrics == []
+    source, export = (load_file(model / "model.safetensors") for model in (bf16_model, folder / "model"))
+    assert export.keys() == source.keys()
+    for name, tensor in source.items():
+        assert export[name].dtype == tensor.dtype and torch.equal(export[name], tensor), name
+    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        assert (folder / "model" / name).read_bytes() == (bf16_model / name).read_bytes()
+    for name in ("config.json", "generation_config.json"):
+        assert json.loads((folder / "model" / name).read_text()) == json.loads(
+            (bf16_model / name).read_text()
+        )
+
+
+def test_a_finished_run_is_not_trained_again(baton, job, folder):
+    metrics = baton.run(job, folder).metrics
+    assert baton.run(folder / "job.yaml", folder).metrics == metrics
+
+
+def test_a_changed_setting_is_applied_and_announced(baton, job, folder):
+    baton.run(job, folder, "steps=2")
+    run = baton.run(job, folder, "trainer.lr=0.5e-3", "rollout.max_new_tokens=2")
+    assert "trainer.lr from 0.001 to 0.0005" in run.messages
+    assert run.series("lr") == [1e-3, 1e-3, 0.5e-3, 0.5e-3]
+    assert run.series("length/max") == [4, 4, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("seed=1", "cannot change seed from 0 to 1"),
+        ("rollout.group=2", "cannot change rollout.group from 4 to 2"),
+        ("model.num_hidden_layers=3", f"model.num_hidden_layers from {MODEL['num_hidden_layers']} to 3"),
+        ("steps=3", "the run is at step 4"),
+    ],
+)
+def test_a_change_that_cannot_apply_is_refused(baton, job, folder, change, cause):
+    baton.run(job, folder)
+    before = contents(folder)
+    assert cause in baton.run(job, folder, change, status=2).messages
+    assert contents(folder) == before
+
+
+def test_changed_data_is_refused(baton, job, folder):
+    baton.run(job, folder, "steps=2")
+    before, data = contents(folder), job.parent / "train.jsonl"
+    data.write_text(data.read_text().replace("3 + 3", "3 + 4"))
+    assert "`data.train` have changed" in baton.run(job, folder, status=2).messages
+    assert contents(folder) == before
+
+
+def cut_off(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[-9] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("master.safetensors", cut_off),
+        ("first_moment.safetensors", flip_a_bit),
+        ("second_moment.safetensors", Path.unlink),
+        ("manifest.json", cut_off),
+    ],
+)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(baton, job, folder, tmp_path, name, damage):
+    whole = baton.run(job, tmp_path / "whole")
+    shutil.copytree(whole.folder, folder)
+    damage(folder / "checkpoints" / "step-4" / name)
+    run = baton.run(job, folder, ranks=2)
+    assert re.search(f"warning: .*step-4.*{name.split('.')[0]}", run.messages), run.messages
+    assert "after step 2" in run.messages
+    run.assert_same_results(whole)
+
+
+@pytest.mark.parametrize("name", ["master.safetensors", "manifest.json"])
+def test_a_run_with_no_whole_checkpoint_is_not_begun_anew(baton, job, folder, name):
+    baton.run(job, folder, "export.dtype=none")
+    for checkpoint in (folder / "checkpoints").iterdir():
+        cut_off(checkpoint / name)
+    before = contents(folder)
+    assert name in baton.run(job, folder, "export.dtype=none", status=2).messages
+    assert contents(folder) == before
+
+
+def endless(baton, job, folder, *overrides):
+    return baton.start(*baton.run_arguments(job, folder, "steps=1000000", *overrides))
+
+
+def wait_for_steps(process, folder, steps):
+    log, deadline = folder / "metrics.jsonl", time.monotonic() + 120
+    while not log.exists() or log.read_bytes().count(b"\n") < steps:
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for listed in lists for child in listed.read_text().split()]
+
+
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
+def pid_of_rank(process, rank):
+    (mpirun,) = children(process.pid)
+    mark = f"OMPI_COMM_WORLD_RANK={rank}".encode()
+    (pid,) = (p for p in children(mpirun) if mark in Path(f"/proc/{p}/environ").read_bytes().split(b"\0"))
+    return pid
+
+
+def test_a_second_job_in_the_folder_is_refused(baton, job, folder):
+    with endless(baton, job, folder) as first:
+        wait_for_steps(first, folder, 1)
+        assert "another job is running" in baton.run(job, folder, "steps=1000000", status=2).messages
+        assert first.poll() is None
+
+
+def test_a_run_goes_on_after_a_rank_is_killed(baton, job, folder, tmp_path):
+    with endless(baton, job, folder, "max_workers=2") as process:
+        wait_for_steps(process, folder, 5)
+        os.kill(pid_of_rank(process, 1), signal.SIGKILL)
+        process.communicate(timeout=60)
+    assert process.returncode == 1
+    steps = (folder / "metrics.jsonl").read_bytes().count(b"\n") + 3
+    resumed = baton.run(job, folder, f"steps={steps}")
+    assert "resuming" in resumed.messages
+    resumed.assert_same_results(baton.run(job, tmp_path / "unbroken", f"steps={steps}"))
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_paused_rank_ends_the_job_and_is_named(baton, job, folder, rank):
+    # The pause will come while the ranks sample, when no transfer of tensors could notice it.
+    slow = ["rollout.max_new_tokens=900", "rollout.ignore_eos=true", "trainer.micro_tokens=auto"]
+    with endless(baton, job, folder, "max_workers=2", "timeout=4", "checkpoint.every=0", *slow) as process:
+        wait_for_steps(process, folder, 1)
+        started = descendants(process.pid)
+        os.kill(pid_of_rank(process, rank), signal.SIGSTOP)
+        _, messages = process.communicate(timeout=30)
+    assert process.returncode == 1
+    assert re.search(rf" 4 s .*(from|to) rank {rank}\b", messages), messages
+    assert not [pid for pid in started if Path(f"/proc/{pid}").exists()]
