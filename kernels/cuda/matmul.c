@@ -49,6 +49,9 @@ Products *products_create(bool exact) {
     uint32_t alignment = 16;
     SET_PREFERENCE(products, MAX_WORKSPACE_BYTES, products->workspace_bytes);
     SET_PREFERENCE(products, REDUCTION_SCHEME_MASK, schemes);
+    // Kernels without tensor cores, which it may like for a single row, round differently.
+    uint64_t kinds = exact ? ~(uint64_t)CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA : UINT64_MAX;
+    SET_PREFERENCE(products, IMPL_MASK, kinds);
     SET_PREFERENCE(products, MIN_ALIGNMENT_A_BYTES, alignment);
     SET_PREFERENCE(products, MIN_ALIGNMENT_B_BYTES, alignment);
     SET_PREFERENCE(products, MIN_ALIGNMENT_C_BYTES, alignment);
