@@ -5,6 +5,7 @@
 #include "orchestrator/worker/pulse.h"
 #include "orchestrator/worker/storage.h"
 
+#include <float.h>
 #include <string.h>
 
 typedef struct {
@@ -61,7 +62,7 @@ static Sampling sampling_for(const Roles *roles, bool is_evaluation) {
                          .max_new_tokens = job->rollout.max_new_tokens,
                          .eos_ids = source->eos_ids.items,
                          .eos_count = job->rollout.ignore_eos ? 0 : (int32_t)source->eos_ids.count};
-    if (sampling.temperature == 0) {
+    if (sampling.temperature < FLT_EPSILON) { // dividing by it could overflow
         sampling.temperature = 1;
         sampling.keep = (Truncation){.top_k = 1, .top_p = 1};
     }

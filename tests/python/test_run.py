@@ -192,7 +192,7 @@ def short(baton, case, tmp_path_factory):
         "steps": STEPS,
         "data": {"train": "train.jsonl", "eval": "eval.jsonl"},
         "rollout": {"prompts": 8, "group": 24, "max_new_tokens": LIMIT} | case["rollout"],
-        "eval": {"every": 2},
+        "eval": {"every": 2, "temperature": 1e-40},
         "env": {"rewards": ["math", {"type": "regex", "pattern": "^[0-4]", "weight": 0.25}]},
         "algorithm": {"kl": 0.1},
         "trainer": {"lr": 1e-3},
@@ -273,4 +273,5 @@ def test_held_out_rows_are_evaluated_before_during_and_after_training(short):
     for evaluation in evaluations:
         own = [sample for sample in samples if sample["step"] == evaluation["step"]]
         assert [sample["prompt"] for sample in own] == ["# 0", "# 1", "# 2"]
+        assert all(-math.log(VOCAB) <= logprob <= 0 for sample in own for logprob in sample["logprobs"])
         assert evaluation["eval/reward/mean"] == pytest.approx(mean(sample["reward"] for sample in own))
