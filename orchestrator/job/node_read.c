@@ -39,6 +39,23 @@ static bool refuse_at(Reader *reader, size_t line_index) {
 #define refuse(reader, ...)                                                                                  \
     (error_format((reader)->error, __VA_ARGS__), refuse_at(reader, (reader)->event.start_mark.line))
 
+// Editors do not show these characters, and the parser may stumble only a line later.
+static void hint_at_invisibles(const Reader *reader, size_t line_index) {
+    const char *line = reader->bytes;
+    for (size_t i = 0; i <= line_index && *line; i++) {
+        size_t size = strcspn(line, "\n");
+        const char *found = line[strspn(line, " ")] == '\t'   ? "a tab in its indentation"
+                            : memmem(line, size, "\u00a0", 2) ? "a no-break space"
+                                                              : NULL;
+        if (found && i + 1 >= line_index) {
+            error_format(reader->error, "%s (line %zu has %s: use plain spaces)", reader->error->message,
+                         i + 1, found);
+            return;
+        }
+        line += size + (line[size] == '\n');
+    }
+}
+
 static bool advance(Reader *reader) {
     const yaml_parser_t *parser = &reader->parser;
     yaml_event_delete(&reader->event);
@@ -54,6 +71,7 @@ static bool advance(Reader *reader) {
                      parser->context_mark.line + 1);
     else
         error_format(reader->error, "bad YAML: %s", problem);
+    hint_at_invisibles(reader, line_index);
     return refuse_at(reader, line_index);
 }
 

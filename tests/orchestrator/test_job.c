@@ -237,6 +237,8 @@ static const struct {
     {DATA_JOB "env: {rewards: [{type: math, name: mean}]}", "belongs to a metric"},
     {"- model", ":1: a job must be a mapping"},
     {TASK_JOB "log:\n\tsamples: 1", ":4: bad YAML"},
+    {TASK_JOB "log:\n\tsamples: 1", "line 4 has a tab"},
+    {TASK_JOB "steps:\u00a01\nseed: 1", "line 3 has a no-break space"},
     {TASK_JOB "alphabet: \xff", ":3: bad YAML"},
     {TASK_JOB "alphabet: \"a\\0\"", "NUL"},
     {TASK_JOB "steps: !!int 1", "tag"},
