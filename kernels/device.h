@@ -85,6 +85,15 @@ typedef struct {
     const int32_t *rows;
 } TokenRows;
 
+// Copies [rows, cols] elements between two dense tensors, narrowing fp32 to operand if asked.
+typedef struct {
+    void *to;
+    const void *from;
+    int64_t rows, cols;
+    int64_t to_stride, from_stride; // in elements
+    Dtype to_dtype, from_dtype;     // equal, or operand and fp32
+} BoxCopy;
+
 enum { VOCAB_BLOCK = 128 };
 
 // The softmax of one block of scaled logits z.
@@ -210,6 +219,9 @@ typedef struct {
                    size_t row_bytes);
     void (*scatter)(Device *device, void *out, const void *in, const int32_t *index, int32_t rows,
                     size_t row_bytes);
+
+    // All of a host array of copies at once. None may write what another reads or writes.
+    void (*copy_boxes)(Device *device, const BoxCopy *copies, int32_t count);
 
     // Fills Logits.blocks, which the next two read.
     void (*softmax_blocks)(Device *device, const Logits *logits);

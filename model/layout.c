@@ -2,11 +2,12 @@
 
 #include "base/integers.h"
 
-// Where shards outnumber units, as they may KV heads, neighbouring shards hold the same unit.
-static void cut_axis(int64_t *start, int64_t *size, int64_t unit, int32_t shards, int32_t shard) {
-    int64_t units = CEIL_DIV(*size, unit);
-    int64_t first = part_start(units, shards, shard);
-    int64_t end = LARGER(part_start(units, shards, shard + 1), first + 1);
+// A cut into n shards is also a cut into any multiple of n, so leaves never straddle shards.
+static void cut_axis(int64_t *start, int64_t *size, const Param *param, int32_t shards, int32_t shard) {
+    int64_t unit = param->unit, units = CEIL_DIV(*size, unit);
+    int64_t first = part_start(units, shards, shard), end = part_start(units, shards, shard + 1);
+    if (param->repeats_units)
+        end = LARGER(end, first + 1);
     *start = first * unit;
     *size = SMALLER(end * unit, *size) - *start;
 }
@@ -15,9 +16,9 @@ Box layout_box(Layout layout, int32_t member, const Param *param) {
     Box box = {0, param->rows, 0, param->cols};
     int32_t shard = member % layout.tp, replica = member / layout.tp;
     if (param->axis == SHARD_ROWS)
-        cut_axis(&box.row, &box.rows, param->unit, layout.tp, shard);
+        cut_axis(&box.row, &box.rows, param, layout.tp, shard);
     if (param->axis == SHARD_COLS)
-        cut_axis(&box.col, &box.cols, param->unit, layout.tp, shard);
+        cut_axis(&box.col, &box.cols, param, layout.tp, shard);
     if (layout.partitioned) {
         int64_t skipped = part_start(box.rows, layout.dp, replica);
         box.rows = part_start(box.rows, layout.dp, replica + 1) - skipped;

@@ -51,6 +51,8 @@ static void add_param(ParamTable *table, const ModelConfig *config, ParamKind ki
                      .is_vector = row.cols == 0,
                      .axis = row.axis,
                      .unit = row.unit,
+                     .repeats_units =
+                         kind == PARAM_K || kind == PARAM_V || kind == PARAM_K_BIAS || kind == PARAM_V_BIAS,
                      .init = row.init,
                      .first = table->elements};
     if (kind > PARAM_EMBEDDING && kind < PARAM_FINAL_NORM)

@@ -39,7 +39,8 @@ typedef struct {
     int64_t rows, cols;
     bool is_vector; // stored as [rows]; cols is 1
     ShardAxis axis;
-    int64_t unit; // a shard is a whole number of these along `axis`, but for the last
+    int64_t unit;       // a shard is a whole number of these along `axis`, but for the last
+    bool repeats_units; // where shards outnumber KV heads, neighbours hold the same one; others go empty
     ParamInit init;
     int64_t first; // the logical index of its first element: the size of all tensors before it
 } Param;

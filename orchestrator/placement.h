@@ -1,0 +1,35 @@
+// Which ranks hold which roles, and in which layout.
+#pragma once
+
+#include "model/layout.h"
+#include "orchestrator/job/job.h"
+
+typedef enum { ROLE_ROLLOUT, ROLE_REFERENCE, ROLE_TRAINER, ROLE_COUNT } Role;
+
+// Member m of the layout is ranks[m]. A role that the job does not need has no members.
+typedef struct {
+    Layout layout; // not partitioned
+    int32_t *ranks;
+    int32_t count; // tp × dp
+    DeviceKind device;
+} Pool;
+
+typedef struct {
+    Pool pools[ROLE_COUNT];
+    int32_t max_tp;  // the leaves of every sharded sum; each pool's tp divides it
+    int32_t workers; // ranks 0 to workers - 1 each hold a role; the rest are spares
+} Placement;
+
+// A pure function, so every rank works it out for itself. `device` is the job's, with `auto` settled.
+// An impossible layout is refused, with those that would work. After a failure there is nothing to free.
+bool placement_make(Placement *placement, const Job *job, const ModelConfig *config, DeviceKind device,
+                    int32_t ranks, Error *error);
+void placement_free(Placement *placement);
+
+// The ranks that the job names, for `baton run` to launch, or 1 if it leaves that open.
+int32_t placement_least_ranks(const Job *job);
+
+// The rank's member of a pool, or -1.
+int32_t pool_member(const Pool *pool, int32_t rank);
+// The kind of device that a worker drives: all of its pools agree.
+DeviceKind placement_device(const Placement *placement, int32_t rank);
