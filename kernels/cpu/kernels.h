@@ -26,6 +26,7 @@
     APPLY(swiglu_backward)                                                                                   \
     APPLY(gather)                                                                                            \
     APPLY(scatter)                                                                                           \
+    APPLY(copy_boxes)                                                                                        \
     APPLY(softmax_blocks)                                                                                    \
     APPLY(sample)                                                                                            \
     APPLY(score)                                                                                             \

@@ -17,6 +17,7 @@
     APPLY(matmul_rows_ignore_the_batch)                                                                      \
     APPLY(embed_matches_reference)                                                                           \
     APPLY(gather_and_scatter_move_rows)                                                                      \
+    APPLY(copy_boxes_writes_its_boxes_alone)                                                                 \
     APPLY(norm_matches_reference)                                                                            \
     APPLY(swiglu_matches_reference)                                                                          \
     APPLY(rope_matches_reference)                                                                            \
