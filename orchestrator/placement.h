@@ -4,8 +4,6 @@
 #include "model/layout.h"
 #include "orchestrator/job/job.h"
 
-typedef enum { ROLE_ROLLOUT, ROLE_REFERENCE, ROLE_TRAINER, ROLE_COUNT } Role;
-
 // Member m of the layout is ranks[m]. A role that the job does not need has no members.
 typedef struct {
     Layout layout; // not partitioned

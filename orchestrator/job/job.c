@@ -2,6 +2,7 @@
 #include "orchestrator/job/job.h"
 
 #include "base/files.h"
+#include "orchestrator/job/pools.h"
 #include "orchestrator/job/schema.h"
 #include "orchestrator/job/settings.h"
 
@@ -97,6 +98,10 @@ static bool check_bounds(const Job *job, const Source *source) {
     return true;
 }
 
+static bool check_pools(const Job *job, const Source *source) {
+    return pools_check(job, source->error) || error_wrap(source->error, "%s", place_of(source, "placement"));
+}
+
 static int count_named(const RewardList *rewards, const char *name) {
     int count = 0;
     for (int32_t i = 0; i < rewards->count; i++)
@@ -186,7 +191,8 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
     bool ok = source.root && apply_overrides(&source, overrides, count) &&
               settings_read(&job_settings, job, source.root, folder, error) &&
               settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
-              settle_prompts(job, &source) && settle_rewards(job, &source) && check_bounds(job, &source);
+              settle_prompts(job, &source) && settle_rewards(job, &source) && check_bounds(job, &source) &&
+              check_pools(job, &source);
     free(folder);
     node_free(source.root);
     if (!ok)

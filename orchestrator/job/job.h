@@ -12,8 +12,16 @@
 // What a count holds for the word `auto`, and `log.samples` for `all`.
 enum { JOB_AUTO = -1, JOB_ALL = -1 };
 
+typedef enum { ROLE_ROLLOUT, ROLE_REFERENCE, ROLE_TRAINER, ROLE_COUNT } Role;
+extern const char *const role_names[]; // NULL ends it
+
 typedef enum { JOB_DEVICE_AUTO, JOB_DEVICE_CPU, JOB_DEVICE_CUDA } JobDevice;
-typedef enum { JOB_PLACEMENT_AUTO, JOB_PLACEMENT_COLOCATED } JobPlacement;
+typedef enum {
+    JOB_PLACEMENT_AUTO,
+    JOB_PLACEMENT_COLOCATED,
+    JOB_PLACEMENT_SPLIT,
+    JOB_PLACEMENT_POOLS
+} JobPlacementKind;
 typedef enum { JOB_NUMERICS_EXACT, JOB_NUMERICS_FAST } JobNumerics;
 typedef enum { JOB_WEIGHTS_PRETRAINED, JOB_WEIGHTS_RANDOM } JobWeights;
 typedef enum { JOB_LONG_PROMPTS_ERROR, JOB_LONG_PROMPTS_SKIP } JobLongPrompts;
@@ -41,6 +49,22 @@ typedef struct {
     RewardSpec *items;
     int32_t count;
 } RewardList;
+
+typedef struct {
+    int32_t *items;
+    int32_t count;
+} IntegerList;
+
+typedef struct {
+    IntegerList roles, ranks;
+    JobDevice device; // auto is the job's
+} JobPool;
+
+typedef struct {
+    JobPlacementKind kind;
+    JobPool *pools; // of JOB_PLACEMENT_POOLS
+    int32_t count;
+} JobPlacement;
 
 typedef struct {
     char *train, *eval;
@@ -115,6 +139,13 @@ typedef struct {
     JobAlgorithmSettings algorithm;
     JobTrainer trainer;
     struct {
+        int32_t tp; // or JOB_AUTO
+    } reference;
+    struct {
+        int32_t bucket_mb;
+        bool verify;
+    } sync;
+    struct {
         int32_t every, keep;
     } checkpoint;
     struct {
@@ -129,6 +160,12 @@ typedef struct {
 // there is nothing to free.
 bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error);
 void job_free(Job *job);
+
+bool job_needs_role(const Job *job, Role role);
+// The listed pool that holds a role. NULL if the job lists no pools, or does not need the role.
+const JobPool *job_pool(const Job *job, Role role);
+// The listed pools use ranks 0 to this - 1.
+int32_t job_pool_ranks(const Job *job);
 
 // Appends YAML that holds every setting, and loads back to an equal job from any folder.
 void job_write(const Job *job, Buffer *out);

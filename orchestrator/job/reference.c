@@ -28,19 +28,26 @@ void setting_describe(const Setting *setting, Buffer *out) {
         [SETTING_REAL] = "a number",
         [SETTING_FLAG] = "true or false",
         [SETTING_SWITCH] = "true, false or auto",
+        [SETTING_CHOICE] = "",
         [SETTING_TEXT] = "text",
         [SETTING_PATH] = "a path",
         [SETTING_TEXTS] = "a list of texts, none empty",
         [SETTING_MAPPING] = "a mapping",
         [SETTING_MODEL] = "a hub name, a folder or a mapping",
         [SETTING_REWARDS] = "a list of rewards",
+        [SETTING_PLACEMENT] = "a list of pools, ",
+        [SETTING_COUNTS] = "a list of whole numbers",
+        [SETTING_CHOICES] = "a list of any of ",
     };
-    if (setting->type == SETTING_CHOICE)
-        describe_choices(setting->choices, out);
-    else if (setting->type == SETTING_COUNT || setting->type == SETTING_REAL)
-        describe_number(setting, phrases[setting->type], out);
-    else
+    if (setting->choices) {
         buffer_append_text(out, phrases[setting->type]);
+        describe_choices(setting->choices, out);
+    } else if (setting->type == SETTING_COUNT || setting->type == SETTING_COUNTS ||
+               setting->type == SETTING_REAL) {
+        describe_number(setting, phrases[setting->type], out);
+    } else {
+        buffer_append_text(out, phrases[setting->type]);
+    }
 }
 
 static const char introduction[] =
@@ -85,6 +92,13 @@ static void write_row(const Setting *setting, bool with_resume, Buffer *out) {
     buffer_format(out, " | %s |\n", setting->help);
 }
 
+static void write_items(const char *title, const char *text, const SettingTable *table, Buffer *out) {
+    buffer_format(out, "\n## %s\n\n%s\n\n| Key | Default | Values | Meaning |\n|---|---|---|---|\n", title,
+                  text);
+    for (size_t i = 0; i < table->count; i++)
+        write_row(&table->rows[i], false, out);
+}
+
 static int section_length(const char *key) {
     const char *dot = strchr(key, '.');
     return dot ? (int)(dot - key) : 0;
@@ -108,10 +122,8 @@ void job_write_reference(Buffer *out) {
                 out, "\n| Key | Default | Values | Change on resume | Meaning |\n|---|---|---|---|---|\n");
         write_row(&job_settings.rows[i], true, out);
     }
-    buffer_append_text(
-        out,
-        "\n## A reward\n\nThe keys of each item of `env.rewards`. [Rewards](rewards.md) explains the types.\n"
-        "\n| Key | Default | Values | Meaning |\n|---|---|---|---|\n");
-    for (size_t i = 0; i < reward_settings.count; i++)
-        write_row(&reward_settings.rows[i], false, out);
+    write_items("A reward",
+                "The keys of each item of `env.rewards`. [Rewards](rewards.md) explains the types.",
+                &reward_settings, out);
+    write_items("A pool", "The keys of each item of `placement`, where that is a list.", &pool_settings, out);
 }

@@ -3,8 +3,9 @@
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define JOB(field, kind, default_value) #field, offsetof(Job, field), SETTING_##kind, default_value
 #define REWARD(field, kind, default_value) #field, offsetof(RewardSpec, field), SETTING_##kind, default_value
+#define POOL(field, kind, default_value) #field, offsetof(JobPool, field), SETTING_##kind, default_value
 #define OR_AUTO .word = "auto"
-#define ONLY_ONE .min = 1, .max = 1, .more_planned = true, OR_AUTO
+#define RANKS_OR_AUTO .min = 1, .max = MAX_RANKS, OR_AUTO
 
 // These keep products of counts, and waits in milliseconds, within an int32_t.
 enum {
@@ -15,27 +16,29 @@ enum {
     MAX_SECONDS = 1000000
 };
 
+const char *const role_names[] = {"rollout", "reference", "trainer", NULL};
+static const char *const device_names[] = {"auto", "cpu", "cuda", NULL};
+
 // Choices are in the order of their enums.
 static const Setting job_rows[] = {
     {JOB(output, PATH, NULL),
      "The run's folder. By default `runs/` and the job file's name, under the current folder."},
     {JOB(seed, SEED, "0"), "Decides random weights, the order of prompts and every sample.", .fixed = true},
     {JOB(steps, COUNT, "100"), "Steps to train. With 0 the model is only evaluated and exported."},
-    {JOB(device, CHOICE, "auto"), "`auto` is a GPU if there is one.",
-     .choices = WORDS("auto", "cpu", "cuda")},
-    {JOB(workers, COUNT, "auto"), "Ranks that hold a role; the rest are spares.", .min = 1, .max = MAX_RANKS,
-     OR_AUTO},
+    {JOB(device, CHOICE, "auto"), "`auto` is a GPU if there is one.", .choices = device_names},
+    {JOB(workers, COUNT, "auto"), "Ranks that hold a role; the rest are spares.", RANKS_OR_AUTO},
     {JOB(max_workers, COUNT, "auto"), "Ranks that `baton run` launches; by default one for each visible GPU.",
-     .min = 1, .max = MAX_RANKS, OR_AUTO},
+     RANKS_OR_AUTO},
     {JOB(threads, COUNT, "auto"), "CPU threads of each rank.", .min = 1, .max = 4096, OR_AUTO},
-    {JOB(placement, CHOICE, "auto"),
-     "Which roles share which devices. With `colocated` all roles take turns on each.",
-     .choices = WORDS("auto", "colocated"), .planned = WORDS("split")},
+    {JOB(placement, PLACEMENT, "auto"),
+     "Which roles share which ranks; see [Layouts](layouts.md). `auto` is `colocated`.",
+     .choices = WORDS("auto", "colocated", "split")},
     {JOB(numerics, CHOICE, "exact"),
      "`exact` gives the same weights on any number of workers; `fast` lets libraries sum in their own order.",
      .choices = WORDS("exact", "fast")},
-    {JOB(max_tp, COUNT, "auto"), "Exact results hold for every tensor-parallel size that divides it.",
-     ONLY_ONE},
+    {JOB(max_tp, COUNT, "auto"),
+     "A power of a prime. Exact results hold for every TP that divides it. `auto` is the job's largest TP.",
+     RANKS_OR_AUTO},
     {JOB(timeout, REAL, "600"), "Seconds that a rank may go without progress.", .above_min = true,
      .max = MAX_SECONDS},
     {JOB(model, MODEL, NULL),
@@ -85,7 +88,7 @@ static const Setting job_rows[] = {
     {JOB(rollout.ignore_eos, FLAG, "false"), "Samples on past an end-of-sequence token, for benchmarks."},
     {JOB(rollout.max_lag, COUNT, "0"), "Steps by which the sampler's weights may trail the trainer's.",
      .more_planned = true},
-    {JOB(rollout.tp, COUNT, "auto"), "The sampler's tensor-parallel size.", ONLY_ONE},
+    {JOB(rollout.tp, COUNT, "auto"), "The sampler's tensor-parallel size. `auto` is 1.", RANKS_OR_AUTO},
     {JOB(rollout.max_sequences, COUNT, "auto"), "Sequences that a worker samples at once.", .min = 1,
      .max = MAX_TOKENS, OR_AUTO},
     {JOB(rollout.prefill_tokens, COUNT, "auto"), "Prompt tokens in one forward pass.", .min = 1,
@@ -129,7 +132,8 @@ static const Setting job_rows[] = {
     {JOB(trainer.beta1, REAL, "0.9"), "The decay of AdamW's first moment.", .max = 1, .below_max = true},
     {JOB(trainer.beta2, REAL, "0.999"), "The decay of AdamW's second moment.", .max = 1, .below_max = true},
     {JOB(trainer.epsilon, REAL, "1e-8"), "Added to the root of the second moment.", .above_min = true},
-    {JOB(trainer.weight_decay, REAL, "0.01"), "AdamW's decoupled weight decay."},
+    {JOB(trainer.weight_decay, REAL, "0.01"),
+     "AdamW's decoupled weight decay. It applies to every parameter, norms and biases too."},
     {JOB(trainer.clip_norm, REAL, "1"), "A longer gradient is scaled to this norm; 0 turns that off."},
     {JOB(trainer.updates, COUNT, "1"),
      "A step's prompts are cut into this many optimizer updates. At most `rollout.prompts`.", .fixed = true,
@@ -139,7 +143,16 @@ static const Setting job_rows[] = {
      .max = MAX_TOKENS, OR_AUTO},
     {JOB(trainer.recompute, SWITCH, "auto"),
      "Saves memory by computing activations again in the backward pass. It changes no result."},
-    {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size.", ONLY_ONE},
+    {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` is 1.", RANKS_OR_AUTO},
+
+    {JOB(reference.tp, COUNT, "auto"),
+     "The reference's tensor-parallel size. `auto` is the trainer's if that fits its pool, or else 1.",
+     RANKS_OR_AUTO},
+
+    {JOB(sync.bucket_mb, COUNT, "64"), "Weights travel between ranks in buckets of at most this many MiB.",
+     .min = 1, .max = 1024},
+    {JOB(sync.verify, FLAG, "false"),
+     "Compares checksums of the weights that were sent and those that arrived."},
 
     {JOB(checkpoint.every, COUNT, "20"), "Steps between checkpoints; 0 is never."},
     {JOB(checkpoint.keep, COUNT, "2"), "How many of the newest checkpoints stay.", .min = 1},
@@ -161,5 +174,14 @@ static const Setting reward_rows[] = {
     {REWARD(strict, FLAG, "false"), "For `math`: only an answer marked with `####` or `\\boxed` counts."},
 };
 
+static const Setting pool_rows[] = {
+    {POOL(roles, CHOICES, NULL),
+     "Required. Each role is in one pool; the reference by default in the trainer's.", .choices = role_names},
+    {POOL(ranks, COUNTS, NULL), "Required. Each run of TP ranks in this list holds one replica.",
+     .max = MAX_RANKS - 1},
+    {POOL(device, CHOICE, "auto"), "`auto` is the job's `device`.", .choices = device_names},
+};
+
+const SettingTable pool_settings = {pool_rows, LENGTH(pool_rows)};
 const SettingTable job_settings = {job_rows, LENGTH(job_rows)};
 const SettingTable reward_settings = {reward_rows, LENGTH(reward_rows)};

@@ -7,18 +7,21 @@
 
 // Each names the C type of its field.
 typedef enum {
-    SETTING_COUNT,   // int32_t
-    SETTING_SEED,    // uint64_t
-    SETTING_REAL,    // double
-    SETTING_FLAG,    // bool
-    SETTING_SWITCH,  // int32_t: false, true or JOB_AUTO
-    SETTING_CHOICE,  // an enum
-    SETTING_TEXT,    // char *
-    SETTING_PATH,    // char *
-    SETTING_TEXTS,   // TextList
-    SETTING_MAPPING, // json_t *
-    SETTING_MODEL,   // JobModel
-    SETTING_REWARDS, // RewardList
+    SETTING_COUNT,     // int32_t
+    SETTING_SEED,      // uint64_t
+    SETTING_REAL,      // double
+    SETTING_FLAG,      // bool
+    SETTING_SWITCH,    // int32_t: false, true or JOB_AUTO
+    SETTING_CHOICE,    // an enum
+    SETTING_TEXT,      // char *
+    SETTING_PATH,      // char *
+    SETTING_TEXTS,     // TextList
+    SETTING_MAPPING,   // json_t *
+    SETTING_MODEL,     // JobModel
+    SETTING_REWARDS,   // RewardList
+    SETTING_PLACEMENT, // JobPlacement
+    SETTING_COUNTS,    // IntegerList
+    SETTING_CHOICES,   // IntegerList of an enum's values
 } SettingType;
 
 typedef struct {
@@ -41,8 +44,8 @@ typedef struct {
     size_t count;
 } SettingTable;
 
-// Of a Job, and of a RewardSpec.
-extern const SettingTable job_settings, reward_settings;
+// Of a Job, a RewardSpec and a JobPool.
+extern const SettingTable job_settings, reward_settings, pool_settings;
 
 // Fills the zeroed `record` from `map` and the defaults. Paths from a file start at `folder`. Also after a
 // failure, the record is for settings_free.

@@ -144,6 +144,38 @@ static bool read_rewards(const Value *value, RewardList *out) {
     return true;
 }
 
+static bool read_integers(const Value *value, IntegerList *out) {
+    const Node *list = value->node;
+    if (list->kind != NODE_LIST)
+        return refuse(value);
+    out->items = NEW(int32_t, list->children.count);
+    for (size_t i = 0; i < list->children.count; i++) {
+        Value item = *value;
+        item.node = list->children.items[i];
+        if (item.node->kind != NODE_SCALAR)
+            return refuse(&item);
+        int32_t *integer = &out->items[out->count++];
+        if (!(value->setting->choices ? read_choice : read_count)(&item, item.node->text, integer))
+            return false;
+    }
+    return true;
+}
+
+static bool read_pools(const Value *value, JobPlacement *out) {
+    const Node *list = value->node;
+    *out = (JobPlacement){JOB_PLACEMENT_POOLS, NEW(JobPool, list->children.count), 0};
+    for (size_t i = 0; i < list->children.count; i++) {
+        const Node *item = list->children.items[i];
+        JobPool *pool = &out->pools[out->count++];
+        if (!settings_check_keys(&pool_settings, item, value->error) ||
+            !settings_read(&pool_settings, pool, item, value->folder, value->error))
+            return false;
+        if (pool->roles.count == 0 || pool->ranks.count == 0)
+            return error_set(value->error, "%s: a pool needs roles and ranks", item->place);
+    }
+    return true;
+}
+
 static bool read_value(const Value *value, void *field) {
     // No number, flag or choice is spelt "", so a list or a mapping fails as one of those.
     bool scalar = value->node->kind == NODE_SCALAR;
@@ -175,6 +207,11 @@ static bool read_value(const Value *value, void *field) {
                       : read_mapping(value, &((JobModel *)field)->config);
     case SETTING_REWARDS:
         return read_rewards(value, field);
+    case SETTING_PLACEMENT: // which begins with its kind
+        return value->node->kind == NODE_LIST ? read_pools(value, field) : read_choice(value, text, field);
+    case SETTING_COUNTS:
+    case SETTING_CHOICES:
+        return read_integers(value, field);
     }
     return false;
 }
@@ -219,6 +256,13 @@ static void free_value(SettingType type, void *field) {
         for (int32_t i = 0; i < rewards->count; i++)
             settings_free(&reward_settings, &rewards->items[i]);
         free(rewards->items);
+    } else if (type == SETTING_PLACEMENT) {
+        JobPlacement *placement = field;
+        for (int32_t i = 0; i < placement->count; i++)
+            settings_free(&pool_settings, &placement->pools[i]);
+        free(placement->pools);
+    } else if (type == SETTING_COUNTS || type == SETTING_CHOICES) {
+        free(((IntegerList *)field)->items);
     }
 }
 

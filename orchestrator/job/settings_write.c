@@ -31,6 +31,25 @@ static json_t *rewards_to_json(const RewardList *rewards) {
     return list;
 }
 
+static json_t *placement_to_json(const Setting *setting, const JobPlacement *placement) {
+    if (placement->kind != JOB_PLACEMENT_POOLS)
+        return json_string(setting->choices[placement->kind]);
+    json_t *list = json_array();
+    for (int32_t i = 0; i < placement->count; i++)
+        json_array_append_new(list, settings_to_json(&pool_settings, &placement->pools[i]));
+    return list;
+}
+
+static json_t *integers_to_json(const Setting *setting, const IntegerList *integers) {
+    json_t *list = json_array();
+    for (int32_t i = 0; i < integers->count; i++) {
+        int32_t item = integers->items[i];
+        json_array_append_new(list,
+                              setting->choices ? json_string(setting->choices[item]) : json_integer(item));
+    }
+    return list;
+}
+
 json_t *setting_to_json(const Setting *setting, const void *record) {
     const void *field = (const char *)record + setting->offset;
     const int32_t *integer = field;
@@ -59,6 +78,11 @@ json_t *setting_to_json(const Setting *setting, const void *record) {
         return model->name ? text_to_json(model->name) : mapping_to_json(model->config);
     case SETTING_REWARDS:
         return rewards_to_json(field);
+    case SETTING_PLACEMENT:
+        return placement_to_json(setting, field);
+    case SETTING_COUNTS:
+    case SETTING_CHOICES:
+        return integers_to_json(setting, field);
     }
     return NULL;
 }

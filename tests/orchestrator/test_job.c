@@ -25,6 +25,9 @@ static const char rich_job[] = "model: {model_type: llama, hidden_size: 32, eps:
                                "rollout: {stop: [\"\\n\", ' ', '~'], top_p: 0.30000000000000004}\n"
                                "trainer: {recompute: false, schedule: cosine}\n"
                                "log: {samples: all}\n"
+                               "placement:\n"
+                               "  - {roles: [trainer, rollout], ranks: [1, 0]}\n"
+                               "  - {roles: [reference], ranks: [2], device: cpu}\n"
                                "env:\n"
                                "  rewards:\n"
                                "    - math\n"
@@ -88,7 +91,7 @@ START_TEST(choices_match_their_enums) {
          ARGUMENTS("device=cuda", "placement=colocated", "numerics=fast", "weights=random",
                    "data.long_prompts=skip", "algorithm.aggregation=constant",
                    "algorithm.advantage_scale=batch", "trainer.schedule=linear", "export.dtype=fp16"));
-    ck_assert(job.device == JOB_DEVICE_CUDA && job.placement == JOB_PLACEMENT_COLOCATED);
+    ck_assert(job.device == JOB_DEVICE_CUDA && job.placement.kind == JOB_PLACEMENT_COLOCATED);
     ck_assert(job.numerics == JOB_NUMERICS_FAST && job.weights == JOB_WEIGHTS_RANDOM);
     ck_assert(job.data.long_prompts == JOB_LONG_PROMPTS_SKIP && job.export.dtype == JOB_EXPORT_FP16);
     ck_assert(job.algorithm.aggregation == AGGREGATE_CONSTANT &&
@@ -115,6 +118,10 @@ static void assert_rich(void) {
     ck_assert_str_eq(job.data.answer_key, "null");
     ck_assert(job.seed == INT64_MAX && job.rollout.top_p == 0.1 + 0.2 && job.rollout.stop.count == 3);
     ck_assert(job.trainer.recompute == 0 && job.log.samples == JOB_ALL && job.env.rewards.count == 4);
+    const JobPool *shared = job_pool(&job, ROLE_ROLLOUT);
+    ck_assert(shared == job_pool(&job, ROLE_TRAINER) && shared->ranks.count == 2 &&
+              shared->ranks.items[0] == 1);
+    ck_assert(job_pool(&job, ROLE_REFERENCE)->device == JOB_DEVICE_CPU && job_pool_ranks(&job) == 3);
     const RewardSpec *rewards = job.env.rewards.items;
     ck_assert_str_eq(rewards[1].name, "regex");
     ck_assert_str_eq(rewards[2].name, "regex_3");
@@ -213,8 +220,22 @@ static const struct {
     {TASK_JOB "trainer: {beta1: 1}", "in [0, 1)"},
     {TASK_JOB "data: {chat: yes}", "true or false"},
     {TASK_JOB "device: gpu", "auto, cpu or cuda"},
-    {TASK_JOB "placement: split", "\"placement: split\" is not supported in this version"},
-    {TASK_JOB "trainer: {tp: 2}", "not supported in this version; use 1 or auto"},
+    {TASK_JOB "placement: apart", "a list of pools, auto, colocated or split"},
+    {TASK_JOB "placement: [split]", "must be a mapping"},
+    {TASK_JOB "placement: []", ":3: no pool holds the rollout role"},
+    {TASK_JOB "placement: [{roles: [rollout], ranks: [0]}]", "no pool holds the trainer role"},
+    {TASK_JOB "placement: [{roles: [rollout]}]", "a pool needs roles and ranks"},
+    {TASK_JOB "placement: [{role: [rollout]}]", "the nearest is \"roles\""},
+    {TASK_JOB "placement: [{roles: [actor]}]", "rollout, reference or trainer, not \"actor\""},
+    {TASK_JOB "placement: [{ranks: [-1]}]", "a list of whole numbers in [0, 65535]"},
+    {TASK_JOB "placement: [{ranks: 2}]", "a list of whole numbers"},
+    {TASK_JOB "placement: [{roles: [rollout, trainer], ranks: [0, 0]}]", "lists rank 0 twice"},
+    {TASK_JOB "placement: [{roles: [rollout, trainer], ranks: [0, 2]}]", "rank 1 has no role"},
+    {TASK_JOB "placement: [{roles: [rollout, trainer], ranks: [0]}, {roles: [trainer], ranks: [1]}]",
+     "the trainer role is listed 2 times"},
+    {TASK_JOB "placement: [{roles: [rollout, trainer], ranks: [0]}]\nworkers: 2",
+     "workers is 2, but the pools use 1"},
+    {TASK_JOB "trainer: {tp: 0}", "in [1, 65536] or auto"},
     {TASK_JOB "rollout: {max_lag: 1}", "not supported in this version; use 0"},
     {TASK_JOB "algorithm: {name: ppo}", "not supported in this version"},
     {TASK_JOB "env: {rewards: [{path: a.py, type: python}]}", "\"type: python\" is not supported"},
