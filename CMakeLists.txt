@@ -45,6 +45,8 @@ add_executable(baton orchestrator/main.c)
 target_link_libraries(baton PRIVATE baton_orchestrator)
 install(TARGETS baton)
 
+add_subdirectory(bench)
+
 if(BATON_TESTS AND CHECK_FOUND)
   enable_testing()
   add_subdirectory(tests)

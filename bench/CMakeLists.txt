@@ -1,0 +1,2 @@
+add_executable(bench_reshard reshard.c)
+target_link_libraries(bench_reshard PRIVATE baton_reshard)
