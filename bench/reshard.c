@@ -234,8 +234,10 @@ static double time_planned_copies(Local *local, const ParamTable *table, int64_t
         local->to[member] = allocate_shards(local->device, table, to, member);
     TransferPlan *plan = plan_create(table, from, to, (Topology){FROM_TP, ONE_HOST}, GPU_BUCKET_BYTES);
     for (size_t s = 0; s < plan->stages.count; s++) {
-        add_copies(local, &plan->stages.items[s], &plan->stages.items[s].kept);
-        add_copies(local, &plan->stages.items[s], &plan->stages.items[s].sent);
+        const Stage *stage = &plan->stages.items[s];
+        add_copies(local, stage, &stage->kept);
+        for (size_t round = 0; round < stage->rounds.count; round++)
+            add_copies(local, stage, &stage->rounds.items[round]);
     }
     *bytes = plan->totals.sent_bytes + plan->totals.local_bytes;
     double seconds = median_seconds(copy_planned, local);

@@ -105,22 +105,22 @@ static void *message_memory(const Executor *executor, Round *round, const Move *
     return slot.data;
 }
 
-// Both ends number a message's words alike, and unlike those of any other message.
-static Region message_words(const Executor *executor, const Move *move, size_t index) {
-    int64_t words = (int64_t)CEIL_DIV(move_bytes(executor->plan, move), sizeof(float));
-    return (Region){1, words, (int64_t)(random_at(executor->round, index) >> 2), words};
+// Both ends number a message's words alike, by its place in the model and its receiver.
+static Region message_words(const TransferPlan *plan, const Move *move, const Param *param) {
+    int64_t words = (int64_t)CEIL_DIV(move_bytes(plan, move), sizeof(float));
+    uint64_t first = random_at((uint64_t)move->receiver, (uint64_t)box_region(move->box, param).first);
+    return (Region){1, words, (int64_t)(first >> 2), words};
 }
 
-static void add_message(const Executor *executor, Round *round, const Stage *stage, int32_t block,
-                        size_t index) {
-    const Move *move = &stage->sent.items[index];
+static void add_message(Executor *executor, const Move *move, int32_t param) {
+    Round *round = &executor->buffers[executor->round % BUFFERS];
     bool sends = move->sender == executor->group->member;
     const Shards *shards = sends && !move->relayed ? executor->from : executor->to;
-    Window tensor = window_into(shards, stage_param(stage, block, move), move->box);
+    Window tensor = window_into(shards, param, move->box);
     void *data = message_memory(executor, round, move, tensor, sends ? SENT : RECEIVED);
     PUSH(&round->transfers,
          (Transfer){sends ? move->receiver : move->sender, sends, data, move_bytes(executor->plan, move)});
-    PUSH(&round->words, message_words(executor, move, index));
+    PUSH(&round->words, message_words(executor->plan, move, &shards->table->params[param]));
 }
 
 static void tally_messages(const Executor *executor, const Round *round, int direction) {
@@ -161,18 +161,24 @@ static void advance(Executor *executor) {
     unpack(executor, &executor->buffers[++executor->round % BUFFERS]);
 }
 
+static Moves moves_of_member(const Stage *stage, int32_t member) {
+    Moves mine = {0};
+    for (size_t round = 0; round < stage->rounds.count; round++)
+        for (size_t i = 0; i < stage->rounds.items[round].count; i++) {
+            const Move *move = &stage->rounds.items[round].items[i];
+            if (move->sender == member || move->receiver == member)
+                PUSH(&mine, *move);
+        }
+    return mine;
+}
+
 static void run_stage(Executor *executor, const Stage *stage) {
-    const Move *moves = stage->sent.items;
-    VECTOR(size_t) mine = {0};
-    for (size_t i = 0; i < stage->sent.count; i++)
-        if (moves[i].sender == executor->group->member || moves[i].receiver == executor->group->member)
-            PUSH(&mine, i);
+    Moves mine = moves_of_member(stage, executor->group->member);
     for (int32_t block = 0; block < stage->blocks; block++) {
         size_t at = 0;
-        for (int32_t round = 0; round < stage->rounds; round++) {
-            for (; at < mine.count && moves[mine.items[at]].round == round; at++)
-                add_message(executor, &executor->buffers[executor->round % BUFFERS], stage, block,
-                            mine.items[at]);
+        for (int32_t round = 0; round < (int32_t)stage->rounds.count; round++) {
+            for (; at < mine.count && mine.items[at].round == round; at++)
+                add_message(executor, &mine.items[at], stage_param(stage, block, &mine.items[at]));
             advance(executor);
         }
     }

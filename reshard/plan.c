@@ -202,6 +202,14 @@ static void deliver(Planner *planner, Rounds *rounds, const Cell *cell, Delivery
     }
 }
 
+static int64_t block_bytes(const TransferPlan *plan, const Stage *stage) {
+    size_t bytes = 0;
+    for (size_t round = 0; round < stage->rounds.count; round++)
+        for (size_t i = 0; i < stage->rounds.items[round].count; i++)
+            bytes += move_bytes(plan, &stage->rounds.items[round].items[i]);
+    return (int64_t)bytes;
+}
+
 static void make_moves(Planner *planner) {
     TransferPlan *plan = planner->plan;
     for (size_t s = 0, c = 0; s < plan->stages.count; s++) {
@@ -213,8 +221,7 @@ static void make_moves(Planner *planner) {
                 deliver(planner, rounds, cell, planner->deliveries.items[i]);
         }
         rounds_close(rounds);
-        for (size_t i = 0; i < stage->sent.count; i++)
-            plan->totals.sent_bytes += (int64_t)move_bytes(plan, &stage->sent.items[i]) * stage->blocks;
+        plan->totals.sent_bytes += block_bytes(plan, stage) * stage->blocks;
     }
 }
 
@@ -265,8 +272,11 @@ void plan_free(TransferPlan *plan) {
     if (!plan)
         return;
     for (size_t s = 0; s < plan->stages.count; s++) {
-        free(plan->stages.items[s].sent.items);
-        free(plan->stages.items[s].kept.items);
+        Stage *stage = &plan->stages.items[s];
+        for (size_t round = 0; round < stage->rounds.count; round++)
+            free(stage->rounds.items[round].items);
+        free(stage->rounds.items);
+        free(stage->kept.items);
     }
     free(plan->stages.items);
     free(plan->from_members);

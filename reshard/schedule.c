@@ -32,28 +32,14 @@ int32_t rounds_add(Rounds *rounds, Move move) {
             continue;
         *out += bytes;
         *in += bytes;
-        PUSH(&rounds->stage->sent, move);
-        rounds->stage->rounds = LARGER(rounds->stage->rounds, move.round + 1);
+        while (rounds->stage->rounds.count <= (size_t)move.round)
+            PUSH(&rounds->stage->rounds, (Moves){0});
+        PUSH(&rounds->stage->rounds.items[move.round], move);
         return move.round;
     }
 }
 
-static void sort_by_round(Stage *stage) {
-    size_t count = stage->sent.count, *starts = NEW(size_t, stage->rounds + 1);
-    for (size_t i = 0; i < count; i++)
-        starts[stage->sent.items[i].round + 1]++;
-    for (int32_t round = 0; round < stage->rounds; round++)
-        starts[round + 1] += starts[round];
-    Move *sorted = NEW(Move, count);
-    for (size_t i = 0; i < count; i++)
-        sorted[starts[stage->sent.items[i].round]++] = stage->sent.items[i];
-    free(starts);
-    free(stage->sent.items);
-    stage->sent = (Moves){sorted, count, count};
-}
-
 void rounds_close(Rounds *rounds) {
-    sort_by_round(rounds->stage);
     for (int32_t device = 0; device < rounds->plan->devices; device++) {
         free(rounds->outgoing[device].items);
         free(rounds->incoming[device].items);

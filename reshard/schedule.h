@@ -23,9 +23,8 @@ typedef VECTOR(Move) Moves;
 // Neighbouring blocks of equal shapes. They make the same moves, one block after another.
 typedef struct {
     int32_t first_param, params_per_block, blocks;
-    int32_t rounds; // for each block
-    Moves sent;     // by round
-    Moves kept;     // within a device, in no round
+    VECTOR(Moves) rounds; // of each block
+    Moves kept;           // within a device, in no round
 } Stage;
 
 struct TransferPlan {
@@ -52,5 +51,4 @@ typedef struct Rounds Rounds;
 Rounds *rounds_open(const TransferPlan *plan, Stage *stage);
 // Adds the move to the first round from `move.round` on that has room, and returns that round.
 int32_t rounds_add(Rounds *rounds, Move move);
-// Sorts the stage's moves.
 void rounds_close(Rounds *rounds);

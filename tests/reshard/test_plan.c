@@ -89,7 +89,8 @@ static void check_moves(const Scenario *s) {
     for (size_t i = 0; i < s->plan->stages.count; i++) {
         const Stage *stage = &s->plan->stages.items[i];
         play_moves(&play, stage, &stage->kept);
-        play_moves(&play, stage, &stage->sent);
+        for (size_t round = 0; round < stage->rounds.count; round++)
+            play_moves(&play, stage, &stage->rounds.items[round]);
     }
     DeviceSet *wanted = holders_in(&s->table, s->to);
     for (int64_t e = 0; e < elements; e++) {
@@ -147,11 +148,12 @@ static void check_balance(const Scenario *s) {
     int64_t loads[MAX_DEVICES] = {0}, busiest = 0;
     for (size_t i = 0; i < s->plan->stages.count; i++) {
         const Stage *stage = &s->plan->stages.items[i];
-        for (size_t j = 0; j < stage->sent.count; j++) {
-            const Move *move = &stage->sent.items[j];
-            loads[move->sender] += (int64_t)move_bytes(s->plan, move) * stage->blocks;
-            busiest = LARGER(busiest, loads[move->sender]);
-        }
+        for (size_t round = 0; round < stage->rounds.count; round++)
+            for (size_t j = 0; j < stage->rounds.items[round].count; j++) {
+                const Move *move = &stage->rounds.items[round].items[j];
+                loads[move->sender] += (int64_t)move_bytes(s->plan, move) * stage->blocks;
+                busiest = LARGER(busiest, loads[move->sender]);
+            }
     }
     double bound = least_possible_busiest(s);
     ck_assert_msg(bound <= (double)busiest && (double)busiest <= 1.1 * bound, "seed %d: %g against %g", seed,
@@ -163,25 +165,21 @@ START_TEST(the_busiest_sender_is_within_a_tenth_of_the_optimum) {
 }
 END_TEST
 
-static void check_stage_buckets(const Scenario *s, const Stage *stage) {
-    size_t at = 0;
-    for (int32_t round = 0; round < stage->rounds; round++) {
-        size_t out[MAX_DEVICES] = {0}, in[MAX_DEVICES] = {0};
-        for (; at < stage->sent.count && stage->sent.items[at].round == round; at++) {
-            const Move *move = &stage->sent.items[at];
-            size_t bytes = ROUND_UP(move_bytes(s->plan, move), MOVE_ALIGNMENT);
-            out[move->sender] += bytes;
-            in[move->receiver] += bytes;
-            EXPECT(bytes > 0 && out[move->sender] <= s->bucket_bytes &&
-                   in[move->receiver] <= s->bucket_bytes);
-        }
+static void check_round(const Scenario *s, const Moves *round) {
+    size_t out[MAX_DEVICES] = {0}, in[MAX_DEVICES] = {0};
+    for (size_t i = 0; i < round->count; i++) {
+        const Move *move = &round->items[i];
+        size_t bytes = ROUND_UP(move_bytes(s->plan, move), MOVE_ALIGNMENT);
+        out[move->sender] += bytes;
+        in[move->receiver] += bytes;
+        EXPECT(bytes > 0 && out[move->sender] <= s->bucket_bytes && in[move->receiver] <= s->bucket_bytes);
     }
-    EXPECT(at == stage->sent.count);
 }
 
 static void check_buckets(const Scenario *s) {
     for (size_t i = 0; i < s->plan->stages.count; i++)
-        check_stage_buckets(s, &s->plan->stages.items[i]);
+        for (size_t round = 0; round < s->plan->stages.items[i].rounds.count; round++)
+            check_round(s, &s->plan->stages.items[i].rounds.items[round]);
 }
 
 START_TEST(each_round_fits_the_buckets) {
