@@ -1,5 +1,5 @@
-// Tensors between the members of a group of devices. A group only carries bytes: it never adds
-// them, so it cannot change a result.
+// Tensors between the members of a group of devices. An exchange only carries bytes, so it cannot
+// change a result.
 #pragma once
 
 #include "kernels/device.h"
@@ -24,6 +24,9 @@ typedef struct {
     // Gives each member all members' `bytes` of host memory, in member order. It waits.
     void (*share)(Group *group, void *all, const void *mine, size_t bytes);
     void (*close)(Group *group);
+    // For `numerics: fast` alone, and NULL where the transport has nothing faster than an exchange: adds
+    // `values` over the members in place, in its own order. The device's later work comes after it.
+    void (*sum)(Group *group, float *values, int64_t count);
 } GroupOps;
 
 // A transport's own state follows this struct. A wait that outlasts the group's time limit is

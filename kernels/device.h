@@ -53,11 +53,12 @@ typedef struct {
 } Rope;
 
 typedef struct {
-    const float *d_q;          // [rows, heads, head_dim]
-    const float *d_kv;         // [rows, heads, 2, head_dim], as attention_backward leaves it
-    void *d_qkv;               // operand, like Rope.qkv
-    void *d_bias;              // operand; each of these three is written where its parameter exists
-    void *d_q_gain, *d_k_gain; // operand
+    const float *d_q;  // [rows, heads, head_dim]
+    const float *d_kv; // [rows, heads, 2, head_dim], as attention_backward leaves it
+    void *d_qkv;       // operand, like Rope.qkv
+    void *d_bias;      // operand; each of these three is written where its parameter exists
+    float *d_q_gains;  // [heads, head_dim] each head's part of the gain's gradient
+    float *d_k_gains;  // [kv_heads, head_dim]
 } RopeGradients;
 
 // Causal attention, with scores scaled by 1 / sqrt(head_dim). It reads no slot that the batch
@@ -76,6 +77,10 @@ typedef struct {
     float *d_kv;       // [rows, heads, 2, head_dim] for each query head apart; rope_backward adds them
     float *scratch;    // [rows, heads]
 } AttentionGradients;
+
+typedef struct {
+    int32_t first, count;
+} Span;
 
 // Rows sorted by token, so that each token's gradient is summed in the order of its rows.
 typedef struct {
@@ -189,8 +194,9 @@ typedef struct {
     bool (*matmul_is_invariant)(Device *device, int32_t rows, int32_t n, int32_t k, bool wide);
     void (*matmul)(Device *device, const Matmul *product);
 
-    // x[row] = table[tokens[row]], with `table` operand [vocab, width].
-    void (*embed)(Device *device, float *x, const void *table, const int32_t *tokens, int32_t rows,
+    // x[row] = table[tokens[row] - held.first], with `table` operand [held.count, width]. A token that
+    // is not held gives -0, which changes no bit of what it is added to.
+    void (*embed)(Device *device, float *x, const void *table, Span held, const int32_t *tokens, int32_t rows,
                   int32_t width);
     // d_table[token] += Σ d_x[row].
     void (*embed_backward)(Device *device, float *d_table, const float *d_x, TokenRows index, int32_t width);
@@ -239,6 +245,10 @@ typedef struct {
     void (*narrow)(Device *device, void *operand, const float *wide,
                    int64_t count); // on a CPU they may be one
     void (*accumulate)(Device *device, float *sum, const void *operand, int64_t count);
+    // out = parts[0] + parts[stride] + ... in that order, and then `addend`, unless it is NULL. Each
+    // is `size` long, and `out` may be the first.
+    void (*add_parts)(Device *device, float *out, const float *addend, const float *parts, int32_t count,
+                      int64_t stride, int64_t size);
     void (*adamw)(Device *device, const AdamState *state, AdamStep step);
     // values = mean + deviation × initial_weight(key, logical index).
     void (*initialize)(Device *device, float *values, Region region, uint64_t key, float mean,

@@ -66,6 +66,19 @@ static void finish(Group *base) {
     order_streams(group, group->stream, cuda_stream(group->device));
 }
 
+static void sum(Group *base, float *values, int64_t count) {
+    NcclGroup *group = (NcclGroup *)base;
+    Transfer *with_all = NEW(Transfer, base->size); // so that a time-out can name them
+    for (int32_t peer = 0; peer < base->size; peer++)
+        with_all[peer] = (Transfer){peer, .bytes = peer != base->member};
+    order_streams(group, cuda_stream(group->device), group->stream);
+    watchdog_begin(group->watchdog, with_all, base->size);
+    NCCL_CHECK(ncclAllReduce(values, values, (size_t)count, ncclFloat, ncclSum, group->comm, group->stream));
+    watchdog_end(group->watchdog);
+    finish(base);
+    free(with_all);
+}
+
 static void share(Group *base, void *all, const void *mine, size_t bytes) {
     Group *host = ((NcclGroup *)base)->host;
     host->ops->share(host, all, mine, bytes);
@@ -144,7 +157,7 @@ static void connect_all(NcclGroup *group) {
 }
 
 Group *nccl_group_open(const NcclRequest *request) {
-    static const GroupOps ops = {start, finish, share, close_group};
+    static const GroupOps ops = {start, finish, share, close_group, sum};
     configure(request);
     Group *host = request->host;
     NcclGroup *group = NEW(NcclGroup, 1);

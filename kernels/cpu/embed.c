@@ -19,9 +19,15 @@ void KERNEL(scatter)(Device *device, void *out, const void *in, const int32_t *i
                row_bytes);
 }
 
-void KERNEL(embed)(Device *device, float *x, const void *table, const int32_t *tokens, int32_t rows,
-                   int32_t width) {
-    KERNEL(gather)(device, x, table, tokens, rows, (size_t)width * sizeof(float));
+void KERNEL(embed)(Device *device, float *x, const void *table, Span held, const int32_t *tokens,
+                   int32_t rows, int32_t width) {
+    PARALLEL_FOR(device, (int64_t)rows * width)
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t index = tokens[row] - held.first;
+        bool is_held = index >= 0 && index < held.count;
+        for (int32_t col = 0; col < width; col++)
+            x[row * width + col] = is_held ? ((const float *)table)[index * width + col] : -0.0F;
+    }
 }
 
 void KERNEL(embed_backward)(Device *device, float *d_table, const float *d_x, TokenRows index,

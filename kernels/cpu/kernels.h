@@ -33,6 +33,7 @@
     APPLY(loss)                                                                                              \
     APPLY(logits_backward)                                                                                   \
     APPLY(narrow)                                                                                            \
+    APPLY(add_parts)                                                                                         \
     APPLY(accumulate)                                                                                        \
     APPLY(adamw)                                                                                             \
     APPLY(initialize)                                                                                        \

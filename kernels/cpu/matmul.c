@@ -17,7 +17,7 @@ enum {
 
 typedef struct {
     int64_t first, count;
-} Span;
+} Stretch;
 
 typedef struct {
     float sums[BLOCK_ROWS * BLOCK_COLS]; // apart from `out`, which may hold the addend
@@ -25,8 +25,8 @@ typedef struct {
     float a[BLOCK_DEPTH * GROUP_ROWS];   // [strips, depth, TILE_ROWS]
 } BlockScratch;
 
-static Span span_at(int64_t first, int64_t most, int64_t total) {
-    return (Span){first, SMALLER(most, total - first)};
+static Stretch span_at(int64_t first, int64_t most, int64_t total) {
+    return (Stretch){first, SMALLER(most, total - first)};
 }
 
 static int64_t work_of(const Matmul *product) {
@@ -48,7 +48,7 @@ static void pack_transposed(float *panels, const float *from, int64_t stride, in
     (panels + row * depth, TILE_COLS, from + row * stride, stride, SMALLER(TILE_COLS, rows - row), depth);
 }
 
-static void pack_b(float *panels, const Matmul *product, Span cols, Span depth) {
+static void pack_b(float *panels, const Matmul *product, Stretch cols, Stretch depth) {
     const float *b = product->b;
     int64_t stride = product->b_stride;
     if (product->form == MATMUL_FORWARD) {
@@ -66,7 +66,7 @@ static void pack_b(float *panels, const Matmul *product, Span cols, Span depth) 
     }
 }
 
-static void pack_transposed_a(float *strips, const Matmul *product, Span rows, Span depth) {
+static void pack_transposed_a(float *strips, const Matmul *product, Stretch rows, Stretch depth) {
     for (int64_t i = 0; i < depth.count; i++) {
         const float *from = (const float *)product->a + (depth.first + i) * product->a_stride + rows.first;
         if (i + ROWS_AHEAD < depth.count)
@@ -93,8 +93,8 @@ static void multiply_panels(Product strip, const float *panels, int64_t cols) {
     }
 }
 
-static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *product, Span rows, Span cols,
-                           Span depth) {
+static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *product, Stretch rows,
+                           Stretch cols, Stretch depth) {
     bool transposed = product->form == MATMUL_WEIGHT_GRADIENT;
     if (transposed)
         pack_transposed_a(scratch->a, product, rows, depth);
@@ -116,7 +116,7 @@ static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *pro
 }
 
 // Writes finished sums [rows, BLOCK_COLS] to `out`.
-static void finish(const Matmul *product, const float *sums, Span rows, Span cols) {
+static void finish(const Matmul *product, const float *sums, Stretch rows, Stretch cols) {
     for (int64_t row = 0; row < rows.count; row++) {
         int64_t at = (rows.first + row) * product->out_stride + cols.first;
         for (int64_t col = 0; col < cols.count; col += LANES) {
@@ -128,13 +128,13 @@ static void finish(const Matmul *product, const float *sums, Span rows, Span col
     }
 }
 
-static void multiply_block(BlockScratch *scratch, const Matmul *product, Span rows, Span cols) {
+static void multiply_block(BlockScratch *scratch, const Matmul *product, Stretch rows, Stretch cols) {
     int64_t pieces = LARGER(1, CEIL_DIV(product->k, BLOCK_DEPTH)), piece_depth = CEIL_DIV(product->k, pieces);
     for (int64_t piece = 0; piece < pieces; piece++) {
-        Span depth = span_at(piece * piece_depth, piece_depth, product->k);
+        Stretch depth = span_at(piece * piece_depth, piece_depth, product->k);
         pack_b(scratch->b, product, cols, depth);
         for (int64_t row = 0; row < rows.count; row += GROUP_ROWS) {
-            Span group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);
+            Stretch group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);
             float *sums = scratch->sums + row * BLOCK_COLS;
             multiply_group(sums, scratch, product, group, cols, depth);
             if (piece == pieces - 1)
@@ -164,7 +164,7 @@ typedef struct {
 } StreamScratch;
 
 static void multiply_weight_rows(StreamScratch *scratch, const Matmul *product, const float *panels,
-                                 Span cols) {
+                                 Stretch cols) {
     for (int64_t col = 0; col < cols.count; col += TILE_ROWS) {
         Product strip = {
             .rows = SMALLER(TILE_ROWS, cols.count - col),
@@ -180,7 +180,7 @@ static void multiply_weight_rows(StreamScratch *scratch, const Matmul *product, 
         multiply_panels(strip, panels, product->m);
     }
     KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed, FEW_ROWS, cols.count, product->m);
-    finish(product, scratch->sums, (Span){0, product->m}, cols);
+    finish(product, scratch->sums, (Stretch){0, product->m}, cols);
 }
 
 // Decoding: computes outᵀ = b · aᵀ, so that only the small `a` is packed and the weights are read

@@ -18,6 +18,23 @@ void KERNEL(accumulate)(Device *device, float *sum, const void *operand, int64_t
         sum[i] += ((const float *)operand)[i];
 }
 
+void KERNEL(add_parts)(Device *device, float *out, const float *addend, const float *parts, int32_t count,
+                       int64_t stride, int64_t size) {
+    enum { RUN = 1024 };
+    PARALLEL_FOR(device, count * size)
+    for (int64_t at = 0; at < size; at += RUN) {
+        int64_t length = SMALLER(RUN, size - at);
+        float sum[RUN];
+        memcpy(sum, parts + at, (size_t)length * sizeof(float));
+        for (int32_t part = 1; part < count + (addend != NULL); part++) {
+            const float *next = (part < count ? parts + part * stride : addend) + at;
+            for (int64_t i = 0; i < length; i++)
+                sum[i] += next[i];
+        }
+        memcpy(out + at, sum, (size_t)length * sizeof(float));
+    }
+}
+
 static void update_run(float *restrict master, float *restrict first, float *restrict second,
                        const float *restrict gradient, int64_t count, AdamStep step) {
     for (int64_t i = 0; i < count; i++)

@@ -65,7 +65,7 @@ static void collect_row(float *d_row, const RopeGradients *gradients, HeadShape 
     }
 }
 
-// `shared` adds up the gradients of the bias, the query gain and the key gain, in that order.
+// `shared` adds up the gradients of the bias, and then those of the gain for each query and key head.
 // `spare` has room for a row and a head.
 static void row_backward(float *shared, float *spare, const RopeGradients *gradients, const Rope *rope,
                          int64_t row, int64_t position) {
@@ -79,7 +79,7 @@ static void row_backward(float *shared, float *spare, const RopeGradients *gradi
             continue;
         bool is_key = head >= heads;
         load_head(input, rope, row, head);
-        normalize_backward(d_head, shared + width + (is_key ? dim : 0), d_head, input,
+        normalize_backward(d_head, shared + width + head * dim, d_head, input,
                            is_key ? rope->k_gain : rope->q_gain, dim, rope->epsilon);
     }
     if (rope->bias)
@@ -92,7 +92,7 @@ void KERNEL(rope_backward)(Device *device, const RopeGradients *gradients, const
                            const Batch *batch) {
     if (batch->rows == 0)
         return;
-    int64_t dim = rope->shape.head_dim, width = row_width(rope->shape), stride = width + 2 * dim;
+    int64_t dim = rope->shape.head_dim, width = row_width(rope->shape), stride = 2 * width;
     int64_t bands = CEIL_DIV(batch->rows, BAND_ROWS);
     size_t band_bytes = (size_t)stride * sizeof(float);
     Scratch scratch = cpu_scratch(device, (size_t)bands * band_bytes, band_bytes);
@@ -106,7 +106,8 @@ void KERNEL(rope_backward)(Device *device, const RopeGradients *gradients, const
     if (rope->bias)
         add_bands(gradients->d_bias, sums, bands, stride, width);
     if (rope->q_gain) {
-        add_bands(gradients->d_q_gain, sums + width, bands, stride, dim);
-        add_bands(gradients->d_k_gain, sums + width + dim, bands, stride, dim);
+        int64_t queries = rope->shape.heads * dim;
+        add_bands(gradients->d_q_gains, sums + width, bands, stride, queries);
+        add_bands(gradients->d_k_gains, sums + width + queries, bands, stride, rope->shape.kv_heads * dim);
     }
 }

@@ -47,17 +47,18 @@ size_t products_library_version(void);
 #define CUDA_OPERATIONS(X)                                                                                   \
     X(staged_bytes)                                                                                          \
     X(stage)                                                                                                 \
-    X(matmul_is_invariant) X(matmul) X(embed) X(embed_backward) X(norm) X(norm_backward) X(rope)             \
-        X(rope_backward) X(attention) X(attention_backward) X(swiglu) X(swiglu_backward) X(gather)           \
-            X(scatter) X(softmax_blocks) X(sample) X(score) X(loss) X(logits_backward) X(narrow)             \
-                X(accumulate) X(adamw) X(initialize) X(tally_largest) X(tally_squares) X(tally_hash)
+    X(matmul_is_invariant)                                                                                   \
+    X(matmul) X(embed) X(embed_backward) X(norm) X(norm_backward) X(rope) X(rope_backward) X(attention)      \
+        X(attention_backward) X(swiglu) X(swiglu_backward) X(gather) X(scatter) X(softmax_blocks) X(sample)  \
+            X(score) X(loss) X(logits_backward) X(narrow) X(accumulate) X(add_parts) X(copy_boxes) X(adamw)  \
+                X(initialize) X(tally_largest) X(tally_squares) X(tally_hash)
 
 #define DECLARE_OPERATION(name) __typeof__(*((DeviceOps *)0)->name) cuda_##name;
 CUDA_OPERATIONS(DECLARE_OPERATION)
 
-// out[c] = Σ in[part × stride + repeat × width + c], as bf16, in a fixed order.
-void cuda_sum_columns(Device *device, void *out, const float *in, int32_t parts, int64_t stride,
-                      int32_t repeats, int32_t width);
+// out[c] = Σ in[part × stride + c], in an order that `parts` alone decides.
+void cuda_sum_columns(Device *device, void *out, Dtype dtype, const float *in, int32_t parts, int64_t stride,
+                      int32_t width);
 
 #ifdef __cplusplus
 }

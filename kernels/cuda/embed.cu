@@ -3,16 +3,19 @@
 
 constexpr int THREADS = 128;
 
-static __global__ void embed_kernel(float *x, const bf16 *table, const int32_t *tokens, int32_t width) {
+static __global__ void embed_kernel(float *x, const bf16 *table, Span held, const int32_t *tokens,
+                                    int32_t width) {
     await_earlier_kernels();
-    int64_t row = blockIdx.x, token = tokens[row];
+    int64_t row = blockIdx.x, index = tokens[row] - held.first;
+    bool is_held = index >= 0 && index < held.count;
     for (int col = 4 * threadIdx.x; col < width; col += 4 * THREADS)
-        store(x + row * width + col, load<4>(table + token * width + col));
+        store(x + row * width + col,
+              is_held ? load<4>(table + index * width + col) : Floats<4>{{-0.0F, -0.0F, -0.0F, -0.0F}});
 }
 
-void cuda_embed(Device *device, float *x, const void *table, const int32_t *tokens, int32_t rows,
+void cuda_embed(Device *device, float *x, const void *table, Span held, const int32_t *tokens, int32_t rows,
                 int32_t width) {
-    launch(device, embed_kernel, {unsigned(rows), THREADS}, x, table, tokens, width);
+    launch(device, embed_kernel, {unsigned(rows), THREADS}, x, table, held, tokens, width);
 }
 
 // A thread for each token and column, so that a frequent token's long sum spreads over many blocks.

@@ -77,21 +77,21 @@ void cuda_norm_backward(Device *device, float *d_x, void *d_x_operand, void *d_g
     REQUIRE(parts * row_bytes <= WORKSPACE_BYTES);
     launch(device, norm_backward_kernel, {unsigned(parts), THREADS, row_bytes}, d_x, d_x_operand, partials,
            d_out, *norm);
-    cuda_sum_columns(device, d_gain, partials, parts, norm->width, 1, norm->width);
+    cuda_sum_columns(device, d_gain, DTYPE_BF16, partials, parts, norm->width, norm->width);
 }
 
 constexpr int SUM_COLS = 8, SUM_LANES = 128;
 
-static __global__ void sum_columns_kernel(bf16 *out, const float *in, int32_t parts, int64_t stride,
-                                          int32_t repeats, int32_t width) {
+template <typename T>
+static __global__ void sum_columns_kernel(T *out, const float *in, int32_t parts, int64_t stride,
+                                          int32_t width) {
     __shared__ float of_lane[SUM_LANES][SUM_COLS];
     await_earlier_kernels();
     int col = blockIdx.x * SUM_COLS + threadIdx.x;
     float sum = 0;
-    for (int repeat = 0; col < width && repeat < repeats; repeat++)
 #pragma unroll 8
-        for (int part = threadIdx.y; part < parts; part += SUM_LANES)
-            sum += in[part * stride + repeat * width + col];
+    for (int part = threadIdx.y; col < width && part < parts; part += SUM_LANES)
+        sum += in[part * stride + col];
     of_lane[threadIdx.y][threadIdx.x] = sum;
     for (int half = SUM_LANES / 2; half > 0; half /= 2) {
         __syncthreads();
@@ -99,11 +99,14 @@ static __global__ void sum_columns_kernel(bf16 *out, const float *in, int32_t pa
             of_lane[threadIdx.y][threadIdx.x] = sum += of_lane[threadIdx.y + half][threadIdx.x];
     }
     if (threadIdx.y == 0 && col < width)
-        out[col] = bf16(sum);
+        out[col] = T(sum);
 }
 
-void cuda_sum_columns(Device *device, void *out, const float *in, int32_t parts, int64_t stride,
-                      int32_t repeats, int32_t width) {
-    launch(device, sum_columns_kernel, {unsigned(CEIL_DIV(width, SUM_COLS)), dim3(SUM_COLS, SUM_LANES)}, out,
-           in, parts, stride, repeats, width);
+void cuda_sum_columns(Device *device, void *out, Dtype dtype, const float *in, int32_t parts, int64_t stride,
+                      int32_t width) {
+    Grid grid = {unsigned(CEIL_DIV(width, SUM_COLS)), dim3(SUM_COLS, SUM_LANES)};
+    if (dtype == DTYPE_F32)
+        launch(device, sum_columns_kernel<float>, grid, out, in, parts, stride, width);
+    else
+        launch(device, sum_columns_kernel<bf16>, grid, out, in, parts, stride, width);
 }

@@ -41,6 +41,30 @@ void cuda_accumulate(Device *device, float *sum, const void *operand, int64_t co
     with_run(count, work, sum, (const bf16 *)operand);
 }
 
+template <int N>
+static __global__ void add_parts_kernel(float *out, const float *addend, const float *parts, int32_t count,
+                                        int64_t stride, int64_t size) {
+    await_earlier_kernels();
+    int64_t at = N * thread_index();
+    if (at >= size)
+        return;
+    Floats<N> sum = load<N>(parts + at);
+    for (int32_t part = 1; part < count + (addend != nullptr); part++) {
+        Floats<N> next = load<N>((part < count ? parts + part * stride : addend) + at);
+        for (int i = 0; i < N; i++)
+            sum.at[i] += next.at[i];
+    }
+    store(out + at, sum);
+}
+
+void cuda_add_parts(Device *device, float *out, const float *addend, const float *parts, int32_t count,
+                    int64_t stride, int64_t size) {
+    auto work = [&](auto N, Grid grid) {
+        launch(device, add_parts_kernel<N.value>, grid, out, addend, parts, count, stride, size);
+    };
+    with_run(size, work, out, addend, parts, parts + stride);
+}
+
 template <int N> static __global__ void adamw_kernel(AdamState state, AdamStep step) {
     await_earlier_kernels();
     int64_t at = N * thread_index();

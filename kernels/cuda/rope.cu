@@ -158,12 +158,12 @@ void cuda_rope_backward(Device *device, const RopeGradients *gradients, const Ro
                *batch);
     });
     if (rope->bias)
-        cuda_sum_columns(device, gradients->d_bias, partials, parts, 2 * width, 1, width);
+        cuda_sum_columns(device, gradients->d_bias, DTYPE_BF16, partials, parts, 2 * width, width);
     if (rope->q_gain) {
-        const float *of_queries = partials + width, *of_keys = of_queries + shape.heads * shape.head_dim;
-        cuda_sum_columns(device, gradients->d_q_gain, of_queries, parts, 2 * width, shape.heads,
-                         shape.head_dim);
-        cuda_sum_columns(device, gradients->d_k_gain, of_keys, parts, 2 * width, shape.kv_heads,
-                         shape.head_dim);
+        int32_t queries = shape.heads * shape.head_dim, keys = shape.kv_heads * shape.head_dim;
+        cuda_sum_columns(device, gradients->d_q_gains, DTYPE_F32, partials + width, parts, 2 * width,
+                         queries);
+        cuda_sum_columns(device, gradients->d_k_gains, DTYPE_F32, partials + width + queries, parts,
+                         2 * width, keys);
     }
 }

@@ -60,7 +60,7 @@ void counts_of_zero_do_nothing(Device *device) {
     Logits logits = {0, VOCAB_BLOCK, VOCAB_BLOCK, 1, any, any};
     ops->fill(device, any, 0, 0);
     ops->matmul(device, &(Matmul){MATMUL_FORWARD, 0, WIDTH, WIDTH, any, any, any, WIDTH, WIDTH, WIDTH});
-    ops->embed(device, any, any, any, 0, WIDTH);
+    ops->embed(device, any, any, (Span){0}, any, 0, WIDTH);
     ops->embed_backward(device, any, any, (TokenRows){0, any, any, any}, WIDTH);
     ops->norm(device, any, &norm);
     ops->swiglu(device, any, any, 0, WIDTH);

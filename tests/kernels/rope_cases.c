@@ -110,6 +110,11 @@ static void check_forward(Device *device, const Problem *problem, const Rope *ro
     expect_close("q, k and v", got, problem->turned, ROWS, problem->width, operand_tolerance(device));
 }
 
+static float *sum_of_heads(Device *device, float *of_heads, int32_t heads, size_t dim) {
+    device->ops->add_parts(device, of_heads, NULL, of_heads, heads, (int64_t)dim, (int64_t)dim);
+    return test_download_floats(device, of_heads, dim);
+}
+
 static void check_backward(Device *device, const Problem *problem, const Rope *rope, const Batch *host) {
     size_t dim = problem->dim, width = problem->width, q_count = ROWS * problem->heads * dim;
     double tolerance = operand_tolerance(device);
@@ -118,8 +123,8 @@ static void check_backward(Device *device, const Problem *problem, const Rope *r
         .d_kv = test_upload_floats(device, problem->d_kv, 2 * q_count),
         .d_qkv = test_poisoned_operand(device, ROWS * width),
         .d_bias = rope->bias ? test_poisoned_operand(device, width) : NULL,
-        .d_q_gain = rope->q_gain ? test_poisoned_operand(device, dim) : NULL,
-        .d_k_gain = rope->q_gain ? test_poisoned_operand(device, dim) : NULL,
+        .d_q_gains = test_poisoned_floats(device, rope->shape.heads * dim),
+        .d_k_gains = test_poisoned_floats(device, rope->shape.kv_heads * dim),
     };
     Batch batch = test_stage(device, host, rope->shape);
     device->ops->rope_backward(device, &gradients, rope, &batch);
@@ -129,9 +134,9 @@ static void check_backward(Device *device, const Problem *problem, const Rope *r
         expect_close("d_bias", test_download_operand(device, gradients.d_bias, width), problem->d_bias, 1,
                      width, 2 * tolerance);
     if (rope->q_gain) {
-        expect_close("d_q_gain", test_download_operand(device, gradients.d_q_gain, dim), problem->d_gains, 1,
-                     dim, tolerance);
-        expect_close("d_k_gain", test_download_operand(device, gradients.d_k_gain, dim),
+        expect_close("d_q_gain", sum_of_heads(device, gradients.d_q_gains, rope->shape.heads, dim),
+                     problem->d_gains, 1, dim, tolerance);
+        expect_close("d_k_gain", sum_of_heads(device, gradients.d_k_gains, rope->shape.kv_heads, dim),
                      problem->d_gains + dim, 1, dim, tolerance);
     }
 }

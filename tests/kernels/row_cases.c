@@ -31,9 +31,21 @@ static void check_embed(Device *device, int32_t rows, int32_t width) {
         }
     }
     float *x = test_poisoned_floats(device, count), *sums = test_upload_floats(device, d_table, table_count);
-    device->ops->embed(device, x, test_upload_operand(device, table, table_count),
-                       test_upload(device, tokens, rows * sizeof(int32_t)), rows, width);
+    const void *whole = test_upload_operand(device, table, table_count);
+    const int32_t *ids = test_upload(device, tokens, rows * sizeof(int32_t));
+    device->ops->embed(device, x, whole, (Span){0, VOCAB}, ids, rows, width);
     expect_same_bits("x", test_download_floats(device, x, count), wanted_x, count);
+
+    // Three shards, one of them empty, add up to the same bits.
+    const Span shards[] = {{0, 40}, {40, 0}, {40, VOCAB - 40}};
+    float *parts = test_poisoned_floats(device, LENGTH(shards) * count);
+    for (size_t i = 0; i < LENGTH(shards); i++) {
+        const void *held = test_upload_operand(device, table + (size_t)shards[i].first * width,
+                                               (size_t)shards[i].count * width);
+        device->ops->embed(device, parts + i * count, held, shards[i], ids, rows, width);
+    }
+    device->ops->add_parts(device, parts, parts + 2 * count, parts, 2, (int64_t)count, (int64_t)count);
+    expect_same_bits("x from shards", test_download_floats(device, parts, count), wanted_x, count);
     device->ops->embed_backward(device, sums, test_upload_floats(device, d_x, count),
                                 upload_token_rows(device, tokens, rows, VOCAB), width);
     expect_close("d_table", test_download_floats(device, sums, table_count), wanted_d_table, VOCAB, width,

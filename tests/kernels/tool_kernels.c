@@ -78,8 +78,8 @@ static void run_embed(void) {
     int32_t rows = setting("rows"), width = setting("width"), vocab = setting("vocab");
     float *out = test_poisoned_floats(device, rows * width);
     float *d_table = test_upload_floats(device, HOST(float, vocab *width), vocab * width);
-    device->ops->embed(device, out, read_operand("table", vocab * width), read_plain("tokens", rows), rows,
-                       width);
+    device->ops->embed(device, out, read_operand("table", vocab * width), (Span){0, vocab},
+                       read_plain("tokens", rows), rows, width);
     device->ops->embed_backward(device, d_table, read_plain("d_out", rows * width),
                                 upload_token_rows(device, read_host("tokens", rows), rows, vocab), width);
     write_plain("out", out, rows * width);
@@ -140,8 +140,8 @@ static void run_rope(void) {
                                read_plain("d_kv", 2 * q_count),
                                test_poisoned_operand(device, rows * width),
                                test_poisoned_operand(device, width),
-                               test_poisoned_operand(device, dim),
-                               test_poisoned_operand(device, dim)};
+                               test_poisoned_floats(device, shape.heads * dim),
+                               test_poisoned_floats(device, shape.kv_heads * dim)};
     void *q = test_poisoned_operand(device, q_count);
     KvCache kv = {test_poisoned_operand(device, kv_count), batch.rows};
     device->ops->rope(device, q, kv, &rope, &batch);
@@ -150,8 +150,10 @@ static void run_rope(void) {
     write_operand("kv", kv.data, kv_count);
     write_operand("d_qkv", gradients.d_qkv, rows * width);
     write_operand("d_bias", gradients.d_bias, width);
-    write_operand("d_q_gain", gradients.d_q_gain, dim);
-    write_operand("d_k_gain", gradients.d_k_gain, dim);
+    device->ops->add_parts(device, gradients.d_q_gains, NULL, gradients.d_q_gains, shape.heads, dim, dim);
+    device->ops->add_parts(device, gradients.d_k_gains, NULL, gradients.d_k_gains, shape.kv_heads, dim, dim);
+    write_plain("d_q_gain", gradients.d_q_gains, dim);
+    write_plain("d_k_gain", gradients.d_k_gains, dim);
 }
 
 static void run_attention(void) {
