@@ -1,27 +1,28 @@
 #include "model/activations.h"
 
 #include "base/memory.h"
+#include "model/head_gradients.h"
 
-static int64_t slot_operands(const ModelConfig *config) {
-    return 2 * (int64_t)config->kv_heads * config->head_dim;
+static int64_t slot_operands(const Model *model) {
+    return 2 * (int64_t)model_heads(model).kv_heads * model->config->head_dim;
 }
 
 size_t activations_slot_bytes(const Model *model) {
-    return (size_t)(model->config->layers * slot_operands(model->config)) *
-           dtype_size(model->device->operand);
+    return (size_t)(model->config->layers * slot_operands(model)) * dtype_size(model->device->operand);
 }
 
 static void place_inner_values(LayerActivations *layer, const Model *model, int64_t rows, Arena *arena) {
     const ModelConfig *config = model->config;
-    int64_t q_width = (int64_t)config->heads * config->head_dim;
+    int64_t heads = model_heads(model).heads, q_width = heads * config->head_dim;
+    int64_t ffn = model_linear(model, 0, PARAM_DOWN).inputs;
     layer->normed = take_operands(arena, model, rows * config->hidden);
     layer->q = take_operands(arena, model, rows * q_width);
     layer->attended = take_operands(arena, model, rows * q_width);
-    layer->log_sum = TAKE(arena, float, rows * config->heads);
+    layer->log_sum = TAKE(arena, float, rows *heads);
     layer->middle = TAKE(arena, float, rows * config->hidden);
     layer->ffn_normed = take_operands(arena, model, rows * config->hidden);
-    layer->gate_up = take_operands(arena, model, rows * 2 * config->ffn);
-    layer->gated = take_operands(arena, model, rows * config->ffn);
+    layer->gate_up = take_operands(arena, model, rows * 2 * ffn);
+    layer->gated = take_operands(arena, model, rows * ffn);
 }
 
 Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
@@ -40,10 +41,12 @@ Activations activations_place(const Model *model, BatchLimits limits, Retention 
         if (i == 0 || (retention == KEEP_ALL && config->qk_norm))
             layer.qkv = take_operands(arena, model, rows * model_linear(model, i, PARAM_Q).outputs);
         if (i == 0 || retention == KEEP_ALL || retention == KEEP_KEYS)
-            layer.kv = (KvCache){take_operands(arena, model, slots * slot_operands(config)), slots};
+            layer.kv = (KvCache){take_operands(arena, model, slots * slot_operands(model)), slots};
         activations.layers[i] = layer;
     }
     activations.hidden = take_operands(arena, model, rows * config->hidden);
+    activations.sums =
+        sum_scratch_place(model, LARGER(rows * config->hidden, head_gains_size(config)), arena);
     activations.staging = arena_take(arena, model->device->ops->staged_bytes(model_heads(model), limits));
     return activations;
 }

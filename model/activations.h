@@ -2,7 +2,7 @@
 // layers were given the same memory.
 #pragma once
 
-#include "model/model.h"
+#include "model/parallel.h"
 
 typedef struct {
     float *x;         // [rows, hidden] the residual stream as it enters
@@ -30,7 +30,8 @@ typedef struct {
     BatchLimits limits;
     Retention retention;
     LayerActivations *layers;
-    void *hidden;  // operand [rows, hidden] the result, after the final norm
+    void *hidden; // operand [rows, hidden] the result, after the final norm
+    SumScratch sums;
     void *staging; // the batch
 } Activations;
 

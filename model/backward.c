@@ -1,14 +1,16 @@
 #include "model/backward.h"
 
-Backward backward_place(const Model *model, const Head *head, int32_t rows, Arena *arena) {
+Backward backward_place(const Model *model, const Activations *activations, const Head *head, Arena *arena) {
+    int32_t rows = activations->limits.rows;
     const ModelConfig *config = model->config;
-    int64_t stream = (int64_t)rows * config->hidden, heads = (int64_t)rows * config->heads;
-    int64_t queries = heads * config->head_dim, ffn = (int64_t)rows * config->ffn;
-    Backward backward = {.d_logits = head->logits};
+    int64_t stream = (int64_t)rows * config->hidden, heads = (int64_t)rows * model_heads(model).heads;
+    int64_t queries = heads * config->head_dim,
+            ffn = (int64_t)rows * model_linear(model, 0, PARAM_DOWN).inputs;
+    Backward backward = {.d_logits = head->logits, .sums = activations->sums};
     if (model->device->operand != DTYPE_F32)
         backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
     backward.d_chunk = TAKE(arena, float, (int64_t)head->capacity * config->hidden);
-    backward.d_table = TAKE(arena, float, (int64_t)config->vocab * config->hidden);
+    backward.d_table = TAKE(arena, float, (int64_t)model_head(model).outputs * config->hidden);
     backward.d_x = TAKE(arena, float, stream);
     backward.d_x_operand = take_operands(arena, model, stream);
     backward.d_normed = TAKE(arena, float, stream);
@@ -19,6 +21,7 @@ Backward backward_place(const Model *model, const Head *head, int32_t rows, Aren
     backward.attention.d_kv = TAKE(arena, float, 2 * queries);
     backward.attention.scratch = TAKE(arena, float, heads);
     backward.d_qkv = take_operands(arena, model, (int64_t)rows * model_linear(model, 0, PARAM_Q).outputs);
+    backward.heads = head_gradients_place(model, rows, arena);
     backward.sorted = TAKE(arena, int32_t, 3 * (int64_t)rows + 1);
     return backward;
 }
@@ -28,10 +31,14 @@ static int compare_keys(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static TokenRows sort_rows_by_token(Device *device, int32_t *memory, const int32_t *tokens, int32_t rows) {
-    int64_t *keys = NEW(int64_t, rows);
-    for (int32_t row = 0; row < rows; row++)
-        keys[row] = (int64_t)tokens[row] << 32 | row;
+// Leaves out the rows whose token another shard holds.
+static TokenRows sort_rows_by_token(Device *device, int32_t *memory, Span held, const int32_t *tokens,
+                                    int32_t all_rows) {
+    int64_t *keys = NEW(int64_t, all_rows);
+    int32_t rows = 0;
+    for (int32_t row = 0; row < all_rows; row++)
+        if (tokens[row] >= held.first && tokens[row] < held.first + held.count)
+            keys[rows++] = (int64_t)tokens[row] << 32 | row;
     qsort(keys, (size_t)rows, sizeof *keys, compare_keys);
 
     size_t part = (size_t)rows, size = 3 * part + 1;
@@ -39,7 +46,7 @@ static TokenRows sort_rows_by_token(Device *device, int32_t *memory, const int32
     for (int32_t i = 0; i < rows; i++) {
         order[i] = (int32_t)(keys[i] & INT32_MAX);
         if (i == 0 || tokens[order[i]] != tokens[order[i - 1]]) {
-            distinct[count] = tokens[order[i]];
+            distinct[count] = tokens[order[i]] - held.first;
             starts[count++] = i;
         }
     }
@@ -53,7 +60,8 @@ static TokenRows sort_rows_by_token(Device *device, int32_t *memory, const int32
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows) {
     Device *device = model->device;
     size_t bytes = sizeof(float) * (size_t)rows * (size_t)model->config->hidden;
-    backward->token_rows = sort_rows_by_token(device, backward->sorted, tokens, rows);
+    backward->token_rows = sort_rows_by_token(device, backward->sorted,
+                                              model_vocabulary(model, model_shard(model)), tokens, rows);
     backward->table_is_new = true;
     device->ops->fill(device, backward->d_x, 0, bytes);
     device->ops->fill(device, backward->d_normed, 0, bytes); // for the rows that no chunk holds
@@ -63,16 +71,19 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
                    int32_t count) {
     Device *device = model->device;
     Linear linear = model_head(model);
+    const void *d_logits =
+        operand_at(device, backward->d_logits, model_vocabulary(model, model_shard(model)).first);
     Product d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
-    linear_weight_gradient(device, linear, d_weight, backward->d_logits, head->hidden, count);
+    linear_weight_gradient(device, linear, d_weight, d_logits, head->hidden, count);
     backward->table_is_new = false;
-    linear_input_gradient(device, linear, as_wide(backward->d_chunk, NULL), backward->d_logits, count);
+    parallel_input_gradient(model, backward->sums, linear, backward->d_chunk, d_logits, count);
     device->ops->scatter(device, backward->d_normed, backward->d_chunk, rows, count,
                          sizeof(float) * (size_t)linear.inputs);
 }
 
 // One block's place to write gradients, and the stream's gradient as it goes down.
 typedef struct {
+    const Model *model;
     Device *device;
     const Backward *backward;
     const Shards *gradient;
@@ -83,10 +94,31 @@ static void *gradient_of(const Pass *pass, ParamKind kind) {
     return shards_find(pass->gradient, pass->block, kind);
 }
 
-static void through_linear(const Pass *pass, Linear linear, ParamKind kind, Product d_x, const void *d_y,
-                           const void *x) {
+// From the stream into a branch, whose gradient each shard has its own part of.
+static void into_branch(const Pass *pass, Linear linear, ParamKind kind, void *d_x, const void *x) {
+    const void *d_y = pass->backward->d_x_operand;
     linear_weight_gradient(pass->device, linear, as_operand(gradient_of(pass, kind)), d_y, x, pass->rows);
-    linear_input_gradient(pass->device, linear, d_x, d_y, pass->rows);
+    linear_input_gradient(pass->device, linear, as_operand(d_x), d_y, pass->rows);
+}
+
+// From a branch back to its norm's output, where the shards' parts meet.
+static void out_of_branch(const Pass *pass, Linear linear, ParamKind kind, const void *d_y, const void *x) {
+    linear_weight_gradient(pass->device, linear, as_operand(gradient_of(pass, kind)), d_y, x, pass->rows);
+    parallel_input_gradient(pass->model, pass->backward->sums, linear, pass->backward->d_normed, d_y,
+                            pass->rows);
+}
+
+static void through_rope(const Pass *pass, const Rope *rope, const Batch *batch) {
+    const Backward *b = pass->backward;
+    RopeGradients gradients = {b->attention.d_q, b->attention.d_kv, b->d_qkv,
+                               gradient_of(pass, PARAM_Q_BIAS)};
+    head_gradients_join_kv(pass->model, b->heads, b->attention.d_kv, pass->rows);
+    if (rope->q_gain)
+        head_gradients_aim_gains(pass->model, b->heads, &gradients);
+    pass->device->ops->rope_backward(pass->device, &gradients, rope, batch);
+    if (rope->q_gain)
+        head_gradients_join_gains(pass->model, b->heads, b->sums, gradient_of(pass, PARAM_Q_NORM),
+                                  gradient_of(pass, PARAM_K_NORM));
 }
 
 static void through_norm(const Pass *pass, const Norm *norm, ParamKind gain) {
@@ -99,23 +131,16 @@ static void through_layer(const Pass *pass, const LayerSteps *steps, const Layer
                           const Batch *batch) {
     Device *device = pass->device;
     const Backward *b = pass->backward;
-    through_linear(pass, steps->down, PARAM_DOWN, as_operand(b->d_gated), b->d_x_operand, values->gated);
+    into_branch(pass, steps->down, PARAM_DOWN, b->d_gated, values->gated);
     device->ops->swiglu_backward(device, b->d_gate_up, b->d_gated, values->gate_up, pass->rows,
                                  steps->down.inputs);
-    through_linear(pass, steps->gate_up, PARAM_GATE, as_wide(b->d_normed, NULL), b->d_gate_up,
-                   values->ffn_normed);
+    out_of_branch(pass, steps->gate_up, PARAM_GATE, b->d_gate_up, values->ffn_normed);
     through_norm(pass, &steps->ffn_norm, PARAM_FFN_NORM);
 
-    through_linear(pass, steps->out, PARAM_O, as_operand(b->d_attended), b->d_x_operand, values->attended);
+    into_branch(pass, steps->out, PARAM_O, b->d_attended, values->attended);
     device->ops->attention_backward(device, &b->attention, &steps->attention, batch);
-    RopeGradients rope = {.d_q = b->attention.d_q,
-                          .d_kv = b->attention.d_kv,
-                          .d_qkv = b->d_qkv,
-                          .d_bias = gradient_of(pass, PARAM_Q_BIAS),
-                          .d_q_gain = gradient_of(pass, PARAM_Q_NORM),
-                          .d_k_gain = gradient_of(pass, PARAM_K_NORM)};
-    device->ops->rope_backward(device, &rope, &steps->rope, batch);
-    through_linear(pass, steps->qkv, PARAM_Q, as_wide(b->d_normed, NULL), b->d_qkv, values->normed);
+    through_rope(pass, &steps->rope, batch);
+    out_of_branch(pass, steps->qkv, PARAM_Q, b->d_qkv, values->normed);
     through_norm(pass, &steps->attention_norm, PARAM_ATTENTION_NORM);
 }
 
@@ -123,8 +148,8 @@ void backward_block(const Model *model, const Backward *backward, const Activati
                     const Batch *batch, int32_t block, const Shards *gradient) {
     Device *device = model->device;
     const ModelConfig *config = model->config;
-    Pass pass = {device, backward, gradient, block, batch->rows};
-    int64_t table_size = (int64_t)config->vocab * config->hidden;
+    Pass pass = {model, device, backward, gradient, block, batch->rows};
+    int64_t table_size = (int64_t)model_head(model).outputs * config->hidden;
     if (block > config->layers) {
         REQUIRE(!backward->table_is_new);
         Norm norm = final_norm(model, activations, batch->rows);
@@ -139,7 +164,7 @@ void backward_block(const Model *model, const Backward *backward, const Activati
         LayerSteps steps = layer_steps(model, activations, block - 1, batch->rows);
         // The last layer's values are still there from the forward pass.
         if (activations->retention == KEEP_INPUTS && block < config->layers)
-            layer_forward_inner(device, &steps, values, batch);
+            layer_forward_inner(model, &steps, values, batch);
         through_layer(&pass, &steps, values, batch);
     } else {
         device->ops->embed_backward(device, backward->d_table, backward->d_x, backward->token_rows,

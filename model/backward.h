@@ -8,11 +8,12 @@
 
 #include "model/forward.h"
 #include "model/head.h"
+#include "model/head_gradients.h"
 
 typedef struct {
     void *d_logits;    // operand [chunk, stride] which the caller fills before backward_head
     float *d_chunk;    // [chunk, hidden]
-    float *d_table;    // [vocab, hidden] of the head, and then of the embedding
+    float *d_table;    // [this shard's tokens, hidden] of the head, and then of the embedding
     bool table_is_new; // the next chunk overwrites d_table
     float *d_x;        // [rows, hidden] of the residual stream
     void *d_x_operand; // operand [rows, hidden]
@@ -21,12 +22,14 @@ typedef struct {
     void *d_gate_up;   // operand [rows, 2, ffn]
     void *d_attended;  // operand [rows, heads, head_dim]
     AttentionGradients attention;
+    HeadGradients heads;
+    SumScratch sums;
     void *d_qkv;     // operand [rows, heads + 2 kv_heads, head_dim]
     int32_t *sorted; // [3 rows + 1] the memory of `token_rows`
     TokenRows token_rows;
 } Backward;
 
-Backward backward_place(const Model *model, const Head *head, int32_t rows, Arena *arena);
+Backward backward_place(const Model *model, const Activations *activations, const Head *head, Arena *arena);
 
 // `tokens` is the batch's, on the host.
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows);

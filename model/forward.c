@@ -28,6 +28,7 @@ LayerSteps layer_steps(const Model *model, const Activations *activations, int32
         .ffn_norm = norm_of(model, values->middle, block, PARAM_FFN_NORM, rows),
         .gate_up = model_linear(model, layer, PARAM_GATE),
         .down = model_linear(model, layer, PARAM_DOWN),
+        .sums = activations->sums,
     };
 }
 
@@ -36,15 +37,16 @@ Norm final_norm(const Model *model, const Activations *activations, int32_t rows
     return norm_of(model, activations->layers[layers - 1].y, layers + 1, PARAM_FINAL_NORM, rows);
 }
 
-void layer_forward_inner(Device *device, const LayerSteps *steps, const LayerActivations *values,
+void layer_forward_inner(const Model *model, const LayerSteps *steps, const LayerActivations *values,
                          const Batch *batch) {
+    Device *device = model->device;
     const DeviceOps *ops = device->ops;
     int32_t rows = batch->rows;
     ops->norm(device, values->normed, &steps->attention_norm);
     linear_forward(device, steps->qkv, as_operand(values->qkv), values->normed, rows);
     ops->rope(device, values->q, values->kv, &steps->rope, batch);
     ops->attention(device, &steps->attention, batch);
-    linear_forward(device, steps->out, as_wide(values->middle, values->x), values->attended, rows);
+    parallel_forward(model, steps->sums, steps->out, values->middle, values->x, values->attended, rows);
 
     ops->norm(device, values->ffn_normed, &steps->ffn_norm);
     linear_forward(device, steps->gate_up, as_operand(values->gate_up), values->ffn_normed, rows);
@@ -54,13 +56,17 @@ void layer_forward_inner(Device *device, const LayerSteps *steps, const LayerAct
 void model_forward(const Model *model, const Activations *activations, const Batch *batch) {
     Device *device = model->device;
     const void *embedding = shards_find(model->weights, 0, PARAM_EMBEDDING);
-    device->ops->embed(device, activations->layers[0].x, embedding, batch->tokens, batch->rows,
-                       model->config->hidden);
+    float *x = activations->layers[0].x;
+    int32_t hidden = model->config->hidden;
+    device->ops->embed(device, x, embedding, model_vocabulary(model, model_shard(model)), batch->tokens,
+                       batch->rows, hidden);
+    parallel_merge(model, activations->sums, x, (int64_t)batch->rows * hidden);
     for (int32_t layer = 0; layer < model->config->layers; layer++) {
         const LayerActivations *values = &activations->layers[layer];
         LayerSteps steps = layer_steps(model, activations, layer, batch->rows);
-        layer_forward_inner(device, &steps, values, batch);
-        linear_forward(device, steps.down, as_wide(values->y, values->middle), values->gated, batch->rows);
+        layer_forward_inner(model, &steps, values, batch);
+        parallel_forward(model, steps.sums, steps.down, values->y, values->middle, values->gated,
+                         batch->rows);
     }
     Norm norm = final_norm(model, activations, batch->rows);
     device->ops->norm(device, activations->hidden, &norm);

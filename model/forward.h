@@ -18,11 +18,12 @@ typedef struct {
     Rope rope;
     Attention attention;
     Linear qkv, out, gate_up, down;
+    SumScratch sums;
 } LayerSteps;
 
 LayerSteps layer_steps(const Model *model, const Activations *activations, int32_t layer, int32_t rows);
 Norm final_norm(const Model *model, const Activations *activations, int32_t rows);
 
 // All of a layer up to its last product, whose result backward does not need.
-void layer_forward_inner(Device *device, const LayerSteps *steps, const LayerActivations *values,
+void layer_forward_inner(const Model *model, const LayerSteps *steps, const LayerActivations *values,
                          const Batch *batch);

@@ -1,5 +1,7 @@
 #include "model/head.h"
 
+#include "base/memory.h"
+
 int32_t head_chunk_rows(const Model *model) {
     // Each chunk reads and writes the head's whole gradient, which a GPU repays only with many rows.
     int64_t logits = model->device->kind == DEVICE_CUDA ? 1 << 29 : 1 << 25;
@@ -12,7 +14,35 @@ Head head_place(const Model *model, int32_t capacity, Arena *arena) {
     Head head = {capacity, take_operands(arena, model, (int64_t)capacity * model->config->hidden)};
     head.logits = TAKE(arena, float, logits);
     head.blocks = TAKE(arena, BlockSoftmax, logits / VOCAB_BLOCK);
+    if (model_shards(model) > 1)
+        head.pieces = TAKE(arena, float, logits);
     return head;
+}
+
+// Every shard gets all logits, so sampling and scoring do not know of shards.
+static void gather_logits(const Model *model, const Head *head, Linear linear, int32_t rows) {
+    int32_t shards = model_shards(model), me = model_shard(model);
+    int64_t *starts = NEW(int64_t, shards + 1);
+    BoxCopy *copies = NEW(BoxCopy, shards);
+    for (int32_t shard = 0; shard < shards; shard++) {
+        Span held = model_vocabulary(model, shard);
+        int32_t cols = ROUND_UP(held.count, VOCAB_BLOCK);
+        starts[shard + 1] = starts[shard] + (int64_t)rows * cols;
+        copies[shard] = (BoxCopy){head->logits + held.first,
+                                  head->pieces + starts[shard],
+                                  rows,
+                                  cols,
+                                  linear.y_stride,
+                                  cols,
+                                  DTYPE_F32,
+                                  DTYPE_F32};
+    }
+    linear.y_stride = copies[me].cols;
+    linear_forward(model->device, linear, as_wide(head->pieces + starts[me], NULL), head->hidden, rows);
+    parallel_share(model, head->pieces, starts, 0, shards);
+    model->device->ops->copy_boxes(model->device, copies, shards);
+    free(copies);
+    free(starts);
 }
 
 Logits head_forward(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
@@ -22,8 +52,12 @@ Logits head_forward(const Model *model, const Head *head, const Activations *act
     Linear linear = model_head(model);
     size_t row_bytes = (size_t)linear.inputs * dtype_size(device->operand);
     device->ops->gather(device, head->hidden, activations->hidden, rows, count, row_bytes);
-    linear_forward(device, linear, as_wide(head->logits, NULL), head->hidden, count);
-    Logits logits = {count, linear.outputs, linear.y_stride, 1 / temperature, head->logits, head->blocks};
+    if (model_shards(model) > 1)
+        gather_logits(model, head, linear, count);
+    else
+        linear_forward(device, linear, as_wide(head->logits, NULL), head->hidden, count);
+    Logits logits = {count,           model->config->vocab, linear.y_stride,
+                     1 / temperature, head->logits,         head->blocks};
     device->ops->softmax_blocks(device, &logits);
     return logits;
 }

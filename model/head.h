@@ -9,6 +9,7 @@ typedef struct {
     void *hidden;         // operand [capacity, hidden] the chunk's rows
     float *logits;        // [capacity, stride]
     BlockSoftmax *blocks; // [capacity, stride / VOCAB_BLOCK]
+    float *pieces;        // with several shards: each one's [rows, its columns], one after another
 } Head;
 
 // The chunk for scoring and training. It orders the sum of the head's gradient, so it follows from

@@ -14,22 +14,42 @@ void angles_upload(const Model *model, int32_t positions) {
     free(host);
 }
 
-Linear model_linear(const Model *model, int32_t layer, ParamKind kind) {
-    const Shards *weights = model->weights;
-    int32_t first = param_find(weights->table, 1 + layer, kind);
-    int32_t fused = kind == PARAM_Q ? 3 : kind == PARAM_GATE ? 2 : 1;
-    Linear linear = {weights->data[first], .inputs = (int32_t)shards_box(weights, first).cols};
-    for (int32_t i = 0; i < fused; i++)
+HeadShape model_heads(const Model *model) {
+    const ModelConfig *config = model->config;
+    int32_t shards = model_shards(model);
+    return (HeadShape){config->heads / shards, LARGER(config->kv_heads / shards, 1), config->head_dim};
+}
+
+Span model_vocabulary(const Model *model, int32_t shard) {
+    const ParamTable *table = model->weights->table;
+    Box box =
+        layout_box(model->weights->layout, shard, &table->params[param_find(table, 0, PARAM_EMBEDDING)]);
+    return (Span){(int32_t)box.row, (int32_t)box.rows};
+}
+
+static Linear linear_of(const Shards *weights, int32_t block, ParamKind kind) {
+    int32_t first = param_find(weights->table, block, kind);
+    Linear linear = {weights->data[first], .inputs = (int32_t)shards_box(weights, first).cols, .param = first,
+                     .fused = kind == PARAM_Q      ? 3
+                              : kind == PARAM_GATE ? 2
+                                                   : 1};
+    for (int32_t i = 0; i < linear.fused; i++)
         linear.outputs += (int32_t)shards_box(weights, first + i).rows;
+    linear.x_stride = linear.inputs;
     linear.y_stride = linear.outputs;
     return linear;
 }
 
+Linear model_linear(const Model *model, int32_t layer, ParamKind kind) {
+    return linear_of(model->weights, 1 + layer, kind);
+}
+
 Linear model_head(const Model *model) {
     const ModelConfig *config = model->config;
-    const void *weight = config->tied ? shards_find(model->weights, 0, PARAM_EMBEDDING)
-                                      : shards_find(model->weights, config->layers + 1, PARAM_HEAD);
-    return (Linear){weight, config->vocab, config->hidden, ROUND_UP(config->vocab, VOCAB_BLOCK)};
+    Linear head = config->tied ? linear_of(model->weights, 0, PARAM_EMBEDDING)
+                               : linear_of(model->weights, config->layers + 1, PARAM_HEAD);
+    head.y_stride = ROUND_UP(config->vocab, VOCAB_BLOCK);
+    return head;
 }
 
 static void multiply(Device *device, Matmul matmul, Product out) {
@@ -46,8 +66,8 @@ void linear_forward(Device *device, Linear linear, Product y, const void *x, int
                      linear.inputs,
                      x,
                      linear.weight,
-                     .a_stride = linear.inputs,
-                     .b_stride = linear.inputs,
+                     .a_stride = linear.x_stride,
+                     .b_stride = linear.x_stride,
                      .out_stride = linear.y_stride};
     multiply(device, matmul, y);
 }
@@ -60,8 +80,8 @@ void linear_input_gradient(Device *device, Linear linear, Product d_x, const voi
                      d_y,
                      linear.weight,
                      .a_stride = linear.y_stride,
-                     .b_stride = linear.inputs,
-                     .out_stride = linear.inputs};
+                     .b_stride = linear.x_stride,
+                     .out_stride = linear.x_stride};
     multiply(device, matmul, d_x);
 }
 
@@ -74,25 +94,7 @@ void linear_weight_gradient(Device *device, Linear linear, Product d_weight, con
                      d_y,
                      x,
                      .a_stride = linear.y_stride,
-                     .b_stride = linear.inputs,
-                     .out_stride = linear.inputs};
+                     .b_stride = linear.x_stride,
+                     .out_stride = linear.x_stride};
     multiply(device, matmul, d_weight);
-}
-
-bool model_is_batch_invariant(const Model *model, int32_t rows) {
-    const struct {
-        Linear linear;
-        bool wide;
-    } products[] = {{model_linear(model, 0, PARAM_Q), false},
-                    {model_linear(model, 0, PARAM_O), true},
-                    {model_linear(model, 0, PARAM_GATE), false},
-                    {model_linear(model, 0, PARAM_DOWN), true},
-                    {model_head(model), true}};
-    Device *device = model->device;
-    for (size_t i = 0; i < LENGTH(products); i++) {
-        Linear linear = products[i].linear;
-        if (!device->ops->matmul_is_invariant(device, rows, linear.outputs, linear.inputs, products[i].wide))
-            return false;
-    }
-    return true;
 }

@@ -1,6 +1,7 @@
 // A transformer with its weights on a device, and the three matrix products of a linear layer.
 #pragma once
 
+#include "comm/group.h"
 #include "model/shards.h"
 
 typedef struct {
@@ -8,13 +9,29 @@ typedef struct {
     const ModelConfig *config;
     const Shards *weights; // operand
     float *angles;         // on the device, as rope_angles makes them, for every position of the job
+    int32_t leaves;        // of each sum that tensor parallelism may cut: see parallel.h
+    Group *peers;          // the shards of this replica, in order; it may be NULL where there is one
+    bool sums_freely;      // the transport may add the shards in its own order
 } Model;
+
+static inline int32_t model_shards(const Model *model) {
+    return model->weights->layout.tp;
+}
+
+static inline int32_t model_shard(const Model *model) {
+    return model->weights->member % model_shards(model);
+}
 
 float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena);
 void angles_upload(const Model *model, int32_t positions);
 
-static inline HeadShape model_heads(const Model *model) {
-    return (HeadShape){model->config->heads, model->config->kv_heads, model->config->head_dim};
+// This shard's.
+HeadShape model_heads(const Model *model);
+// The tokens whose embeddings, and whose logits, a shard holds.
+Span model_vocabulary(const Model *model, int32_t shard);
+
+static inline const void *operand_at(const Device *device, const void *operands, int64_t index) {
+    return (const char *)operands + (size_t)index * dtype_size(device->operand);
 }
 
 // Memory for `count` operands.
@@ -22,11 +39,13 @@ static inline void *take_operands(Arena *arena, const Model *model, int64_t coun
     return arena_take(arena, (size_t)count * dtype_size(model->device->operand));
 }
 
-// y = x · weightᵀ.
+// y = x · weightᵀ, with this shard's part of the weight.
 typedef struct {
     const void *weight; // operand [outputs, inputs]
     int32_t outputs, inputs;
-    int64_t y_stride;
+    int64_t x_stride;     // also the weight's
+    int64_t y_stride;     // the head's spans the whole vocabulary, in whole blocks
+    int32_t param, fused; // the tensors that make up the weight
 } Linear;
 
 // The four products of a layer, named by their first tensor: PARAM_Q, PARAM_O, PARAM_GATE, PARAM_DOWN.
@@ -53,6 +72,3 @@ void linear_forward(Device *device, Linear linear, Product y, const void *x, int
 void linear_input_gradient(Device *device, Linear linear, Product d_x, const void *d_y, int32_t rows);
 void linear_weight_gradient(Device *device, Linear linear, Product d_weight, const void *d_y, const void *x,
                             int32_t rows);
-
-// Whether every product of the forward pass gives a row the same bits in any batch up to `rows`.
-bool model_is_batch_invariant(const Model *model, int32_t rows);

@@ -80,6 +80,8 @@ static Message wire_message(Wire *wire, Message message) {
     INTEGER(message.outcome);
     INTEGER(message.preemptions);
     INTEGER(message.progress);
+    INTEGER(message.sent_bytes);
+    INTEGER(message.least_bytes);
     INTEGER(message.weights_hash);
     REAL(message.learning_rate);
     REAL(message.gradient_norm);

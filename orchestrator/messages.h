@@ -12,7 +12,7 @@ typedef enum {
     MESSAGE_SCORE,    // episodes -> episodes
     MESSAGE_TRAIN,    // episodes, active -> totals
     MESSAGE_UPDATE,   // learning_rate -> gradient_norm
-    MESSAGE_PUBLISH,  // -> weights_hash
+    MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
     MESSAGE_SAVE,     // step
     MESSAGE_EXPORT,
     // To environments.
@@ -37,7 +37,7 @@ typedef struct {
     MessageKind kind;
     int32_t tag; // the controller's mark on a request, which its answer repeats
     int32_t step, active, outcome;
-    int64_t preemptions, progress;
+    int64_t preemptions, progress, sent_bytes, least_bytes;
     uint64_t weights_hash;
     double learning_rate, gradient_norm;
     LossTotals totals;

@@ -10,13 +10,14 @@ DeviceKind outline_device(JobDevice wanted) {
 
 // Micro-batches order the gradient's sum, so `auto` may not look at memory or at the number of ranks.
 // It aims at eight of them an update, to give replicas work, within the sizes that suit the device.
-static bool choose_micro_tokens(Outline *outline, const Job *job, int32_t longest_prompt, Error *error) {
+static bool choose_micro_tokens(Outline *outline, const Job *job, DeviceKind device, int32_t longest_prompt,
+                                Error *error) {
     int64_t one_sample = longest_prompt - 1 + (int64_t)job->rollout.max_new_tokens;
     int64_t one_group = longest_prompt - 1 + (int64_t)job->rollout.group * job->rollout.max_new_tokens;
     int64_t update = one_group * CEIL_DIV(job->rollout.prompts, job->trainer.updates);
     int64_t tokens = job->trainer.micro_tokens;
     if (tokens == JOB_AUTO) {
-        int64_t least = outline->device == DEVICE_CUDA ? 4096 : 512, most = 4 * least;
+        int64_t least = device == DEVICE_CUDA ? 4096 : 512, most = 4 * least;
         tokens = LARGER(SMALLER(LARGER(update / 8, least), most), one_sample);
     }
     if (tokens < one_sample)
@@ -27,18 +28,14 @@ static bool choose_micro_tokens(Outline *outline, const Job *job, int32_t longes
     return true;
 }
 
-bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, int32_t ranks, Error *error) {
+bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
+                  int32_t ranks, Error *error) {
     const Job *job = train->job;
-    *outline = (Outline){.device = outline_device(job->device),
-                         .workers = job->workers == JOB_AUTO ? ranks : job->workers,
-                         .env_workers = job->env.workers == JOB_AUTO ? ranks : job->env.workers,
+    *outline = (Outline){.env_workers = job->env.workers == JOB_AUTO ? ranks : job->env.workers,
                          .longest_prompt = LARGER(train->longest, eval->longest),
                          .eval_prompts = (int32_t)eval->count,
                          .data_hash = train->dataset ? dataset_hash(train->dataset) : 0};
-    if (outline->workers > ranks)
-        return error_set(error, "workers is %d, but only %d ranks were launched", outline->workers, ranks);
-    return assets_check_device(train->assets, outline->device, error) &&
-           choose_micro_tokens(outline, job, train->longest, error);
+    return choose_micro_tokens(outline, job, trainer, train->longest, error);
 }
 
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks) {

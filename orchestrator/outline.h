@@ -1,12 +1,10 @@
 // What every rank must know of a job beyond its file. Rank 0 works it out from the data.
 #pragma once
 
-#include "kernels/device.h"
+#include "orchestrator/placement.h"
 #include "orchestrator/prompts.h"
 
 typedef struct {
-    DeviceKind device;
-    int32_t workers; // ranks 0 to workers - 1 hold the roles; the rest are spares
     int32_t env_workers;
     int32_t longest_prompt;
     int32_t eval_prompts;
@@ -17,7 +15,8 @@ typedef struct {
 // `auto` is a GPU if there is one.
 DeviceKind outline_device(JobDevice wanted);
 
-bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, int32_t ranks, Error *error);
+bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
+                  int32_t ranks, Error *error);
 
 // Environment worker i lives on rank i mod ranks.
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks);

@@ -4,9 +4,12 @@
 #include "comm/world.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/worker/environments.h"
+#include "orchestrator/worker/sites.h"
 #include "orchestrator/worker/storage.h"
+#include "orchestrator/worker/sync.h"
 #include "orchestrator/worker/worker.h"
 
+#include <string.h>
 #include <time.h>
 
 typedef struct {
@@ -14,6 +17,8 @@ typedef struct {
     Spawner *spawner;
     Job job;
     Assets assets;
+    Placement placement;
+    int32_t *hosts; // by rank
     Outline outline;
     int32_t steps_done;
     Roles roles; // with no device on a spare
@@ -24,7 +29,7 @@ typedef struct {
 } Rank;
 
 static bool is_worker(const Rank *rank) {
-    return rank->world->rank < rank->outline.workers;
+    return rank->world->rank < rank->placement.workers;
 }
 
 static bool open_model(Rank *rank, Error *error) {
@@ -44,15 +49,33 @@ static bool claim_folder(Rank *rank, Error *error) {
     return rank->world->rank > 0 || run_folder_claim(&rank->folder, &rank->job, error);
 }
 
+// Gives every rank the `value` of one.
+static void broadcast(World *world, void *value, size_t bytes, int32_t from) {
+    char *all = memory_zeroed((size_t)world->size, bytes);
+    world_share(world, all, value, bytes);
+    memcpy(value, all + (size_t)from * bytes, bytes);
+    free(all);
+}
+
+static bool place_roles(Rank *rank, Error *error) {
+    DeviceKind kind = rank->world->rank == 0 ? outline_device(rank->job.device) : DEVICE_CPU;
+    broadcast(rank->world, &kind, sizeof kind, 0);
+    rank->hosts = sites_hosts(rank->world);
+    Placement placement;
+    if (!placement_make(&placement, &rank->job, &rank->assets.source.config, kind, rank->world->size, error))
+        return false;
+    rank->placement = placement;
+    return !is_worker(rank) ||
+           assets_check_device(&rank->assets, placement_device(&placement, rank->world->rank), error);
+}
+
 static bool read_data(Rank *rank, Error *error) {
+    DeviceKind trainer = rank->placement.pools[ROLE_TRAINER].device;
     bool ok = rank->world->rank > 0 ||
               (prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
                prompts_open(&rank->eval, &rank->job, &rank->assets, PROMPTS_EVAL, error) &&
-               outline_make(&rank->outline, &rank->train, &rank->eval, rank->world->size, error));
-    Outline *all = NEW(Outline, rank->world->size);
-    world_share(rank->world, all, &rank->outline, sizeof *all);
-    rank->outline = all[0];
-    free(all);
+               outline_make(&rank->outline, &rank->train, &rank->eval, trainer, rank->world->size, error));
+    broadcast(rank->world, &rank->outline, sizeof rank->outline, 0);
     return ok;
 }
 
@@ -60,25 +83,24 @@ static bool open_device(Rank *rank, Error *error) {
     if (!is_worker(rank))
         return true;
     const Job *job = &rank->job;
-    DeviceRequest request = {.kind = rank->outline.device,
+    int32_t me = rank->world->rank;
+    DeviceRequest request = {.kind = placement_device(&rank->placement, me),
+                             .index = site_of(&rank->placement, rank->hosts, me).index,
                              .threads =
                                  job->threads == JOB_AUTO ? world_core_share(rank->world) : job->threads,
                              .exact = job->numerics == JOB_NUMERICS_EXACT};
-    if (request.kind == DEVICE_CUDA)
-        request.index = rank->world->local_rank % LARGER(device_gpu_count(), 1);
-    rank->roles = (Roles){job, &rank->assets, &rank->outline, device_open(request, error)};
+    rank->roles =
+        (Roles){job, &rank->assets, &rank->outline, &rank->placement, me, device_open(request, error)};
     return rank->roles.device != NULL;
 }
 
 static bool connect_workers(Rank *rank, Error *error) {
     (void)error;
-    if (!is_worker(rank))
-        return true;
-    int32_t count = rank->outline.workers, *members = NEW(int32_t, count);
-    for (int32_t i = 0; i < count; i++)
-        members[i] = i;
-    rank->roles.group = world_group(rank->world, rank->roles.device, members, count, rank->job.timeout);
-    free(members);
+    if (is_worker(rank)) {
+        rank->roles.groups =
+            groups_open(rank->world, rank->roles.device, &rank->placement, rank->job.timeout);
+        sync_plan(&rank->roles, rank->hosts);
+    }
     return true;
 }
 
@@ -87,10 +109,9 @@ static bool plan_memory(Rank *rank, Error *error) {
     if (!is_worker(rank))
         return true;
     Device *device = rank->roles.device;
-    int32_t neighbours = SMALLER(rank->world->local_size, rank->outline.workers);
-    int32_t sharers = device->kind == DEVICE_CUDA ? CEIL_DIV(neighbours, device_gpu_count()) : neighbours;
     const size_t reserve = (size_t)512 << 20; // for libraries, recorded graphs and the host's own needs
-    size_t share = device->ops->free_bytes(device) / (size_t)sharers;
+    size_t share = device->ops->free_bytes(device) /
+                   (size_t)site_of(&rank->placement, rank->hosts, rank->world->rank).sharers;
     return roles_plan(&rank->roles, share > reserve ? share - reserve : 0, error);
 }
 
@@ -99,7 +120,18 @@ static bool allocate_memory(Rank *rank, Error *error) {
 }
 
 static bool load_weights(Rank *rank, Error *error) {
-    return !is_worker(rank) || storage_restore(&rank->roles, &rank->steps_done, error);
+    const Pool *trainer = &rank->placement.pools[ROLE_TRAINER];
+    bool ok = pool_member(trainer, rank->world->rank) < 0 ||
+              storage_restore(&rank->roles, &rank->steps_done, error);
+    broadcast(rank->world, &rank->steps_done, sizeof rank->steps_done, trainer->ranks[0]);
+    return ok;
+}
+
+static bool publish_weights(Rank *rank, Error *error) {
+    (void)error;
+    if (is_worker(rank))
+        sync_weights(&rank->roles);
+    return true;
 }
 
 static bool begin_run(Rank *rank, Error *error) {
@@ -108,9 +140,9 @@ static bool begin_run(Rank *rank, Error *error) {
 
 // Every rank ends a stage before any begins the next, and all stop if one fails.
 static bool start_up(Rank *rank, Error *error) {
-    static bool (*const stages[])(Rank *, Error *) = {claim_folder,    open_model,      read_data,
-                                                      open_device,     connect_workers, plan_memory,
-                                                      allocate_memory, load_weights,    begin_run};
+    static bool (*const stages[])(Rank *, Error *) = {
+        claim_folder, open_model,      place_roles,  read_data,       open_device, connect_workers,
+        plan_memory,  allocate_memory, load_weights, publish_weights, begin_run};
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;
@@ -120,7 +152,7 @@ static bool start_up(Rank *rank, Error *error) {
 static void announce(Rank *rank) {
     const Roles *roles = &rank->roles;
     const MemoryPlan *plan = &roles->plan;
-    int32_t workers = rank->outline.workers, kv_tokens = plan->sampling.pages * PAGE_TOKENS;
+    int32_t workers = rank->placement.workers, kv_tokens = plan->sampling.pages * PAGE_TOKENS;
     log_info("%.4g million parameters on %d x %s, with %.2f GiB each",
              (double)rank->assets.source.table.elements / 1e6, workers, roles->device->name,
              (double)plan->total_bytes / (1 << 30));
@@ -139,9 +171,9 @@ static void announce(Rank *rank) {
 static void *control(void *context) {
     Rank *rank = context;
     announce(rank);
-    controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->train, &rank->eval, &rank->folder,
-                                      world_link(rank->world, PARTY_CONTROLLER), rank->world->size,
-                                      rank->steps_done});
+    controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
+                                      &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
+                                      rank->world->size, rank->steps_done});
     return NULL;
 }
 
@@ -165,13 +197,14 @@ static void shut_down(Rank *rank) {
     fail_set_phase("shutdown");
     Roles *roles = &rank->roles;
     roles_free(roles);
-    if (roles->group)
-        roles->group->ops->close(roles->group);
+    groups_close(&roles->groups);
     if (roles->device)
         roles->device->ops->close(roles->device);
     run_folder_close(&rank->folder);
     prompts_close(&rank->eval);
     prompts_close(&rank->train);
+    placement_free(&rank->placement);
+    free(rank->hosts);
     assets_close(&rank->assets);
     spawner_stop(rank->spawner);
     world_close(rank->world);

@@ -118,12 +118,14 @@ static void run_batch(Generation *run) {
     const Engine *engine = run->engine;
     Device *device = engine->model->device;
     run->draws = (int32_t)run->scheduler.draws.count;
-    bool is_decode = run->scheduler.batch.tokens.count == (size_t)run->draws;
-    if (is_decode)
+    // A group's transfers cannot be recorded.
+    bool is_replayed =
+        run->scheduler.batch.tokens.count == (size_t)run->draws && model_shards(engine->model) == 1;
+    if (is_replayed)
         pad_batch(run);
     run->batch = model_stage(engine->model, &engine->activations, &run->scheduler.batch);
     upload_requests(run);
-    if (is_decode)
+    if (is_replayed)
         device->ops->replay(device, replay_key(run), compute, run);
     else
         compute(run);

@@ -17,7 +17,7 @@ Exchange exchange_place(const Optimizer *optimizer, Arena *arena) {
     const Group *group = optimizer->group;
     Exchange exchange = {.optimizer = optimizer,
                          .outgoing = shards_create(weights->device, weights->table, weights->layout,
-                                                   group->member, weights->dtype),
+                                                   weights->member, weights->dtype),
                          .inboxes = NEW(Shards, group->size)};
     overlay_blocks(&exchange.outgoing, 0, 2, arena);
     overlay_blocks(&exchange.outgoing, 1, 2, arena);
@@ -25,7 +25,7 @@ Exchange exchange_place(const Optimizer *optimizer, Arena *arena) {
         if (peer == group->member)
             continue;
         exchange.inboxes[peer] = shards_create(weights->device, weights->table, optimizer->gradient.layout,
-                                               group->member, weights->dtype);
+                                               weights->member, weights->dtype);
         overlay_blocks(&exchange.inboxes[peer], 0, 1, arena);
     }
     return exchange;

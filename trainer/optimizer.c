@@ -10,29 +10,31 @@ static Layout partitioned(Layout layout) {
     return layout;
 }
 
-Transfer owned_rows(const Shards *whole, int32_t param, int32_t member) {
+Transfer owned_rows(const Shards *whole, int32_t param, int32_t replica) {
+    int32_t member = replica * whole->layout.tp + whole->member % whole->layout.tp;
     Box all = shards_box(whole, param);
     Box owned = layout_box(partitioned(whole->layout), member, &whole->table->params[param]);
     size_t row_bytes = (size_t)all.cols * dtype_size(whole->dtype);
     char *data = whole->data[param]; // NULL in a dry run
-    return (Transfer){.peer = member,
+    return (Transfer){.peer = replica,
                       .data = data ? data + (size_t)(owned.row - all.row) * row_bytes : NULL,
                       .bytes = (size_t)owned.rows * row_bytes};
 }
 
-Optimizer optimizer_place(const Shards *weights, Group *group, Arena *arena) {
-    Optimizer optimizer = {.group = group, .weights = weights, .tally = TAKE(arena, Tally, 1)};
+Optimizer optimizer_place(const Shards *weights, Group *replicas, Group *everyone, Arena *arena) {
+    Optimizer optimizer = {
+        .group = replicas, .everyone = everyone, .weights = weights, .tally = TAKE(arena, Tally, 1)};
     Shards *sets[] = {&optimizer.master, &optimizer.first_moment, &optimizer.second_moment,
                       &optimizer.gradient};
     bool shares_master = weights->dtype == DTYPE_F32;
     for (size_t i = 0; i < LENGTH(sets); i++) {
-        *sets[i] = shards_create(weights->device, weights->table, partitioned(weights->layout), group->member,
-                                 DTYPE_F32);
+        *sets[i] = shards_create(weights->device, weights->table, partitioned(weights->layout),
+                                 weights->member, DTYPE_F32);
         if (sets[i] != &optimizer.master || !shares_master)
             shards_place(sets[i], arena);
     }
     for (int32_t i = 0; shares_master && i < weights->table->count; i++)
-        optimizer.master.data[i] = owned_rows(weights, i, group->member).data;
+        optimizer.master.data[i] = owned_rows(weights, i, replicas->member).data;
     return optimizer;
 }
 
@@ -84,7 +86,7 @@ static void gather_weights(const Optimizer *optimizer) {
 void optimizer_publish(const Optimizer *optimizer) {
     const Shards *master = &optimizer->master;
     for (int32_t i = 0; i < master->table->count; i++) {
-        void *weights = owned_rows(optimizer->weights, i, master->member).data;
+        void *weights = owned_rows(optimizer->weights, i, optimizer->group->member).data;
         master->device->ops->narrow(master->device, weights, master->data[i], size_of(master, i));
     }
     gather_weights(optimizer);
@@ -107,7 +109,7 @@ static Tally collect_tally(const Optimizer *optimizer) {
     Device *device = optimizer->master.device;
     Tally mine;
     device->ops->download(device, &mine, optimizer->tally, sizeof mine);
-    return join_tallies(optimizer->group, mine);
+    return join_tallies(optimizer->everyone, mine);
 }
 
 // The squares are added as integers, in units that the largest element sets, so the norm is the
@@ -128,8 +130,9 @@ static double gradient_norm(const Optimizer *optimizer) {
     frexpf(largest, &exponent);
     exponent = LARGER(exponent, -126); // so that the scale is finite
     for (int32_t i = 0; i < gradient->table->count; i++)
-        device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
-                                   ldexpf(1, -exponent));
+        if (!layout_repeats(gradient->layout, gradient->member, &gradient->table->params[i]))
+            device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
+                                       ldexpf(1, -exponent));
     Tally total = collect_tally(optimizer);
     return ldexp(sqrt(ldexp((double)total.squares_high, 31) + (double)total.squares_low), exponent - 31);
 }
@@ -158,7 +161,7 @@ double optimizer_update(Optimizer *optimizer, AdamSettings settings) {
                                .first_moment = optimizer->first_moment.data[i],
                                .second_moment = optimizer->second_moment.data[i],
                                .gradient = optimizer->gradient.data[i],
-                               .weights = owned_rows(optimizer->weights, i, master->member).data};
+                               .weights = owned_rows(optimizer->weights, i, optimizer->group->member).data};
             master->device->ops->adamw(master->device, &state, step);
         }
         gather_weights(optimizer);
@@ -169,5 +172,5 @@ double optimizer_update(Optimizer *optimizer, AdamSettings settings) {
 
 uint64_t optimizer_weights_hash(const Optimizer *optimizer) {
     Tally mine = {.hash = shards_hash(&optimizer->master, optimizer->tally)};
-    return join_tallies(optimizer->group, mine).hash;
+    return join_tallies(optimizer->everyone, mine).hash;
 }

@@ -10,7 +10,8 @@ typedef struct {
 } AdamSettings;
 
 typedef struct {
-    Group *group;
+    Group *group;          // the replicas of this shard
+    Group *everyone;       // all members of the layout
     const Shards *weights; // operand, and whole: what the model computes with
     Shards master, first_moment, second_moment;
     Shards gradient; // the sum over the update's micro-batches so far
@@ -19,13 +20,13 @@ typedef struct {
 } Optimizer;
 
 // `weights` must be placed already. On a CPU the master weights are rows of them.
-Optimizer optimizer_place(const Shards *weights, Group *group, Arena *arena);
+Optimizer optimizer_place(const Shards *weights, Group *replicas, Group *everyone, Arena *arena);
 void optimizer_free(Optimizer *optimizer);
 
 // Zeroes the moments and the gradient.
 void optimizer_reset(Optimizer *optimizer);
 
-// All members of the group call the rest together.
+// All members of the layout call the rest together.
 
 // Brings the weights of every replica up to the master weights, after those were loaded.
 void optimizer_publish(const Optimizer *optimizer);
@@ -37,5 +38,5 @@ double optimizer_update(Optimizer *optimizer, AdamSettings settings);
 // A hash of the master weights that no layout changes.
 uint64_t optimizer_weights_hash(const Optimizer *optimizer);
 
-// Where the rows that `member` owns lie in a whole tensor of `whole`, and their size.
-Transfer owned_rows(const Shards *whole, int32_t param, int32_t member);
+// Where the rows that `replica` owns lie in a whole tensor of `whole`, and their size.
+Transfer owned_rows(const Shards *whole, int32_t param, int32_t replica);

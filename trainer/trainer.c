@@ -19,7 +19,7 @@ void loss_totals_add(LossTotals *sum, LossTotals part) {
 Trainer trainer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
                       bool recompute, Arena *arena) {
     Trainer trainer = {scorer_place(model, micro_tokens, length, recompute ? KEEP_INPUTS : KEEP_ALL, arena)};
-    trainer.backward = backward_place(model, &trainer.scorer.head, micro_tokens, arena);
+    trainer.backward = backward_place(model, &trainer.scorer.activations, &trainer.scorer.head, arena);
     trainer.exchange = exchange_place(optimizer, arena);
     trainer.goals = TAKE(arena, TokenGoal, micro_tokens);
     trainer.losses = TAKE(arena, TokenLoss, micro_tokens);
@@ -80,7 +80,7 @@ LossTotals trainer_round(Trainer *trainer, MicroBatch micro, int32_t active, flo
     const Model *model = scorer->model;
     const Exchange *exchange = &trainer->exchange;
     int32_t blocks = model->weights->table->blocks;
-    REQUIRE((micro.count > 0) == (exchange->outgoing.member < active));
+    REQUIRE((micro.count > 0) == (exchange->optimizer->group->member < active));
     if (micro.count == 0) {
         for (int32_t block = blocks - 1; block >= 0; block--)
             exchange_block(exchange, block, active);

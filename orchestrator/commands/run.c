@@ -11,7 +11,7 @@ static int ranks_to_launch(const Job *job) {
     if (job->max_workers != JOB_AUTO)
         return job->max_workers;
     int devices = outline_device(job->device) == DEVICE_CUDA ? device_gpu_count() : 1;
-    return LARGER(LARGER(devices, job->workers), 1);
+    return LARGER(devices, placement_least_ranks(job));
 }
 
 int command_run(int argc, char **argv) {

@@ -37,13 +37,14 @@ void collection_free(Collection *collection) {
 }
 
 static void ask_for_samples(const Collection *collection, Crew *crew) {
-    int32_t workers = crew->outline->workers;
-    for (int32_t rank = 0; rank < workers; rank++) {
-        int32_t first = (int32_t)part_start(collection->prompt_count, workers, rank) * collection->group;
-        int32_t end = (int32_t)part_start(collection->prompt_count, workers, rank + 1) * collection->group;
+    int32_t replicas = crew_replicas(crew, ROLE_ROLLOUT);
+    for (int32_t replica = 0; replica < replicas; replica++) {
+        int32_t first = (int32_t)part_start(collection->prompt_count, replicas, replica) * collection->group;
+        int32_t end =
+            (int32_t)part_start(collection->prompt_count, replicas, replica + 1) * collection->group;
         Message request = {collection->source->use == PROMPTS_EVAL ? MESSAGE_EVALUATE : MESSAGE_SAMPLE,
                            .episodes = collection->episodes + first, .count = end - first};
-        crew_ask(crew, worker_address(rank), &request);
+        crew_ask_replica(crew, ROLE_ROLLOUT, replica, &request);
     }
 }
 

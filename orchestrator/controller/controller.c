@@ -71,7 +71,7 @@ static void save(Controller *controller, int32_t step) {
     if (job->checkpoint.every == 0 || !is_due(job, step, job->checkpoint.every))
         return;
     run_folder_sync(controller->setup->folder);
-    crew_call_workers(&controller->crew, &(Message){MESSAGE_SAVE, .step = step});
+    crew_call_trainers(&controller->crew, &(Message){MESSAGE_SAVE, .step = step});
 }
 
 static void record(Controller *controller, const StepResult *result) {
@@ -89,7 +89,7 @@ static void record(Controller *controller, const StepResult *result) {
 static void run_step(Controller *controller, int32_t step) {
     const JobRollout *rollout = &controller->job->rollout;
     Crew *crew = &controller->crew;
-    StepResult result = {step, crew->outline->workers};
+    StepResult result = {step, crew->placement};
     StepTimes *times = &result.times;
     lap(controller);
 
@@ -105,7 +105,7 @@ static void run_step(Controller *controller, int32_t step) {
     result.learned = learning_train(&result.collection, crew, step);
     times->train = lap(controller);
 
-    result.weights_hash = crew_call_workers(crew, &(Message){MESSAGE_PUBLISH}).weights_hash;
+    result.published = crew_call_workers(crew, &(Message){MESSAGE_PUBLISH});
     times->sync = lap(controller);
 
     times->step = times->rollout + times->reference + times->train + times->sync;
@@ -116,7 +116,7 @@ static void run_step(Controller *controller, int32_t step) {
 static void finish(Controller *controller) {
     progress_end_line(&controller->progress);
     if (controller->job->export.dtype != JOB_EXPORT_NONE) {
-        crew_call_workers(&controller->crew, &(Message){MESSAGE_EXPORT});
+        crew_call_trainers(&controller->crew, &(Message){MESSAGE_EXPORT});
         log_info("the trained model is in %s/model", controller->job->output);
     }
     if (controller->first_evaluation.count > 0 && controller->last_evaluation.count > 0)
@@ -128,7 +128,8 @@ static void finish(Controller *controller) {
 
 void controller_run(const ControllerSetup *setup) {
     const Job *job = setup->job;
-    Controller controller = {setup, job, crew_create(setup->link, job, setup->outline, setup->ranks),
+    Controller controller = {setup, job,
+                             crew_create(setup->link, job, setup->outline, setup->placement, setup->ranks),
                              progress_create(job->steps)};
     if (setup->steps_done == 0) {
         evaluate(&controller, 0, NULL);

@@ -8,6 +8,7 @@
 typedef struct {
     const Job *job;
     const Outline *outline;
+    const Placement *placement;
     const Prompts *train, *eval;
     RunFolder *folder;
     Link *link;

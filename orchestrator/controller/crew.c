@@ -2,14 +2,20 @@
 
 #include <stdio.h>
 
-Crew crew_create(Link *link, const Job *job, const Outline *outline, int32_t ranks) {
+Crew crew_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
+                 int32_t ranks) {
     return (Crew){link,
                   outline,
+                  placement,
                   ranks,
                   job->timeout,
                   NEW(Party, ranks),
                   NEW(Party, ranks),
                   .reward_time_limit = job->timeout + job->env.timeout};
+}
+
+static Address worker_address(int32_t rank) {
+    return (Address){PARTY_WORKER, rank};
 }
 
 Address crew_environment(const Crew *crew, int64_t number) {
@@ -18,7 +24,7 @@ Address crew_environment(const Crew *crew, int64_t number) {
 
 void crew_dismiss(Crew *crew) {
     const Message quit = {MESSAGE_QUIT};
-    for (int32_t rank = 0; rank < crew->outline->workers; rank++)
+    for (int32_t rank = 0; rank < crew->placement->workers; rank++)
         message_send(crew->link, worker_address(rank), &quit);
     for (int32_t i = 0; i < crew->outline->env_workers; i++)
         message_send(crew->link, crew_environment(crew, i), &quit);
@@ -94,13 +100,30 @@ bool crew_next(Crew *crew, Message *message) {
     return false;
 }
 
-Message crew_call_workers(Crew *crew, const Message *request) {
-    for (int32_t rank = 0; rank < crew->outline->workers; rank++)
-        crew_ask(crew, worker_address(rank), request);
+void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *request) {
+    const Pool *pool = &crew->placement->pools[role];
+    for (int32_t shard = 0; shard < pool->layout.tp; shard++)
+        crew_ask(crew, worker_address(pool->ranks[replica * pool->layout.tp + shard]), request);
+}
+
+static Message await_answers(Crew *crew) {
     Message numbers = {MESSAGE_DONE};
-    for (Message answer; crew_next(crew, &answer); message_free(&answer)) {
-        numbers.gradient_norm = answer.gradient_norm;
-        numbers.weights_hash = answer.weights_hash;
-    }
+    for (Message answer; crew_next(crew, &answer); message_free(&answer))
+        if (answer.from.rank == crew->placement->pools[ROLE_TRAINER].ranks[0])
+            numbers = (Message){MESSAGE_DONE, .gradient_norm = answer.gradient_norm,
+                                .weights_hash = answer.weights_hash, .sent_bytes = answer.sent_bytes,
+                                .least_bytes = answer.least_bytes};
     return numbers;
+}
+
+Message crew_call_trainers(Crew *crew, const Message *request) {
+    for (int32_t replica = 0; replica < crew_replicas(crew, ROLE_TRAINER); replica++)
+        crew_ask_replica(crew, ROLE_TRAINER, replica, request);
+    return await_answers(crew);
+}
+
+Message crew_call_workers(Crew *crew, const Message *request) {
+    for (int32_t rank = 0; rank < crew->placement->workers; rank++)
+        crew_ask(crew, worker_address(rank), request);
+    return await_answers(crew);
 }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     Link *link;
     const Outline *outline;
+    const Placement *placement;
     int32_t ranks;
     double time_limit;             // without progress
     Party *workers, *environments; // [ranks]
@@ -22,14 +23,17 @@ typedef struct {
     double next_check;
 } Crew;
 
-Crew crew_create(Link *link, const Job *job, const Outline *outline, int32_t ranks);
+Crew crew_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
+                 int32_t ranks);
 // Tells everyone to quit.
 void crew_dismiss(Crew *crew);
 
 void crew_ask(Crew *crew, Address to, const Message *request);
+// Asks each shard of one of a role's replicas.
+void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *request);
 
-static inline Address worker_address(int32_t rank) {
-    return (Address){PARTY_WORKER, rank};
+static inline int32_t crew_replicas(const Crew *crew, Role role) {
+    return crew->placement->pools[role].layout.dp;
 }
 
 // Spreads work over the environment workers by its number.
@@ -39,7 +43,8 @@ Address crew_environment(const Crew *crew, int64_t number);
 // that owes one and makes no progress within the time limit ends the job.
 bool crew_next(Crew *crew, Message *message);
 
-// Asks every worker, waits for all, and returns the numbers of one answer: they all give the same.
+// Each asks those workers, waits for all, and returns the numbers of the first trainer's answer.
+Message crew_call_trainers(Crew *crew, const Message *request);
 Message crew_call_workers(Crew *crew, const Message *request);
 
 static inline double crew_now(const Crew *crew) {

@@ -13,7 +13,7 @@ void learning_score(Collection *collection, Crew *crew) {
     for (int32_t i = 0; i < (int32_t)micro.count; i++) {
         Message request = {MESSAGE_SCORE, i, .episodes = micro.items[i].episodes,
                            .count = micro.items[i].count};
-        crew_ask(crew, worker_address(i % crew->outline->workers), &request);
+        crew_ask_replica(crew, ROLE_REFERENCE, i % crew_replicas(crew, ROLE_REFERENCE), &request);
     }
     for (Message answer; crew_next(crew, &answer); message_free(&answer)) {
         for (int32_t i = 0; i < answer.count; i++) {
@@ -24,16 +24,16 @@ void learning_score(Collection *collection, Crew *crew) {
     free(micro.items);
 }
 
-// Micro-batch i goes to replica i mod workers. The last round is filled up with empty ones.
+// Micro-batch i goes to replica i mod replicas. The last round is filled up with empty ones.
 static LossTotals accumulate_gradient(Crew *crew, Episode *episodes, int32_t count) {
     MicroBatchList micro = pack_episodes(episodes, count, crew->outline->micro_tokens);
-    int32_t workers = crew->outline->workers, batches = (int32_t)micro.count,
-            slots = ROUND_UP(batches, workers);
+    int32_t replicas = crew_replicas(crew, ROLE_TRAINER), batches = (int32_t)micro.count,
+            slots = ROUND_UP(batches, replicas);
     for (int32_t i = 0; i < slots; i++) {
         MicroBatch batch = i < batches ? micro.items[i] : (MicroBatch){0};
-        Message request = {MESSAGE_TRAIN, i, .active = SMALLER(batches - i / workers * workers, workers),
+        Message request = {MESSAGE_TRAIN, i, .active = SMALLER(batches - i / replicas * replicas, replicas),
                            .episodes = batch.episodes, .count = batch.count};
-        crew_ask(crew, worker_address(i % workers), &request);
+        crew_ask_replica(crew, ROLE_TRAINER, i % replicas, &request);
     }
     LossTotals *parts = NEW(LossTotals, slots), totals = {0};
     for (Message answer; crew_next(crew, &answer); message_free(&answer))
@@ -51,7 +51,7 @@ static void update_once(Learned *learned, Crew *crew, Episode *episodes, int32_t
         totals.gap_max = 0;
     loss_totals_add(&learned->totals, totals);
     Message request = {MESSAGE_UPDATE, .learning_rate = learned->learning_rate};
-    double norm = crew_call_workers(crew, &request).gradient_norm;
+    double norm = crew_call_trainers(crew, &request).gradient_norm;
     learned->gradient_norm += norm;
     learned->skipped_updates += !isfinite(norm);
 }

@@ -73,11 +73,13 @@ json_t *metrics_of_step(const StepResult *result) {
     set_real(metrics, "time/train", result->times.train);
     set_real(metrics, "time/sync", result->times.sync);
     set_real(metrics, "tokens_per_second", metric_value(metrics, "tokens") / result->times.step);
-    set_count(metrics, "workers", result->workers);
+    set_count(metrics, "workers", result->placement->workers);
     set_count(metrics, "rollout/preemptions", result->collection.preemptions);
-    set_count(metrics, "rollout/tp", 1);
-    set_count(metrics, "trainer/tp", 1);
-    json_object_set_new(metrics, "weights_hash", json_sprintf("%016" PRIx64, result->weights_hash));
+    set_count(metrics, "rollout/tp", result->placement->pools[ROLE_ROLLOUT].layout.tp);
+    set_count(metrics, "trainer/tp", result->placement->pools[ROLE_TRAINER].layout.tp);
+    set_count(metrics, "sync/bytes", result->published.sent_bytes);
+    set_count(metrics, "sync/least_bytes", result->published.least_bytes);
+    json_object_set_new(metrics, "weights_hash", json_sprintf("%016" PRIx64, result->published.weights_hash));
     return metrics;
 }
 

@@ -8,10 +8,11 @@ typedef struct {
 } StepTimes;
 
 typedef struct {
-    int32_t step, workers;
+    int32_t step;
+    const Placement *placement;
     Collection collection;
     Learned learned;
-    uint64_t weights_hash;
+    Message published; // the answer to MESSAGE_PUBLISH
     StepTimes times;
 } StepResult;
 

@@ -1,16 +1,46 @@
 #include "orchestrator/worker/roles.h"
 
-static bool has_reference(const Roles *roles) {
-    return roles->job->algorithm.kl != 0;
+#include "orchestrator/worker/sync.h"
+
+#include <string.h>
+
+static bool samples_with_trainer_weights(const Roles *roles) {
+    const Shards *sampler = &roles->weights[ROLE_ROLLOUT], *trainer = &roles->weights[ROLE_TRAINER];
+    int32_t tp = sampler->layout.tp;
+    return roles_holds(roles, ROLE_TRAINER) && trainer->layout.tp == tp &&
+           trainer->member % tp == sampler->member % tp;
 }
 
-static Model place_model(const Roles *roles, Shards *weights, Arena *arena) {
+static void place_model(Roles *roles, Role role, float *angles, Arena *arena) {
     const ModelSource *source = &roles->assets->source;
-    Layout layout = {.tp = 1, .dp = roles->group->size};
-    *weights =
-        shards_create(roles->device, &source->table, layout, roles->group->member, roles->device->operand);
-    shards_place(weights, arena);
-    return (Model){roles->device, &source->config, weights, roles->angles};
+    const Pool *pool = &roles->placement->pools[role];
+    Shards *weights = &roles->weights[role];
+    *weights = shards_create(roles->device, &source->table, pool->layout, pool_member(pool, roles->rank),
+                             roles->device->operand);
+    if (role == ROLE_ROLLOUT && samples_with_trainer_weights(roles))
+        memcpy(weights->data, roles->weights[ROLE_TRAINER].data,
+               (size_t)source->table.count * sizeof *weights->data);
+    else
+        shards_place(weights, arena);
+    bool is_exact = roles->job->numerics == JOB_NUMERICS_EXACT;
+    roles->models[role] = (Model){roles->device,
+                                  &source->config,
+                                  weights,
+                                  angles,
+                                  .leaves = is_exact ? roles->placement->max_tp : pool->layout.tp,
+                                  .peers = roles->groups.shards[role],
+                                  .sums_freely = !is_exact};
+}
+
+static void place_lasting(Roles *roles, Arena *arena) {
+    static const Role order[] = {ROLE_TRAINER, ROLE_ROLLOUT, ROLE_REFERENCE};
+    float *angles = angles_place(&roles->assets->source.config, roles->plan.sampling.length, arena);
+    for (size_t i = 0; i < LENGTH(order); i++)
+        if (roles_holds(roles, order[i]))
+            place_model(roles, order[i], angles, arena);
+    if (roles_holds(roles, ROLE_TRAINER))
+        roles->optimizer = optimizer_place(&roles->weights[ROLE_TRAINER], roles->groups.replicas,
+                                           roles->groups.trainers, arena);
 }
 
 typedef struct {
@@ -19,30 +49,29 @@ typedef struct {
 
 static Footprint place(Roles *roles, Arena arena) {
     const MemoryPlan *plan = &roles->plan;
+    const Model *models = roles->models;
     int32_t length = plan->sampling.length, micro_tokens = roles->outline->micro_tokens;
-    roles->angles = angles_place(&roles->assets->source.config, length, &arena);
-    roles->policy = place_model(roles, &roles->weights, &arena);
-    if (has_reference(roles))
-        roles->reference = place_model(roles, &roles->reference_weights, &arena);
-    roles->optimizer = optimizer_place(&roles->weights, roles->group, &arena);
-
+    place_lasting(roles, &arena);
     Arena sampling = arena, scoring = arena, training = arena;
-    roles->engine = engine_place(&roles->policy, plan->sampling, &sampling);
-    if (has_reference(roles))
-        roles->scorer = scorer_place(&roles->reference, micro_tokens, length, KEEP_NOTHING, &scoring);
-    roles->trainer =
-        trainer_place(&roles->policy, &roles->optimizer, micro_tokens, length, plan->recompute, &training);
-    size_t loading = arena.used + MODEL_LOAD_SCRATCH;
-    return (Footprint){arena.used, sampling.used, LARGER(LARGER(scoring.used, training.used), loading)};
+    if (roles_holds(roles, ROLE_ROLLOUT))
+        roles->engine = engine_place(&models[ROLE_ROLLOUT], plan->sampling, &sampling);
+    if (roles_holds(roles, ROLE_REFERENCE))
+        roles->scorer = scorer_place(&models[ROLE_REFERENCE], micro_tokens, length, KEEP_NOTHING, &scoring);
+    if (roles_holds(roles, ROLE_TRAINER))
+        roles->trainer = trainer_place(&models[ROLE_TRAINER], &roles->optimizer, micro_tokens, length,
+                                       plan->recompute, &training);
+    size_t moving = arena.used + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
+    return (Footprint){arena.used, sampling.used, LARGER(LARGER(scoring.used, training.used), moving)};
 }
 
 static void unplace(Roles *roles) {
-    trainer_free(&roles->trainer);
+    if (roles_holds(roles, ROLE_TRAINER))
+        trainer_free(&roles->trainer);
     scorer_free(&roles->scorer);
     engine_free(&roles->engine);
     optimizer_free(&roles->optimizer);
-    shards_free(&roles->reference_weights);
-    shards_free(&roles->weights);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        shards_free(&roles->weights[role]);
 }
 
 static Footprint dry_run(Roles *roles) {
@@ -57,7 +86,8 @@ static void widen_for(SchedulerLimits *limits, const Roles *roles, int32_t promp
     int64_t most = job->rollout.max_sequences;
     if (most == JOB_AUTO)
         most = roles->device->kind == DEVICE_CUDA ? 1024 : 256;
-    int64_t groups = CEIL_DIV(prompts, roles->outline->workers), sequences = SMALLER(groups * group, most);
+    int64_t groups = CEIL_DIV(prompts, roles->placement->pools[ROLE_ROLLOUT].layout.dp),
+            sequences = SMALLER(groups * group, most);
     int64_t prefixes = SMALLER(groups, sequences);
     // The extra page of each sample is the scheduler's headroom.
     int64_t pages = prefixes * CEIL_DIV(roles->outline->longest_prompt, PAGE_TOKENS) +
@@ -89,7 +119,13 @@ static bool check_invariance(Roles *roles, Error *error) {
         return true;
     place(roles, (Arena){0});
     int32_t rows = LARGER(roles->outline->micro_tokens, roles->engine.activations.limits.rows);
-    bool ok = model_is_batch_invariant(&roles->policy, rows);
+    bool ok = true;
+    for (Role role = 0; ok && role < ROLE_COUNT; role++) {
+        bool is_checked = false;
+        for (Role earlier = 0; earlier < role; earlier++)
+            is_checked |= roles->weights[earlier].layout.tp == roles->weights[role].layout.tp;
+        ok = !roles_holds(roles, role) || is_checked || model_is_batch_invariant(&roles->models[role], rows);
+    }
     unplace(roles);
     return ok || error_set(error,
                            "%s, on %s, gives a row different results in different batches, so exact numerics "
@@ -110,8 +146,9 @@ bool roles_plan(Roles *roles, size_t available, Error *error) {
     Footprint footprint = dry_run(roles);
     if (footprint.rest > available && job->trainer.recompute == JOB_AUTO)
         plan->recompute = true;
-    if (footprint.sampling > available && job->rollout.kv_tokens == JOB_AUTO) {
-        size_t page_bytes = PAGE_TOKENS * activations_slot_bytes(&roles->policy);
+    if (footprint.sampling > available && roles_holds(roles, ROLE_ROLLOUT) &&
+        job->rollout.kv_tokens == JOB_AUTO) {
+        size_t page_bytes = PAGE_TOKENS * activations_slot_bytes(&roles->models[ROLE_ROLLOUT]);
         int64_t excess = (int64_t)CEIL_DIV(footprint.sampling - available, page_bytes) + 1;
         plan->sampling.pages = (int32_t)LARGER(plan->sampling.pages - excess, least_pages);
     }
@@ -119,22 +156,30 @@ bool roles_plan(Roles *roles, size_t available, Error *error) {
     plan->lasting_bytes = footprint.lasting;
     plan->total_bytes = LARGER(footprint.sampling, footprint.rest);
     if (plan->total_bytes > available)
-        return error_set(
-            error,
-            "the model is too large: each worker needs %.1f GiB (%.1f for weights and optimizer "
-            "state, and %.1f to work in), and has %.1f GiB on %s. More workers, `algorithm.kl: 0` "
-            "or a lower trainer.micro_tokens need less",
-            gib(plan->total_bytes), gib(footprint.lasting), gib(plan->total_bytes - footprint.lasting),
-            gib(available), roles->device->name);
+        return error_set(error,
+                         "the model is too large: each worker needs %.1f GiB (%.1f for weights and optimizer "
+                         "state, and %.1f to work in), and has %.1f GiB on %s. More workers, a higher "
+                         "trainer.tp, `algorithm.kl: 0` "
+                         "or a lower trainer.micro_tokens need less",
+                         gib(plan->total_bytes), gib(footprint.lasting),
+                         gib(plan->total_bytes - footprint.lasting), gib(available), roles->device->name);
     return check_invariance(roles, error);
 }
 
-static void *load_scratch(const Roles *roles) {
-    return roles->memory + roles->plan.lasting_bytes;
+// The shards of a sampler each run its scheduler, which decides alike given the same pages.
+static void agree_on_pages(Roles *roles) {
+    Group *shards = roles->groups.shards[ROLE_ROLLOUT];
+    int32_t *pages = &roles->plan.sampling.pages, *all = NEW(int32_t, shards->size);
+    shards->ops->share(shards, all, pages, sizeof *pages);
+    for (int32_t i = 0; i < shards->size; i++)
+        *pages = SMALLER(*pages, all[i]);
+    free(all);
 }
 
 bool roles_allocate(Roles *roles, Error *error) {
     Device *device = roles->device;
+    if (roles_holds(roles, ROLE_ROLLOUT))
+        agree_on_pages(roles);
     roles->memory = device->ops->allocate(device, roles->plan.total_bytes);
     if (!roles->memory)
         return error_set(error, "cannot allocate %.1f GiB on %s", gib(roles->plan.total_bytes), device->name);
@@ -142,21 +187,19 @@ bool roles_allocate(Roles *roles, Error *error) {
     if (getenv("BATON_POISON"))
         device->ops->fill(device, roles->memory, 0xff, roles->plan.total_bytes);
     place(roles, (Arena){.base = roles->memory, .capacity = roles->plan.total_bytes});
-    angles_upload(&roles->policy, roles->plan.sampling.length);
-    if (has_reference(roles))
-        model_source_load(&roles->assets->source, &roles->reference_weights, roles->job->seed,
-                          load_scratch(roles));
+    Role any = 0; // they all share the angles
+    while (!roles_holds(roles, any))
+        any++;
+    angles_upload(&roles->models[any], roles->plan.sampling.length);
+    if (roles_holds(roles, ROLE_REFERENCE))
+        model_source_load(&roles->assets->source, &roles->weights[ROLE_REFERENCE], roles->job->seed,
+                          roles_scratch(roles));
     return true;
 }
 
-void roles_load_policy(Roles *roles) {
-    model_source_load(&roles->assets->source, &roles->optimizer.master, roles->job->seed,
-                      load_scratch(roles));
-    optimizer_reset(&roles->optimizer);
-    optimizer_publish(&roles->optimizer);
-}
-
 void roles_free(Roles *roles) {
+    if (roles->sync)
+        plan_free(roles->sync);
     if (!roles->memory)
         return;
     unplace(roles);

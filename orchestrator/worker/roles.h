@@ -1,10 +1,13 @@
 // A worker's roles, and the one block of device memory that they live in.
 //
-// Weights and optimizer state stay. The rest is shared: sampling, scoring and training take turns,
-// so KV pages and activations are the same bytes. The sampler computes with the trainer's weights.
+// Weights and optimizer state stay. The rest is shared: sampling, scoring, training and the weight
+// sync take turns, so KV pages and activations are the same bytes. A sampler that holds the same
+// shard as the worker's trainer computes with the trainer's weights.
 #pragma once
 
 #include "orchestrator/outline.h"
+#include "orchestrator/worker/groups.h"
+#include "reshard/plan.h"
 #include "rollout/engine.h"
 #include "trainer/trainer.h"
 
@@ -20,26 +23,35 @@ typedef struct {
     const Job *job;
     const Assets *assets;
     const Outline *outline;
+    const Placement *placement;
+    int32_t rank;
     Device *device;
-    Group *group;
+    Groups groups;
     MemoryPlan plan;
     char *memory;
 
-    float *angles;
-    Shards weights, reference_weights;
-    Model policy, reference;
-    Optimizer optimizer;
-
+    // These are set only for the roles that the worker holds.
+    Shards weights[ROLE_COUNT];
+    Model models[ROLE_COUNT];
     Engine engine;
-    Scorer scorer; // only with a KL term
+    Scorer scorer;
+    Optimizer optimizer;
     Trainer trainer;
+    TransferPlan *sync; // from the trainer's weights to the sampler's, with Groups.sync
 } Roles;
 
-// Fits the roles into `available` bytes by dry runs, or says how much is missing. The first five
-// fields must be set.
+static inline bool roles_holds(const Roles *roles, Role role) {
+    return pool_member(&roles->placement->pools[role], roles->rank) >= 0;
+}
+
+// Memory that is free between phases: at least what loading and the sync need.
+static inline void *roles_scratch(const Roles *roles) {
+    return roles->memory + roles->plan.lasting_bytes;
+}
+
+// Fits the roles into `available` bytes by dry runs, or says how much is missing. The fields up to
+// `groups` must be set.
 bool roles_plan(Roles *roles, size_t available, Error *error);
-// Takes the memory, and loads the reference.
+// Takes the memory, and loads the reference. All workers call it.
 bool roles_allocate(Roles *roles, Error *error);
-// Loads the policy from the model's files, and starts the optimizer afresh. All workers call it.
-void roles_load_policy(Roles *roles);
 void roles_free(Roles *roles);

@@ -20,8 +20,9 @@ bool storage_save(Roles *roles, int32_t step, Error *error) {
     json_t *state =
         json_pack("{s:I, s:o}", "updates", (json_int_t)optimizer->updates, "inputs", describe_inputs(roles));
     char *folder = path_join(roles->job->output, "checkpoints");
-    bool ok = checkpoint_save(folder, step, roles->job->checkpoint.keep, state,
-                              (Shards *[])STATE_SETS(optimizer), roles->group, optimizer->tally, error);
+    bool ok =
+        checkpoint_save(folder, step, roles->job->checkpoint.keep, state, (Shards *[])STATE_SETS(optimizer),
+                        roles->groups.trainers, optimizer->tally, error);
     free(folder);
     json_decref(state);
     return ok;
@@ -49,17 +50,24 @@ static bool load_newest(Roles *roles, const CheckpointList *list, int32_t *step,
         const Checkpoint *checkpoint = &list->items[i];
         if (!check_inputs(roles, checkpoint, error))
             return false;
-        if (checkpoint_load(checkpoint, (Shards *[])STATE_SETS(optimizer), roles->group, optimizer->tally,
-                            error)) {
+        if (checkpoint_load(checkpoint, (Shards *[])STATE_SETS(optimizer), roles->groups.trainers,
+                            optimizer->tally, error)) {
             *step = (int32_t)checkpoint->step;
             optimizer->updates = json_integer_value(json_object_get(checkpoint->state, "updates"));
             optimizer_publish(optimizer);
             return true;
         }
-        if (roles->group->member == 0 && i + 1 < list->count)
+        if (roles->groups.trainers->member == 0 && i + 1 < list->count)
             log_warning("%s; trying the checkpoint before it", error->message);
     }
     return false;
+}
+
+static void load_source(Roles *roles) {
+    model_source_load(&roles->assets->source, &roles->optimizer.master, roles->job->seed,
+                      roles_scratch(roles));
+    optimizer_reset(&roles->optimizer);
+    optimizer_publish(&roles->optimizer);
 }
 
 bool storage_restore(Roles *roles, int32_t *step, Error *error) {
@@ -68,7 +76,7 @@ bool storage_restore(Roles *roles, int32_t *step, Error *error) {
     *step = 0;
     bool ok = checkpoint_list(&list, folder, error);
     if (ok && list.count == 0)
-        roles_load_policy(roles);
+        load_source(roles);
     else if (ok)
         ok = load_newest(roles, &list, step, error);
     checkpoint_list_free(&list);
@@ -90,8 +98,8 @@ bool storage_export(Roles *roles, Error *error) {
                             [JOB_EXPORT_FP32] = DTYPE_F32};
     REQUIRE(roles->job->export.dtype != JOB_EXPORT_NONE);
     char *folder = path_join(roles->job->output, "model");
-    bool ok = model_export(source, &roles->optimizer.master, roles->group, dtypes[roles->job->export.dtype],
-                           folder, add_tokenizer, roles, error);
+    bool ok = model_export(source, &roles->optimizer.master, roles->groups.trainers,
+                           dtypes[roles->job->export.dtype], folder, add_tokenizer, roles, error);
     free(folder);
     return ok;
 }

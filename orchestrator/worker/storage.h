@@ -1,4 +1,4 @@
-// A worker's part in saving, resuming and exporting a run. All workers call these together.
+// A trainer's part in saving, resuming and exporting a run. All trainers call these together.
 #pragma once
 
 #include "orchestrator/worker/roles.h"

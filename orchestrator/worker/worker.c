@@ -4,6 +4,7 @@
 #include "orchestrator/messages.h"
 #include "orchestrator/worker/pulse.h"
 #include "orchestrator/worker/storage.h"
+#include "orchestrator/worker/sync.h"
 
 #include <float.h>
 #include <string.h>
@@ -71,9 +72,11 @@ static Sampling sampling_for(const Roles *roles, bool is_evaluation) {
 
 static void sample(Worker *worker, Message *request, Message *answer) {
     Sampling sampling = sampling_for(worker->roles, request->kind == MESSAGE_EVALUATE);
-    SamplingHooks hooks = {meets_stop, send_sampled, count_progress, worker};
-    answer->preemptions =
-        engine_generate(&worker->roles->engine, request->episodes, request->count, &sampling, hooks);
+    const Engine *engine = &worker->roles->engine;
+    bool reports = model_shard(engine->model) == 0; // all shards draw the same tokens
+    SamplingHooks hooks = {meets_stop, reports ? send_sampled : NULL, count_progress, worker};
+    int64_t preemptions = engine_generate(engine, request->episodes, request->count, &sampling, hooks);
+    answer->preemptions = reports ? preemptions : 0;
 }
 
 static void score(Worker *worker, Message *request, Message *answer) {
@@ -81,7 +84,7 @@ static void score(Worker *worker, Message *request, Message *answer) {
     scorer_score(&roles->scorer, (MicroBatch){request->episodes, request->count},
                  (float)roles->job->rollout.temperature);
     answer->episodes = request->episodes;
-    answer->count = request->count;
+    answer->count = model_shard(roles->scorer.model) == 0 ? request->count : 0;
 }
 
 static void train(Worker *worker, Message *request, Message *answer) {
@@ -101,10 +104,13 @@ static void update(Worker *worker, Message *request, Message *answer) {
     roles->device->ops->wait(roles->device);
 }
 
-// The sampler computes with the trainer's own weights, so there is nothing to move.
 static void publish(Worker *worker, Message *request, Message *answer) {
     (void)request;
-    answer->weights_hash = optimizer_weights_hash(&worker->roles->optimizer);
+    PlanTotals moved = sync_weights(worker->roles);
+    answer->sent_bytes = moved.sent_bytes;
+    answer->least_bytes = moved.least_bytes;
+    if (roles_holds(worker->roles, ROLE_TRAINER))
+        answer->weights_hash = optimizer_weights_hash(&worker->roles->optimizer);
 }
 
 static void store(Worker *worker, Message *request, Message *answer) {

@@ -4,7 +4,7 @@ static size_t place(Learner *learner, Group *group, Arena arena) {
     int32_t tokens = learner->settings.micro_tokens;
     shards_place(&learner->weights, &arena);
     learner->model.angles = angles_place(learner->model.config, tokens, &arena);
-    learner->optimizer = optimizer_place(&learner->weights, group, &arena);
+    learner->optimizer = optimizer_place(&learner->weights, group, group, &arena);
     learner->trainer = trainer_place(&learner->model, &learner->optimizer, tokens, tokens,
                                      learner->settings.recompute, &arena);
     return arena.used;
@@ -20,7 +20,7 @@ Learner *learner_create(Device *device, Group *group, const ModelSource *source,
     Layout layout = {.tp = 1, .dp = group->size};
     learner->settings = settings;
     learner->weights = shards_create(device, &source->table, layout, group->member, device->operand);
-    learner->model = (Model){device, &source->config, &learner->weights};
+    learner->model = (Model){device, &source->config, &learner->weights, .leaves = 1};
     size_t bytes = place(learner, group, (Arena){0});
     unplace(learner);
 

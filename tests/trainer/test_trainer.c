@@ -211,8 +211,8 @@ static int64_t trainer_bytes(DeviceKind kind, int32_t vocab, int32_t tokens) {
     device.operand = kind == DEVICE_CUDA ? DTYPE_BF16 : DTYPE_F32;
     Group *group = group_alone();
     Shards weights = shards_create(&device, &source.table, (Layout){.tp = 1, .dp = 1}, 0, device.operand);
-    Model model = {&device, &source.config, &weights};
-    Optimizer optimizer = optimizer_place(&weights, group, &(Arena){0});
+    Model model = {&device, &source.config, &weights, .leaves = 1};
+    Optimizer optimizer = optimizer_place(&weights, group, group, &(Arena){0});
     Arena arena = {0};
     Trainer trainer = trainer_place(&model, &optimizer, tokens, tokens, false, &arena);
     trainer_free(&trainer);

@@ -1,0 +1,69 @@
+#include "model/head_gradients.h"
+
+#include "base/memory.h"
+
+// The shards that hold each KV head.
+static int32_t sharers(const Model *model) {
+    return LARGER(model_shards(model) / model->config->kv_heads, 1);
+}
+
+HeadGradients head_gradients_place(const Model *model, int32_t rows, Arena *arena) {
+    const ModelConfig *config = model->config;
+    HeadGradients memory = {.gains = TAKE(arena, float, head_gains_size(config) + config->head_dim)};
+    if (sharers(model) > 1)
+        memory.kv =
+            TAKE(arena, float, (int64_t)(config->heads / config->kv_heads) * rows * 2 * config->head_dim);
+    return memory;
+}
+
+static void copy_floats(Device *device, float *to, int64_t to_stride, const float *from, int64_t from_stride,
+                        int64_t rows, int64_t cols) {
+    device->ops->copy_boxes(
+        device, &(BoxCopy){to, from, rows, cols, to_stride, from_stride, DTYPE_F32, DTYPE_F32}, 1);
+}
+
+void head_gradients_join_kv(const Model *model, HeadGradients memory, float *d_kv, int32_t rows) {
+    int32_t count = sharers(model), place = model_shard(model) % count;
+    if (count == 1)
+        return;
+    Device *device = model->device;
+    int64_t heads = model_heads(model).heads, width = 2 * (int64_t)model->config->head_dim,
+            size = rows * width;
+    int64_t *starts = NEW(int64_t, count + 1);
+    for (int32_t i = 0; i <= count; i++)
+        starts[i] = i * heads * size;
+    for (int64_t head = 0; head < heads; head++)
+        copy_floats(device, memory.kv + starts[place] + head * size, width, d_kv + head * width,
+                    heads * width, rows, width);
+    parallel_share(model, memory.kv, starts, model_shard(model) - place, count);
+    free(starts);
+
+    device->ops->add_parts(device, memory.kv, NULL, memory.kv, (int32_t)(count * heads), size, size);
+    device->ops->fill(device, d_kv, 0, sizeof(float) * (size_t)(heads * size));
+    copy_floats(device, d_kv, heads * width, memory.kv, width, rows, width);
+}
+
+void head_gradients_aim_gains(const Model *model, HeadGradients memory, RopeGradients *gradients) {
+    const ModelConfig *config = model->config;
+    int64_t shard = model_shard(model), shards = model_shards(model);
+    int64_t first_key =
+        shard % sharers(model) == 0 ? part_start(config->kv_heads, shards, shard) : config->kv_heads;
+    model->device->ops->fill(model->device, memory.gains, 0, sizeof(float) * (size_t)head_gains_size(config));
+    gradients->d_q_gains = memory.gains + part_start(config->heads, shards, shard) * config->head_dim;
+    gradients->d_k_gains = memory.gains + (config->heads + first_key) * config->head_dim;
+}
+
+static void add_heads(const Model *model, void *d_gain, float *of_heads, int32_t heads) {
+    Device *device = model->device;
+    int32_t width = model->config->head_dim;
+    device->ops->add_parts(device, of_heads, NULL, of_heads, heads, width, width);
+    device->ops->narrow(device, d_gain, of_heads, width);
+}
+
+void head_gradients_join_gains(const Model *model, HeadGradients memory, SumScratch scratch, void *d_q_gain,
+                               void *d_k_gain) {
+    const ModelConfig *config = model->config;
+    parallel_merge(model, scratch, memory.gains, head_gains_size(config));
+    add_heads(model, d_q_gain, memory.gains, config->heads);
+    add_heads(model, d_k_gain, memory.gains + (int64_t)config->heads * config->head_dim, config->kv_heads);
+}

@@ -1,0 +1,28 @@
+// The groups of ranks that a worker's roles talk in.
+#pragma once
+
+#include "base/memory.h"
+#include "comm/world.h"
+#include "orchestrator/placement.h"
+
+typedef struct {
+    int32_t *ranks, count;
+    Group *group;
+} OpenGroup;
+
+// Each is NULL where the worker has no part in it. Those with the same members are one group, since
+// NCCL takes time and memory for each.
+typedef struct {
+    Group *shards[ROLE_COUNT]; // of this worker's replica
+    Group *replicas;           // of the trainer's shard
+    Group *trainers;
+    Group *sync; // the trainer's ranks and then the rollout's others; NULL if the two pools are the same
+    VECTOR(OpenGroup) open;
+} Groups;
+
+// All workers call it.
+Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit);
+void groups_close(Groups *groups);
+
+// The ranks of one of these groups, by member.
+const int32_t *groups_ranks(const Groups *groups, const Group *group);

@@ -1,0 +1,32 @@
+#include "orchestrator/worker/sites.h"
+
+#include "base/integers.h"
+#include "base/memory.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+int32_t *sites_hosts(World *world) {
+    uint64_t mine = XXH3_64bits(world->host, strlen(world->host)), *names = NEW(uint64_t, world->size);
+    world_share(world, names, &mine, sizeof mine);
+    int32_t *hosts = NEW(int32_t, world->size);
+    for (int32_t rank = 0; rank < world->size; rank++)
+        while (names[hosts[rank]] != names[rank])
+            hosts[rank]++;
+    free(names);
+    return hosts;
+}
+
+Site site_of(const Placement *placement, const int32_t *hosts, int32_t rank) {
+    DeviceKind kind = placement_device(placement, rank);
+    int32_t before = 0, all = 0, devices = kind == DEVICE_CUDA ? device_gpu_count() : 1;
+    for (int32_t other = 0; other < placement->workers; other++) {
+        if (hosts[other] == hosts[rank] && placement_device(placement, other) == kind) {
+            before += other < rank;
+            all++;
+        }
+    }
+    devices = LARGER(devices, 1); // with none, opening the device says so
+    int32_t index = before % devices;
+    return (Site){index, CEIL_DIV(all - index, devices)};
+}

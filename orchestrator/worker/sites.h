@@ -1,0 +1,16 @@
+// Where each rank runs.
+#pragma once
+
+#include "comm/world.h"
+#include "orchestrator/placement.h"
+
+// Collective. Each rank's host, as the lowest rank that runs on it. The caller frees the array.
+int32_t *sites_hosts(World *world);
+
+typedef struct {
+    int32_t index;   // of its GPU: a host's workers take them in turn
+    int32_t sharers; // workers on that GPU, or on the host's memory, this one among them
+} Site;
+
+// For a worker.
+Site site_of(const Placement *placement, const int32_t *hosts, int32_t rank);
