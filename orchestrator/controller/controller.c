@@ -10,6 +10,7 @@ typedef struct {
     Crew crew;
     Progress progress;
     double lap_start;
+    int32_t steps_skipped; // in a row
     Collection first_evaluation, last_evaluation;
 } Controller;
 
@@ -62,6 +63,16 @@ static void warn_of_trouble(Controller *controller, const StepResult *result) {
                     result->step, result->collection.failed_rewards, result->collection.count);
 }
 
+// Weights that give no finite gradient will not mend, and must not be exported as a result.
+static void check_divergence(Controller *controller, const StepResult *result) {
+    enum { PATIENCE = 10 };
+    bool was_skipped = result->learned.skipped_updates == result->learned.updates;
+    controller->steps_skipped = was_skipped ? controller->steps_skipped + 1 : 0;
+    if (controller->steps_skipped == PATIENCE)
+        fatal("the model has diverged: no gradient since step %d was finite; try a lower trainer.lr",
+              result->step - PATIENCE);
+}
+
 static bool is_due(const Job *job, int32_t step, int32_t every) {
     return step == job->steps || (every > 0 && step % every == 0);
 }
@@ -83,6 +94,7 @@ static void record(Controller *controller, const StepResult *result) {
         evaluate(controller, result->step, metrics);
     run_folder_append(controller->setup->folder, LOG_METRICS, metrics);
     json_decref(metrics);
+    check_divergence(controller, result);
     save(controller, result->step);
 }
 

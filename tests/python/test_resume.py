@@ -206,3 +206,11 @@ def test_a_paused_rank_ends_the_job_and_is_named(baton, job, folder, rank):
     assert process.returncode == 1
     assert re.search(rf" 4 s .*(from|to) rank {rank}\b", messages), messages
     assert not [pid for pid in started if Path(f"/proc/{pid}").exists()]
+
+
+def test_a_diverged_run_stops_and_exports_nothing(baton, job, folder):
+    run = baton.run(job, folder, "steps=30", "trainer.lr=1e30", "checkpoint.every=0", status=1)
+    assert "diverged" in run.messages
+    assert run.series("skipped_updates")[-10:] == [1] * 10
+    assert len(run.metrics) < 30
+    assert not (folder / "model").exists()
