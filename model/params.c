@@ -16,7 +16,6 @@ typedef struct {
 static Row describe(const ModelConfig *c, ParamKind kind) {
     int64_t head = c->head_dim, q = c->heads * head, kv = c->kv_heads * head;
     int64_t biased = c->qkv_bias, normed = c->qk_norm, untied = !c->tied;
-    const int64_t ffn_unit = 8; // 16 bytes of bf16
     const Row rows[PARAM_KINDS] = {
         [PARAM_EMBEDDING] = {"model.embed_tokens.weight", c->vocab, c->hidden, VOCAB_BLOCK, SHARD_ROWS},
         [PARAM_ATTENTION_NORM] = {"input_layernorm.weight", c->hidden, .init = INIT_ONES},
@@ -30,9 +29,9 @@ static Row describe(const ModelConfig *c, ParamKind kind) {
         [PARAM_K_NORM] = {"self_attn.k_norm.weight", normed * head, .init = INIT_ONES},
         [PARAM_O] = {"self_attn.o_proj.weight", c->hidden, q, head, SHARD_COLS},
         [PARAM_FFN_NORM] = {"post_attention_layernorm.weight", c->hidden, .init = INIT_ONES},
-        [PARAM_GATE] = {"mlp.gate_proj.weight", c->ffn, c->hidden, ffn_unit, SHARD_ROWS},
-        [PARAM_UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, ffn_unit, SHARD_ROWS},
-        [PARAM_DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, ffn_unit, SHARD_COLS},
+        [PARAM_GATE] = {"mlp.gate_proj.weight", c->ffn, c->hidden, FFN_UNIT, SHARD_ROWS},
+        [PARAM_UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, FFN_UNIT, SHARD_ROWS},
+        [PARAM_DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, FFN_UNIT, SHARD_COLS},
         [PARAM_FINAL_NORM] = {"model.norm.weight", c->hidden, .init = INIT_ONES},
         [PARAM_HEAD] = {"lm_head.weight", untied * c->vocab, c->hidden, VOCAB_BLOCK, SHARD_ROWS},
     };

@@ -4,6 +4,9 @@
 
 #include "model/config.h"
 
+// The feed-forward width is cut at multiples of this: 16 bytes of bf16.
+enum { FFN_UNIT = 8 };
+
 // In table order. Q, K and V are neighbours in memory, and so are their biases, and gate and up,
 // so that each run serves as one matrix.
 typedef enum {

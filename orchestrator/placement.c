@@ -49,6 +49,11 @@ static bool check_size(const ModelConfig *config, const char *key, const char *s
         return error_set(error,
                          "%s%s is %d, which is neither a divisor nor a multiple of the model's %d KV heads",
                          key, suffix, tp, config->kv_heads);
+    if (CEIL_DIV(config->ffn, FFN_UNIT) < tp)
+        return error_set(error,
+                         "%s%s is %d, but the model's intermediate_size of %d has too few runs of %d for "
+                         "each shard to get one",
+                         key, suffix, tp, config->ffn, FFN_UNIT);
     return is_prime_power(tp) ||
            error_set(error, "%s%s is %d, which is not a power of a prime", key, suffix, tp);
 }

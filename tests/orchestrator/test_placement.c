@@ -6,8 +6,8 @@
 #define POOLS(rollout, trainer) "placement: [{roles: [rollout], " rollout "}, {roles: [trainer], " trainer "}"
 #define AND_REFERENCE(keys) ", {roles: [reference], " keys "}]\n"
 
-static const ModelConfig config = {.heads = 24, .kv_heads = 6};
-static const ModelConfig eight_heads = {.heads = 8, .kv_heads = 2};
+static const ModelConfig config = {.heads = 24, .kv_heads = 6, .ffn = 96};
+static const ModelConfig eight_heads = {.heads = 8, .kv_heads = 2, .ffn = 64};
 static Job job;
 static Placement placement;
 static Error error;
@@ -94,6 +94,7 @@ static const struct {
      "trainer.tp is 4, which is neither a divisor nor a multiple of the model's 6 KV heads", 4},
     {"reference: {tp: 6}", "reference.tp is 6, which is not a power of a prime", 6},
     {"max_tp: 12", "max_tp is 12, which is not a power of a prime", 1},
+    {"max_tp: 24", "max_tp is 24, but the model's intermediate_size of 96", 1},
     {"max_tp: 16", "max_tp is 16, which does not divide", 1},
     {"max_tp: 3\ntrainer: {tp: 2}", "trainer.tp is 2, which does not divide max_tp (3)", 2},
     {"rollout: {tp: 2}\ntrainer: {tp: 3}", "does not divide max_tp (3, the largest TP)", 6},
