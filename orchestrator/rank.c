@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "comm/world.h"
 #include "orchestrator/controller/controller.h"
+#include "orchestrator/launch_report.h"
 #include "orchestrator/worker/environments.h"
 #include "orchestrator/worker/sites.h"
 #include "orchestrator/worker/storage.h"
@@ -10,7 +11,6 @@
 #include "orchestrator/worker/worker.h"
 
 #include <string.h>
-#include <time.h>
 
 typedef struct {
     World *world;
@@ -57,14 +57,36 @@ static void broadcast(World *world, void *value, size_t bytes, int32_t from) {
     free(all);
 }
 
+// A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
+static bool make_placement(const Rank *rank, Placement *placement, DeviceKind kind, int32_t earlier_max_tp,
+                           Error *error) {
+    const ModelConfig *config = &rank->assets.source.config;
+    Job kept = rank->job;
+    kept.max_tp = earlier_max_tp;
+    bool inherits = rank->job.max_tp == JOB_AUTO && earlier_max_tp > 0;
+    if (inherits && placement_make(placement, &kept, config, kind, rank->world->size, error))
+        return true;
+    if (!placement_make(placement, &rank->job, config, kind, rank->world->size, error))
+        return false;
+    if (inherits && rank->world->rank == 0)
+        log_warning(
+            "this layout needs max_tp %d, and the run had %d: from here on its rounding differs from an "
+            "unbroken run's",
+            placement->max_tp, earlier_max_tp);
+    return true;
+}
+
 static bool place_roles(Rank *rank, Error *error) {
     DeviceKind kind = rank->world->rank == 0 ? outline_device(rank->job.device) : DEVICE_CPU;
     broadcast(rank->world, &kind, sizeof kind, 0);
     rank->hosts = sites_hosts(rank->world);
+    int32_t earlier_max_tp = rank->folder.max_tp;
+    broadcast(rank->world, &earlier_max_tp, sizeof earlier_max_tp, 0);
     Placement placement;
-    if (!placement_make(&placement, &rank->job, &rank->assets.source.config, kind, rank->world->size, error))
+    if (!make_placement(rank, &placement, kind, earlier_max_tp, error))
         return false;
     rank->placement = placement;
+    rank->job.max_tp = placement.max_tp; // so that job.yaml holds it
     return !is_worker(rank) ||
            assets_check_device(&rank->assets, placement_device(&placement, rank->world->rank), error);
 }
@@ -149,28 +171,8 @@ static bool start_up(Rank *rank, Error *error) {
     return true;
 }
 
-static void announce(Rank *rank) {
-    const Roles *roles = &rank->roles;
-    const MemoryPlan *plan = &roles->plan;
-    int32_t workers = rank->placement.workers, kv_tokens = plan->sampling.pages * PAGE_TOKENS;
-    log_info("%.4g million parameters on %d x %s, with %.2f GiB each",
-             (double)rank->assets.source.table.elements / 1e6, workers, roles->device->name,
-             (double)plan->total_bytes / (1 << 30));
-    if (rank->steps_done > 0)
-        log_info("resuming %s after step %d", rank->job.output, rank->steps_done);
-    json_t *launch =
-        json_pack("{s:i, s:I, s:s, s:s, s:s, s:i, s:i, s:i, s:i, s:b, s:I}", "step", rank->steps_done,
-                  "unix_time", (json_int_t)time(NULL), "version", BATON_VERSION, "device",
-                  roles->device->name, "libraries", roles->device->libraries, "ranks", rank->world->size,
-                  "workers", workers, "micro_tokens", rank->outline.micro_tokens, "kv_tokens", kv_tokens,
-                  "recompute", plan->recompute, "device_bytes", (json_int_t)plan->total_bytes);
-    run_folder_append(&rank->folder, LOG_LAUNCHES, launch);
-    json_decref(launch);
-}
-
 static void *control(void *context) {
     Rank *rank = context;
-    announce(rank);
     controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
                                       &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
                                       rank->world->size, rank->steps_done});
@@ -179,6 +181,7 @@ static void *control(void *context) {
 
 static void serve(Rank *rank) {
     World *world = rank->world;
+    launch_report(world, &rank->roles, &rank->folder, rank->steps_done);
     Environments environments;
     environments_start(&environments, &rank->job, rank->spawner, world_link(world, PARTY_ENVIRONMENTS),
                        outline_env_workers_on(&rank->outline, world->rank, world->size));

@@ -39,11 +39,15 @@ static bool take_lock(RunFolder *folder, Error *error) {
     return true;
 }
 
-static bool check_resume(const Job *job, Error *error) {
+static bool check_resume(RunFolder *folder, Error *error) {
+    const Job *job = folder->job;
     char *path = path_join(job->output, "job.yaml");
     Job saved;
     bool ok = job_load(&saved, path, NULL, 0, error);
     if (ok) {
+        folder->max_tp = saved.max_tp;
+        if (job->max_tp == JOB_AUTO)
+            saved.max_tp = JOB_AUTO; // the user has changed nothing
         ok = job_check_resume(&saved, job, error) || error_wrap(error, "%s", job->output);
         job_free(&saved);
     }
@@ -82,7 +86,7 @@ static bool check_fresh_start(const RunFolder *folder, const char *checkpoints, 
     return !foreign || error_set(error, "%s: it holds %s, which no run wrote; %s", output, foreign, remedy);
 }
 
-static bool check_contents(const RunFolder *folder, Error *error) {
+static bool check_contents(RunFolder *folder, Error *error) {
     const Job *job = folder->job;
     char *path = path_join(job->output, "checkpoints");
     CheckpointList checkpoints = {0};
@@ -91,7 +95,7 @@ static bool check_contents(const RunFolder *folder, Error *error) {
         ok = error_set(error, "%s: the run is at step %lld, and `steps` is only %d", job->output,
                        (long long)checkpoints.items[0].step, job->steps);
     else if (ok && checkpoints.count > 0)
-        ok = check_resume(job, error);
+        ok = check_resume(folder, error);
     else if (ok)
         ok = check_fresh_start(folder, path, error);
     checkpoint_list_free(&checkpoints);

@@ -9,6 +9,7 @@ typedef enum { LOG_METRICS, LOG_SAMPLES, LOG_EVALUATIONS, LOG_EVAL_SAMPLES, LOG_
 
 typedef struct {
     const Job *job;
+    int32_t max_tp; // of the run that is being resumed, or 0
     FILE *lock;
     FILE *logs[LOG_COUNT];
 } RunFolder;

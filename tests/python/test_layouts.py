@@ -166,6 +166,19 @@ def test_a_run_resumes_in_another_layout(baton, job, one_rank, tmp_path):
 
 
 @cpu_only
+def test_a_resumed_run_keeps_its_max_tp_where_it_can(baton, job, one_rank, tmp_path):
+    baton.run(job, tmp_path / "kept", "steps=1", "max_tp=auto", *layout(1, 4), ranks=4)
+    kept = baton.run(job, tmp_path / "kept", "max_tp=auto")
+    assert "max_tp" not in kept.messages
+    assert_same_training(kept, one_rank)
+
+    baton.run(job, tmp_path / "raised", "steps=1", "max_tp=auto")
+    raised = baton.run(job, tmp_path / "raised", "max_tp=auto", *layout(2, 1), ranks=2)
+    assert "needs max_tp 2, and the run had 1" in raised.messages
+    assert [launch["max_tp"] for launch in raised.log("logs/launches")] == [1, 2]
+
+
+@cpu_only
 def test_an_export_at_tp_4_is_whole(baton, job, one_rank, tmp_path):
     baton.run(job, tmp_path, *layout(1, 4), ranks=4)
     folders = tmp_path / "model", one_rank.folder / "model", job.parent / "source"
@@ -212,9 +225,9 @@ def test_pools_keep_within_an_affinity_mask(baton, job, one_rank, tmp_path, core
         run = baton.run(job, tmp_path / "split", "threads=auto", *layout(2, 2, "split"), ranks=4)
     finally:
         os.sched_setaffinity(0, allowed)
-    threads = re.search(r"(\d+) thread", alone.log("logs/launches")[0]["device"])[1]
+    threads = re.search(r"(\d+) thread", alone.log("logs/launches")[0]["trainer"]["device"])[1]
     assert int(threads) <= cores  # a container's quota may allow fewer
-    assert " 1 thread" in run.log("logs/launches")[0]["device"]
+    assert " 1 thread" in run.log("logs/launches")[0]["trainer"]["device"]
     assert_same_training(run, one_rank)
 
 

@@ -1,0 +1,60 @@
+#include "orchestrator/launch_report.h"
+
+#include "base/log.h"
+
+#include <time.h>
+
+typedef struct {
+    Device device; // for its names
+    MemoryPlan plan;
+} Worker;
+
+static json_t *report_role(const Pool *pool, Role role, const Worker *workers) {
+    const Worker *first = &workers[pool->ranks[0]];
+    size_t most = 0;
+    json_t *ranks = json_array();
+    for (int32_t i = 0; i < pool->count; i++) {
+        most = LARGER(most, workers[pool->ranks[i]].plan.total_bytes);
+        json_array_append_new(ranks, json_integer(pool->ranks[i]));
+    }
+    log_info("  %-9s  TP %d x DP %d from rank %d, on %s, in %.2f GiB", role_names[role], pool->layout.tp,
+             pool->layout.dp, pool->ranks[0], first->device.name, (double)most / (1 << 30));
+    json_t *report =
+        json_pack("{s:o, s:i, s:s, s:s, s:I}", "ranks", ranks, "tp", pool->layout.tp, "device",
+                  first->device.name, "libraries", first->device.libraries, "device_bytes", (json_int_t)most);
+    if (role == ROLE_ROLLOUT)
+        json_object_set_new(report, "kv_tokens",
+                            json_integer((json_int_t)first->plan.sampling.pages * PAGE_TOKENS));
+    if (role == ROLE_TRAINER)
+        json_object_set_new(report, "recompute", json_boolean(first->plan.recompute));
+    return report;
+}
+
+static void report(const Roles *roles, const Worker *workers, int32_t ranks, RunFolder *folder,
+                   int32_t steps_done) {
+    const Placement *placement = roles->placement;
+    log_info("%.4g million parameters; roles on one rank share its memory",
+             (double)roles->assets->source.table.elements / 1e6);
+    json_t *launch = json_pack("{s:i, s:I, s:s, s:i, s:i, s:i, s:i}", "step", steps_done, "unix_time",
+                               (json_int_t)time(NULL), "version", BATON_VERSION, "ranks", ranks, "workers",
+                               placement->workers, "max_tp", placement->max_tp, "micro_tokens",
+                               roles->outline->micro_tokens);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (placement->pools[role].count > 0)
+            json_object_set_new(launch, role_names[role],
+                                report_role(&placement->pools[role], role, workers));
+    run_folder_append(folder, LOG_LAUNCHES, launch);
+    json_decref(launch);
+    if (steps_done > 0)
+        log_info("resuming %s after step %d", roles->job->output, steps_done);
+}
+
+void launch_report(World *world, const Roles *roles, RunFolder *folder, int32_t steps_done) {
+    Worker mine = {.plan = roles->plan}, *workers = NEW(Worker, world->size);
+    if (roles->device)
+        mine.device = *roles->device;
+    world_share(world, workers, &mine, sizeof mine);
+    if (world->rank == 0)
+        report(roles, workers, world->size, folder, steps_done);
+    free(workers);
+}
