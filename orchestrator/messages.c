@@ -97,13 +97,14 @@ static Message wire_message(Wire *wire, Message message) {
     BYTES(message.phase);
     BYTES(message.rewards);
     INTEGER(message.count);
-    if (!wire->packer)
-        message.episodes = NEW(Episode, message.count);
+    Episode *episodes = wire->packer ? message.episodes : NEW(Episode, message.count);
+    REQUIRE(episodes || message.count == 0);
     for (int32_t i = 0; i < message.count; i++) {
-        Episode episode = wire_episode(wire, message.episodes[i]);
+        Episode episode = wire_episode(wire, episodes[i]);
         if (!wire->packer)
-            message.episodes[i] = episode;
+            episodes[i] = episode;
     }
+    message.episodes = episodes;
     return message;
 }
 

@@ -44,14 +44,37 @@ void products_free(Products *products);
 size_t products_library_version(void);
 
 // Each has the type of its entry.
-#define CUDA_OPERATIONS(X)                                                                                   \
-    X(staged_bytes)                                                                                          \
-    X(stage)                                                                                                 \
-    X(matmul_is_invariant)                                                                                   \
-    X(matmul) X(embed) X(embed_backward) X(norm) X(norm_backward) X(rope) X(rope_backward) X(attention)      \
-        X(attention_backward) X(swiglu) X(swiglu_backward) X(gather) X(scatter) X(softmax_blocks) X(sample)  \
-            X(score) X(loss) X(logits_backward) X(narrow) X(accumulate) X(add_parts) X(copy_boxes) X(adamw)  \
-                X(initialize) X(tally_largest) X(tally_squares) X(tally_hash)
+#define CUDA_OPERATIONS(APPLY)                                                                               \
+    APPLY(staged_bytes)                                                                                      \
+    APPLY(stage)                                                                                             \
+    APPLY(matmul_is_invariant)                                                                               \
+    APPLY(matmul)                                                                                            \
+    APPLY(embed)                                                                                             \
+    APPLY(embed_backward)                                                                                    \
+    APPLY(norm)                                                                                              \
+    APPLY(norm_backward)                                                                                     \
+    APPLY(rope)                                                                                              \
+    APPLY(rope_backward)                                                                                     \
+    APPLY(attention)                                                                                         \
+    APPLY(attention_backward)                                                                                \
+    APPLY(swiglu)                                                                                            \
+    APPLY(swiglu_backward)                                                                                   \
+    APPLY(gather)                                                                                            \
+    APPLY(scatter)                                                                                           \
+    APPLY(copy_boxes)                                                                                        \
+    APPLY(softmax_blocks)                                                                                    \
+    APPLY(sample)                                                                                            \
+    APPLY(score)                                                                                             \
+    APPLY(loss)                                                                                              \
+    APPLY(logits_backward)                                                                                   \
+    APPLY(narrow)                                                                                            \
+    APPLY(accumulate)                                                                                        \
+    APPLY(add_parts)                                                                                         \
+    APPLY(adamw)                                                                                             \
+    APPLY(initialize)                                                                                        \
+    APPLY(tally_largest)                                                                                     \
+    APPLY(tally_squares)                                                                                     \
+    APPLY(tally_hash)
 
 #define DECLARE_OPERATION(name) __typeof__(*((DeviceOps *)0)->name) cuda_##name;
 CUDA_OPERATIONS(DECLARE_OPERATION)
