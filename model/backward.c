@@ -10,7 +10,7 @@ Backward backward_place(const Model *model, const Activations *activations, cons
     if (model->device->operand != DTYPE_F32)
         backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
     backward.d_chunk = TAKE(arena, float, (int64_t)head->capacity * config->hidden);
-    backward.d_table = TAKE(arena, float, (int64_t)model_head(model).outputs * config->hidden);
+    backward.d_table = TAKE(arena, float, (int64_t)model_padded_head(model).outputs * config->hidden);
     backward.d_x = TAKE(arena, float, stream);
     backward.d_x_operand = take_operands(arena, model, stream);
     backward.d_normed = TAKE(arena, float, stream);
@@ -74,7 +74,7 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
     const void *d_logits =
         operand_at(device, backward->d_logits, model_vocabulary(model, model_shard(model)).first);
     Product d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
-    linear_weight_gradient(device, linear, d_weight, d_logits, head->hidden, count);
+    linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
     backward->table_is_new = false;
     parallel_input_gradient(model, backward->sums, linear, backward->d_chunk, d_logits, count);
     device->ops->scatter(device, backward->d_normed, backward->d_chunk, rows, count,

@@ -49,7 +49,7 @@ Logits head_forward(const Model *model, const Head *head, const Activations *act
                     int32_t count, float temperature) {
     REQUIRE(count <= head->capacity);
     Device *device = model->device;
-    Linear linear = model_head(model);
+    Linear linear = model_padded_head(model);
     size_t row_bytes = (size_t)linear.inputs * dtype_size(device->operand);
     device->ops->gather(device, head->hidden, activations->hidden, rows, count, row_bytes);
     if (model_shards(model) > 1)

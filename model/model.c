@@ -52,6 +52,12 @@ Linear model_head(const Model *model) {
     return head;
 }
 
+Linear model_padded_head(const Model *model) {
+    Linear head = model_head(model);
+    head.outputs = ROUND_UP(head.outputs, HEAD_ROW_MULTIPLE);
+    return head;
+}
+
 static void multiply(Device *device, Matmul matmul, Product out) {
     matmul.out = out.data;
     matmul.wide = out.wide;

@@ -51,6 +51,8 @@ typedef struct {
 // The four products of a layer, named by their first tensor: PARAM_Q, PARAM_O, PARAM_GATE, PARAM_DOWN.
 Linear model_linear(const Model *model, int32_t layer, ParamKind kind);
 Linear model_head(const Model *model);
+// With the spare rows, which hold anything: for products whose results for them are not used.
+Linear model_padded_head(const Model *model);
 
 // Where a product goes: see Matmul.
 typedef struct {

@@ -167,7 +167,7 @@ void parallel_input_gradient(const Model *model, SumScratch scratch, Linear line
 bool model_is_batch_invariant(const Model *model, int32_t rows) {
     const Linear products[] = {model_linear(model, 0, PARAM_Q), model_linear(model, 0, PARAM_GATE),
                                model_linear(model, 0, PARAM_O), model_linear(model, 0, PARAM_DOWN),
-                               model_head(model)};
+                               model_padded_head(model)};
     Device *device = model->device;
     for (size_t i = 0; i < LENGTH(products); i++) {
         Linear linear = products[i];

@@ -33,6 +33,10 @@ typedef enum {
 // How tensor parallelism cuts a tensor.
 typedef enum { SHARD_NONE, SHARD_ROWS, SHARD_COLS } ShardAxis;
 
+// The embedding and the head have room for a multiple of this many rows, so that an odd vocabulary
+// needs no odd matrix product, for which a library would pick kernels that round differently.
+enum { HEAD_ROW_MULTIPLE = 8 };
+
 typedef enum { INIT_NORMAL, INIT_ONES, INIT_ZEROS } ParamInit;
 
 typedef struct {

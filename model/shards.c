@@ -18,7 +18,11 @@ static bool continues_run(ParamKind kind) {
 }
 
 static size_t tensor_bytes(const Shards *shards, int32_t param) {
-    return (size_t)box_size(shards_box(shards, param)) * dtype_size(shards->dtype);
+    ParamKind kind = shards->table->params[param].kind;
+    Box box = shards_box(shards, param);
+    if (kind == PARAM_EMBEDDING || kind == PARAM_HEAD)
+        box.rows = ROUND_UP(box.rows, HEAD_ROW_MULTIPLE);
+    return (size_t)box_size(box) * dtype_size(shards->dtype);
 }
 
 void shards_place_block(Shards *shards, int32_t block, Arena *arena) {

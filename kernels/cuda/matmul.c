@@ -49,9 +49,6 @@ Products *products_create(bool exact) {
     uint32_t alignment = 16;
     SET_PREFERENCE(products, MAX_WORKSPACE_BYTES, products->workspace_bytes);
     SET_PREFERENCE(products, REDUCTION_SCHEME_MASK, schemes);
-    // Kernels without tensor cores, which it may like for a single row, round differently.
-    uint64_t kinds = exact ? ~(uint64_t)CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA : UINT64_MAX;
-    SET_PREFERENCE(products, IMPL_MASK, kinds);
     SET_PREFERENCE(products, MIN_ALIGNMENT_A_BYTES, alignment);
     SET_PREFERENCE(products, MIN_ALIGNMENT_B_BYTES, alignment);
     SET_PREFERENCE(products, MIN_ALIGNMENT_C_BYTES, alignment);
@@ -92,15 +89,26 @@ static void describe(Description *d, Shape s) {
     BLAS_CHECK(cublasLtMatrixLayoutInit(&d->out, s.wide ? CUDA_R_32F : CUDA_R_16BF, s.n, s.m, s.out_stride));
 }
 
+static bool suggest(Products *products, Description *d, uint64_t kinds,
+                    cublasLtMatmulHeuristicResult_t *best) {
+    SET_PREFERENCE(products, IMPL_MASK, kinds);
+    int found = 0;
+    cublasStatus_t outcome =
+        cublasLtMatmulAlgoGetHeuristic(products->handle, &d->operation, &d->first, &d->second, &d->out,
+                                       &d->out, products->preference, 1, best, &found);
+    if (outcome != CUBLAS_STATUS_NOT_SUPPORTED)
+        BLAS_CHECK(outcome);
+    return found > 0;
+}
+
 static const cublasLtMatmulAlgo_t *choose(Products *products, Shape shape, Description *d) {
     Choice *choice = &products->choices[XXH3_64bits(&shape, sizeof shape) % CHOICES];
     if (memcmp(&choice->shape, &shape, sizeof shape) == 0)
         return &choice->algorithm;
+    // Kernels without tensor cores, which the library may like for a single row, round differently.
+    const uint64_t tensor_cores = ~(uint64_t)CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA;
     cublasLtMatmulHeuristicResult_t best;
-    int found = 0;
-    BLAS_CHECK(cublasLtMatmulAlgoGetHeuristic(products->handle, &d->operation, &d->first, &d->second, &d->out,
-                                              &d->out, products->preference, 1, &best, &found));
-    if (found == 0)
+    if (!suggest(products, d, tensor_cores, &best) && !suggest(products, d, UINT64_MAX, &best))
         fatal("cuBLASLt has no kernel for m %d, n %d, k %d", (int)shape.m, (int)shape.n, (int)shape.k);
     *choice = (Choice){shape, best.algo};
     return &choice->algorithm;

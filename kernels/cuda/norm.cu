@@ -27,9 +27,8 @@ void cuda_norm(Device *device, void *out, const Norm *norm) {
 
 // Block b takes rows b, b + blocks and so on, and leaves their share of the gain's gradient in
 // partials[b].
-static __global__ void norm_backward_kernel(float *__restrict__ d_x, bf16 *__restrict__ d_x_operand,
-                                            float *__restrict__ partials, const float *__restrict__ d_out,
-                                            Norm norm) {
+static __global__ void norm_backward_kernel(float *d_x, bf16 *d_x_operand, float *partials,
+                                            const float *d_out, Norm norm) {
     extern __shared__ __align__(16) float d_gain[]; // [width]; each thread keeps to its own columns
     const bf16 *gains = (const bf16 *)norm.gain;
     await_earlier_kernels();
@@ -83,8 +82,8 @@ void cuda_norm_backward(Device *device, float *d_x, void *d_x_operand, void *d_g
 constexpr int SUM_COLS = 8, SUM_LANES = 128;
 
 template <typename T>
-static __global__ void sum_columns_kernel(T *out, const float *in, int32_t parts, int64_t stride,
-                                          int32_t width) {
+static __global__ void __launch_bounds__(SUM_COLS *SUM_LANES)
+    sum_columns_kernel(T *out, const float *in, int32_t parts, int64_t stride, int32_t width) {
     __shared__ float of_lane[SUM_LANES][SUM_COLS];
     await_earlier_kernels();
     int col = blockIdx.x * SUM_COLS + threadIdx.x;
