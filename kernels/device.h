@@ -258,6 +258,36 @@ typedef struct {
     void (*tally_hash)(Device *device, Tally *tally, const float *values, Region region);
 } DeviceOps;
 
+// The entries that compute, from which each back end declares and lists its own.
+#define EACH_KERNEL(APPLY)                                                                                   \
+    APPLY(matmul)                                                                                            \
+    APPLY(embed)                                                                                             \
+    APPLY(embed_backward)                                                                                    \
+    APPLY(norm)                                                                                              \
+    APPLY(norm_backward)                                                                                     \
+    APPLY(rope)                                                                                              \
+    APPLY(rope_backward)                                                                                     \
+    APPLY(attention)                                                                                         \
+    APPLY(attention_backward)                                                                                \
+    APPLY(swiglu)                                                                                            \
+    APPLY(swiglu_backward)                                                                                   \
+    APPLY(gather)                                                                                            \
+    APPLY(scatter)                                                                                           \
+    APPLY(copy_boxes)                                                                                        \
+    APPLY(softmax_blocks)                                                                                    \
+    APPLY(sample)                                                                                            \
+    APPLY(score)                                                                                             \
+    APPLY(loss)                                                                                              \
+    APPLY(logits_backward)                                                                                   \
+    APPLY(narrow)                                                                                            \
+    APPLY(add_parts)                                                                                         \
+    APPLY(accumulate)                                                                                        \
+    APPLY(adamw)                                                                                             \
+    APPLY(initialize)                                                                                        \
+    APPLY(tally_largest)                                                                                     \
+    APPLY(tally_squares)                                                                                     \
+    APPLY(tally_hash)
+
 typedef enum { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 
 // A back end's own state follows this struct.

@@ -44,37 +44,7 @@ void products_free(Products *products);
 size_t products_library_version(void);
 
 // Each has the type of its entry.
-#define CUDA_OPERATIONS(APPLY)                                                                               \
-    APPLY(staged_bytes)                                                                                      \
-    APPLY(stage)                                                                                             \
-    APPLY(matmul_is_invariant)                                                                               \
-    APPLY(matmul)                                                                                            \
-    APPLY(embed)                                                                                             \
-    APPLY(embed_backward)                                                                                    \
-    APPLY(norm)                                                                                              \
-    APPLY(norm_backward)                                                                                     \
-    APPLY(rope)                                                                                              \
-    APPLY(rope_backward)                                                                                     \
-    APPLY(attention)                                                                                         \
-    APPLY(attention_backward)                                                                                \
-    APPLY(swiglu)                                                                                            \
-    APPLY(swiglu_backward)                                                                                   \
-    APPLY(gather)                                                                                            \
-    APPLY(scatter)                                                                                           \
-    APPLY(copy_boxes)                                                                                        \
-    APPLY(softmax_blocks)                                                                                    \
-    APPLY(sample)                                                                                            \
-    APPLY(score)                                                                                             \
-    APPLY(loss)                                                                                              \
-    APPLY(logits_backward)                                                                                   \
-    APPLY(narrow)                                                                                            \
-    APPLY(accumulate)                                                                                        \
-    APPLY(add_parts)                                                                                         \
-    APPLY(adamw)                                                                                             \
-    APPLY(initialize)                                                                                        \
-    APPLY(tally_largest)                                                                                     \
-    APPLY(tally_squares)                                                                                     \
-    APPLY(tally_hash)
+#define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) APPLY(matmul_is_invariant) EACH_KERNEL(APPLY)
 
 #define DECLARE_OPERATION(name) __typeof__(*((DeviceOps *)0)->name) cuda_##name;
 CUDA_OPERATIONS(DECLARE_OPERATION)
