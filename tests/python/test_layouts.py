@@ -243,6 +243,26 @@ def test_two_jobs_share_a_host(baton, job, one_rank, tmp_path):
 
 
 @gpu_only
+def test_fast_numerics_add_shards_through_nccl(baton, job, tmp_path):
+    """Two shards can be added in one way only, so a wrong sum would show in the first gradient."""
+    runs = [
+        baton.run(job, tmp_path / numerics, f"numerics={numerics}", "max_tp=2", *layout(2, 2), ranks=2)
+        for numerics in ("exact", "fast")
+    ]
+    for name in ("entropy", "grad_norm"):
+        assert runs[1].series(name)[0] == pytest.approx(runs[0].series(name)[0], rel=0.02)
+
+
+@gpu_only
+def test_only_visible_gpus_are_used(baton, job, one_rank, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", f"GPU-{torch.cuda.get_device_properties(0).uuid}")
+    assert_same_training(baton.run(job, tmp_path / "by name", ranks=2), one_rank)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "cannot use GPU 0" in baton.run(job, tmp_path / "none", status=2).messages
+    assert "on CPU" in baton.run(job, tmp_path / "auto", "device=auto").messages
+
+
+@gpu_only
 def test_the_reference_can_run_on_a_cpu_beside_a_gpu(baton, job, one_rank, tmp_path):
     placement = [
         {"roles": ["rollout", "trainer"], "ranks": [0]},

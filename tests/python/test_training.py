@@ -55,13 +55,13 @@ def grpo(logprobs, old, reference, samples, aggregation, max_new_tokens):
     return loss, kl.detach(), policy != plain
 
 
-def assert_tensors_agree(what, ours, theirs, tolerance):
-    """A tensor may have as few as 16 values, so only all together get no slack."""
+def assert_tensors_agree(what, ours, theirs, tolerance, slack=1.0):
+    """A tensor may have as few as 16 values, so each alone gets more slack than all together."""
     assert ours.keys() == theirs[0].keys()
     whole = [torch.cat([tensors[name].flatten().cpu() for name in ours]) for tensors in (ours, *theirs)]
-    assert_agrees(what, whole[0], whole[1:], tolerance)
+    assert_agrees(what, whole[0], whole[1:], tolerance, slack)
     for name, value in ours.items():
-        assert_agrees(f"  {name}", value, [tensors[name] for tensors in theirs], tolerance, slack=1.5)
+        assert_agrees(f"  {name}", value, [tensors[name] for tensors in theirs], tolerance, 1.5 * slack)
 
 
 # Each group is a prompt's length and its completions' lengths. A prompt of 1 shares nothing.
@@ -314,7 +314,9 @@ def assert_replay_agrees(job, run):
         return {name: value.cpu() - start[name] for name, value in weights.items()}
 
     ours = changes(load_file(run / "model" / "model.safetensors"))
-    assert_tensors_agree("weight changes", ours, [changes(replay.master) for replay in replays], 5e-4)
+    # In a second epoch a rounding can decide whether a token is clipped, so bf16 runs scatter.
+    slack = 1.5 if job["trainer"]["epochs"] > 1 else 1
+    assert_tensors_agree("weight changes", ours, [changes(replay.master) for replay in replays], 5e-4, slack)
     assert_agrees("sampler", joined(samples, "logprobs"), [torch.cat(r.sampled) for r in replays], 1e-5)
     for key in replays[0].metrics:
         # There are only ten values of each.

@@ -48,6 +48,9 @@ def write_model(folder, family, dtype=torch.bfloat16, shard="5GB", **keys):
     for name, parameter in model.named_parameters():
         deviation = parameter.shape[1] ** -0.5 if parameter.ndim == 2 else 0.3
         torch.nn.init.normal_(parameter, mean=float("norm" in name), std=deviation)
+    if ON_GPU:
+        # Both sides would round wider weights alike, and that one draw would swamp what is compared.
+        model.to(torch.bfloat16)
     model.to("cpu", dtype).save_pretrained(folder, max_shard_size=shard)
     write_llama3_style(folder)
     return folder
