@@ -128,9 +128,12 @@ static __global__ void __launch_bounds__(THREADS, 3)
     await_earlier_kernels();
     WorkList list = ((const AttentionPlan *)batch.plan)->segments;
     int kv_heads = attention.shape.kv_heads;
+    // One warp is enough for most groups. Blocks choose different ones, and so different tensor cores.
+    int first_warp =
+        attention.shape.heads / kv_heads <= WARP_ROWS ? random_mix(blockIdx.x) % (TILE / WARP_ROWS) : 0;
     for (int task = blockIdx.x; task < list.count * kv_heads; task += gridDim.x) {
         WorkItem item = list.items[task / kv_heads];
-        Queries queries(item.sequence, 0, attention.shape, task % kv_heads);
+        Queries queries(item.sequence, -first_warp * WARP_ROWS, attention.shape, task % kv_heads);
         int first = item.first * (SEGMENT / TILE), key_end = min(queries.key_end, (item.first + 1) * SEGMENT);
         KeyFetcher<D> keys = {item.sequence, batch.pages, cache_of<D>(attention.kv, task % kv_heads),
                               key_end};

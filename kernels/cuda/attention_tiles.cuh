@@ -88,7 +88,7 @@ template <int D> __device__ __forceinline__ const bf16 *cache_of(KvCache kv, int
     return (const bf16 *)kv.data + kv_head * kv.slots * 2 * D;
 }
 
-// The thread's two query pairs of a tile. One past the sequence's end repeats the last, and is not stored.
+// The thread's two query pairs of a tile. One outside the sequence repeats the nearest, and is not stored.
 struct Queries {
     int64_t index[2]; // into [rows, heads]
     int position[2];
@@ -100,14 +100,17 @@ struct Queries {
         int group = shape.heads / shape.kv_heads, last_pair = sequence.rows * group - 1;
         int start = sequence.length - sequence.rows, warp_pair = first_pair + threadIdx.x / 32 * WARP_ROWS;
         for (int half = 0; half < 2; half++) {
-            int pair = min(first_pair + own_row(half), last_pair), row = pair / group;
+            int wanted = first_pair + own_row(half), pair = max(min(wanted, last_pair), 0),
+                row = pair / group;
             index[half] = int64_t(sequence.first_row + row) * shape.heads + kv_head * group + pair % group;
             position[half] = start + row;
-            is_real[half] = first_pair + own_row(half) <= last_pair;
+            is_real[half] = pair == wanted;
         }
         key_end = start + min(first_pair + TILE - 1, last_pair) / group + 1;
         warp_first = start + warp_pair / group;
-        warp_last = warp_pair > last_pair ? -1 : start + min(warp_pair + WARP_ROWS - 1, last_pair) / group;
+        warp_last = warp_pair < 0 || warp_pair > last_pair
+                        ? -1
+                        : start + min(warp_pair + WARP_ROWS - 1, last_pair) / group;
     }
 };
 
