@@ -121,11 +121,9 @@ void parallel_forward(const Model *model, SumScratch scratch, Linear linear, flo
         Linear part = linear;
         part.weight = operand_at(device, linear.weight, span.first);
         part.inputs = span.count;
-        float *out = scratch.leaves + leaf * size;
-        if (span.count > 0)
-            linear_forward(device, part, as_wide(out, NULL), operand_at(device, x, span.first), rows);
-        else
-            device->ops->fill(device, out, 0, sizeof(float) * (size_t)size);
+        REQUIRE(span.count > 0); // only the vocabulary may leave a leaf empty
+        linear_forward(device, part, as_wide(scratch.leaves + leaf * size, NULL),
+                       operand_at(device, x, span.first), rows);
     }
     add_leaves(model, scratch, y, addend, size);
 }
@@ -174,7 +172,7 @@ bool model_is_batch_invariant(const Model *model, int32_t rows) {
         if (model->weights->table->params[linear.param].axis == SHARD_COLS)
             linear.inputs = leaf_span(model, linear.param, 0).count;
         bool wide = linear.fused == 1; // the fused ones are rounded at once
-        if (linear.outputs > 0 && linear.inputs > 0 &&
+        if (linear.outputs > 0 &&
             !device->ops->matmul_is_invariant(device, rows, linear.outputs, linear.inputs, wide))
             return false;
     }
