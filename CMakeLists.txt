@@ -3,6 +3,7 @@ project(baton VERSION 0.1.0 LANGUAGES C)
 
 option(BATON_CUDA "Build the CUDA module if a CUDA compiler is found" ON)
 option(BATON_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(BATON_FUZZ "Link the fuzz targets to libFuzzer, with both sanitizers; needs Clang" OFF)
 option(BATON_WERROR "Treat warnings as errors" OFF)
 option(BATON_TESTS "Build the tests if Check is found" ON)
 

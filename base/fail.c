@@ -42,6 +42,9 @@ void fatal(const char *format, ...) {
     vsnprintf(error.message, sizeof error.message, format, arguments);
     va_end(arguments);
     report(error.message);
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    abort(); // libFuzzer keeps the input of a crash, but not that of an exit
+#endif
     // Other threads are still at work, so exit handlers must not run under them.
     _exit(EXIT_FAILED);
 }

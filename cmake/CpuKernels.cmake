@@ -3,7 +3,10 @@
 
 file(GLOB cpu_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cpu/*.c)
 list(FILTER cpu_kernels EXCLUDE REGEX "/(backend|host_memory)\\.c$")
-if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT BATON_SANITIZE)
+if(BATON_FUZZ)
+  # They read no outside input, and instrumenting them would take most of the build's time.
+  set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=all")
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT BATON_SANITIZE)
   # Loops over single elements are left to the vectoriser.
   set_source_files_properties(${cpu_kernels} PROPERTIES COMPILE_OPTIONS -O3)
 endif()

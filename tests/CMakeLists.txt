@@ -29,3 +29,5 @@ foreach(folder base kernels comm text model rollout trainer reshard envs orchest
     endif()
   endforeach()
 endforeach()
+
+add_subdirectory(fuzz)
