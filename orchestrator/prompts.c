@@ -16,7 +16,9 @@ static bool build_from_row(const Prompts *prompts, const json_t *row, Prompt *pr
                            .system = job->data.system,
                            .template = job->data.template,
                            .chat = job->data.chat,
-                           .template_variables = job->data.template_variables};
+                           .template_variables = job->data.template_variables,
+                           .completion_key = prompts->job->data.completion_key,
+                           .source = prompts->dataset ? "train" : task_names[job->task.kind]};
     return prompt_build(prompt, row, &format, prompts->assets->tokenizer, prompts->assets->chat, error) &&
            assets_check_ids(prompts->assets, &prompt->ids, error);
 }
@@ -45,11 +47,14 @@ static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt
         Buffer text = {0};
         tokenizer_decode(prompts->assets->tokenizer, made.ids, prompt->ids.count, false, &text);
         prompt->text = buffer_take(&text);
+        prompt->source = string_clone(task_names[job->task.kind]);
     } else {
         json_t *row = json_pack("{ssss}", job->data.prompt_key, made.text, job->data.answer_key, made.answer);
         ok = build_from_row(prompts, row, prompt, error) ||
              error_wrap(error, "the task's prompt %s", made.text);
         json_decref(row);
+        json_decref(prompt->row);
+        prompt->row = NULL;
     }
     task_prompt_free(&made);
     return ok;

@@ -171,32 +171,3 @@ int64_t dataset_line(const Dataset *dataset, int64_t index) {
 uint64_t dataset_hash(const Dataset *dataset) {
     return dataset->hash;
 }
-
-// `object` is what the first `reached` bytes of `key` lead to.
-static void explain_missing(const json_t *object, const char *key, size_t reached, Error *error) {
-    Buffer keys = {0};
-    json_t *listed = (json_t *)object;
-    for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at))
-        buffer_format(&keys, "%s%.*s%s", keys.size ? ", " : "", (int)reached, key, json_object_iter_key(at));
-    error_format(error, "the row has no \"%s\"; it has: %s", key, keys.size ? keys.data : "nothing there");
-    buffer_free(&keys);
-}
-
-json_t *row_field(const json_t *row, const char *key, Error *error) {
-    char *path = string_clone(key), *rest = path;
-    // A column whose own name has a dot comes first.
-    json_t *value = json_object_get(row, rest);
-    for (char *dot; !value && (dot = strchr(rest, '.'));) {
-        *dot = '\0';
-        const json_t *inner = json_object_get(row, rest);
-        if (!json_is_object(inner))
-            break;
-        row = inner;
-        rest = dot + 1;
-        value = json_object_get(row, rest);
-    }
-    if (!value && error)
-        explain_missing(row, key, (size_t)(rest - path), error);
-    free(path);
-    return value;
-}

@@ -1,7 +1,7 @@
 // A JSONL file of objects. Only the place of each row is held in memory. Threads may share one.
 #pragma once
 
-#include "base/fail.h"
+#include "text/data/row.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -24,7 +24,3 @@ const char *dataset_path(const Dataset *dataset);
 int64_t dataset_line(const Dataset *dataset, int64_t index);
 // Of the rows' text and order. A byte-order mark, line ends and blank lines do not change it.
 uint64_t dataset_hash(const Dataset *dataset);
-
-// The value under `key`, in which dots reach into objects: "reward_model.ground_truth". The row
-// keeps it. If there is none, gives NULL and lists the keys that there are in `error`, unless that is NULL.
-json_t *row_field(const json_t *row, const char *key, Error *error);

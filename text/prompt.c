@@ -1,84 +1,15 @@
 #include "text/prompt.h"
 
-#include "text/dataset.h"
+#include "text/data/row.h"
 
-#include <ctype.h>
 #include <string.h>
 
-// With the fewest digits that give the number back: 0.1, and not 0.10000000000000001.
-static char *real_text(const json_t *value) {
-    for (size_t digits = 15;; digits++) {
-        char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        REQUIRE(text);
-        if (digits == 17 || strtod(text, NULL) == json_real_value(value))
-            return text;
-        free(text);
-    }
-}
-
-static bool append_field(const json_t *row, const char *key, Buffer *out, Error *error) {
-    const json_t *value = row_field(row, key, error);
-    if (!value)
-        return false;
-    if (json_is_null(value))
-        return error_set(error, "\"%s\" is null", key);
-    if (json_is_string(value)) {
-        if (strlen(json_string_value(value)) != json_string_length(value))
-            return error_set(error, "\"%s\" holds a NUL character", key);
-        buffer_append_text(out, json_string_value(value));
-        return true;
-    }
-    char *text = json_is_real(value) ? real_text(value) : json_dumps(value, JSON_ENCODE_ANY);
-    REQUIRE(text);
-    buffer_append_text(out, text);
-    free(text);
-    return true;
-}
-
-static bool starts_name(char byte) {
-    return isalpha((unsigned char)byte) || byte == '_' || (unsigned char)byte >= 0x80;
-}
-
-// The length of the name if `text` starts with {name}, or else 0.
-static size_t field_name_length(const char *text) {
-    if (text[0] != '{' || !starts_name(text[1]))
-        return 0;
-    size_t end = 2;
-    while (starts_name(text[end]) || isdigit((unsigned char)text[end]) || text[end] == '.')
-        end++;
-    return text[end] == '}' ? end - 1 : 0;
-}
-
-// Whether a brace after this text opens an argument in LaTeX, as in \frac{a}{b} and x^{n}. Without
-// this, "put it in \boxed{answer}" would give the answer away.
-static bool expects_latex_argument(const char *text, size_t size) {
-    if (size && strchr("^_}", text[size - 1]))
-        return true;
-    size_t start = size;
-    while (start && isalpha((unsigned char)text[start - 1]))
-        start--;
-    return start && start < size && text[start - 1] == '\\';
-}
-
-static bool fill_template(const char *template, const json_t *row, Buffer *out, Error *error) {
-    const char *literal = template; // the text since the last field
-    for (const char *at = template; (at = strchr(at, '{')); at++) {
-        size_t length = field_name_length(at);
-        if (!length || expects_latex_argument(literal, (size_t)(at - literal)))
-            continue;
-        buffer_append(out, literal, (size_t)(at - literal));
-        char *key = string_format("%.*s", (int)length, at + 1);
-        bool ok = append_field(row, key, out, error);
-        free(key);
-        if (!ok)
-            return error_wrap(error, "in the prompt template");
-        literal = at + length + 2;
-    }
-    if (literal == template)
-        return error_set(error, "the prompt template has no {column} field");
-    buffer_append_text(out, literal);
-    return true;
-}
+typedef struct {
+    const PromptFormat *format;
+    const Tokenizer *tokenizer;
+    const ChatTemplate *chat_template;
+    Error *error;
+} Builder;
 
 static bool has_role(const json_t *message, const char *role) {
     const char *text = json_string_value(json_object_get(message, "role"));
@@ -106,72 +37,193 @@ static bool check_messages(const json_t *messages, const char *key, Error *error
     return !empty || error_set(error, "the prompt is empty");
 }
 
-// The prompt goes to `messages` if it is a conversation, and otherwise to `text`.
-static bool read_prompt(const json_t *row, const PromptFormat *format, Buffer *text, json_t *messages,
-                        Error *error) {
+// Where one column holds the whole conversation, its last message is the completion.
+static bool shares_column(const PromptFormat *format) {
+    return format->completion_key && !format->template &&
+           strcmp(format->completion_key, format->prompt_key) == 0;
+}
+
+static bool read_messages(Prompt *prompt, const json_t *list, const PromptFormat *format, Error *error) {
+    prompt->messages = json_copy((json_t *)list);
+    if (shares_column(format))
+        json_array_remove(prompt->messages, json_array_size(list) - 1);
+    return check_messages(prompt->messages, format->prompt_key, error);
+}
+
+// The prompt goes to its `messages` if it is a conversation, and otherwise to `text`.
+static bool read_prompt(Prompt *prompt, const PromptFormat *format, Buffer *text, Error *error) {
     if (format->template) {
-        if (!fill_template(format->template, row, text, error))
+        if (!row_fill_template(prompt->row, format->template, text, error))
             return false;
     } else {
-        json_t *value = row_field(row, format->prompt_key, error);
-        if (json_is_array(value)) {
-            REQUIRE(json_array_extend(messages, value) == 0);
-            return check_messages(messages, format->prompt_key, error);
-        }
+        const json_t *value = row_field(prompt->row, format->prompt_key, error);
+        if (json_is_array(value))
+            return read_messages(prompt, value, format, error);
         if (value && !json_is_string(value))
             return error_set(error, "\"%s\" is neither text nor a list of messages", format->prompt_key);
-        if (!append_field(row, format->prompt_key, text, error))
+        if (value && shares_column(format))
+            return error_set(error, "\"%s\" holds both prompt and completion, so it must be a list of messages",
+                             format->prompt_key);
+        if (!row_append_field(prompt->row, format->prompt_key, text, error))
             return false;
     }
     if (text->size == 0)
         return error_set(error, "the prompt is empty");
-    return !(format->chat || format->system) || add_message(messages, 0, "user", text->data, error);
+    if (!format->chat && !format->system && !json_array_size(format->tools))
+        return true;
+    prompt->messages = json_array();
+    return add_message(prompt->messages, 0, "user", text->data, error);
 }
 
-// Replaces `text` with the rendered conversation.
-static bool render_chat(json_t *messages, const json_t *row, const PromptFormat *format,
-                        const ChatTemplate *chat_template, Buffer *text, Error *error) {
-    if (!chat_template)
-        return error_set(error, "the prompt is a conversation, but the model has no chat template");
-    bool has_system = false;
+static bool add_system_message(json_t *messages, const char *system, Error *error) {
     for (size_t i = 0; i < json_array_size(messages); i++)
-        has_system = has_system || has_role(json_array_get(messages, i), "system");
-    if (format->system && !has_system && !add_message(messages, 0, "system", format->system, error))
-        return false;
-    const json_t *tools = json_object_get(row, "tools");
-    if (json_is_null(tools))
-        tools = NULL;
-    if (tools && !json_is_array(tools))
-        return error_set(error, "\"tools\" is not a list");
+        if (has_role(json_array_get(messages, i), "system"))
+            return true;
+    return !system || add_message(messages, 0, "system", system, error);
+}
+
+static bool choose_tools(Prompt *prompt, const PromptFormat *format, Error *error) {
+    const json_t *tools = json_array_size(format->tools) ? format->tools : json_object_get(prompt->row, "tools");
+    if (!tools || json_is_null(tools))
+        return true;
+    // Tables keep schemas as JSON text, since no column type fits them all.
+    prompt->tools =
+        json_is_string(tools) ? json_loads(json_string_value(tools), 0, NULL) : json_incref((json_t *)tools);
+    return json_is_array(prompt->tools) || error_set(error, "\"tools\" is not a list");
+}
+
+static bool render(const Builder *builder, const json_t *messages, const json_t *tools, bool generation_prompt,
+                   Buffer *text) {
+    if (!builder->chat_template)
+        return error_set(builder->error, "the prompt is a conversation, but the model has no chat template");
     buffer_truncate(text, 0);
-    if (!chat_template_render(chat_template, messages, tools, true, format->template_variables, text, error))
+    if (!chat_template_render(builder->chat_template, messages, tools, generation_prompt,
+                              builder->format->template_variables, text, builder->error))
         return false;
-    return strlen(buffer_text(text)) == text->size || error_set(error, "the prompt holds a NUL character");
+    return strlen(buffer_text(text)) == text->size ||
+           error_set(builder->error, "the prompt holds a NUL character");
+}
+
+static bool encode(const Builder *builder, const Prompt *prompt, const Buffer *text, TokenList *ids) {
+    // A chat template writes BOS itself, where the model wants one.
+    return tokenizer_encode(builder->tokenizer, buffer_text(text), text->size, !prompt->messages, ids,
+                            builder->error);
+}
+
+static bool append_reply(const Builder *builder, const json_t *row, json_t *messages) {
+    const char *key = builder->format->completion_key;
+    json_t *value = row_field(row, key, NULL);
+    if (json_is_array(value) && shares_column(builder->format))
+        return json_array_append(messages, json_array_get(value, json_array_size(value) - 1)) == 0;
+    if (json_is_array(value))
+        return check_messages(value, key, builder->error) && json_array_extend(messages, value) == 0;
+    Buffer reply = {0};
+    bool ok = row_append_field(row, key, &reply, builder->error) &&
+              add_message(messages, json_array_size(messages), "assistant", buffer_text(&reply), builder->error);
+    buffer_free(&reply);
+    return ok;
+}
+
+// `text` comes with the prompt, and leaves with the completion after it.
+static bool write_completion(const Builder *builder, const Prompt *prompt, Buffer *text) {
+    const char *key = builder->format->completion_key;
+    if (!prompt->messages) {
+        if (json_is_array(row_field(prompt->row, key, NULL)))
+            return error_set(builder->error, "\"%s\" is a list of messages, but the prompt is plain text", key);
+        return row_append_field(prompt->row, key, text, builder->error);
+    }
+    json_t *messages = json_copy(prompt->messages);
+    bool ok = append_reply(builder, prompt->row, messages) &&
+              (has_role(json_array_get(messages, json_array_size(messages) - 1), "assistant") ||
+               error_set(builder->error, "the last message of \"%s\" is not the assistant's", key)) &&
+              render(builder, messages, prompt->tools, false, text);
+    json_decref(messages);
+    return ok;
+}
+
+// The completion starts where `whole` parts from the prompt's ids.
+static void split_completion(Prompt *prompt, const TokenList *whole, int32_t end_token) {
+    size_t start = 0, end = whole->count;
+    while (start < prompt->ids.count && start < end && prompt->ids.items[start] == whole->items[start])
+        start++;
+    prompt->ids.count = start;
+    // The line end that a template writes after the end token is never sampled.
+    if (prompt->messages && end >= start + 2 && whole->items[end - 2] == end_token)
+        end--;
+    for (size_t i = start; i < end; i++)
+        PUSH(&prompt->completion_ids, whole->items[i]);
+    if (end == start || whole->items[end - 1] != end_token)
+        PUSH(&prompt->completion_ids, end_token);
+}
+
+static bool add_completion(const Builder *builder, Prompt *prompt, Buffer *text) {
+    int32_t end_token = tokenizer_eos(builder->tokenizer);
+    if (end_token < 0)
+        return error_set(builder->error, "the tokenizer has no eos_token to end a completion with");
+    TokenList whole = {0};
+    bool ok = write_completion(builder, prompt, text) && encode(builder, prompt, text, &whole);
+    if (ok)
+        split_completion(prompt, &whole, end_token);
+    free(whole.items);
+    return ok;
+}
+
+static bool add_answer(Prompt *prompt, const char *key, Error *error) {
+    Buffer answer = {0};
+    bool ok = row_append_field(prompt->row, key, &answer, error);
+    prompt->answer = buffer_take(&answer);
+    return ok;
+}
+
+// The prompt is in its `messages`, or else in `text`.
+static bool finish(const Builder *builder, Prompt *prompt, Buffer *text) {
+    const PromptFormat *format = builder->format;
+    Error *error = builder->error;
+    if (prompt->messages &&
+        !(add_system_message(prompt->messages, format->system, error) && choose_tools(prompt, format, error) &&
+          render(builder, prompt->messages, prompt->tools, true, text)))
+        return false;
+    prompt->text = string_clone(buffer_text(text));
+    const char *source = json_string_value(json_object_get(prompt->row, "data_source"));
+    prompt->source = string_clone(source ? source : format->source ? format->source : "");
+    return encode(builder, prompt, text, &prompt->ids) &&
+           (!prompt->row || !format->completion_key || add_completion(builder, prompt, text)) &&
+           (prompt->ids.count > 0 || error_set(error, "the prompt has no tokens")) &&
+           (!prompt->row || !format->answer_key || add_answer(prompt, format->answer_key, error));
+}
+
+// `messages` is NULL for the row's own prompt.
+static bool build(const Builder *builder, Prompt *out, const json_t *messages, const json_t *row) {
+    *out = (Prompt){.row = json_incref((json_t *)row), .messages = json_copy((json_t *)messages)};
+    Buffer text = {0};
+    bool ok = (messages ? check_messages(messages, "messages", builder->error)
+                        : read_prompt(out, builder->format, &text, builder->error)) &&
+              finish(builder, out, &text);
+    buffer_free(&text);
+    if (!ok)
+        prompt_free(out);
+    return ok;
 }
 
 bool prompt_build(Prompt *out, const json_t *row, const PromptFormat *format, const Tokenizer *tokenizer,
                   const ChatTemplate *chat_template, Error *error) {
-    *out = (Prompt){0};
-    Buffer text = {0}, answer = {0};
-    json_t *messages = json_array();
-    bool ok = read_prompt(row, format, &text, messages, error);
-    bool chat = json_array_size(messages) > 0;
-    ok = ok && (!chat || render_chat(messages, row, format, chat_template, &text, error));
-    // A chat template writes BOS itself, where the model wants one.
-    ok = ok && tokenizer_encode(tokenizer, buffer_text(&text), text.size, !chat, &out->ids, error);
-    ok = ok && (out->ids.count > 0 || error_set(error, "the prompt has no tokens"));
-    ok = ok && (!format->answer_key || append_field(row, format->answer_key, &answer, error));
-    json_decref(messages);
-    out->text = buffer_take(&text);
-    out->answer = format->answer_key ? buffer_take(&answer) : NULL;
-    if (!ok)
-        prompt_free(out);
-    return ok;
+    return build(&(Builder){format, tokenizer, chat_template, error}, out, NULL, row);
+}
+
+bool prompt_from_messages(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
+                          const Tokenizer *tokenizer, const ChatTemplate *chat_template, Error *error) {
+    REQUIRE(messages);
+    return build(&(Builder){format, tokenizer, chat_template, error}, out, messages, row);
 }
 
 void prompt_free(Prompt *prompt) {
     free(prompt->text);
     free(prompt->ids.items);
     free(prompt->answer);
+    json_decref(prompt->row);
+    json_decref(prompt->messages);
+    json_decref(prompt->tools);
+    free(prompt->source);
+    free(prompt->completion_ids.items);
     *prompt = (Prompt){0};
 }

@@ -13,15 +13,29 @@ typedef struct {
     const char *template;             // may be NULL; text with {column} fields, in place of the prompt text
     bool chat;                        // wrap a text prompt as a user message
     const json_t *template_variables; // may be NULL; for the chat template, such as enable_thinking
+    const json_t *tools;              // may be NULL; a list of schemas in place of the row's; implies `chat`
+    const char *completion_key;       // may be NULL; holds the text or the messages to learn
+    const char *source;               // may be NULL; the source of a row that has no `data_source`
 } PromptFormat;
 
+// It holds a reference to each JSON value. Those may be shared, so copy one to change it.
 typedef struct {
     char *text; // as rendered
     TokenList ids;
-    char *answer; // NULL without answer_key; a value that is not text is given as JSON
+    char *answer;     // NULL without answer_key; a value that is not text is given as JSON
+    json_t *row;      // NULL for a task
+    json_t *messages; // as the chat template saw them; NULL for a plain text prompt
+    json_t *tools;    // as the chat template saw them, or NULL
+    char *source;     // the row's `data_source`, or else the format's source, or else ""
+    // Empty without completion_key, and otherwise ends with the end token. Prompt and completion are
+    // tokenized as one text, so where a token spans the two it is here, and not in `ids`.
+    TokenList completion_ids;
 } Prompt;
 
 // `chat_template` may be NULL. On failure `out` is empty, and the caller adds the row's place to the error.
 bool prompt_build(Prompt *out, const json_t *row, const PromptFormat *format, const Tokenizer *tokenizer,
                   const ChatTemplate *chat_template, Error *error);
+// The same, with a list of messages in place of the row's prompt. `row` may be NULL.
+bool prompt_from_messages(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
+                          const Tokenizer *tokenizer, const ChatTemplate *chat_template, Error *error);
 void prompt_free(Prompt *prompt);
