@@ -127,7 +127,8 @@ static bool open_task(Prompts *prompts, int64_t wanted, Error *error) {
 
 bool prompts_open(Prompts *prompts, const Job *job, const Assets *assets, PromptUse use, Error *error) {
     *prompts = (Prompts){job, assets, use};
-    const char *path = use == PROMPTS_TRAIN ? job->data.train : job->data.eval;
+    const SetList *sets = use == PROMPTS_TRAIN ? &job->data.train : &job->data.eval;
+    const char *path = sets->count ? sets->items[0].path : NULL;
     int64_t wanted = use == PROMPTS_TRAIN || job->eval.prompts == JOB_AUTO ? INT64_MAX : job->eval.prompts;
     if (wanted == 0)
         return true;

@@ -62,7 +62,8 @@ static bool read_prompt(Prompt *prompt, const PromptFormat *format, Buffer *text
         if (value && !json_is_string(value))
             return error_set(error, "\"%s\" is neither text nor a list of messages", format->prompt_key);
         if (value && shares_column(format))
-            return error_set(error, "\"%s\" holds both prompt and completion, so it must be a list of messages",
+            return error_set(error,
+                             "\"%s\" holds both prompt and completion, so it must be a list of messages",
                              format->prompt_key);
         if (!row_append_field(prompt->row, format->prompt_key, text, error))
             return false;
@@ -83,7 +84,8 @@ static bool add_system_message(json_t *messages, const char *system, Error *erro
 }
 
 static bool choose_tools(Prompt *prompt, const PromptFormat *format, Error *error) {
-    const json_t *tools = json_array_size(format->tools) ? format->tools : json_object_get(prompt->row, "tools");
+    const json_t *tools =
+        json_array_size(format->tools) ? format->tools : json_object_get(prompt->row, "tools");
     if (!tools || json_is_null(tools))
         return true;
     // Tables keep schemas as JSON text, since no column type fits them all.
@@ -92,8 +94,8 @@ static bool choose_tools(Prompt *prompt, const PromptFormat *format, Error *erro
     return json_is_array(prompt->tools) || error_set(error, "\"tools\" is not a list");
 }
 
-static bool render(const Builder *builder, const json_t *messages, const json_t *tools, bool generation_prompt,
-                   Buffer *text) {
+static bool render(const Builder *builder, const json_t *messages, const json_t *tools,
+                   bool generation_prompt, Buffer *text) {
     if (!builder->chat_template)
         return error_set(builder->error, "the prompt is a conversation, but the model has no chat template");
     buffer_truncate(text, 0);
@@ -118,8 +120,9 @@ static bool append_reply(const Builder *builder, const json_t *row, json_t *mess
     if (json_is_array(value))
         return check_messages(value, key, builder->error) && json_array_extend(messages, value) == 0;
     Buffer reply = {0};
-    bool ok = row_append_field(row, key, &reply, builder->error) &&
-              add_message(messages, json_array_size(messages), "assistant", buffer_text(&reply), builder->error);
+    bool ok =
+        row_append_field(row, key, &reply, builder->error) &&
+        add_message(messages, json_array_size(messages), "assistant", buffer_text(&reply), builder->error);
     buffer_free(&reply);
     return ok;
 }
@@ -129,7 +132,8 @@ static bool write_completion(const Builder *builder, const Prompt *prompt, Buffe
     const char *key = builder->format->completion_key;
     if (!prompt->messages) {
         if (json_is_array(row_field(prompt->row, key, NULL)))
-            return error_set(builder->error, "\"%s\" is a list of messages, but the prompt is plain text", key);
+            return error_set(builder->error, "\"%s\" is a list of messages, but the prompt is plain text",
+                             key);
         return row_append_field(prompt->row, key, text, builder->error);
     }
     json_t *messages = json_copy(prompt->messages);
@@ -179,9 +183,9 @@ static bool add_answer(Prompt *prompt, const char *key, Error *error) {
 static bool finish(const Builder *builder, Prompt *prompt, Buffer *text) {
     const PromptFormat *format = builder->format;
     Error *error = builder->error;
-    if (prompt->messages &&
-        !(add_system_message(prompt->messages, format->system, error) && choose_tools(prompt, format, error) &&
-          render(builder, prompt->messages, prompt->tools, true, text)))
+    if (prompt->messages && !(add_system_message(prompt->messages, format->system, error) &&
+                              choose_tools(prompt, format, error) &&
+                              render(builder, prompt->messages, prompt->tools, true, text)))
         return false;
     prompt->text = string_clone(buffer_text(text));
     const char *source = json_string_value(json_object_get(prompt->row, "data_source"));

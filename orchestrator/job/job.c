@@ -36,6 +36,10 @@ static void expand(Node *node, const char *key) {
 
 static void expand_short_forms(Node *root) {
     expand(node_find(root, "task"), "name");
+    const Node *lists[] = {node_find(root, "data.train"), node_find(root, "data.eval")};
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        for (size_t j = 0; lists[i] && lists[i]->kind == NODE_LIST && j < lists[i]->children.count; j++)
+            expand(lists[i]->children.items[j], "path");
     const Node *rewards = node_find(root, "env.rewards");
     for (size_t i = 0; rewards && rewards->kind == NODE_LIST && i < rewards->children.count; i++)
         expand(rewards->children.items[i], "type");
@@ -76,9 +80,10 @@ static bool settle_prompts(Job *job, const Source *source) {
     if (node_find(source->root, "task.length") && !node_find(source->root, "task.name"))
         return refuse(source, "task.length", "the task needs a name");
     if (job->task.kind == TASK_NONE)
-        return job->data.train || refuse(source, "data", "data.train is required, unless the job has a task");
-    const char *data = job->data.train ? "data.train" : "data.eval";
-    if (job->data.train || job->data.eval)
+        return job->data.train.count ||
+               refuse(source, "data", "data.train is required, unless the job has a task");
+    const char *data = job->data.train.count ? "data.train" : "data.eval";
+    if (job->data.train.count || job->data.eval.count)
         return refuse(source, data, "%s cannot go with a task, which makes its own prompts", data);
     if (job->eval.prompts == JOB_AUTO)
         job->eval.prompts = TASK_EVAL_PROMPTS;

@@ -66,9 +66,22 @@ typedef struct {
     int32_t count;
 } JobPlacement;
 
+// One data file. Where a key or a text is NULL, that of JobData holds.
 typedef struct {
-    char *train, *eval;
-    char *prompt_key, *answer_key;
+    char *path; // or a URL
+    char *name;
+    double weight; // 0 if none is given
+    char *prompt_key, *answer_key, *completion_key, *system, *template;
+} JobSet;
+
+typedef struct {
+    JobSet *items;
+    int32_t count;
+} SetList;
+
+typedef struct {
+    SetList train, eval;
+    char *prompt_key, *answer_key, *completion_key;
     bool chat;
     char *system;
     char *template;             // text with {column} fields

@@ -31,6 +31,8 @@ void setting_describe(const Setting *setting, Buffer *out) {
         [SETTING_CHOICE] = "",
         [SETTING_TEXT] = "text",
         [SETTING_PATH] = "a path",
+        [SETTING_LOCATION] = "a path, or an http or https URL",
+        [SETTING_SETS] = "a path, an http or https URL, or a list of sets",
         [SETTING_TEXTS] = "a list of texts, none empty",
         [SETTING_MAPPING] = "a mapping",
         [SETTING_MODEL] = "a hub name, a folder or a mapping",
@@ -78,7 +80,7 @@ static const char introduction[] =
     "**Resuming** compares the job with the run's `job.yaml`. Each change is either applied and logged, or\n"
     "refused, as the tables say.\n"
     "\n"
-    "**YAML.** Files may be UTF-8, or UTF-16 with a byte-order mark. Anchors and aliases work. A key given\n"
+    "**YAML.** Files may be UTF-8 or UTF-16. Anchors and aliases work. A key given\n"
     "twice, merge keys (`<<`), tags other than `!!str` and a second document are refused.\n";
 
 static void write_row(const Setting *setting, bool with_resume, Buffer *out) {
@@ -122,6 +124,8 @@ void job_write_reference(Buffer *out) {
                 out, "\n| Key | Default | Values | Change on resume | Meaning |\n|---|---|---|---|---|\n");
         write_row(&job_settings.rows[i], true, out);
     }
+    write_items("A set", "The keys of each item of `data.train` and `data.eval`, where those are lists.",
+                &set_settings, out);
     write_items("A reward",
                 "The keys of each item of `env.rewards`. [Rewards](rewards.md) explains the types.",
                 &reward_settings, out);

@@ -4,6 +4,7 @@
 #define JOB(field, kind, default_value) #field, offsetof(Job, field), SETTING_##kind, default_value
 #define REWARD(field, kind, default_value) #field, offsetof(RewardSpec, field), SETTING_##kind, default_value
 #define POOL(field, kind, default_value) #field, offsetof(JobPool, field), SETTING_##kind, default_value
+#define SET(field, kind, default_value) #field, offsetof(JobSet, field), SETTING_##kind, default_value
 #define OR_AUTO .word = "auto"
 #define RANKS_OR_AUTO .min = 1, .max = MAX_RANKS, OR_AUTO
 
@@ -55,12 +56,15 @@ static const Setting job_rows[] = {
     {JOB(task.length, COUNT, "3"), "Digits in a prompt; tokens for `random`.", .fixed = true, .min = 1,
      .max = MAX_TOKENS},
 
-    {JOB(data.train, PATH, NULL), "A JSONL file of rows to train on. Required without a task.",
-     .fixed = true},
-    {JOB(data.eval, PATH, NULL), "A JSONL file of held-out rows."},
+    {JOB(data.train, SETS, NULL), "The [rows](data.md) to train on. Required without a task.", .fixed = true},
+    {JOB(data.eval, SETS, NULL), "Held-out rows."},
     {JOB(data.prompt_key, TEXT, "prompt"), "The column that holds the prompt: text, or a list of messages.",
      .fixed = true},
-    {JOB(data.answer_key, TEXT, "answer"), "The column that holds the answer.", .fixed = true},
+    {JOB(data.answer_key, TEXT, "answer"),
+     "The column that holds the answer. Rows with no `answer` may have `reward_model.ground_truth`.",
+     .fixed = true},
+    {JOB(data.completion_key, TEXT, NULL),
+     "For `sft`: the column that holds the text or the messages to learn.", .fixed = true},
     {JOB(data.chat, FLAG, "false"), "Wraps a text prompt as a user's message in the model's chat template.",
      .fixed = true},
     {JOB(data.system, TEXT, NULL), "A system message for rows that have none. It implies `chat`.",
@@ -174,6 +178,18 @@ static const Setting reward_rows[] = {
     {REWARD(strict, FLAG, "false"), "For `math`: only an answer marked with `####` or `\\boxed` counts."},
 };
 
+static const Setting set_rows[] = {
+    {SET(path, LOCATION, NULL), "Required. `- rows.csv` is short for `- {path: rows.csv}`."},
+    {SET(name, TEXT, NULL), "The source of rows with no `data_source`. By default the file's name."},
+    {SET(weight, REAL, NULL), "The set's share of the training prompts; 1 if only others have a weight.",
+     .min = 1e-6, .max = 1e6},
+    {SET(prompt_key, TEXT, NULL), "In place of `data.prompt_key`."},
+    {SET(answer_key, TEXT, NULL), "In place of `data.answer_key`."},
+    {SET(completion_key, TEXT, NULL), "In place of `data.completion_key`."},
+    {SET(system, TEXT, NULL), "In place of `data.system`."},
+    {SET(template, TEXT, NULL), "In place of `data.template`."},
+};
+
 static const Setting pool_rows[] = {
     {POOL(roles, CHOICES, NULL),
      "Required. Each role is in one pool; the reference by default in the trainer's.", .choices = role_names},
@@ -182,6 +198,7 @@ static const Setting pool_rows[] = {
     {POOL(device, CHOICE, "auto"), "`auto` is the job's `device`.", .choices = device_names},
 };
 
+const SettingTable set_settings = {set_rows, LENGTH(set_rows)};
 const SettingTable pool_settings = {pool_rows, LENGTH(pool_rows)};
 const SettingTable job_settings = {job_rows, LENGTH(job_rows)};
 const SettingTable reward_settings = {reward_rows, LENGTH(reward_rows)};

@@ -22,6 +22,8 @@ typedef enum {
     SETTING_PLACEMENT, // JobPlacement
     SETTING_COUNTS,    // IntegerList
     SETTING_CHOICES,   // IntegerList of an enum's values
+    SETTING_LOCATION,  // char *: a path or a URL
+    SETTING_SETS,      // SetList
 } SettingType;
 
 typedef struct {
@@ -46,6 +48,7 @@ typedef struct {
 
 // Of a Job, a RewardSpec and a JobPool.
 extern const SettingTable job_settings, reward_settings, pool_settings;
+extern const SettingTable set_settings; // of a JobSet
 
 // Fills the zeroed `record` from `map` and the defaults. Paths from a file start at `folder`. Also after a
 // failure, the record is for settings_free.

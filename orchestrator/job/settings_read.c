@@ -176,6 +176,35 @@ static bool read_pools(const Value *value, JobPlacement *out) {
     return true;
 }
 
+static bool read_location(const Value *value, const char *text, char **out) {
+    if (!strstr(text, "://"))
+        return read_path(value, text, out);
+    *out = string_clone(text);
+    return strncmp(text, "http://", 7) == 0 || strncmp(text, "https://", 8) == 0 || refuse(value);
+}
+
+static bool read_set(const Value *item, JobSet *set) {
+    if (item->node->kind != NODE_MAP)
+        return read_location(item, item->node->kind == NODE_SCALAR ? item->node->text : "", &set->path);
+    return settings_check_keys(&set_settings, item->node, item->error) &&
+           settings_read(&set_settings, set, item->node, item->folder, item->error) &&
+           (set->path || error_set(item->error, "%s: a set needs a path", item->node->place));
+}
+
+static bool read_sets(const Value *value, SetList *out) {
+    bool single = value->node->kind != NODE_LIST;
+    size_t count = single ? 1 : value->node->children.count;
+    out->items = NEW(JobSet, count);
+    for (size_t i = 0; i < count; i++) {
+        Value item = *value;
+        item.node = single ? value->node : value->node->children.items[i];
+        item.folder = item.node->in_file ? value->folder : ".";
+        if (!read_set(&item, &out->items[out->count++]))
+            return false;
+    }
+    return true;
+}
+
 static bool read_value(const Value *value, void *field) {
     // No number, flag or choice is spelt "", so a list or a mapping fails as one of those.
     bool scalar = value->node->kind == NODE_SCALAR;
@@ -198,6 +227,10 @@ static bool read_value(const Value *value, void *field) {
         return scalar || refuse(value);
     case SETTING_PATH:
         return read_path(value, text, field);
+    case SETTING_LOCATION:
+        return read_location(value, text, field);
+    case SETTING_SETS:
+        return read_sets(value, field);
     case SETTING_TEXTS:
         return read_texts(value, field);
     case SETTING_MAPPING:
@@ -238,8 +271,13 @@ bool settings_read(const SettingTable *table, void *record, const Node *map, con
 }
 
 static void free_value(SettingType type, void *field) {
-    if (type == SETTING_TEXT || type == SETTING_PATH) {
+    if (type == SETTING_TEXT || type == SETTING_PATH || type == SETTING_LOCATION) {
         free(*(char **)field);
+    } else if (type == SETTING_SETS) {
+        SetList *sets = field;
+        for (int32_t i = 0; i < sets->count; i++)
+            settings_free(&set_settings, &sets->items[i]);
+        free(sets->items);
     } else if (type == SETTING_MAPPING) {
         json_decref(*(json_t **)field);
     } else if (type == SETTING_MODEL) {

@@ -31,6 +31,28 @@ static json_t *rewards_to_json(const RewardList *rewards) {
     return list;
 }
 
+static json_t *set_to_json(const JobSet *set) {
+    json_t *given = json_object();
+    for (size_t i = 0; i < set_settings.count; i++) {
+        json_t *value = setting_to_json(&set_settings.rows[i], set);
+        if (json_is_string(value) || json_number_value(value) > 0)
+            json_object_set(given, set_settings.rows[i].key, value);
+        json_decref(value);
+    }
+    return given;
+}
+
+// One set with nothing but a path is written as that path.
+static json_t *sets_to_json(const SetList *sets) {
+    json_t *list = json_array();
+    for (int32_t i = 0; i < sets->count; i++)
+        json_array_append_new(list, set_to_json(&sets->items[i]));
+    if (sets->count > 1 || json_object_size(json_array_get(list, 0)) > 1)
+        return list;
+    json_decref(list);
+    return text_to_json(sets->count ? sets->items[0].path : NULL);
+}
+
 static json_t *placement_to_json(const Setting *setting, const JobPlacement *placement) {
     if (placement->kind != JOB_PLACEMENT_POOLS)
         return json_string(setting->choices[placement->kind]);
@@ -67,6 +89,9 @@ json_t *setting_to_json(const Setting *setting, const void *record) {
         return *integer == JOB_AUTO ? json_string("auto") : json_boolean(*integer);
     case SETTING_CHOICE:
         return json_string(setting->choices[*integer]);
+    case SETTING_SETS:
+        return sets_to_json(field);
+    case SETTING_LOCATION:
     case SETTING_TEXT:
     case SETTING_PATH:
         return text_to_json(*(char *const *)field);

@@ -113,7 +113,7 @@ static void assert_rich(void) {
                                "eps", 1e-6, "tied", true, "text", "12", "word", "no", "rope", "ids", 1, 16);
     ck_assert(json_equal(job.model.config, config) && !job.model.name && job.weights == JOB_WEIGHTS_RANDOM);
     json_decref(config);
-    assert_path(job.data.train, "rows.jsonl");
+    assert_path(job.data.train.items[0].path, "rows.jsonl");
     ck_assert_str_eq(job.data.system, "two\nlines, 'é' 😀 \033#: ");
     ck_assert_str_eq(job.data.answer_key, "null");
     ck_assert(job.seed == INT64_MAX && job.rollout.top_p == 0.1 + 0.2 && job.rollout.stop.count == 3);
@@ -171,8 +171,8 @@ START_TEST(paths_start_where_they_were_written) {
     load(text, ARGUMENTS("data.eval=b.jsonl"));
     assert_path(job.model.name, "jobs/tiny");
     assert_path(job.output, "jobs/out");
-    assert_path(job.data.train, "jobs/a.jsonl");
-    assert_path(job.data.eval, "b.jsonl");
+    assert_path(job.data.train.items[0].path, "jobs/a.jsonl");
+    assert_path(job.data.eval.items[0].path, "b.jsonl");
     load(text, ARGUMENTS("model=tiny", "output=~/out"));
     ck_assert_str_eq(job.model.name, "tiny");
     assert_path(job.output, "out");
