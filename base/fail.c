@@ -5,8 +5,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static int current_rank = -1;
+static int current_rank = -1, fatal_status = EXIT_FAILED;
 static const char *_Atomic current_phase = "start-up";
+
+void fail_set_fatal_status(int status) {
+    fatal_status = status;
+}
 
 void fail_set_rank(int rank) {
     current_rank = rank;
@@ -35,18 +39,24 @@ void fail_requirement(const char *file, int line, const char *condition) {
     abort();
 }
 
-void fatal(const char *format, ...) {
+__attribute__((noreturn)) static void leave(int status, const char *format, va_list arguments) {
     Error error;
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    report(error.message);
+    // Other threads are still at work, so exit handlers must not run under them.
+    _exit(status);
+}
+
+void fatal(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error.message, sizeof error.message, format, arguments);
-    va_end(arguments);
-    report(error.message);
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-    abort(); // libFuzzer keeps the input of a crash, but not that of an exit
-#endif
-    // Other threads are still at work, so exit handlers must not run under them.
-    _exit(EXIT_FAILED);
+    leave(fatal_status, format, arguments);
+}
+
+void fatal_transient(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    leave(EXIT_FAILED, format, arguments);
 }
 
 void error_format(Error *error, const char *format, ...) {

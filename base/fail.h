@@ -16,6 +16,12 @@ __attribute__((noreturn)) void fail_requirement(const char *file, int line, cons
 // Prints one message with the rank, the phase and the cause, and exits with EXIT_FAILED.
 __attribute__((noreturn)) void fatal(const char *format, ...) PRINTF_LIKE(1, 2);
 
+// The same, for a cause that a new launch may not meet: a lost or stuck rank, or a fault of a device or
+// of the network. The supervisor launches the job again after this, and not after fatal().
+__attribute__((noreturn)) void fatal_transient(const char *format, ...) PRINTF_LIKE(1, 2);
+
+// Gives fatal() an exit status of its own, by which the supervisor tells the two apart.
+void fail_set_fatal_status(int status);
 void fail_set_rank(int rank);
 // `phase` must be a string that lives as long as the process.
 void fail_set_phase(const char *phase);

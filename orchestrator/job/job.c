@@ -2,6 +2,7 @@
 #include "orchestrator/job/job.h"
 
 #include "base/files.h"
+#include "orchestrator/job/hosts.h"
 #include "orchestrator/job/pools.h"
 #include "orchestrator/job/schema.h"
 #include "orchestrator/job/settings.h"
@@ -103,6 +104,13 @@ static bool check_bounds(const Job *job, const Source *source) {
     return true;
 }
 
+static bool check_hosts(const Job *job, const Source *source) {
+    HostList hosts = {0};
+    bool ok = hosts_of_job(&hosts, job, source->error);
+    free(hosts.items);
+    return ok || error_wrap(source->error, "%s", place_of(source, "hosts"));
+}
+
 static bool check_pools(const Job *job, const Source *source) {
     return pools_check(job, source->error) || error_wrap(source->error, "%s", place_of(source, "placement"));
 }
@@ -197,7 +205,7 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
               settings_read(&job_settings, job, source.root, folder, error) &&
               settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
               settle_prompts(job, &source) && settle_rewards(job, &source) && check_bounds(job, &source) &&
-              check_pools(job, &source);
+              check_hosts(job, &source) && check_pools(job, &source);
     free(folder);
     node_free(source.root);
     if (!ok)

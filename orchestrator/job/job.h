@@ -140,7 +140,9 @@ typedef struct {
     int32_t workers, max_workers, threads, max_tp; // or JOB_AUTO
     JobPlacement placement;
     JobNumerics numerics;
-    double timeout;
+    double timeout, startup_timeout, time_limit;
+    int32_t max_restarts;
+    TextList hosts;
     JobModel model;
     JobWeights weights; // always random where the model is a config
     char *alphabet;
