@@ -15,10 +15,7 @@ static const char *const kind_names[] = {[DEVICE_CPU] = "cpu", [DEVICE_CUDA] = "
 
 // The least TP that the role can have: `auto` counts as 1, since the reference's follows its pool.
 static int32_t asked_tp(const Job *job, Role role) {
-    const int32_t asked[] = {[ROLE_ROLLOUT] = job->rollout.tp,
-                             [ROLE_REFERENCE] = job->reference.tp,
-                             [ROLE_TRAINER] = job->trainer.tp};
-    return asked[role] == JOB_AUTO || !job_needs_role(job, role) ? 1 : asked[role];
+    return job_role_tp(job, role) == JOB_AUTO || !job_needs_role(job, role) ? 1 : job_role_tp(job, role);
 }
 
 // Of the two roles that share the second pool of a split.

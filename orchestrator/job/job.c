@@ -2,8 +2,10 @@
 #include "orchestrator/job/job.h"
 
 #include "base/files.h"
+#include "orchestrator/job/contradictions.h"
 #include "orchestrator/job/hosts.h"
 #include "orchestrator/job/pools.h"
+#include "orchestrator/job/presets.h"
 #include "orchestrator/job/schema.h"
 #include "orchestrator/job/settings.h"
 
@@ -111,6 +113,11 @@ static bool check_hosts(const Job *job, const Source *source) {
     return ok || error_wrap(source->error, "%s", place_of(source, "hosts"));
 }
 
+static bool check_algorithm(const Job *job, const Source *source) {
+    Contradiction found = find_contradiction(job);
+    return !found.key || refuse(source, found.key, "%s", found.reason);
+}
+
 static bool check_pools(const Job *job, const Source *source) {
     return pools_check(job, source->error) || error_wrap(source->error, "%s", place_of(source, "placement"));
 }
@@ -162,7 +169,8 @@ static bool settle_rewards(Job *job, const Source *source) {
     RewardList *rewards = &job->env.rewards;
     if (rewards->count == 0) {
         if (job->task.kind == TASK_NONE)
-            return refuse(source, "env", "env.rewards is required, unless the job has a task");
+            return !job_learns_from_rewards(job) || job_needs_role(job, ROLE_REWARD_MODEL) ||
+                   refuse(source, "env", "env.rewards is required, unless the job has a task");
         RewardSpec own_score = {.type = REWARD_TASK, .name = string_clone("task"), .weight = 1};
         free(rewards->items);
         *rewards = (RewardList){CLONE(RewardSpec, &own_score, 1), 1};
@@ -194,6 +202,7 @@ static bool apply_overrides(const Source *source, char *const *overrides, int co
         expand_short_forms(root);
     }
     add_default_output(source);
+    presets_apply(root);
     return true;
 }
 
@@ -205,12 +214,17 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
               settings_read(&job_settings, job, source.root, folder, error) &&
               settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
               settle_prompts(job, &source) && settle_rewards(job, &source) && check_bounds(job, &source) &&
-              check_hosts(job, &source) && check_pools(job, &source);
+              check_hosts(job, &source) && check_algorithm(job, &source) && check_pools(job, &source);
     free(folder);
     node_free(source.root);
     if (!ok)
         job_free(job);
     return ok;
+}
+
+bool job_learns_from_rewards(const Job *job) {
+    AdvantageKind kind = job->algorithm.advantage;
+    return kind != ADVANTAGE_ONE && (kind != ADVANTAGE_TEACHER || job->teacher.gate_samples > 0);
 }
 
 void job_free(Job *job) {

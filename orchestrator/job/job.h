@@ -12,7 +12,15 @@
 // What a count holds for the word `auto`, and `log.samples` for `all`.
 enum { JOB_AUTO = -1, JOB_ALL = -1 };
 
-typedef enum { ROLE_ROLLOUT, ROLE_REFERENCE, ROLE_TRAINER, ROLE_COUNT } Role;
+typedef enum {
+    ROLE_ROLLOUT,
+    ROLE_REFERENCE,
+    ROLE_TRAINER,
+    ROLE_CRITIC,
+    ROLE_TEACHER,
+    ROLE_REWARD_MODEL,
+    ROLE_COUNT
+} Role;
 extern const char *const role_names[]; // NULL ends it
 
 typedef enum { JOB_DEVICE_AUTO, JOB_DEVICE_CPU, JOB_DEVICE_CUDA } JobDevice;
@@ -25,7 +33,6 @@ typedef enum {
 typedef enum { JOB_NUMERICS_EXACT, JOB_NUMERICS_FAST } JobNumerics;
 typedef enum { JOB_WEIGHTS_PRETRAINED, JOB_WEIGHTS_RANDOM } JobWeights;
 typedef enum { JOB_LONG_PROMPTS_ERROR, JOB_LONG_PROMPTS_SKIP } JobLongPrompts;
-typedef enum { JOB_ALGORITHM_GRPO } JobAlgorithm;
 typedef enum {
     JOB_EXPORT_AUTO,
     JOB_EXPORT_BF16,
@@ -111,16 +118,28 @@ typedef struct {
 typedef struct {
     int32_t workers; // or JOB_AUTO
     double timeout;
-    RewardList rewards; // never empty
+    RewardList rewards; // empty only with a reward model, or where nothing is learned from rewards
 } JobEnv;
 
 typedef struct {
-    JobAlgorithm name;
-    double kl, clip_low, clip_high, dual_clip;
-    Aggregation aggregation;
-    AdvantageScale advantage_scale;
-    double advantage_epsilon;
-} JobAlgorithmSettings;
+    JobModel model; // absent: the job's, with a new head
+    double lr, clip;
+    int32_t warmup_steps;
+    int32_t tp; // or JOB_AUTO
+} JobCritic;
+
+typedef struct {
+    JobModel model;
+    int32_t gate_samples;
+    double gate_threshold;
+    int32_t tp; // or JOB_AUTO
+} JobTeacher;
+
+typedef struct {
+    JobModel model; // absent where the job has no reward model
+    double weight;
+    int32_t max_tokens, tp; // or JOB_AUTO
+} JobRewardModel;
 
 typedef struct {
     double lr;
@@ -151,11 +170,14 @@ typedef struct {
     JobRollout rollout;
     JobEval eval;
     JobEnv env;
-    JobAlgorithmSettings algorithm;
+    Algorithm algorithm;
     JobTrainer trainer;
     struct {
         int32_t tp; // or JOB_AUTO
     } reference;
+    JobCritic critic;
+    JobTeacher teacher;
+    JobRewardModel reward_model;
     struct {
         int32_t bucket_mb;
         bool verify;
@@ -176,7 +198,11 @@ typedef struct {
 bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error);
 void job_free(Job *job);
 
+// False for sft, and for distillation with no gate: their rewards, if any, are only measured.
+bool job_learns_from_rewards(const Job *job);
 bool job_needs_role(const Job *job, Role role);
+// The role's `tp` setting, which may be JOB_AUTO.
+int32_t job_role_tp(const Job *job, Role role);
 // The listed pool that holds a role. NULL if the job lists no pools, or does not need the role.
 const JobPool *job_pool(const Job *job, Role role);
 // The listed pools use ranks 0 to this - 1.

@@ -1,5 +1,7 @@
 #include "orchestrator/job/settings.h"
 
+#include "orchestrator/job/presets.h"
+
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define JOB(field, kind, default_value) #field, offsetof(Job, field), SETTING_##kind, default_value
 #define REWARD(field, kind, default_value) #field, offsetof(RewardSpec, field), SETTING_##kind, default_value
@@ -17,7 +19,8 @@ enum {
     MAX_SECONDS = 1000000
 };
 
-const char *const role_names[] = {"rollout", "reference", "trainer", NULL};
+const char *const role_names[] = {"rollout", "reference",    "trainer", "critic",
+                                  "teacher", "reward_model", NULL};
 static const char *const device_names[] = {"auto", "cpu", "cuda", NULL};
 
 // Choices are in the order of their enums.
@@ -121,20 +124,55 @@ static const Setting job_rows[] = {
     {JOB(env.rewards, REWARDS, NULL),
      "Their weighted sum is a sample's reward. Required without a task, whose own score is the default."},
 
-    {JOB(algorithm.name, CHOICE, "grpo"), "The algorithm.", .fixed = true, .choices = WORDS("grpo"),
-     .planned = WORDS("dr_grpo", "dapo", "gspo", "cispo", "rloo", "reinforce_pp", "ppo", "distill", "sft")},
-    {JOB(algorithm.kl, REAL, "0.001"),
-     "The weight in the loss of the KL divergence from the original model."},
+    {JOB(algorithm.name, CHOICE, "grpo"),
+     "A [preset](algorithms.md#presets): it changes the defaults below, which are `grpo`'s.", .fixed = true,
+     .choices = algorithm_names},
+    {JOB(algorithm.advantage, CHOICE, "group"), "Where [advantages](algorithms.md#advantage) come from.",
+     .fixed = true, .choices = WORDS("group", "leave_one_out", "return", "gae", "teacher", "one")},
+    {JOB(algorithm.advantage_scale, CHOICE, "group"),
+     "Whose standard deviation of rewards divides an advantage. `whiten` standardises over the step's "
+     "tokens.",
+     .choices = WORDS("group", "batch", "none", "whiten")},
+    {JOB(algorithm.advantage_epsilon, REAL, "1e-6"),
+     "Added to that standard deviation; for `whiten`, to the variance."},
+    {JOB(algorithm.gamma, REAL, "1"), "The discount from one token to the next.", .max = 1},
+    {JOB(algorithm.lambda, REAL, "1"), "GAE's trade between the critic's values (0) and the returns (1).",
+     .max = 1},
+    {JOB(algorithm.surrogate, CHOICE, "clipped_ratio"), "The form of a token's [loss](algorithms.md#loss).",
+     .choices = WORDS("clipped_ratio", "clipped_weight", "likelihood")},
+    {JOB(algorithm.ratio, CHOICE, "token"),
+     "A token's own probability ratio, or the geometric mean or the product of its sample's.",
+     .choices = WORDS("token", "sequence", "sequence_product")},
     {JOB(algorithm.clip_low, REAL, "0.2"), "The probability ratio is clipped this far below 1.", .max = 1},
     {JOB(algorithm.clip_high, REAL, "0.2"), "The probability ratio is clipped this far above 1."},
     {JOB(algorithm.dual_clip, REAL, "3"),
-     "The most that the ratio counts for where the advantage is negative.", .min = 1, .above_min = true},
+     "The most that the ratio counts for where the advantage is negative: above 1, or 0 for no limit."},
+    {JOB(algorithm.clamp, FLAG, "true"), "Keeps log-ratios within ±20, and the `k3` estimate within 10."},
     {JOB(algorithm.aggregation, CHOICE, "token_mean"),
-     "Weighs every token alike, weighs every sample alike, or divides the sum by samples × `max_new_tokens`.",
-     .choices = WORDS("token_mean", "sequence_mean", "constant")},
-    {JOB(algorithm.advantage_scale, CHOICE, "group"),
-     "Whose standard deviation of rewards divides an advantage.", .choices = WORDS("group", "batch", "none")},
-    {JOB(algorithm.advantage_epsilon, REAL, "1e-6"), "Added to that standard deviation."},
+     "Weighs every token alike, weighs every sample alike, divides the sum by samples × `max_new_tokens`, or "
+     "divides it by samples.",
+     .choices = WORDS("token_mean", "sequence_mean", "constant", "sequence_sum")},
+    {JOB(algorithm.mask_cut, FLAG, "false"), "Samples that were cut at `max_new_tokens` carry no loss."},
+    {JOB(algorithm.kl, REAL, "0.001"),
+     "The weight of the KL divergence from the original model. With 0 no reference is kept."},
+    {JOB(algorithm.kl_in, CHOICE, "loss"), "Whether it is added to the loss, or taken from the rewards.",
+     .choices = WORDS("loss", "reward")},
+    {JOB(algorithm.kl_estimator, CHOICE, "k3"),
+     "How it is [estimated](algorithms.md#kl-and-entropy). In the reward the default is `k1`.",
+     .choices = WORDS("k1", "k2", "k3")},
+    {JOB(algorithm.kl_times_ratio, FLAG, "false"),
+     "Multiplies the estimate by the token's probability ratio."},
+    {JOB(algorithm.entropy, REAL, "0"), "The weight of a bonus for each token's entropy."},
+    {JOB(algorithm.dynamic_sampling, FLAG, "false"),
+     "Drops groups whose rewards are all equal, and samples further prompts in their place."},
+    {JOB(algorithm.max_resamples, COUNT, "10"),
+     "The most further batches of prompts that a step samples for that.", .max = 1024},
+    {JOB(algorithm.stale_weight, CHOICE, "token"),
+     "The [importance weight](algorithms.md#stale-tokens) of what older weights sampled.",
+     .choices = WORDS("token", "sequence", "none")},
+    {JOB(algorithm.stale_limit, REAL, "2"), "The largest such weight.", .min = 1},
+    {JOB(algorithm.stale_excess, CHOICE, "truncate"), "Whether a larger one becomes the limit, or 0.",
+     .choices = WORDS("truncate", "drop")},
 
     {JOB(trainer.lr, REAL, "1e-6"), "AdamW's learning rate, at its peak."},
     {JOB(trainer.warmup_steps, COUNT, "0"), "Steps over which the learning rate rises to its peak."},
@@ -159,6 +197,36 @@ static const Setting job_rows[] = {
 
     {JOB(reference.tp, COUNT, "auto"),
      "The reference's tensor-parallel size. `auto` is the trainer's if that fits its pool, or else 1.",
+     RANKS_OR_AUTO},
+
+    {JOB(critic.model, MODEL, NULL),
+     "Where the [critic](algorithms.md#ppo) starts. By default the job's model, with a new head.",
+     .fixed = true},
+    {JOB(critic.lr, REAL, "1e-5"),
+     "Its peak learning rate. The schedule and AdamW's settings are the trainer's."},
+    {JOB(critic.clip, REAL, "0.5"), "How far a value may move in a step before its loss is clipped.",
+     .above_min = true},
+    {JOB(critic.warmup_steps, COUNT, "0"), "The first steps, in which only the critic learns."},
+    {JOB(critic.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` is as for the reference.",
+     RANKS_OR_AUTO},
+
+    {JOB(teacher.model, MODEL, NULL),
+     "The [teacher](algorithms.md#distillation) for `distill`. It must share the job's tokenizer.",
+     .fixed = true},
+    {JOB(teacher.gate_samples, COUNT, "0"),
+     "Answers that the teacher gives to each prompt, to show that it can teach it; 0 is no gate.",
+     .max = MAX_GROUP},
+    {JOB(teacher.gate_threshold, REAL, "0.5"),
+     "The mean reward that they must reach. Other prompts learn by GRPO.", .min = -1e6, .max = 1e6},
+    {JOB(teacher.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` is as for the reference.",
+     RANKS_OR_AUTO},
+
+    {JOB(reward_model.model, MODEL, NULL),
+     "A [sequence classifier](algorithms.md#reward-models) with one label, whose score adds to the reward."},
+    {JOB(reward_model.weight, REAL, "1"), "Multiplies the score.", .min = -1e6, .max = 1e6},
+    {JOB(reward_model.max_tokens, COUNT, "auto"), "It reads this many of a longer text's last tokens.",
+     .min = 2, .max = MAX_TOKENS, OR_AUTO},
+    {JOB(reward_model.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` is as for the reference.",
      RANKS_OR_AUTO},
 
     {JOB(sync.bucket_mb, COUNT, "64"), "Weights travel between ranks in buckets of at most this many MiB.",
@@ -200,7 +268,8 @@ static const Setting set_rows[] = {
 
 static const Setting pool_rows[] = {
     {POOL(roles, CHOICES, NULL),
-     "Required. Each role is in one pool; the reference by default in the trainer's.", .choices = role_names},
+     "Required. Each role is in one pool; all but the rollout by default in the trainer's.",
+     .choices = role_names},
     {POOL(ranks, COUNTS, NULL), "Required. Each run of TP ranks in this list holds one replica.",
      .max = MAX_RANKS - 1},
     {POOL(device, CHOICE, "auto"), "`auto` is the job's `device`.", .choices = device_names},

@@ -1,0 +1,12 @@
+// Settings of the algorithm and its roles that cannot hold together.
+#pragma once
+
+#include "orchestrator/job/job.h"
+
+typedef struct {
+    const char *key; // whose line the message points at
+    const char *reason;
+} Contradiction;
+
+// The first one. Its key is NULL if there is none.
+Contradiction find_contradiction(const Job *job);
