@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -110,4 +111,22 @@ char *path_parent(const char *path) {
     char *parent = string_clone(dirname(copy));
     free(copy);
     return parent;
+}
+
+char *path_installed(const char *name) {
+    // Beside the program in a build folder, above a test program, or where it is installed.
+    static const char *const places[] = {"", "../", "../lib/baton/"};
+    char program[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
+        return NULL;
+    char *folder = path_parent(program), *path = NULL;
+    for (size_t i = 0; i < LENGTH(places) && !path; i++) {
+        path = string_format("%s/%s%s", folder, places[i], name);
+        if (!file_exists(path)) {
+            free(path);
+            path = NULL;
+        }
+    }
+    free(folder);
+    return path;
 }

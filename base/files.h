@@ -21,3 +21,5 @@ bool path_remove(const char *path, Error *error);
 // The caller frees these. An absolute `name` stands alone.
 char *path_join(const char *folder, const char *name);
 char *path_parent(const char *path);
+// A file that comes with the program, in its build folder or where it is installed. NULL if it is missing.
+char *path_installed(const char *name);

@@ -11,7 +11,8 @@
 // Limits on work, unlike those on time, give the same result on every machine.
 enum { MATCH_STEPS = 10 * 1000 * 1000, MATCH_HEAP_KIB = 64 * 1024 };
 
-const char *const reward_type_names[] = {"math", "regex", "task", NULL};
+const char *const reward_type_names[] = {"math",    "regex",  "task",        "python", "http",
+                                         "program", "plugin", "environment", NULL};
 
 struct Reward {
     RewardType type;
@@ -26,6 +27,11 @@ bool rewards_need_answer(const RewardSpec *specs, int32_t count) {
     for (int32_t i = 0; i < count; i++)
         if (specs[i].type == REWARD_MATH)
             return true;
+    return false;
+}
+
+bool reward_needs_row(const RewardSpec *spec) {
+    (void)spec;
     return false;
 }
 

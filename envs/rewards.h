@@ -2,9 +2,20 @@
 #pragma once
 
 #include "base/fail.h"
+#include "envs/external.h"
 #include "envs/task.h"
 
-typedef enum { REWARD_MATH, REWARD_REGEX, REWARD_TASK } RewardType;
+typedef enum {
+    REWARD_MATH,
+    REWARD_REGEX,
+    REWARD_TASK,
+    // The types from here on are not built in.
+    REWARD_PYTHON,
+    REWARD_HTTP,
+    REWARD_PROGRAM,
+    REWARD_PLUGIN,
+    REWARD_ENVIRONMENT,
+} RewardType;
 
 typedef struct {
     RewardType type;
@@ -12,7 +23,15 @@ typedef struct {
     double weight;
     char *pattern; // regex
     bool strict;   // math: only a marked answer counts
+    External external;
 } RewardSpec;
+
+static inline bool reward_is_builtin(const RewardSpec *spec) {
+    return spec->type < REWARD_PYTHON;
+}
+
+// Whether a built-in reward reads Attempt.row, which costs time to send.
+bool reward_needs_row(const RewardSpec *spec);
 
 // As a job file spells them, by RewardType; NULL ends the list.
 extern const char *const reward_type_names[];

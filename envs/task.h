@@ -1,6 +1,7 @@
 // Built-in tasks, which make their own prompts and need no data.
 #pragma once
 
+#include <jansson.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -30,6 +31,8 @@ typedef struct {
     size_t prompt_size, completion_size, answer_size;
     const int32_t *completion_ids; // [completion_count]
     int32_t completion_count;
+    int32_t max_new_tokens;
+    const json_t *row; // NULL for a task, and unless reward_needs_row
 } Attempt;
 
 // The same key gives the same prompt.

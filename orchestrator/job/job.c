@@ -46,6 +46,9 @@ static void expand_short_forms(Node *root) {
     const Node *rewards = node_find(root, "env.rewards");
     for (size_t i = 0; rewards && rewards->kind == NODE_LIST && i < rewards->children.count; i++)
         expand(rewards->children.items[i], "type");
+    const Node *tools = node_find(root, "env.tools");
+    for (size_t i = 0; tools && tools->kind == NODE_LIST && i < tools->children.count; i++)
+        expand(tools->children.items[i], "type");
 }
 
 static char *default_output(const char *path) {
@@ -151,13 +154,11 @@ static bool check_reward_name(const RewardList *rewards, const char *name, Error
 }
 
 static bool check_reward(const Job *job, const RewardSpec *spec, const Node *node, Error *error) {
-    const Node *pattern = node_find(node, "pattern"), *strict = node_find(node, "strict");
+    const Node *pattern = node_find(node, "pattern");
     if (!check_reward_name(&job->env.rewards, spec->name, error))
         return error_wrap(error, "%s", node->place);
-    if (pattern && spec->type != REWARD_REGEX)
-        return error_set(error, "%s: only a regex reward takes a pattern", pattern->place);
-    if (strict && spec->type != REWARD_MATH)
-        return error_set(error, "%s: only a math reward takes strict", strict->place);
+    if (!reward_is_builtin(spec))
+        return true;
     Reward *reward = reward_create(spec, &job->task, error);
     if (!reward)
         return error_wrap(error, "%s", (pattern ? pattern : node)->place);

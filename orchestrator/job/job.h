@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "envs/catalog.h"
 #include "envs/rewards.h"
+#include "envs/tools.h"
 #include "trainer/settings.h"
 
 #include <jansson.h>
@@ -48,9 +50,9 @@ typedef struct {
 } JobModel;
 
 typedef struct {
-    char **items;
+    ToolSpec *items;
     int32_t count;
-} TextList;
+} ToolList;
 
 typedef struct {
     RewardSpec *items;
@@ -115,9 +117,15 @@ typedef struct {
     double temperature;
 } JobEval;
 
+typedef enum { JOB_FAILURE_ZERO, JOB_FAILURE_IGNORE, JOB_FAILURE_STOP } JobFailurePolicy;
+
 typedef struct {
-    int32_t workers; // or JOB_AUTO
-    double timeout;
+    int32_t workers, max_workers; // or JOB_AUTO
+    double timeout, start_timeout;
+    JobFailurePolicy on_failure;
+    double max_failure_rate;
+    ToolList tools;
+    Catalog catalog;    // no setting: a rank fills it before it opens the prompts
     RewardList rewards; // empty only with a reward model, or where nothing is learned from rewards
 } JobEnv;
 
@@ -165,6 +173,7 @@ typedef struct {
     JobModel model;
     JobWeights weights; // always random where the model is a config
     char *alphabet;
+    char *python;
     TaskSpec task; // TASK_NONE where the job has data
     JobData data;
     JobRollout rollout;

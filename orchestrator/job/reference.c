@@ -37,6 +37,7 @@ void setting_describe(const Setting *setting, Buffer *out) {
         [SETTING_MAPPING] = "a mapping",
         [SETTING_MODEL] = "a hub name, a folder or a mapping",
         [SETTING_REWARDS] = "a list of rewards",
+        [SETTING_TOOLS] = "a list of tools",
         [SETTING_PLACEMENT] = "a list of pools, ",
         [SETTING_COUNTS] = "a list of whole numbers",
         [SETTING_CHOICES] = "a list of any of ",
@@ -129,5 +130,6 @@ void job_write_reference(Buffer *out) {
     write_items("A reward",
                 "The keys of each item of `env.rewards`. [Rewards](rewards.md) explains the types.",
                 &reward_settings, out);
+    write_items("A tool", "The keys of each item of `env.tools`.", &tool_settings, out);
     write_items("A pool", "The keys of each item of `placement`, where that is a list.", &pool_settings, out);
 }

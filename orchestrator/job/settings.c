@@ -7,6 +7,11 @@
 #define REWARD(field, kind, default_value) #field, offsetof(RewardSpec, field), SETTING_##kind, default_value
 #define POOL(field, kind, default_value) #field, offsetof(JobPool, field), SETTING_##kind, default_value
 #define SET(field, kind, default_value) #field, offsetof(JobSet, field), SETTING_##kind, default_value
+#define TOOL(field, kind, default_value) #field, offsetof(ToolSpec, field), SETTING_##kind, default_value
+#define EXTERNAL(spec, field, kind, default_value)                                                           \
+#field, offsetof(spec, external.field), SETTING_##kind, default_value
+#define REWARD_IS(type) (1U << REWARD_##type)
+#define TOOL_IS(type) (1U << TOOL_##type)
 #define OR_AUTO .word = "auto"
 #define RANKS_OR_AUTO .min = 1, .max = MAX_RANKS, OR_AUTO
 
@@ -60,6 +65,9 @@ static const Setting job_rows[] = {
      .choices = WORDS("pretrained", "random")},
     {JOB(alphabet, TEXT, NULL),
      "The characters of the built-in tokenizer, for a model with no tokenizer files.", .fixed = true},
+    {JOB(python, PATH, NULL),
+     "The interpreter for Python rewards, tools and Parquet. By default `$BATON_PYTHON`, the active "
+     "environment's, or `python3`."},
 
     {"task.name", offsetof(Job, task.kind), SETTING_CHOICE, "none",
      "A [built-in task](rewards.md#tasks), in place of data. `task: sort` is short for `task: {name: sort}`.",
@@ -118,9 +126,23 @@ static const Setting job_rows[] = {
     {JOB(eval.samples, COUNT, "1"), "Samples of each prompt.", .min = 1, .max = MAX_GROUP},
     {JOB(eval.temperature, REAL, "0"), "0 always takes the likeliest token."},
 
-    {JOB(env.workers, COUNT, "auto"), "Processes that compute rewards.", .min = 1, .max = 4096, OR_AUTO},
-    {JOB(env.timeout, REAL, "30"), "Seconds allowed for scoring one sample.", .above_min = true,
+    {JOB(env.workers, COUNT, "auto"),
+     "Processes that run rewards and tools. `auto` is one a rank, and [more](environments.md#the-pool) when "
+     "calls wait.",
+     .min = 1, .max = 4096, OR_AUTO},
+    {JOB(env.max_workers, COUNT, "auto"), "Where that growth ends. `auto` is 256 a host, memory allowing.",
+     .min = 1, .max = 4096, OR_AUTO},
+    {JOB(env.timeout, REAL, "30"), "Seconds allowed for one call of a reward or a tool.", .above_min = true,
      .max = MAX_SECONDS},
+    {JOB(env.start_timeout, REAL, "300"), "Seconds allowed for a worker to load the rewards and tools.",
+     .above_min = true, .max = MAX_SECONDS},
+    {JOB(env.on_failure, CHOICE, "zero"),
+     "A [failed reward](environments.md#failures) counts as 0, leaves its sample out of learning, or stops "
+     "the job.",
+     .choices = WORDS("zero", "ignore", "stop")},
+    {JOB(env.max_failure_rate, REAL, "0.5"),
+     "The job stops if a reward fails for more than this share of a step's samples.", .max = 1},
+    {JOB(env.tools, TOOLS, NULL), "What the model may call.", .fixed = true},
     {JOB(env.rewards, REWARDS, NULL),
      "Their weighted sum is a sample's reward. Required without a task, whose own score is the default."},
 
@@ -246,12 +268,62 @@ static const Setting job_rows[] = {
 
 static const Setting reward_rows[] = {
     {REWARD(type, CHOICE, NULL), "Required. `- math` is short for `- {type: math}`.",
-     .choices = reward_type_names, .planned = WORDS("python")},
+     .choices = reward_type_names},
     {REWARD(name, TEXT, NULL), "Names the reward in metrics. By default its type, then `regex_2` and so on."},
     {REWARD(weight, REAL, "1"), "Multiplies the reward. A negative one makes it a penalty.", .min = -1e6,
      .max = 1e6},
-    {REWARD(pattern, TEXT, NULL), "For `regex`, which requires it: a PCRE2 pattern."},
-    {REWARD(strict, FLAG, "false"), "For `math`: only an answer marked with `####` or `\\boxed` counts."},
+    {REWARD(pattern, TEXT, NULL), "For `regex`, which requires it: a PCRE2 pattern.",
+     .only = REWARD_IS(REGEX)},
+    {REWARD(strict, FLAG, "false"), "For `math`: only an answer marked with `####` or `\\boxed` counts.",
+     .only = REWARD_IS(MATH)},
+    {EXTERNAL(RewardSpec, path, PATH, NULL), "For `python`, `program` and `plugin`: the file.",
+     .only = REWARD_IS(PYTHON) | REWARD_IS(PROGRAM) | REWARD_IS(PLUGIN),
+     .needed = REWARD_IS(PROGRAM) | REWARD_IS(PLUGIN)},
+    {EXTERNAL(RewardSpec, function, TEXT, NULL),
+     "For `python`: a name in the file, by default `compute_score` or `reward_func`. Without a file, a "
+     "dotted "
+     "name such as `trl.rewards.accuracy_reward`.",
+     .only = REWARD_IS(PYTHON)},
+    {EXTERNAL(RewardSpec, options, MAPPING, NULL),
+     "For `python`: keyword arguments of the function, or of its factory. A `program` or `plugin` gets them "
+     "when it starts.",
+     .only = REWARD_IS(PYTHON) | REWARD_IS(PROGRAM) | REWARD_IS(PLUGIN)},
+    {EXTERNAL(RewardSpec, style, CHOICE, "auto"),
+     "For `python`: how the function is called. `auto` goes by its signature.", .choices = reward_style_names,
+     .only = REWARD_IS(PYTHON)},
+    {EXTERNAL(RewardSpec, threads, FLAG, "false"),
+     "For `python`: many calls may run at once, on threads, in place of one on the main thread.",
+     .only = REWARD_IS(PYTHON)},
+    {EXTERNAL(RewardSpec, args, TEXTS, "[]"), "For `program`: its arguments.", .only = REWARD_IS(PROGRAM)},
+    {EXTERNAL(RewardSpec, url, TEXT, NULL), "For `http`, which requires it.", .only = REWARD_IS(HTTP),
+     .needed = REWARD_IS(HTTP)},
+    {EXTERNAL(RewardSpec, retries, COUNT, "3"), "For `http`: further attempts, within `env.timeout`.",
+     .max = 100, .only = REWARD_IS(HTTP)},
+};
+
+static const Setting tool_rows[] = {
+    {TOOL(type, CHOICE, NULL), "Required. A bare word is short for `{type: word}`.",
+     .choices = tool_type_names},
+    {TOOL(name, TEXT, NULL),
+     "For `environment`, where a job has several: what a row's `environment` calls it. By default its "
+     "class's name.",
+     .only = TOOL_IS(ENVIRONMENT)},
+    {EXTERNAL(ToolSpec, path, PATH, NULL), "For `python`, `environment` and `program`: the file.",
+     .only = TOOL_IS(PYTHON) | TOOL_IS(ENVIRONMENT) | TOOL_IS(PROGRAM), .needed = TOOL_IS(PROGRAM)},
+    {EXTERNAL(ToolSpec, function, TEXT, NULL),
+     "For `python`, which requires it: a name in the file or, without one, a dotted name.",
+     .only = TOOL_IS(PYTHON), .needed = TOOL_IS(PYTHON)},
+    {"class", offsetof(ToolSpec, class_name), SETTING_TEXT, NULL,
+     "For `environment`, which requires it: the same for a class, or a function that makes an object.",
+     .only = TOOL_IS(ENVIRONMENT), .needed = TOOL_IS(ENVIRONMENT)},
+    {EXTERNAL(ToolSpec, options, MAPPING, NULL),
+     "For `environment`: keyword arguments of the class. A `program` gets them when it starts.",
+     .only = TOOL_IS(ENVIRONMENT) | TOOL_IS(PROGRAM)},
+    {EXTERNAL(ToolSpec, threads, FLAG, "false"),
+     "For `python` and `environment`: many calls may run at once, on threads, in place of one on the main "
+     "thread.",
+     .only = TOOL_IS(PYTHON) | TOOL_IS(ENVIRONMENT)},
+    {EXTERNAL(ToolSpec, args, TEXTS, "[]"), "For `program`: its arguments.", .only = TOOL_IS(PROGRAM)},
 };
 
 static const Setting set_rows[] = {
@@ -279,3 +351,4 @@ const SettingTable set_settings = {set_rows, LENGTH(set_rows)};
 const SettingTable pool_settings = {pool_rows, LENGTH(pool_rows)};
 const SettingTable job_settings = {job_rows, LENGTH(job_rows)};
 const SettingTable reward_settings = {reward_rows, LENGTH(reward_rows)};
+const SettingTable tool_settings = {tool_rows, LENGTH(tool_rows)};

@@ -19,6 +19,7 @@ typedef enum {
     SETTING_MAPPING,   // json_t *
     SETTING_MODEL,     // JobModel
     SETTING_REWARDS,   // RewardList
+    SETTING_TOOLS,     // ToolList
     SETTING_PLACEMENT, // JobPlacement
     SETTING_COUNTS,    // IntegerList
     SETTING_CHOICES,   // IntegerList of an enum's values
@@ -39,6 +40,8 @@ typedef struct {
     bool more_planned;                           // values over `max` are meaningful, but not in this version
     const char *word;                            // of a count: stands for -1
     const char *const *choices, *const *planned; // of a choice; NULL ends each list
+    uint32_t only;   // in a reward or a tool: a bit for each type that takes the key; 0 is all
+    uint32_t needed; // and for each type that requires it
 } Setting;
 
 typedef struct {
@@ -50,6 +53,8 @@ typedef struct {
 extern const SettingTable job_settings, reward_settings, pool_settings;
 extern const SettingTable set_settings; // of a JobSet
 
+extern const SettingTable tool_settings; // of a ToolSpec
+
 // Fills the zeroed `record` from `map` and the defaults. Paths from a file start at `folder`. Also after a
 // failure, the record is for settings_free.
 bool settings_read(const SettingTable *table, void *record, const Node *map, const char *folder,
@@ -57,6 +62,11 @@ bool settings_read(const SettingTable *table, void *record, const Node *map, con
 // Refuses a key that the table lacks, and suggests the nearest.
 bool settings_check_keys(const SettingTable *table, const Node *map, Error *error);
 void settings_free(const SettingTable *table, void *record);
+
+// Whether a reward or a tool takes the key. Each begins with its type, which is its table's first row.
+static inline bool setting_applies(const Setting *setting, const void *record) {
+    return !setting->only || (setting->only >> *(const int32_t *)record & 1);
+}
 
 // One setting's value, or all of them nested as in a file. The caller releases these.
 json_t *setting_to_json(const Setting *setting, const void *record);

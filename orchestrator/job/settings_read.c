@@ -127,20 +127,49 @@ static bool read_mapping(const Value *value, json_t **out) {
     return true;
 }
 
+// Reads a reward or a tool, whose type decides which keys it takes.
+static bool read_typed(const Value *value, const Node *item, const SettingTable *table, const char *noun,
+                       void *record) {
+    // Values come first, so that a type from a later version is not blamed on its keys.
+    if (!settings_read(table, record, item, value->folder, value->error) ||
+        !settings_check_keys(table, item, value->error))
+        return false;
+    if (!node_find(item, "type"))
+        return error_set(value->error, "%s: a %s needs a type", item->place, noun);
+    int32_t type = *(const int32_t *)record;
+    const char *type_name = table->rows[0].choices[type];
+    for (const Setting *setting = table->rows; setting < table->rows + table->count; setting++) {
+        const Node *given = node_find(item, setting->key);
+        if (given && !setting_applies(setting, record))
+            return error_set(value->error, "%s: a %s of type %s takes no %s", given->place, noun, type_name,
+                             setting->key);
+        if (!given && (setting->needed >> type & 1))
+            return error_set(value->error, "%s: a %s of type %s needs a %s", item->place, noun, type_name,
+                             setting->key);
+    }
+    return true;
+}
+
 static bool read_rewards(const Value *value, RewardList *out) {
     const Node *list = value->node;
     if (list->kind != NODE_LIST)
         return refuse(value);
     out->items = NEW(RewardSpec, list->children.count);
-    for (size_t i = 0; i < list->children.count; i++) {
-        const Node *item = list->children.items[i];
-        // Values come first, so that a type from a later version is not blamed on its keys.
-        if (!settings_read(&reward_settings, &out->items[out->count++], item, value->folder, value->error) ||
-            !settings_check_keys(&reward_settings, item, value->error))
+    for (size_t i = 0; i < list->children.count; i++)
+        if (!read_typed(value, list->children.items[i], &reward_settings, "reward",
+                        &out->items[out->count++]))
             return false;
-        if (!node_find(item, "type"))
-            return error_set(value->error, "%s: a reward needs a type", item->place);
-    }
+    return true;
+}
+
+static bool read_tools(const Value *value, ToolList *out) {
+    const Node *list = value->node;
+    if (list->kind != NODE_LIST)
+        return refuse(value);
+    out->items = NEW(ToolSpec, list->children.count);
+    for (size_t i = 0; i < list->children.count; i++)
+        if (!read_typed(value, list->children.items[i], &tool_settings, "tool", &out->items[out->count++]))
+            return false;
     return true;
 }
 
@@ -240,6 +269,8 @@ static bool read_value(const Value *value, void *field) {
                       : read_mapping(value, &((JobModel *)field)->config);
     case SETTING_REWARDS:
         return read_rewards(value, field);
+    case SETTING_TOOLS:
+        return read_tools(value, field);
     case SETTING_PLACEMENT: // which begins with its kind
         return value->node->kind == NODE_LIST ? read_pools(value, field) : read_choice(value, text, field);
     case SETTING_COUNTS:
@@ -294,6 +325,11 @@ static void free_value(SettingType type, void *field) {
         for (int32_t i = 0; i < rewards->count; i++)
             settings_free(&reward_settings, &rewards->items[i]);
         free(rewards->items);
+    } else if (type == SETTING_TOOLS) {
+        ToolList *tools = field;
+        for (int32_t i = 0; i < tools->count; i++)
+            settings_free(&tool_settings, &tools->items[i]);
+        free(tools->items);
     } else if (type == SETTING_PLACEMENT) {
         JobPlacement *placement = field;
         for (int32_t i = 0; i < placement->count; i++)

@@ -20,14 +20,15 @@ static json_t *texts_to_json(const TextList *texts) {
 
 static json_t *rewards_to_json(const RewardList *rewards) {
     json_t *list = json_array();
-    for (int32_t i = 0; i < rewards->count; i++) {
-        json_t *reward = settings_to_json(&reward_settings, &rewards->items[i]);
-        if (rewards->items[i].type != REWARD_REGEX)
-            json_object_del(reward, "pattern");
-        if (rewards->items[i].type != REWARD_MATH)
-            json_object_del(reward, "strict");
-        json_array_append_new(list, reward);
-    }
+    for (int32_t i = 0; i < rewards->count; i++)
+        json_array_append_new(list, settings_to_json(&reward_settings, &rewards->items[i]));
+    return list;
+}
+
+static json_t *tools_to_json(const ToolList *tools) {
+    json_t *list = json_array();
+    for (int32_t i = 0; i < tools->count; i++)
+        json_array_append_new(list, settings_to_json(&tool_settings, &tools->items[i]));
     return list;
 }
 
@@ -103,6 +104,8 @@ json_t *setting_to_json(const Setting *setting, const void *record) {
         return model->name ? text_to_json(model->name) : mapping_to_json(model->config);
     case SETTING_REWARDS:
         return rewards_to_json(field);
+    case SETTING_TOOLS:
+        return tools_to_json(field);
     case SETTING_PLACEMENT:
         return placement_to_json(setting, field);
     case SETTING_COUNTS:
@@ -128,6 +131,7 @@ static void put(json_t *map, const char *dotted_key, json_t *value) {
 json_t *settings_to_json(const SettingTable *table, const void *record) {
     json_t *map = json_object();
     for (size_t i = 0; i < table->count; i++)
-        put(map, table->rows[i].key, setting_to_json(&table->rows[i], record));
+        if (setting_applies(&table->rows[i], record))
+            put(map, table->rows[i].key, setting_to_json(&table->rows[i], record));
     return map;
 }

@@ -1,0 +1,9 @@
+// A list of texts.
+#pragma once
+
+#include <stdint.h>
+
+typedef struct {
+    char **items;
+    int32_t count;
+} TextList;

@@ -1,0 +1,1 @@
+"""The Python side of Baton. It needs only the standard library."""
