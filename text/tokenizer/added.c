@@ -19,8 +19,7 @@ void added_index(AddedTokens *added) {
         added->by_first_byte[byte + 1] += added->by_first_byte[byte];
 }
 
-static const AddedToken *longest_at(const AddedTokens *added, bool normalized, const char *text,
-                                    size_t size) {
+const AddedToken *added_longest_at(const AddedTokens *added, bool normalized, const char *text, size_t size) {
     const size_t *range = &added->by_first_byte[(uint8_t)text[0]];
     for (size_t i = range[0]; i < range[1]; i++) {
         const AddedToken *token = &added->list.items[i];
@@ -39,7 +38,7 @@ static bool touches_word(const char *text, size_t size, size_t start, size_t end
 bool added_find(const AddedTokens *added, bool normalized, const char *text, size_t size, size_t from,
                 AddedMatch *match) {
     for (size_t start = from, end = 0; start < size; start = end) {
-        const AddedToken *token = longest_at(added, normalized, text + start, size - start);
+        const AddedToken *token = added_longest_at(added, normalized, text + start, size - start);
         end = start + (token ? token->content.size : 1);
         if (!token || (token->single_word && touches_word(text, size, start, end)))
             continue;

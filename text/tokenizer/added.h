@@ -24,6 +24,8 @@ typedef struct {
 
 // Call once, after the last change to the list.
 void added_index(AddedTokens *added);
+// The longest token that `text`, which is not empty, starts with, or NULL.
+const AddedToken *added_longest_at(const AddedTokens *added, bool normalized, const char *text, size_t size);
 // Finds the leftmost, and there the longest, token at or after `from` in valid UTF-8.
 bool added_find(const AddedTokens *added, bool normalized, const char *text, size_t size, size_t from,
                 AddedMatch *match);

@@ -1,0 +1,197 @@
+#include "text/dialogue.h"
+
+#include "text/dialogue/quoting.h"
+#include "text/tokenizer/fields.h"
+#include "text/tokenizer/parts.h"
+
+#include <ctype.h>
+
+// A template may rewrite a turn once another follows, as Qwen3's drops the reasoning. So the rendering with
+// the replies need not start with the one without. They are compared from this word on, which stands in for
+// all that the model wrote.
+static const char ANCHOR[] = "BatonAnchor";
+
+json_t *dialogue_reply(const char *name, const char *content) {
+    json_t *message = json_pack("{ss ss ss}", "role", "tool", "name", name, "content", content);
+    REQUIRE(message);
+    return message;
+}
+
+// It has one call, since some templates refuse more, under its true name, which some repeat in the reply.
+static json_t *stand_in_turn(const char *name) {
+    return json_pack("{ss ss s[o]}", "role", "assistant", "content", ANCHOR, "tool_calls",
+                     call_create(name, json_pack("{ss}", "text", ANCHOR)));
+}
+
+static bool is_reply(const json_t *message) {
+    return field_equals(message, "role", "tool");
+}
+
+// The conversation up to messages[end], in outline: earlier turns may change how the next one opens, but
+// their words do not.
+static json_t *outline_of(const Prompt *prompt, const json_t *messages, size_t end) {
+    json_t *outline = json_copy(prompt->messages);
+    for (size_t i = 0; i < end; i++) {
+        const json_t *message = json_array_get(messages, i);
+        json_array_append_new(
+            outline, is_reply(message) ? dialogue_reply(field_text(message, "name"), "")
+                                       : stand_in_turn(field_text(json_array_get(messages, i + 1), "name")));
+    }
+    return outline;
+}
+
+static bool render(const DialogueFormat *format, const Prompt *prompt, const json_t *messages,
+                   bool opens_turn, Buffer *out, Error *error) {
+    return chat_template_render(format->chat, messages, prompt->tools, opens_turn, format->variables, out,
+                                error);
+}
+
+// What `after` has beyond the end of the last turn of `before`, or NULL. A model stops at its end token, so
+// the white space after that is still to come.
+static const char *beyond(const char *before, const char *after) {
+    const char *closing = NULL;
+    for (const char *at = before; (at = strstr(at, ANCHOR)); at = closing, after += strlen(ANCHOR)) {
+        closing = at + strlen(ANCHOR);
+        if (!(after = strstr(after, ANCHOR)))
+            return NULL;
+    }
+    size_t size = closing ? strlen(closing) : 0;
+    while (size > 0 && isspace((unsigned char)closing[size - 1]))
+        size--;
+    return closing && strncmp(closing, after, size) == 0 ? after + size : NULL;
+}
+
+typedef struct {
+    Buffer before, after; // the replies
+    const char *joint;    // within `after`
+    int32_t quoted;
+} Renderings;
+
+static bool render_joint(const DialogueFormat *format, const Prompt *prompt, const json_t *messages,
+                         Renderings *out, Error *error) {
+    size_t count = json_array_size(messages), first_reply = count;
+    while (first_reply > 0 && is_reply(json_array_get(messages, first_reply - 1)))
+        first_reply--;
+    REQUIRE(first_reply > 0 && first_reply < count);
+    json_t *outline = outline_of(prompt, messages, first_reply);
+    bool ok = render(format, prompt, outline, false, &out->before, error);
+    for (size_t i = first_reply; i < count; i++) {
+        const json_t *reply = json_array_get(messages, i);
+        Buffer name = {0}, content = {0};
+        out->quoted += quote_text(format->tokenizer, field_text(reply, "content"), &content);
+        quote_text(format->tokenizer, field_text(reply, "name"), &name);
+        json_array_append_new(outline, dialogue_reply(buffer_text(&name), buffer_text(&content)));
+        buffer_free(&name);
+        buffer_free(&content);
+    }
+    ok = ok && render(format, prompt, outline, true, &out->after, error);
+    json_decref(outline);
+    out->joint = ok ? beyond(buffer_text(&out->before), buffer_text(&out->after)) : NULL;
+    return ok &&
+           (out->joint || error_set(error, "the chat template does not put a tool's reply after the call"));
+}
+
+static void renderings_free(Renderings *renderings) {
+    buffer_free(&renderings->before);
+    buffer_free(&renderings->after);
+}
+
+bool dialogue_join(const DialogueFormat *format, const Prompt *prompt, const json_t *messages,
+                   int32_t last_token, bool is_closed, GivenTokens *out, Error *error) {
+    Renderings renderings = {0};
+    TokenList ids = {0};
+    bool ok = render_joint(format, prompt, messages, &renderings, error) &&
+              quoted_encode(format->tokenizer, renderings.joint, &ids, error);
+    *out = (GivenTokens){.quoted = renderings.quoted};
+    if (ok && !is_closed && format->turn_closer >= 0 && last_token != format->turn_closer)
+        PUSH(&out->ids, format->turn_closer);
+    // Some models end a turn with the token that opens the next.
+    for (size_t i = is_closed && ids.count > 0 && ids.items[0] == last_token; i < ids.count; i++)
+        PUSH(&out->ids, ids.items[i]);
+    free(ids.items);
+    renderings_free(&renderings);
+    return ok;
+}
+
+static int32_t closing_token(const Tokenizer *tokenizer, const Buffer *text) {
+    size_t end = text->size;
+    while (end > 0 && isspace((unsigned char)text->data[end - 1]))
+        end--;
+    for (size_t i = 0; i < tokenizer->added.list.count; i++) {
+        const AddedToken *token = &tokenizer->added.list.items[i];
+        size_t size = token->content.size;
+        if (tokenizer->tokens.items[token->id].special && size <= end &&
+            memcmp(text->data + end - size, token->content.data, size) == 0)
+            return token->id;
+    }
+    return -1;
+}
+
+bool dialogue_format_open(DialogueFormat *format, const Tokenizer *tokenizer, const ChatTemplate *chat,
+                          const json_t *variables, Error *error) {
+    *format = (DialogueFormat){tokenizer, chat, variables};
+    if (!chat)
+        return error_set(error, "tools need a chat template, and the model has none");
+    static const char REPLY[] = "31415926";
+    Prompt prompt = {.messages = json_pack("[{ss ss}]", "role", "user", "content", "?"),
+                     .tools =
+                         json_pack("[{ss s{ss ss s{ss s{}}}}]", "type", "function", "function", "name",
+                                   "probe", "description", "", "parameters", "type", "object", "properties")};
+    json_t *messages = json_pack("[oo]", stand_in_turn("probe"), dialogue_reply("probe", REPLY));
+    Renderings tried = {0};
+    Buffer with_tools = {0}, without = {0};
+    bool ok = render_joint(format, &prompt, messages, &tried, error) &&
+              (strstr(tried.joint, REPLY) ||
+               error_set(error, "the chat template leaves out the replies of tools")) &&
+              render(format, &prompt, prompt.messages, true, &with_tools, error) &&
+              render(format, &(Prompt){0}, prompt.messages, true, &without, error);
+    if (ok) {
+        bool is_bare = strstr(tried.before.data, "{\"name\": \"probe\", \"parameters\": {\"text\"") &&
+                       !strstr(tried.before.data, "<tool_call>");
+        format->syntax = is_bare ? CALLS_BARE : CALLS_TAGGED;
+        format->turn_closer = closing_token(tokenizer, &tried.before);
+        format->shows_tools = strcmp(buffer_text(&with_tools), buffer_text(&without)) != 0;
+    }
+    buffer_free(&with_tools);
+    buffer_free(&without);
+    renderings_free(&tried);
+    json_decref(messages);
+    prompt_free(&prompt);
+    return ok;
+}
+
+json_t *dialogue_read_turn(const DialogueFormat *format, const int32_t *ids, size_t count,
+                           bool *is_malformed) {
+    Buffer decoded = {0}, text = {0};
+    tokenizer_decode(format->tokenizer, ids, count, false, &decoded); // the tags may be special tokens
+    text_append_bounded(&text, buffer_text(&decoded), decoded.size, SIZE_MAX);
+    json_t *message = calls_parse(buffer_text(&text), format->syntax, is_malformed);
+    buffer_free(&decoded);
+    buffer_free(&text);
+    return message;
+}
+
+json_t *dialogue_observed_messages(const json_t *messages, const char *observation) {
+    json_t *observed = json_deep_copy(messages);
+    json_t *last = json_array_get(observed, json_array_size(observed) - 1);
+    json_t *content = json_object_get(last, "content");
+    if (json_is_array(content))
+        json_array_append_new(content, json_pack("{ss ss}", "type", "text", "text", observation));
+    else
+        json_object_set_new(last, "content", json_sprintf("%s%s", field_text(last, "content"), observation));
+    return observed;
+}
+
+bool dialogue_observe(const DialogueFormat *format, const Prompt *prompt, const char *observation,
+                      GivenTokens *out, Error *error) {
+    Buffer quoted = {0}, text = {0};
+    *out = (GivenTokens){.quoted = quote_text(format->tokenizer, observation, &quoted)};
+    json_t *messages = dialogue_observed_messages(prompt->messages, buffer_text(&quoted));
+    bool ok = render(format, prompt, messages, true, &text, error) &&
+              quoted_encode(format->tokenizer, buffer_text(&text), &out->ids, error) &&
+              (out->ids.count > 0 || error_set(error, "the prompt has no tokens"));
+    json_decref(messages);
+    buffer_free(&quoted);
+    buffer_free(&text);
+    return ok;
+}
