@@ -10,17 +10,25 @@ Episode episode_create(int64_t id, int64_t group, const int32_t *prompt, int32_t
                      .tokens = CLONE(int32_t, prompt, prompt_length)};
 }
 
-void episode_append(Episode *episode, int32_t token, float logprob) {
+void episode_append(Episode *episode, int32_t token, float logprob, int32_t version) {
     size_t done = (size_t)episode->completion_length++, at = (size_t)episode->prompt_length + done;
     episode->tokens = memory_resize(episode->tokens, at + 1, sizeof(int32_t));
     episode->logprobs = memory_resize(episode->logprobs, done + 1, sizeof(float));
+    episode->versions = memory_resize(episode->versions, done + 1, sizeof(int32_t));
     episode->tokens[at] = token;
     episode->logprobs[done] = logprob;
+    episode->versions[done] = version;
+}
+
+void episode_append_given(Episode *episode, const int32_t *tokens, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        episode_append(episode, tokens[i], 0, VERSION_GIVEN);
 }
 
 void episode_free(Episode *episode) {
     free(episode->tokens);
     free(episode->logprobs);
+    free(episode->versions);
     free(episode->reference_logprobs);
     *episode = (Episode){0};
 }

@@ -5,18 +5,23 @@
 #include <stdint.h>
 
 typedef enum {
-    ENDING_NONE,   // not sampled yet
+    ENDING_NONE,   // not sampled to its end yet
     ENDING_EOS,    // by an end token, which is the completion's last
     ENDING_STOP,   // by a stop string, which the completion holds
     ENDING_LENGTH, // cut at the limit, with nothing added
 } Ending;
 
+// The version of a token that the model did not write, such as a tool's output. It carries no loss.
+enum { VERSION_GIVEN = -1 };
+
 typedef struct {
     int64_t id;    // counts samples from the start of the job, and keys their random numbers
     int64_t group; // neighbouring episodes of one group have the same prompt
     int32_t prompt_length, completion_length;
+    int32_t turn;              // counts from 0
     int32_t *tokens;           // [prompt_length + completion_length]
     float *logprobs;           // [completion_length] the sampler's
+    int32_t *versions;         // [completion_length] the steps that had trained each token's sampler
     float *reference_logprobs; // [completion_length], or NULL
     Ending ending;
     double reward;
@@ -25,7 +30,8 @@ typedef struct {
 } Episode;
 
 Episode episode_create(int64_t id, int64_t group, const int32_t *prompt, int32_t prompt_length);
-void episode_append(Episode *episode, int32_t token, float logprob);
+void episode_append(Episode *episode, int32_t token, float logprob, int32_t version);
+void episode_append_given(Episode *episode, const int32_t *tokens, int32_t count);
 void episode_free(Episode *episode);
 // Frees each episode, and the array.
 void episodes_free(Episode *episodes, int32_t count);

@@ -10,6 +10,7 @@ typedef enum {
     PARTY_CONTROLLER,   // on rank 0
     PARTY_WORKER,       // the thread that drives a rank's device
     PARTY_ENVIRONMENTS, // the threads that drive a rank's environment workers
+    PARTY_OPERATOR,     // on rank 0: passes on the user's commands
     PARTY_KINDS
 } PartyKind;
 

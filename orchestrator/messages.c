@@ -63,11 +63,13 @@ static Episode wire_episode(Wire *wire, Episode episode) {
     INTEGER(episode.group);
     INTEGER(episode.prompt_length);
     INTEGER(episode.completion_length);
+    INTEGER(episode.turn);
     INTEGER(episode.ending);
     REAL(episode.advantage);
     REAL(episode.weight);
     ARRAY(episode.tokens, episode.prompt_length + episode.completion_length);
     ARRAY(episode.logprobs, episode.completion_length);
+    ARRAY(episode.versions, episode.completion_length);
     ARRAY(episode.reference_logprobs, episode.completion_length);
     return episode;
 }
@@ -75,6 +77,7 @@ static Episode wire_episode(Wire *wire, Episode episode) {
 static Message wire_message(Wire *wire, Message message) {
     INTEGER(message.kind);
     INTEGER(message.tag);
+    INTEGER(message.item);
     INTEGER(message.step);
     INTEGER(message.active);
     INTEGER(message.outcome);
@@ -96,6 +99,7 @@ static Message wire_message(Wire *wire, Message message) {
     BYTES(message.answer);
     BYTES(message.phase);
     BYTES(message.rewards);
+    BYTES(message.payload);
     INTEGER(message.count);
     Episode *episodes = wire->packer ? message.episodes : NEW(Episode, message.count);
     REQUIRE(episodes || message.count == 0);
@@ -119,6 +123,18 @@ void message_send(Link *link, Address to, const Message *message) {
     msgpack_packer_init(&packer, &body, append_to_body);
     wire_message(&(Wire){.packer = &packer}, *message);
     link->send(link, to, &body);
+}
+
+void message_send_json(Link *link, Address to, Message message, const json_t *value) {
+    char *text = json_dumps(value, JSON_COMPACT);
+    REQUIRE(text);
+    message.payload = (Bytes){text, strlen(text)};
+    message_send(link, to, &message);
+    free(text);
+}
+
+json_t *message_json(const Message *message) {
+    return json_loadb(message->payload.data, message->payload.size, JSON_ALLOW_NUL, NULL);
 }
 
 bool message_receive(Link *link, double deadline, Message *message) {

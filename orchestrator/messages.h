@@ -1,28 +1,35 @@
-// What the controller and the ranks say to each other. Each request gets exactly one MESSAGE_DONE,
-// and a worker takes its requests in order.
+// What the controller and the ranks say to each other. A request gets one MESSAGE_DONE unless its
+// row names another answer, and a worker takes its requests in order.
 #pragma once
 
 #include "comm/link.h"
 #include "trainer/trainer.h"
 
+#include <jansson.h>
+
 typedef enum {
-    // Requests to a worker, with the fields that they use, and those of the answer.
-    MESSAGE_SAMPLE,   // episodes -> preemptions
+    // Requests to a worker, with the fields that they use, and those of the answer. One that is
+    // sampling takes only the first three.
+    MESSAGE_SAMPLE,   // episodes, step (the weights' version) -> a MESSAGE_SAMPLED for each, from shard 0
     MESSAGE_EVALUATE, // the same, with the settings for evaluation
+    MESSAGE_RECALL,   // ends sampling: unfinished episodes come back as they are, before the answer
     MESSAGE_SCORE,    // episodes -> episodes
     MESSAGE_TRAIN,    // episodes, active -> totals
     MESSAGE_UPDATE,   // learning_rate -> gradient_norm
     MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
-    MESSAGE_SAVE,     // step
+    MESSAGE_SAVE,     // step, payload (the controller's state, as JSON)
     MESSAGE_EXPORT,
     // To environments.
-    MESSAGE_REWARD, // one episode, prompt, completion, answer -> outcome, rewards
-    // To either. It has no answer.
-    MESSAGE_QUIT,
+    MESSAGE_REWARD, // one episode, prompt, completion, answer -> MESSAGE_RESULT with outcome, rewards
+    // To anyone. It has no answer.
+    MESSAGE_QUIT, // outcome (the exit status)
     // To the controller.
     MESSAGE_DONE,
-    MESSAGE_SAMPLED, // one episode, as soon as it ends
+    MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions since the last
+    MESSAGE_RESULT,  // of an environment's work on a cohort
+    MESSAGE_SAVED,   // a rank's part of a checkpoint is written
     MESSAGE_PULSE,   // progress, phase; the controller returns an empty one, as its own sign of life
+    MESSAGE_COMMAND, // from the operator: payload -> payload, both JSON; see controller/orders.h
 } MessageKind;
 
 enum { PULSE_SECONDS = 1 };
@@ -35,7 +42,8 @@ typedef struct {
 
 typedef struct {
     MessageKind kind;
-    int32_t tag; // the controller's mark on a request, which its answer repeats
+    int64_t tag;  // the asker's mark on a request, which its answer repeats,
+    int32_t item; // as it does this
     int32_t step, active, outcome;
     int64_t preemptions, progress, sent_bytes, least_bytes;
     uint64_t weights_hash;
@@ -43,6 +51,7 @@ typedef struct {
     LossTotals totals;
     Bytes prompt, completion, answer, phase;
     Bytes rewards; // doubles, not aligned
+    Bytes payload; // in a form that the kind of message decides
     Episode *episodes;
     int32_t count;
 
@@ -58,4 +67,9 @@ bool message_receive(Link *link, double deadline, Message *message);
 void message_await(Link *link, Message *message);
 void message_free(Message *message);
 
-static const Address controller_address = {PARTY_CONTROLLER, 0};
+// Sends the message with `value` as its payload.
+void message_send_json(Link *link, Address to, Message message, const json_t *value);
+// A payload that is JSON, for the caller to release. NULL if it is not.
+json_t *message_json(const Message *message);
+
+static const Address controller_address = {PARTY_CONTROLLER, 0}, operator_address = {PARTY_OPERATOR, 0};

@@ -12,6 +12,12 @@ typedef struct {
     uint64_t data_hash;
 } Outline;
 
+// Where a rank runs.
+typedef struct {
+    char host[256];
+    int32_t pid;
+} Process;
+
 // `auto` is a GPU if there is one.
 DeviceKind outline_device(JobDevice wanted);
 

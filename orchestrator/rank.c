@@ -18,7 +18,8 @@ typedef struct {
     Job job;
     Assets assets;
     Placement placement;
-    int32_t *hosts; // by rank
+    int32_t *hosts;     // by rank
+    Process *processes; // by rank
     Outline outline;
     int32_t steps_done;
     Roles roles; // with no device on a spare
@@ -80,6 +81,7 @@ static bool place_roles(Rank *rank, Error *error) {
     DeviceKind kind = rank->world->rank == 0 ? outline_device(rank->job.device) : DEVICE_CPU;
     broadcast(rank->world, &kind, sizeof kind, 0);
     rank->hosts = sites_hosts(rank->world);
+    rank->processes = sites_processes(rank->world);
     int32_t earlier_max_tp = rank->folder.max_tp;
     broadcast(rank->world, &earlier_max_tp, sizeof earlier_max_tp, 0);
     Placement placement;
@@ -175,11 +177,11 @@ static void *control(void *context) {
     Rank *rank = context;
     controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
                                       &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
-                                      rank->world->size, rank->steps_done});
+                                      rank->world->size, rank->processes, rank->steps_done});
     return NULL;
 }
 
-static void serve(Rank *rank) {
+static int serve(Rank *rank) {
     World *world = rank->world;
     launch_report(world, &rank->roles, &rank->folder, rank->steps_done);
     Environments environments;
@@ -189,11 +191,11 @@ static void serve(Rank *rank) {
     pthread_t controller;
     if (controls && pthread_create(&controller, NULL, control, rank) != 0)
         fatal("cannot start the controller's thread");
-    if (is_worker(rank))
-        worker_serve(&rank->roles, world_link(world, PARTY_WORKER));
+    int status = worker_serve(&rank->roles, world_link(world, PARTY_WORKER), rank->job.timeout);
     if (controls)
         pthread_join(controller, NULL);
     environments_join(&environments);
+    return status;
 }
 
 static void shut_down(Rank *rank) {
@@ -208,6 +210,7 @@ static void shut_down(Rank *rank) {
     prompts_close(&rank->train);
     placement_free(&rank->placement);
     free(rank->hosts);
+    free(rank->processes);
     assets_close(&rank->assets);
     spawner_stop(rank->spawner);
     world_close(rank->world);
@@ -220,12 +223,11 @@ int rank_run(const char *job_path, char *const *overrides, int override_count) {
     Error error;
     bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
     bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);
-    if (ok)
-        serve(&rank);
-    else if (rank.world->rank == 0)
+    int status = ok ? serve(&rank) : EXIT_BAD_INPUT;
+    if (!ok && rank.world->rank == 0)
         log_bad_input(&error);
     shut_down(&rank);
     if (loaded)
         job_free(&rank.job);
-    return ok ? EXIT_DONE : EXIT_BAD_INPUT;
+    return status;
 }

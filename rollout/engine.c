@@ -52,16 +52,6 @@ static DrawArrays draw_arrays(void *requests, void *results, int32_t count) {
     return arrays;
 }
 
-typedef struct {
-    const Engine *engine;
-    const Sampling *sampling;
-    SamplingHooks hooks;
-    Scheduler scheduler;
-    void *requests, *results; // on the host
-    Batch batch;
-    int32_t draws; // with padding
-} Generation;
-
 static void compute(void *context) {
     const Generation *run = context;
     const Engine *engine = run->engine;
@@ -71,8 +61,8 @@ static void compute(void *context) {
         return;
     DrawArrays arrays = draw_arrays(engine->requests, engine->results, run->draws);
     Logits logits = head_forward(engine->model, &engine->head, &engine->activations, arrays.rows, run->draws,
-                                 run->sampling->temperature);
-    device->ops->sample(device, arrays.tokens, &logits, arrays.bits, run->sampling->keep);
+                                 run->sampling.temperature);
+    device->ops->sample(device, arrays.tokens, &logits, arrays.bits, run->sampling.keep);
     device->ops->score(device, arrays.scores, &logits, arrays.tokens);
 }
 
@@ -86,13 +76,13 @@ static void pad_batch(Generation *run) {
 }
 
 static void upload_requests(const Generation *run) {
-    const uint64_t turn = 0;
     size_t bytes = (size_t)run->draws * REQUEST_BYTES;
     memset(run->requests, 0, bytes);
     DrawArrays arrays = draw_arrays(run->requests, run->results, run->draws);
     for (size_t i = 0; i < run->scheduler.draws.count; i++) {
         Draw draw = run->scheduler.draws.items[i];
-        uint64_t key = random_at(random_at(run->sampling->key, (uint64_t)draw.episode->id), turn);
+        uint64_t key =
+            random_at(random_at(run->sampling.key, (uint64_t)draw.episode->id), (uint64_t)draw.episode->turn);
         arrays.bits[i] = random_at(key, (uint64_t)draw.episode->completion_length);
         arrays.rows[i] = draw.row;
     }
@@ -109,8 +99,8 @@ static uint64_t replay_key(const Generation *run) {
         int32_t rows;
         float temperature;
         Truncation keep;
-    } key = {engine->model->weights,     engine->requests,   engine->limits.pages, run->draws,
-             run->sampling->temperature, run->sampling->keep};
+    } key = {engine->model->weights,    engine->requests,  engine->limits.pages, run->draws,
+             run->sampling.temperature, run->sampling.keep};
     return XXH3_64bits(&key, sizeof key);
 }
 
@@ -133,12 +123,12 @@ static void run_batch(Generation *run) {
 }
 
 static Ending ending_after(const Generation *run, const Episode *episode, int32_t token) {
-    for (int32_t i = 0; i < run->sampling->eos_count; i++)
-        if (token == run->sampling->eos_ids[i])
+    for (int32_t i = 0; i < run->sampling.eos_count; i++)
+        if (token == run->sampling.eos_ids[i])
             return ENDING_EOS;
     if (run->hooks.meets_stop && run->hooks.meets_stop(run->hooks.context, episode))
         return ENDING_STOP;
-    return episode->completion_length == run->sampling->max_new_tokens ? ENDING_LENGTH : ENDING_NONE;
+    return episode->completion_length >= run->sampling.max_new_tokens ? ENDING_LENGTH : ENDING_NONE;
 }
 
 static void take_tokens(const Generation *run) {
@@ -146,31 +136,42 @@ static void take_tokens(const Generation *run) {
     int32_t count = (int32_t)run->scheduler.draws.count;
     for (int32_t i = 0; i < count; i++) {
         Episode *episode = run->scheduler.draws.items[i].episode;
-        episode_append(episode, arrays.tokens[i], arrays.scores[i].logprob);
+        episode_append(episode, arrays.tokens[i], arrays.scores[i].logprob, run->sampling.version);
         episode->ending = ending_after(run, episode, arrays.tokens[i]);
         if (episode->ending != ENDING_NONE && run->hooks.ended)
             run->hooks.ended(run->hooks.context, episode);
     }
-    if (run->hooks.progressed)
-        run->hooks.progressed(run->hooks.context);
 }
 
-int64_t engine_generate(const Engine *engine, Episode *episodes, int32_t count, const Sampling *sampling,
-                        SamplingHooks hooks) {
-    Generation run = {.engine = engine,
-                      .sampling = sampling,
-                      .hooks = hooks,
-                      .scheduler = scheduler_create(engine->limits),
-                      .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
-                      .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
-    scheduler_add(&run.scheduler, episodes, count);
-    while (scheduler_next(&run.scheduler)) {
-        run_batch(&run);
-        take_tokens(&run);
+Generation generation_begin(const Engine *engine, Sampling sampling, SamplingHooks hooks) {
+    return (Generation){.engine = engine,
+                        .sampling = sampling,
+                        .hooks = hooks,
+                        .scheduler = scheduler_create(engine->limits),
+                        .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
+                        .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
+}
+
+void generation_add(Generation *run, Episode *episodes, int32_t count) {
+    scheduler_add(&run->scheduler, episodes, count);
+}
+
+bool generation_step(Generation *run) {
+    if (scheduler_next(&run->scheduler)) {
+        run_batch(run);
+        take_tokens(run);
     }
-    int64_t preemptions = run.scheduler.preemptions;
-    scheduler_free(&run.scheduler);
-    free(run.requests);
-    free(run.results);
-    return preemptions;
+    return scheduler_has_unfinished(&run->scheduler);
+}
+
+void generation_end(Generation *run) {
+    for (size_t i = 0; run->hooks.ended && i < run->scheduler.samples.count; i++) {
+        const Episode *episode = run->scheduler.samples.items[i].episode;
+        if (episode->ending == ENDING_NONE)
+            run->hooks.ended(run->hooks.context, episode);
+    }
+    scheduler_drop_all(&run->scheduler);
+    scheduler_free(&run->scheduler);
+    free(run->requests);
+    free(run->results);
 }

@@ -11,13 +11,13 @@ typedef struct {
     int32_t max_new_tokens;
     const int32_t *eos_ids;
     int32_t eos_count;
+    int32_t version; // of the weights
 } Sampling;
 
 // Any of these may be NULL.
 typedef struct {
     bool (*meets_stop)(void *context, const Episode *episode); // after each token
     void (*ended)(void *context, const Episode *episode);
-    void (*progressed)(void *context); // after each batch
     void *context;
 } SamplingHooks;
 
@@ -29,11 +29,26 @@ typedef struct {
     void *requests, *results; // on the device, for each draw: its random bits and row; its token and score
 } Engine;
 
-// The engine keeps nothing in its memory between calls, so other roles may use the same bytes, and
+// The engine keeps nothing in its memory between generations, so other roles may use the same bytes, and
 // no key outlives the weights that made it.
 Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena);
 void engine_free(Engine *engine);
 
-// Completes the episodes. Returns how often a sample was pre-empted.
-int64_t engine_generate(const Engine *engine, Episode *episodes, int32_t count, const Sampling *sampling,
-                        SamplingHooks hooks);
+// A stretch of sampling under one set of weights. Episodes may join it at any time.
+typedef struct {
+    const Engine *engine;
+    Sampling sampling;
+    SamplingHooks hooks;
+    Scheduler scheduler;
+    void *requests, *results; // on the host
+    Batch batch;
+    int32_t draws; // with padding
+} Generation;
+
+Generation generation_begin(const Engine *engine, Sampling sampling, SamplingHooks hooks);
+// The episodes may have tokens already. They must stay where they are until the generation ends.
+void generation_add(Generation *run, Episode *episodes, int32_t count);
+// Computes one batch. Returns whether any episode is left unfinished.
+bool generation_step(Generation *run);
+// Unfinished episodes go to the `ended` hook as they are.
+void generation_end(Generation *run);

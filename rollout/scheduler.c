@@ -51,6 +51,28 @@ static void stop_running(Scheduler *scheduler, Sample *sample) {
     scheduler->running--;
 }
 
+static void leave_prefix(Scheduler *scheduler, Prefix *prefix) {
+    if (--prefix->unfinished > 0)
+        return;
+    forget_keys(scheduler, &prefix->keys);
+    free(prefix);
+}
+
+bool scheduler_has_unfinished(const Scheduler *scheduler) {
+    for (size_t i = 0; i < scheduler->samples.count; i++)
+        if (scheduler->samples.items[i].episode->ending == ENDING_NONE)
+            return true;
+    return false;
+}
+
+void scheduler_drop_all(Scheduler *scheduler) {
+    for (size_t i = 0; i < scheduler->samples.count; i++) {
+        forget_keys(scheduler, &scheduler->samples.items[i].keys);
+        leave_prefix(scheduler, scheduler->samples.items[i].prefix);
+    }
+    scheduler->samples.count = scheduler->running = 0;
+}
+
 static void drop_ended(Scheduler *scheduler) {
     size_t kept = 0;
     for (size_t i = 0; i < scheduler->samples.count; i++) {
@@ -60,10 +82,7 @@ static void drop_ended(Scheduler *scheduler) {
             continue;
         }
         stop_running(scheduler, sample);
-        if (--sample->prefix->unfinished == 0) {
-            forget_keys(scheduler, &sample->prefix->keys);
-            free(sample->prefix);
-        }
+        leave_prefix(scheduler, sample->prefix);
     }
     scheduler->samples.count = kept;
 }

@@ -62,6 +62,10 @@ void scheduler_free(Scheduler *scheduler);
 // The episodes must stay where they are until they end.
 void scheduler_add(Scheduler *scheduler, Episode *episodes, int32_t count);
 
+bool scheduler_has_unfinished(const Scheduler *scheduler);
+// Gives up every sample, ended or not.
+void scheduler_drop_all(Scheduler *scheduler);
+
 // Drops the samples that have ended, and fills `batch` and `draws`. The caller computes the batch,
 // and appends a token to the episode of each draw. Returns false once no sample is left.
 bool scheduler_next(Scheduler *scheduler);

@@ -73,7 +73,7 @@ static bool add_row(Scoring *scoring, const json_t *row, Error *error) {
         int64_t id = (int64_t)scoring->episodes.count;
         Episode episode = episode_create(id, id, prompt.ids.items, (int32_t)prompt_length);
         for (size_t i = prompt_length; i < prompt.ids.count; i++)
-            episode_append(&episode, prompt.ids.items[i], 0);
+            episode_append(&episode, prompt.ids.items[i], 0, 0);
         PUSH(&scoring->episodes, episode);
         scoring->longest = LARGER(scoring->longest, (int32_t)prompt.ids.count);
     }

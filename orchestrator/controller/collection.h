@@ -1,25 +1,31 @@
-// A batch of episodes, sampled and rewarded. They are kept by id, so the order in which they arrive
-// changes nothing.
+// A batch of finished cohorts, in the order of their prompts, with all episodes in one array.
 #pragma once
 
-#include "orchestrator/controller/crew.h"
+#include "base/integers.h"
+#include "orchestrator/controller/cohort.h"
 
 typedef struct {
     const Prompts *source;
     int32_t prompt_count, group, count;
-    Prompt *prompts;     // [prompt_count]
-    Episode *episodes;   // [count]
-    Buffer *completions; // [count] as the rewards saw them
-    double *rewards;     // [count, the job's rewards] before weighting
+    Cohort **cohorts;  // [prompt_count] without their episodes
+    Episode *episodes; // [count]
     int64_t preemptions;
-    int32_t failed_rewards; // episodes whose environment worker crashed or timed out: their reward is 0
+    int32_t dropped; // cohorts that dynamic sampling passed over
 } Collection;
 
-// Takes prompts `first` to `first + count - 1`, each for `group` episodes.
-Collection collection_admit(const Prompts *source, int64_t first, int32_t count, int32_t group);
-void collection_collect(Collection *collection, Crew *crew);
+// An empty one, with room for `prompts` cohorts.
+Collection collection_create(const Prompts *source, int32_t prompts, int32_t group);
+// Takes the cohort over.
+void collection_add(Collection *collection, Cohort *cohort);
 void collection_free(Collection *collection);
 
+// The episodes whose rewards failed.
+int32_t collection_failures(const Collection *collection);
+
 static inline const Prompt *collection_prompt(const Collection *collection, int32_t episode) {
-    return &collection->prompts[episode / collection->group];
+    return &collection->cohorts[episode / collection->group]->prompt;
+}
+
+static inline const Verdict *collection_verdict(const Collection *collection, int32_t episode) {
+    return &collection->cohorts[episode / collection->group]->verdicts[episode % collection->group];
 }

@@ -8,13 +8,15 @@
 typedef struct {
     const Job *job;
     const Outline *outline;
-    const Placement *placement;
+    const Placement *placement; // to begin with
     const Prompts *train, *eval;
     RunFolder *folder;
     Link *link;
     int32_t ranks;
-    int32_t steps_done; // by the checkpoint that the workers hold
+    const Process *processes;  // [ranks]
+    int32_t steps_done;        // by the checkpoint that the workers hold,
+    const json_t *saved_state; // and what the controller saved with it, or NULL
 } ControllerSetup;
 
-// Runs the job to its end, and tells every rank to quit.
+// Runs the job until it ends or is stopped, and tells every rank to quit.
 void controller_run(const ControllerSetup *setup);

@@ -22,26 +22,37 @@ Address crew_environment(const Crew *crew, int64_t number) {
     return (Address){PARTY_ENVIRONMENTS, (int32_t)(number % crew->outline->env_workers % crew->ranks)};
 }
 
-void crew_dismiss(Crew *crew) {
-    const Message quit = {MESSAGE_QUIT};
-    for (int32_t rank = 0; rank < crew->placement->workers; rank++)
+void crew_dismiss(Crew *crew, int status) {
+    const Message quit = {MESSAGE_QUIT, .outcome = status};
+    message_send(crew->link, operator_address, &quit);
+    for (int32_t rank = 0; rank < crew->ranks; rank++)
         message_send(crew->link, worker_address(rank), &quit);
     for (int32_t i = 0; i < crew->outline->env_workers; i++)
         message_send(crew->link, crew_environment(crew, i), &quit);
     free(crew->workers);
     free(crew->environments);
+    free(crew->listeners.items);
+}
+
+void crew_listen(Crew *crew, Listener listener) {
+    PUSH(&crew->listeners, listener);
 }
 
 static Party *party_at(const Crew *crew, Address address) {
     return &(address.kind == PARTY_WORKER ? crew->workers : crew->environments)[address.rank];
 }
 
-void crew_ask(Crew *crew, Address to, const Message *request) {
+void crew_post(Crew *crew, Address to, const Message *request, int32_t answers) {
     Party *party = party_at(crew, to);
-    if (party->owed++ == 0)
+    if (party->owed == 0)
         party->progressed_at = crew_now(crew);
-    crew->owed++;
+    party->owed += answers;
     message_send(crew->link, to, request);
+}
+
+void crew_ask(Crew *crew, Address to, const Message *request) {
+    crew->awaited++;
+    crew_post(crew, to, request, 1);
 }
 
 // Tells a rank that is paused or cut off from those that only wait for it.
@@ -49,20 +60,30 @@ static bool has_pulse(const Party *worker, double now) {
     return now - worker->heard_at < 2 * PULSE_SECONDS;
 }
 
+static bool is_stalled(const Party *party, double now, double limit) {
+    return party->owed > 0 && now - party->progressed_at > limit;
+}
+
 static void check_progress(const Crew *crew) {
     double now = crew_now(crew);
+    bool any = false;
+    for (int32_t rank = 0; rank < crew->ranks; rank++)
+        any |= is_stalled(&crew->workers[rank], now, crew->time_limit) ||
+               is_stalled(&crew->environments[rank], now, crew->reward_time_limit);
+    if (!any)
+        return;
     Buffer stuck = {0};
     for (int32_t rank = 0; rank < crew->ranks; rank++) {
-        const Party *worker = &crew->workers[rank], *environments = &crew->environments[rank];
-        if (worker->owed > 0 && now - worker->progressed_at > crew->time_limit)
-            buffer_format(&stuck, "; rank %d, %s in %s", rank,
-                          has_pulse(worker, now) ? "still" : "silent, and last seen",
+        const Party *worker = &crew->workers[rank];
+        // A silent rank may owe nothing itself, and still hold up its replica.
+        bool is_silent = !has_pulse(worker, now);
+        if (is_silent || is_stalled(worker, now, crew->time_limit))
+            buffer_format(&stuck, "; rank %d, %s in %s", rank, is_silent ? "silent, and last seen" : "still",
                           worker->phase[0] ? worker->phase : "start-up");
-        if (environments->owed > 0 && now - environments->progressed_at > crew->reward_time_limit)
+        if (is_stalled(&crew->environments[rank], now, crew->reward_time_limit))
             buffer_format(&stuck, "; the environments of rank %d", rank);
     }
-    if (stuck.size > 0)
-        fatal("no progress for %g s (see the setting `timeout`) from%s", crew->time_limit, stuck.data + 1);
+    fatal("no progress for %g s (see the setting `timeout`) from%s", crew->time_limit, stuck.data + 1);
 }
 
 static void note_message(Crew *crew, const Message *message) {
@@ -77,33 +98,54 @@ static void note_message(Crew *crew, const Message *message) {
         party->progress = message->progress;
     }
     party->progressed_at = crew_now(crew);
-    if (message->kind == MESSAGE_DONE) {
-        party->owed--;
-        crew->owed--;
+    party->owed -= message->kind != MESSAGE_PULSE;
+    REQUIRE(party->owed >= 0);
+}
+
+static void tell_listener(Crew *crew, Message *message) {
+    for (size_t i = 0; i < crew->listeners.count; i++) {
+        Listener listener = crew->listeners.items[i];
+        if (listener.kind == message->kind && listener.hear(listener.context, message))
+            return;
     }
+    REQUIRE(message->kind == MESSAGE_PULSE);
+}
+
+// True if what came is an answer to crew_ask.
+static bool receive(Crew *crew, Message *message) {
+    const double check_every = 1;
+    if (crew_now(crew) >= crew->next_check) {
+        check_progress(crew);
+        crew->next_check = crew_now(crew) + check_every;
+    }
+    if (!message_receive(crew->link, crew->next_check, message))
+        return false;
+    if (message->from.kind != PARTY_OPERATOR)
+        note_message(crew, message);
+    if (message->kind == MESSAGE_DONE) {
+        crew->awaited--;
+        return true;
+    }
+    tell_listener(crew, message);
+    message_free(message);
+    return false;
+}
+
+void crew_pump(Crew *crew) {
+    Message message;
+    REQUIRE(!receive(crew, &message));
 }
 
 bool crew_next(Crew *crew, Message *message) {
-    const double check_every = 1;
-    while (crew->owed > 0) {
-        if (crew_now(crew) >= crew->next_check) {
-            check_progress(crew);
-            crew->next_check = crew_now(crew) + check_every;
-        }
-        if (!message_receive(crew->link, crew->next_check, message))
-            continue;
-        note_message(crew, message);
-        if (message->kind != MESSAGE_PULSE)
+    while (crew->awaited > 0)
+        if (receive(crew, message))
             return true;
-        message_free(message);
-    }
     return false;
 }
 
 void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *request) {
-    const Pool *pool = &crew->placement->pools[role];
-    for (int32_t shard = 0; shard < pool->layout.tp; shard++)
-        crew_ask(crew, worker_address(pool->ranks[replica * pool->layout.tp + shard]), request);
+    for (int32_t shard = 0; shard < crew->placement->pools[role].layout.tp; shard++)
+        crew_ask(crew, crew_shard(crew, role, replica, shard), request);
 }
 
 static Message await_answers(Crew *crew) {

@@ -11,6 +11,14 @@ typedef struct {
     char phase[32];
 } Party;
 
+// For messages that may come at any time. `hear` returns false if the message is another listener's.
+// It may send, but it must not wait.
+typedef struct {
+    MessageKind kind;
+    bool (*hear)(void *context, Message *message);
+    void *context;
+} Listener;
+
 typedef struct {
     Link *link;
     const Outline *outline;
@@ -19,18 +27,31 @@ typedef struct {
     double time_limit;             // without progress
     Party *workers, *environments; // [ranks]
     double reward_time_limit;
-    int64_t owed;
+    int64_t awaited; // answers to crew_ask
     double next_check;
+    VECTOR(Listener) listeners;
 } Crew;
 
 Crew crew_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
                  int32_t ranks);
-// Tells everyone to quit.
-void crew_dismiss(Crew *crew);
+// Tells everyone to quit with this exit status.
+void crew_dismiss(Crew *crew, int status);
 
+void crew_listen(Crew *crew, Listener listener);
+// For a request whose `answers` go to listeners. The party is watched until it has sent them all.
+void crew_post(Crew *crew, Address to, const Message *request, int32_t answers);
+// Waits for one message, or for a second, and hands it to its listener. No crew_ask may be open.
+void crew_pump(Crew *crew);
+
+// For a request whose answer crew_next returns.
 void crew_ask(Crew *crew, Address to, const Message *request);
 // Asks each shard of one of a role's replicas.
 void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *request);
+
+static inline Address crew_shard(const Crew *crew, Role role, int32_t replica, int32_t shard) {
+    const Pool *pool = &crew->placement->pools[role];
+    return (Address){PARTY_WORKER, pool->ranks[replica * pool->layout.tp + shard]};
+}
 
 static inline int32_t crew_replicas(const Crew *crew, Role role) {
     return crew->placement->pools[role].layout.dp;
@@ -39,8 +60,9 @@ static inline int32_t crew_replicas(const Crew *crew, Role role) {
 // Spreads work over the environment workers by its number.
 Address crew_environment(const Crew *crew, int64_t number);
 
-// Waits for the next message, which the caller frees. Returns false once no answer is owed. A party
-// that owes one and makes no progress within the time limit ends the job.
+// Waits for the next answer to crew_ask, which the caller frees, and serves the listeners meanwhile.
+// Returns false once none is left. A party that owes anything and makes no progress within the time
+// limit ends the job.
 bool crew_next(Crew *crew, Message *message);
 
 // Each asks those workers, waits for all, and returns the numbers of the first trainer's answer.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/controller/collection.h"
+#include "orchestrator/controller/crew.h"
 
 // Gives each episode its reference log-probabilities, if the job has a KL term.
 void learning_score(Collection *collection, Crew *crew);

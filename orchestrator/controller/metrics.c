@@ -26,13 +26,13 @@ static void add_rewards(json_t *metrics, const Collection *collection) {
     RewardList specs = collection->source->job->env.rewards;
     for (int32_t i = 0; i < specs.count; i++) {
         double sum = 0;
-        for (int64_t episode = 0; episode < collection->count; episode++)
-            sum += collection->rewards[episode * specs.count + i];
+        for (int32_t episode = 0; episode < collection->count; episode++)
+            sum += collection_verdict(collection, episode)->rewards[i];
         char *name = string_format("rewards/%s", specs.items[i].name);
         set_real(metrics, name, sum / collection->count);
         free(name);
     }
-    set_count(metrics, "env/failures", collection->failed_rewards);
+    set_count(metrics, "env/failures", collection_failures(collection));
 }
 
 static void add_lengths(json_t *metrics, const Collection *collection) {
@@ -75,6 +75,7 @@ json_t *metrics_of_step(const StepResult *result) {
     set_real(metrics, "tokens_per_second", metric_value(metrics, "tokens") / result->times.step);
     set_count(metrics, "workers", result->placement->workers);
     set_count(metrics, "rollout/preemptions", result->collection.preemptions);
+    set_count(metrics, "rollout/dropped_prompts", result->collection.dropped);
     set_count(metrics, "rollout/tp", result->placement->pools[ROLE_ROLLOUT].layout.tp);
     set_count(metrics, "trainer/tp", result->placement->pools[ROLE_TRAINER].layout.tp);
     set_count(metrics, "sync/bytes", result->published.sent_bytes);
@@ -103,7 +104,7 @@ json_t *metrics_of_sample(const Collection *collection, int32_t episode, int32_t
     static const char *const endings[] = {
         [ENDING_EOS] = "eos", [ENDING_STOP] = "stop", [ENDING_LENGTH] = "length"};
     const Episode *sample = &collection->episodes[episode];
-    const Buffer *completion = &collection->completions[episode];
+    const Buffer *completion = &collection_verdict(collection, episode)->completion;
     json_t *line = json_pack("{s:i, s:I, s:s, s:s%, s:s}", "step", step, "episode", (json_int_t)sample->id,
                              "prompt", collection_prompt(collection, episode)->text, "completion",
                              buffer_text(completion), completion->size, "ending", endings[sample->ending]);

@@ -24,7 +24,7 @@ static void *serve(void *context) {
     Message request;
     for (message_await(link, &request); request.kind != MESSAGE_QUIT; message_await(link, &request)) {
         Attempt attempt = attempt_of(&request);
-        Message answer = {MESSAGE_DONE, request.tag,
+        Message answer = {MESSAGE_RESULT, request.tag, request.item,
                           .rewards = {values, sizeof *values * (size_t)rewards.count}};
         answer.outcome = (int32_t)env_worker_score(worker, &attempt, job->env.timeout, values);
         message_send(link, controller_address, &answer);

@@ -81,13 +81,14 @@ static Footprint dry_run(Roles *roles) {
 }
 
 // What this worker's share of a batch needs for no sample to wait.
-static void widen_for(SchedulerLimits *limits, const Roles *roles, int32_t prompts, int32_t group) {
+static void widen_for(SchedulerLimits *limits, const Roles *roles, int64_t prompts, int32_t group) {
     const Job *job = roles->job;
     int64_t most = job->rollout.max_sequences;
     if (most == JOB_AUTO)
         most = roles->device->kind == DEVICE_CUDA ? 1024 : 256;
-    int64_t groups = CEIL_DIV(prompts, roles->placement->pools[ROLE_ROLLOUT].layout.dp),
-            sequences = SMALLER(groups * group, most);
+    // A replica that is faster than the others gets more than an even share.
+    int64_t even = CEIL_DIV(prompts, roles->placement->pools[ROLE_ROLLOUT].layout.dp);
+    int64_t groups = SMALLER(2 * even, prompts), sequences = SMALLER(groups * group, most);
     int64_t prefixes = SMALLER(groups, sequences);
     // The extra page of each sample is the scheduler's headroom.
     int64_t pages = prefixes * CEIL_DIV(roles->outline->longest_prompt, PAGE_TOKENS) +
@@ -101,7 +102,7 @@ static SchedulerLimits wanted_limits(const Roles *roles) {
     SchedulerLimits limits = {.length = roles->outline->longest_prompt + job->rollout.max_new_tokens,
                               .prefill_tokens = job->rollout.prefill_tokens};
     limits.pages = scheduler_least_pages(limits.length);
-    widen_for(&limits, roles, job->rollout.prompts, job->rollout.group);
+    widen_for(&limits, roles, (1 + (int64_t)job->rollout.max_lag) * job->rollout.prompts, job->rollout.group);
     widen_for(&limits, roles, roles->outline->eval_prompts, job->eval.samples);
     if (job->rollout.kv_tokens != JOB_AUTO)
         limits.pages = job->rollout.kv_tokens / PAGE_TOKENS;

@@ -3,7 +3,9 @@
 #include "base/integers.h"
 #include "base/memory.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 int32_t *sites_hosts(World *world) {
@@ -15,6 +17,13 @@ int32_t *sites_hosts(World *world) {
             hosts[rank]++;
     free(names);
     return hosts;
+}
+
+Process *sites_processes(World *world) {
+    Process mine = {.pid = getpid()}, *all = NEW(Process, world->size);
+    snprintf(mine.host, sizeof mine.host, "%s", world->host);
+    world_share(world, all, &mine, sizeof mine);
+    return all;
 }
 
 Site site_of(const Placement *placement, const int32_t *hosts, int32_t rank) {

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "comm/world.h"
-#include "orchestrator/placement.h"
+#include "orchestrator/outline.h"
 
 // Collective. Each rank's host, as the lowest rank that runs on it. The caller frees the array.
 int32_t *sites_hosts(World *world);
+
+// Collective. The caller frees the array, which is by rank.
+Process *sites_processes(World *world);
 
 typedef struct {
     int32_t index;   // of its GPU: a host's workers take them in turn

@@ -1,7 +1,8 @@
-// Serves the controller's requests with a rank's roles, until it is told to quit.
+// The thread that drives a rank's device. A spare has it too, asleep until it is given a role.
 #pragma once
 
 #include "comm/link.h"
 #include "orchestrator/worker/roles.h"
 
-void worker_serve(Roles *roles, Link *link);
+// Serves the controller's requests until it is told to quit, and returns the exit status that it was given.
+int worker_serve(Roles *roles, Link *link, double time_limit);

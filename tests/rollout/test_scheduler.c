@@ -91,7 +91,7 @@ static void take_draw(Trial *trial, const Batch *batch, Draw draw) {
         key = random_at(key, (uint64_t)episode->tokens[position]);
         EXPECT(trial->cache[slot_of(batch, sequence, position)] == key);
     }
-    episode_append(episode, pick(trial, 0, 999), 0);
+    episode_append(episode, pick(trial, 0, 999), 0, 0);
     if (episode->completion_length == trial->goals[episode->id])
         episode->ending = ENDING_LENGTH;
 }

@@ -32,7 +32,7 @@ static Update update_create(uint64_t state) {
         for (int32_t sample = draw(&state, 6); sample >= 0; sample--) {
             Episode episode = episode_create((int64_t)update.episodes.count, group, prompt, prompt_length);
             for (int32_t left = draw_length(&state); left > 0; left--)
-                episode_append(&episode, token++, 0);
+                episode_append(&episode, token++, 0, 0);
             PUSH(&update.episodes, episode);
             update.micro_tokens = LARGER(update.micro_tokens, prompt_length + episode.completion_length - 1);
         }

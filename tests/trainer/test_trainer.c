@@ -41,7 +41,7 @@ static Episode *make_episodes(int32_t micro_batches) {
         Episode *episode = &episodes[i];
         *episode = episode_create(i, group, prompt, 1 + group % 5);
         for (int32_t t = 0; t < (i % GROUP ? 1 + group : 25 + group % 3); t++)
-            episode_append(episode, (int32_t)random_below(random_at((uint64_t)i, (uint64_t)t), VOCAB), -5);
+            episode_append(episode, (int32_t)random_below(random_at((uint64_t)i, (uint64_t)t), VOCAB), -5, 0);
         episode->advantage = i % GROUP ? 0.9F : -1.1F;
         episode->weight = 0.01F;
     }

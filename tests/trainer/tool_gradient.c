@@ -29,7 +29,7 @@ static Episode read_episode(const json_t *json, int64_t id) {
     Episode episode = episode_create(id, (int64_t)number(json, "group"), prompt, (int32_t)prompt_length);
     free(prompt);
     for (size_t i = 0; i < length; i++)
-        episode_append(&episode, (int32_t)item(json, "completion_ids", i), (float)item(json, "old", i));
+        episode_append(&episode, (int32_t)item(json, "completion_ids", i), (float)item(json, "old", i), 0);
     episode.reference_logprobs = NEW(float, length);
     for (size_t i = 0; i < length; i++)
         episode.reference_logprobs[i] = (float)item(json, "reference", i);

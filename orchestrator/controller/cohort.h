@@ -1,0 +1,40 @@
+// One prompt's group of episodes, from when it is admitted until it has been trained on.
+#pragma once
+
+#include "base/episode.h"
+#include "orchestrator/prompts.h"
+
+typedef enum {
+    STAGE_READY, // for a sampler
+    STAGE_SAMPLING,
+    STAGE_JUDGING,
+    STAGE_DONE,
+} Stage;
+
+// What the rewards made of an episode.
+typedef struct {
+    Buffer completion; // as they saw it
+    double *rewards;   // [the job's rewards] before weighting
+    bool failed;       // its environment worker crashed or timed out, so its reward is 0
+} Verdict;
+
+typedef struct {
+    const Prompts *source;
+    int64_t position; // among the source's prompts
+    int64_t tag;      // of its requests to environments
+    Prompt prompt;
+    int32_t count;
+    Episode *episodes; // [count]
+    Stage *stages;     // [count]
+    Verdict *verdicts; // [count]
+    int32_t replica;   // that samples it, or -1
+    bool is_settled;   // every episode is done, and the collector has counted that
+    bool is_dropped;   // by dynamic sampling
+} Cohort;
+
+Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count);
+// Leaves the episodes alone if they have been taken, which sets them to NULL.
+void cohort_free(Cohort *cohort);
+
+// How many of its episodes are at a stage.
+int32_t cohort_count(const Cohort *cohort, Stage stage);

@@ -1,0 +1,69 @@
+#include "orchestrator/controller/recording.h"
+
+#include "base/log.h"
+
+// Whole groups come first, since a sample's advantage means little without the others.
+static void log_samples(Controller *controller, LogFile log, const Collection *collection) {
+    int32_t wanted = controller->job->log.samples;
+    for (int32_t i = 0; i < collection->count && (wanted == JOB_ALL || i < wanted); i++) {
+        json_t *line = metrics_of_sample(collection, i, controller->step);
+        run_folder_append(controller->setup->folder, log, line);
+        json_decref(line);
+    }
+}
+
+void recording_evaluate(Controller *controller, json_t *step_metrics) {
+    const ControllerSetup *setup = controller->setup;
+    if (setup->eval->count == 0)
+        return;
+    int32_t step = controller->step;
+    Collection *collection = step == 0 ? &controller->first_evaluation : &controller->last_evaluation;
+    collection_free(collection);
+    controller_enter(controller, "evaluation");
+    controller->evaluation.position = 0;
+    *collection =
+        collector_collect(&controller->evaluation, (Quota){(int32_t)setup->eval->count, .version = step});
+    json_t *metrics = metrics_of_evaluation(collection, step, controller_enter(controller, "recording"));
+    run_folder_append(setup->folder, LOG_EVALUATIONS, metrics);
+    log_samples(controller, LOG_EVAL_SAMPLES, collection);
+    progress_evaluation(&controller->progress, metrics);
+    if (step_metrics)
+        json_object_update(step_metrics, metrics);
+    json_decref(metrics);
+}
+
+static void warn_of_trouble(Controller *controller, const StepResult *result) {
+    int32_t failures = collection_failures(&result->collection);
+    if (result->learned.skipped_updates == 0 && failures == 0)
+        return;
+    progress_end_line(&controller->progress);
+    if (result->learned.skipped_updates > 0)
+        log_warning("step %d: skipped %d of %d updates, whose gradient was not finite", result->step,
+                    result->learned.skipped_updates, result->learned.updates);
+    if (failures > 0)
+        log_warning("step %d: scoring crashed or timed out for %d of %d samples, whose reward is 0",
+                    result->step, failures, result->collection.count);
+}
+
+// Weights that give no finite gradient will not mend, and must not be exported as a result.
+static void check_divergence(Controller *controller, const StepResult *result) {
+    enum { PATIENCE = 10 };
+    bool was_skipped = result->learned.skipped_updates == result->learned.updates;
+    controller->steps_skipped = was_skipped ? controller->steps_skipped + 1 : 0;
+    if (controller->steps_skipped == PATIENCE)
+        fatal("the model has diverged: no gradient since step %d was finite; try a lower trainer.lr",
+              result->step - PATIENCE);
+}
+
+void recording_step(Controller *controller, const StepResult *result) {
+    json_t *metrics = metrics_of_step(result);
+    progress_step(&controller->progress, metrics);
+    warn_of_trouble(controller, result);
+    log_samples(controller, LOG_SAMPLES, &result->collection);
+    if (controller_is_due(controller, controller->job->eval.every))
+        recording_evaluate(controller, metrics);
+    run_folder_append(controller->setup->folder, LOG_METRICS, metrics);
+    json_decref(controller->metrics);
+    controller->metrics = metrics;
+    check_divergence(controller, result);
+}

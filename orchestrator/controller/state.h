@@ -1,0 +1,45 @@
+// What the parts of the controller share.
+#pragma once
+
+#include "orchestrator/controller/collector.h"
+#include "orchestrator/controller/controller.h"
+#include "orchestrator/controller/progress.h"
+
+// A user's command that waits for the end of a step.
+typedef struct {
+    int64_t tag;
+    json_t *command;
+} Order;
+
+// It must not move.
+typedef struct {
+    const ControllerSetup *setup;
+    const Job *job;
+    Crew crew;
+    Collector training, evaluation;
+    Progress progress;
+
+    int32_t step;       // the last one that is done,
+    json_t *metrics;    // and its metrics, or NULL
+    int32_t saved_step; // of the newest checkpoint, or -1
+    const char *phase;
+    double phase_began;
+    int32_t steps_skipped; // in a row
+    Collection first_evaluation, last_evaluation;
+
+    VECTOR(Order) orders;
+    bool is_stopping;
+} Controller;
+
+// Begins a phase, and returns the seconds that the one before it took.
+static inline double controller_enter(Controller *controller, const char *phase) {
+    double before = controller->phase_began;
+    controller->phase = phase;
+    controller->phase_began = crew_now(&controller->crew);
+    return controller->phase_began - before;
+}
+
+// Whether something that happens every so many steps, and after the last, is due.
+static inline bool controller_is_due(const Controller *controller, int32_t every) {
+    return controller->step == controller->job->steps || (every > 0 && controller->step % every == 0);
+}

@@ -1,0 +1,30 @@
+#include "orchestrator/worker/inbox.h"
+
+void inbox_open(Inbox *inbox, Link *link, double time_limit) {
+    *inbox = (Inbox){link, time_limit};
+    pulse_start(&inbox->pulse, link);
+}
+
+void inbox_close(Inbox *inbox) {
+    pulse_stop(&inbox->pulse);
+}
+
+// Each of the controller's pulses renews the patience.
+static bool receive_request(Link *link, double patience, Message *request) {
+    while (message_receive(link, link->now(link) + patience, request)) {
+        if (request->kind != MESSAGE_PULSE)
+            return true;
+        message_free(request);
+    }
+    return false;
+}
+
+void inbox_await(Inbox *inbox, Message *request) {
+    if (!receive_request(inbox->link, inbox->time_limit + PULSE_SECONDS, request))
+        fatal("no word for %g s (see the setting `timeout`) from rank 0, which runs the controller",
+              inbox->time_limit);
+}
+
+bool inbox_poll(Inbox *inbox, Message *request) {
+    return receive_request(inbox->link, 0, request);
+}

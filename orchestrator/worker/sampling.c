@@ -1,0 +1,133 @@
+#include "orchestrator/worker/sampling.h"
+
+#include "base/random.h"
+
+#include <float.h>
+#include <string.h>
+
+typedef struct {
+    Episode *episodes;
+    int32_t count;
+} Delivery;
+
+typedef struct {
+    const Roles *roles;
+    Inbox *inbox;
+    MessageKind kind; // of every request that it has taken,
+    int64_t tag;      // and their tag
+    Generation generation;
+    VECTOR(Delivery) deliveries;
+    int64_t preemptions_reported;
+    Buffer tail; // of a completion, to look for stop strings in
+    bool is_recalled;
+} Sampler;
+
+// A stop string that was not there a token ago must reach into the last token.
+static bool ends_with_stop(Sampler *sampler, const Episode *episode, const char *stop) {
+    const Tokenizer *tokenizer = sampler->roles->assets->tokenizer;
+    const int32_t *tokens = episode_completion(episode);
+    size_t stop_size = strlen(stop), size;
+    int32_t first = episode->completion_length - 1;
+    for (size_t before = 0; first > 0 && before < stop_size; before += size)
+        tokenizer_bytes(tokenizer, tokens[--first], &size);
+    buffer_truncate(&sampler->tail, 0);
+    for (int32_t i = first; i < episode->completion_length; i++) {
+        const char *bytes = tokenizer_bytes(tokenizer, tokens[i], &size);
+        buffer_append(&sampler->tail, bytes, size);
+    }
+    return memmem(buffer_text(&sampler->tail), sampler->tail.size, stop, stop_size) != NULL;
+}
+
+static bool meets_stop(void *context, const Episode *episode) {
+    Sampler *sampler = context;
+    TextList stops = sampler->roles->job->rollout.stop;
+    for (int32_t i = 0; i < stops.count; i++)
+        if (ends_with_stop(sampler, episode, stops.items[i]))
+            return true;
+    return false;
+}
+
+// Each episode leaves at once, so that environments score it while the others are sampled.
+static void send_sampled(void *context, const Episode *episode) {
+    Sampler *sampler = context;
+    int64_t preemptions = sampler->generation.scheduler.preemptions - sampler->preemptions_reported;
+    sampler->preemptions_reported += preemptions;
+    Episode copy = *episode;
+    message_send(
+        sampler->inbox->link, controller_address,
+        &(Message){MESSAGE_SAMPLED, sampler->tag, .preemptions = preemptions, .episodes = &copy, .count = 1});
+}
+
+static Sampling sampling_for(const Roles *roles, const Message *request) {
+    bool is_evaluation = request->kind == MESSAGE_EVALUATE;
+    const Job *job = roles->job;
+    const ModelSource *source = &roles->assets->source;
+    Sampling sampling = {.key = random_at(job->seed, is_evaluation ? STREAM_EVALUATION : STREAM_SAMPLING),
+                         .temperature =
+                             (float)(is_evaluation ? job->eval.temperature : job->rollout.temperature),
+                         .keep = {job->rollout.top_k, (float)job->rollout.top_p},
+                         .max_new_tokens = job->rollout.max_new_tokens,
+                         .eos_ids = source->eos_ids.items,
+                         .eos_count = job->rollout.ignore_eos ? 0 : (int32_t)source->eos_ids.count,
+                         .version = request->step};
+    if (sampling.temperature < FLT_EPSILON) { // dividing by it could overflow
+        sampling.temperature = 1;
+        sampling.keep = (Truncation){.top_k = 1, .top_p = 1};
+    }
+    return sampling;
+}
+
+static void take_request(Sampler *sampler, Message *request) {
+    if (request->kind == MESSAGE_RECALL) {
+        sampler->is_recalled = true;
+        return;
+    }
+    REQUIRE(request->kind == sampler->kind && request->tag == sampler->tag &&
+            request->step == sampler->generation.sampling.version);
+    generation_add(&sampler->generation, request->episodes, request->count);
+    PUSH(&sampler->deliveries, (Delivery){request->episodes, request->count});
+    request->episodes = NULL;
+    request->count = 0;
+}
+
+// Every shard runs the scheduler, so all must take a request before the same batch. They get the
+// same requests, and shard 0 says how many have come.
+static void take_new_requests(Sampler *sampler) {
+    Group *shards = sampler->roles->groups.shards[ROLE_ROLLOUT];
+    int32_t taken = 0;
+    for (Message request;
+         shards->member == 0 && !sampler->is_recalled && inbox_poll(sampler->inbox, &request); taken++) {
+        take_request(sampler, &request);
+        message_free(&request);
+    }
+    if (shards->size == 1)
+        return;
+    int32_t *counts = NEW(int32_t, shards->size);
+    shards->ops->share(shards, counts, &taken, sizeof taken);
+    for (Message request; taken < counts[0]; taken++) {
+        inbox_await(sampler->inbox, &request);
+        take_request(sampler, &request);
+        message_free(&request);
+    }
+    free(counts);
+}
+
+void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
+    Sampler sampler = {roles, inbox, request->kind, request->tag};
+    bool reports = model_shard(roles->engine.model) == 0; // all shards draw the same tokens
+    sampler.generation =
+        generation_begin(&roles->engine, sampling_for(roles, request),
+                         (SamplingHooks){meets_stop, reports ? send_sampled : NULL, &sampler});
+    take_request(&sampler, request);
+    do {
+        take_new_requests(&sampler);
+        inbox->pulse.progress++;
+    } while (!sampler.is_recalled && generation_step(&sampler.generation));
+    generation_end(&sampler.generation);
+    if (sampler.is_recalled)
+        message_send(inbox->link, controller_address, &(Message){MESSAGE_DONE});
+    for (size_t i = 0; i < sampler.deliveries.count; i++)
+        episodes_free(sampler.deliveries.items[i].episodes, sampler.deliveries.items[i].count);
+    free(sampler.deliveries.items);
+    buffer_free(&sampler.tail);
+}

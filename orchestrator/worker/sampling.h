@@ -1,0 +1,8 @@
+// The rollout role's service: it samples, and takes further requests between batches.
+#pragma once
+
+#include "orchestrator/worker/inbox.h"
+#include "orchestrator/worker/roles.h"
+
+// Takes over the request's episodes. It returns once no episode is left, or after a MESSAGE_RECALL.
+void sampling_serve(Roles *roles, Inbox *inbox, Message *request);
