@@ -66,7 +66,7 @@ static bool read_tagged_calls(const char *at, Buffer *content, json_t *calls) {
     for (const char *opener; (opener = strstr(at, CALL_OPENER)); skip_spaces(&at)) {
         buffer_append(content, at, (size_t)(opener - at) - (opener > at && opener[-1] == '\n'));
         at = opener + strlen(CALL_OPENER);
-        if (!read_call(&at, end, "arguments", calls) || !(at == end || skip_word(&at, CALL_CLOSER)))
+        if (!read_call(&at, end, "arguments", calls) || !skip_word(&at, CALL_CLOSER))
             return false;
     }
     buffer_append_text(content, at);
