@@ -25,6 +25,7 @@ void cohort_free(Cohort *cohort) {
         buffer_free(&cohort->verdicts[i].completion);
         free(cohort->verdicts[i].rewards);
     }
+    transcripts_free(cohort->dialogues, cohort->count);
     prompt_free(&cohort->prompt);
     free(cohort->stages);
     free(cohort->verdicts);

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "base/episode.h"
+#include "orchestrator/controller/transcript.h"
 #include "orchestrator/prompts.h"
 
 typedef enum {
-    STAGE_READY, // for a sampler
+    STAGE_READY,   // for a sampler
+    STAGE_OPENING, // its environment is being reset
     STAGE_SAMPLING,
+    STAGE_CALLING, // its tools are at work
     STAGE_JUDGING,
     STAGE_DONE,
 } Stage;
@@ -24,12 +27,13 @@ typedef struct {
     int64_t tag;      // of its requests to environments
     Prompt prompt;
     int32_t count;
-    Episode *episodes; // [count]
-    Stage *stages;     // [count]
-    Verdict *verdicts; // [count]
-    int32_t replica;   // that samples it, or -1
-    bool is_settled;   // every episode is done, and the collector has counted that
-    bool is_dropped;   // by dynamic sampling
+    Episode *episodes;     // [count]
+    Stage *stages;         // [count]
+    Verdict *verdicts;     // [count]
+    Transcript *dialogues; // [count], or NULL in a job without tools
+    int32_t replica;       // that samples it, or -1
+    bool is_settled;       // every episode is done, and the collector has counted that
+    bool is_dropped;       // by dynamic sampling
 } Cohort;
 
 Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count);

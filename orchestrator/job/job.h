@@ -6,6 +6,7 @@
 #include "envs/catalog.h"
 #include "envs/rewards.h"
 #include "envs/tools.h"
+#include "rollout/parking.h"
 #include "trainer/settings.h"
 
 #include <jansson.h>
@@ -108,6 +109,8 @@ typedef struct {
     bool ignore_eos;
     int32_t max_lag;
     int32_t tp, max_sequences, prefill_tokens, kv_tokens; // or JOB_AUTO
+    ParkingPolicy waiting_kv;
+    double host_kv_gib;
 } JobRollout;
 
 typedef struct {
@@ -125,6 +128,7 @@ typedef struct {
     JobFailurePolicy on_failure;
     double max_failure_rate;
     ToolList tools;
+    int32_t max_turns, max_calls, max_reply_bytes, max_observation_tokens;
     Catalog catalog;    // no setting: a rank fills it before it opens the prompts
     RewardList rewards; // empty only with a reward model, or where nothing is learned from rewards
 } JobEnv;
