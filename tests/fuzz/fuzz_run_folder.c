@@ -1,0 +1,48 @@
+// What a resumed run reads back. Parts: a checkpoint's manifest.json, metrics.jsonl, samples.jsonl.
+#include "base/files.h"
+#include "orchestrator/run_folder.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+
+enum { STEP = 2 };
+
+static const Job *the_job(void) {
+    static const char text[] = "{model: model, task: reverse, steps: 9, output: run}";
+    static Job job;
+    Error error;
+    if (!job.output)
+        REQUIRE(job_load(&job, fuzz_write("job.yaml", (FuzzBytes){text, strlen(text)}), NULL, 0, &error));
+    return &job;
+}
+
+static void resume(int32_t step) {
+    RunFolder folder;
+    Error error;
+    if (run_folder_claim(&folder, the_job(), &error))
+        REQUIRE(run_folder_begin(&folder, step, &error));
+    run_folder_close(&folder);
+}
+
+// A log may lose its end, and nothing else.
+static void check_kept(FuzzBytes written) {
+    char *path = path_join(the_job()->output, "metrics.jsonl");
+    Buffer kept = {0};
+    Error error;
+    REQUIRE(file_read(path, &kept, &error));
+    REQUIRE(kept.size <= written.size && memcmp(buffer_text(&kept), written.data, kept.size) == 0);
+    buffer_free(&kept);
+    free(path);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (!folder_exists(the_job()->output))
+        resume(0);
+    FuzzBytes rest = fuzz_bytes(data, size), manifest = fuzz_part(&rest), metrics = fuzz_part(&rest);
+    fuzz_write("run/checkpoints/step-2/manifest.json", manifest);
+    fuzz_write("run/metrics.jsonl", metrics);
+    fuzz_write("run/samples.jsonl", rest);
+    resume(STEP);
+    check_kept(metrics);
+    return 0;
+}
