@@ -181,7 +181,7 @@ static void bench_ranks(void) {
     World *world = world_open();
     if (world->size < 2 || world->size > 4)
         fatal("start this mode with mpirun, on 2 to 4 ranks");
-    Device *device = open_device(DEVICE_CPU, world_core_share(world));
+    Device *device = open_device(DEVICE_CPU, world_core_share(world, world->size));
     Ranks ranks = {device, world_group(world, device, in_order, world->size, time_limit),
                    allocate(device, reshard_scratch_bytes(CPU_BUCKET_BYTES))};
     ParamTable table = param_table_create(world->size == 3 ? &SMOL_135M : &SMOL_EVEN_HEADS);

@@ -14,8 +14,9 @@ typedef struct {
     World world;
     MPI_Comm letters, tensors; // collectives use MPI_COMM_WORLD
     Post *post;
-    int32_t *next_channel; // [size] for the next group that holds this rank and that one
-    int core_share;
+    int32_t *next_channel;  // [size] for the next group that holds this rank and that one
+    cpu_set_t *local_masks; // [local_size]
+    int *local_ranks;       // [local_size] in order
 } MpiWorld;
 
 static void on_mpi_error(MPI_Comm *comm, int *code, ...) {
@@ -45,10 +46,11 @@ static void meet_neighbours(MpiWorld *self) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &world->local_rank);
     MPI_Comm_size(host, &world->local_size);
-    cpu_set_t mine = cores_allowed(), *masks = NEW(cpu_set_t, world->local_size);
-    MPI_Allgather(&mine, sizeof mine, MPI_BYTE, masks, sizeof mine, MPI_BYTE, host);
-    self->core_share = cores_share(masks, world->local_size, world->local_rank, cores_quota());
-    free(masks);
+    cpu_set_t mine = cores_allowed();
+    self->local_masks = NEW(cpu_set_t, world->local_size);
+    self->local_ranks = NEW(int, world->local_size);
+    MPI_Allgather(&mine, sizeof mine, MPI_BYTE, self->local_masks, sizeof mine, MPI_BYTE, host);
+    MPI_Allgather(&world->rank, 1, MPI_INT, self->local_ranks, 1, MPI_INT, host);
     MPI_Comm_free(&host);
 }
 
@@ -74,11 +76,18 @@ void world_close(World *world) {
     MPI_Comm_free(&self->tensors);
     MPI_Finalize();
     free(self->next_channel);
+    free(self->local_masks);
+    free(self->local_ranks);
     free(self);
 }
 
-int world_core_share(const World *world) {
-    return ((const MpiWorld *)world)->core_share;
+int world_core_share(const World *world, int32_t workers) {
+    const MpiWorld *self = (const MpiWorld *)world;
+    REQUIRE(world->rank < workers);
+    int busy = 0;
+    while (busy < world->local_size && self->local_ranks[busy] < workers)
+        busy++;
+    return cores_share(self->local_masks, busy, world->local_rank, cores_quota());
 }
 
 static void sleep_until_complete(MPI_Request *request) {
@@ -97,8 +106,7 @@ bool world_agree(World *world, bool ok, Error *error) {
     sleep_until_complete(&request);
     if (first_failed == world->size)
         return true;
-    MPI_Ibcast(error, sizeof *error, MPI_BYTE, first_failed, MPI_COMM_WORLD, &request);
-    sleep_until_complete(&request);
+    world_broadcast(world, error, sizeof *error, first_failed);
     return false;
 }
 
@@ -109,6 +117,13 @@ void world_share(World *world, void *all, const void *mine, size_t bytes) {
     MPI_Iallgather(own, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, MPI_COMM_WORLD, &request);
     sleep_until_complete(&request);
     free(own);
+}
+
+void world_broadcast(World *world, void *value, size_t bytes, int32_t from) {
+    REQUIRE(bytes <= INT_MAX && from < world->size);
+    MPI_Request request;
+    MPI_Ibcast(value, (int)bytes, MPI_BYTE, from, MPI_COMM_WORLD, &request);
+    sleep_until_complete(&request);
 }
 
 Link *world_link(World *world, PartyKind party) {

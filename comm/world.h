@@ -24,16 +24,19 @@ World *world_open(void);
 // and no other thread may still use a link.
 void world_close(World *world);
 
-// This rank's fair share of the cores that it may use, and at least 1.
-int world_core_share(const World *world);
+// This rank's fair share of the cores that it may use, and at least 1, when the ranks below `workers`
+// compute and the rest sleep.
+int world_core_share(const World *world, int32_t workers);
 
-// All ranks call these two, in the same order and from one thread at a time. They sleep with no time
+// All ranks call these three, in the same order and from one thread at a time. They sleep with no time
 // limit, since a rank may be busy with a download.
 //
 // False on every rank if `ok` is false on any; `error` then holds the lowest such rank's message.
 bool world_agree(World *world, bool ok, Error *error);
 // Gives each rank all ranks' `bytes`, in rank order.
 void world_share(World *world, void *all, const void *mine, size_t bytes);
+// Gives every rank the `value` of one.
+void world_broadcast(World *world, void *value, size_t bytes, int32_t from);
 
 // This rank's end for a party, which lasts as long as the world. Several threads may receive on one
 // end: each letter goes to one of them. A letter holds less than 2 GiB.

@@ -19,6 +19,9 @@ typedef enum {
     MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
     MESSAGE_SAVE,     // step, payload (the controller's state, as JSON)
     MESSAGE_EXPORT,
+    // To every rank, spares too: payload (a packed Placement), outcome (1 only tries it) -> sent_bytes, and
+    // outcome (1 if it was refused) with payload (why).
+    MESSAGE_MOVE,
     // To environments.
     MESSAGE_REWARD, // one episode, prompt, completion, answer -> MESSAGE_RESULT with outcome, rewards
     // To anyone. It has no answer.

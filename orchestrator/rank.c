@@ -17,21 +17,16 @@ typedef struct {
     Spawner *spawner;
     Job job;
     Assets assets;
-    Placement placement;
-    int32_t *hosts;     // by rank
-    Process *processes; // by rank
+    Placement placement; // to begin with
+    Process *processes;  // by rank
     Outline outline;
     int32_t steps_done;
-    Roles roles; // with no device on a spare
+    Station station;
 
     // On rank 0.
     Prompts train, eval;
     RunFolder folder;
 } Rank;
-
-static bool is_worker(const Rank *rank) {
-    return rank->world->rank < rank->placement.workers;
-}
 
 static bool open_model(Rank *rank, Error *error) {
     const Job *job = &rank->job;
@@ -48,14 +43,6 @@ static bool open_model(Rank *rank, Error *error) {
 
 static bool claim_folder(Rank *rank, Error *error) {
     return rank->world->rank > 0 || run_folder_claim(&rank->folder, &rank->job, error);
-}
-
-// Gives every rank the `value` of one.
-static void broadcast(World *world, void *value, size_t bytes, int32_t from) {
-    char *all = memory_zeroed((size_t)world->size, bytes);
-    world_share(world, all, value, bytes);
-    memcpy(value, all + (size_t)from * bytes, bytes);
-    free(all);
 }
 
 // A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
@@ -79,18 +66,16 @@ static bool make_placement(const Rank *rank, Placement *placement, DeviceKind ki
 
 static bool place_roles(Rank *rank, Error *error) {
     DeviceKind kind = rank->world->rank == 0 ? outline_device(rank->job.device) : DEVICE_CPU;
-    broadcast(rank->world, &kind, sizeof kind, 0);
-    rank->hosts = sites_hosts(rank->world);
+    world_broadcast(rank->world, &kind, sizeof kind, 0);
     rank->processes = sites_processes(rank->world);
     int32_t earlier_max_tp = rank->folder.max_tp;
-    broadcast(rank->world, &earlier_max_tp, sizeof earlier_max_tp, 0);
+    world_broadcast(rank->world, &earlier_max_tp, sizeof earlier_max_tp, 0);
     Placement placement;
     if (!make_placement(rank, &placement, kind, earlier_max_tp, error))
         return false;
     rank->placement = placement;
     rank->job.max_tp = placement.max_tp; // so that job.yaml holds it
-    return !is_worker(rank) ||
-           assets_check_device(&rank->assets, placement_device(&placement, rank->world->rank), error);
+    return true;
 }
 
 static bool read_data(Rank *rank, Error *error) {
@@ -99,62 +84,26 @@ static bool read_data(Rank *rank, Error *error) {
               (prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
                prompts_open(&rank->eval, &rank->job, &rank->assets, PROMPTS_EVAL, error) &&
                outline_make(&rank->outline, &rank->train, &rank->eval, trainer, rank->world->size, error));
-    broadcast(rank->world, &rank->outline, sizeof rank->outline, 0);
+    world_broadcast(rank->world, &rank->outline, sizeof rank->outline, 0);
     return ok;
 }
 
-static bool open_device(Rank *rank, Error *error) {
-    if (!is_worker(rank))
-        return true;
-    const Job *job = &rank->job;
-    int32_t me = rank->world->rank;
-    DeviceRequest request = {.kind = placement_device(&rank->placement, me),
-                             .index = site_of(&rank->placement, rank->hosts, me).index,
-                             .threads =
-                                 job->threads == JOB_AUTO ? world_core_share(rank->world) : job->threads,
-                             .exact = job->numerics == JOB_NUMERICS_EXACT};
-    rank->roles =
-        (Roles){job, &rank->assets, &rank->outline, &rank->placement, me, device_open(request, error)};
-    return rank->roles.device != NULL;
-}
-
-static bool connect_workers(Rank *rank, Error *error) {
-    (void)error;
-    if (is_worker(rank)) {
-        rank->roles.groups =
-            groups_open(rank->world, rank->roles.device, &rank->placement, rank->job.timeout);
-        sync_plan(&rank->roles, rank->hosts);
-    }
-    return true;
-}
-
-// No rank allocates before all have planned, so those that share a device see the same free memory.
-static bool plan_memory(Rank *rank, Error *error) {
-    if (!is_worker(rank))
-        return true;
-    Device *device = rank->roles.device;
-    const size_t reserve = (size_t)512 << 20; // for libraries, recorded graphs and the host's own needs
-    size_t share = device->ops->free_bytes(device) /
-                   (size_t)site_of(&rank->placement, rank->hosts, rank->world->rank).sharers;
-    return roles_plan(&rank->roles, share > reserve ? share - reserve : 0, error);
-}
-
-static bool allocate_memory(Rank *rank, Error *error) {
-    return !is_worker(rank) || roles_allocate(&rank->roles, error);
+static bool take_roles(Rank *rank, Error *error) {
+    rank->station = (Station){rank->world, &rank->job, &rank->assets, &rank->outline};
+    return station_open(&rank->station, &rank->placement, error);
 }
 
 static bool load_weights(Rank *rank, Error *error) {
     const Pool *trainer = &rank->placement.pools[ROLE_TRAINER];
     bool ok = pool_member(trainer, rank->world->rank) < 0 ||
-              storage_restore(&rank->roles, &rank->steps_done, error);
-    broadcast(rank->world, &rank->steps_done, sizeof rank->steps_done, trainer->ranks[0]);
+              storage_restore(station_roles(&rank->station), &rank->steps_done, error);
+    world_broadcast(rank->world, &rank->steps_done, sizeof rank->steps_done, trainer->ranks[0]);
     return ok;
 }
 
 static bool publish_weights(Rank *rank, Error *error) {
     (void)error;
-    if (is_worker(rank))
-        sync_weights(&rank->roles);
+    sync_weights(station_roles(&rank->station));
     return true;
 }
 
@@ -164,9 +113,8 @@ static bool begin_run(Rank *rank, Error *error) {
 
 // Every rank ends a stage before any begins the next, and all stop if one fails.
 static bool start_up(Rank *rank, Error *error) {
-    static bool (*const stages[])(Rank *, Error *) = {
-        claim_folder, open_model,      place_roles,  read_data,       open_device, connect_workers,
-        plan_memory,  allocate_memory, load_weights, publish_weights, begin_run};
+    static bool (*const stages[])(Rank *, Error *) = {claim_folder, open_model,   place_roles,     read_data,
+                                                      take_roles,   load_weights, publish_weights, begin_run};
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;
@@ -183,7 +131,7 @@ static void *control(void *context) {
 
 static int serve(Rank *rank) {
     World *world = rank->world;
-    launch_report(world, &rank->roles, &rank->folder, rank->steps_done);
+    launch_report(world, station_roles(&rank->station), &rank->folder, rank->steps_done);
     Environments environments;
     environments_start(&environments, &rank->job, rank->spawner, world_link(world, PARTY_ENVIRONMENTS),
                        outline_env_workers_on(&rank->outline, world->rank, world->size));
@@ -191,7 +139,7 @@ static int serve(Rank *rank) {
     pthread_t controller;
     if (controls && pthread_create(&controller, NULL, control, rank) != 0)
         fatal("cannot start the controller's thread");
-    int status = worker_serve(&rank->roles, world_link(world, PARTY_WORKER), rank->job.timeout);
+    int status = worker_serve(&rank->station, world_link(world, PARTY_WORKER));
     if (controls)
         pthread_join(controller, NULL);
     environments_join(&environments);
@@ -200,16 +148,11 @@ static int serve(Rank *rank) {
 
 static void shut_down(Rank *rank) {
     fail_set_phase("shutdown");
-    Roles *roles = &rank->roles;
-    roles_free(roles);
-    groups_close(&roles->groups);
-    if (roles->device)
-        roles->device->ops->close(roles->device);
+    station_close(&rank->station);
     run_folder_close(&rank->folder);
     prompts_close(&rank->eval);
     prompts_close(&rank->train);
     placement_free(&rank->placement);
-    free(rank->hosts);
     free(rank->processes);
     assets_close(&rank->assets);
     spawner_stop(rank->spawner);

@@ -4,6 +4,7 @@
 #include "orchestrator/controller/orders.h"
 #include "orchestrator/controller/recording.h"
 #include "orchestrator/controller/saving.h"
+#include "orchestrator/placement_copy.h"
 
 // Prompts are admitted up to max_lag steps before they are trained on, which bounds every token's age.
 static Quota quota_of(const Job *job, int32_t step) {
@@ -73,16 +74,19 @@ static void finish(Controller *controller) {
     collection_free(&controller->last_evaluation);
     json_decref(controller->metrics);
     crew_dismiss(&controller->crew, controller->is_stopping ? EXIT_STOPPED : EXIT_DONE);
+    placement_free(&controller->placement);
 }
 
 void controller_run(const ControllerSetup *setup) {
     const Job *job = setup->job;
     Controller controller = {setup,
                              job,
-                             crew_create(setup->link, job, setup->outline, setup->placement, setup->ranks),
+                             *job,
+                             placement_clone(setup->placement),
                              .progress = progress_create(job->steps),
                              .step = setup->steps_done,
                              .phase = "start-up"};
+    controller.crew = crew_create(setup->link, job, setup->outline, &controller.placement, setup->ranks);
     begin(&controller);
     while (controller.step < job->steps && orders_carry_out(&controller))
         run_step(&controller, controller.step + 1);

@@ -1,6 +1,7 @@
 #include "orchestrator/controller/orders.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/rescaling.h"
 #include "orchestrator/controller/saving.h"
 #include "orchestrator/controller/status.h"
 
@@ -43,7 +44,8 @@ static Handler *handler_of(const json_t *command) {
     static const struct {
         const char *name;
         Handler *handler;
-    } handlers[] = {{"status", status}, {"checkpoint", checkpoint}, {"stop", stop}};
+    } handlers[] = {
+        {"status", status}, {"checkpoint", checkpoint}, {"stop", stop}, {"rescale", rescaling_obey}};
     const char *name = json_string_value(json_object_get(command, "command"));
     for (size_t i = 0; name && i < LENGTH(handlers); i++)
         if (strcmp(name, handlers[i].name) == 0)

@@ -15,6 +15,8 @@ typedef struct {
 typedef struct {
     const ControllerSetup *setup;
     const Job *job;
+    Job wishes;          // a shallow copy of the job, with the layout that the user last asked for
+    Placement placement; // which the crew points to
     Crew crew;
     Collector training, evaluation;
     Progress progress;

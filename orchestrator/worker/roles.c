@@ -192,15 +192,32 @@ bool roles_allocate(Roles *roles, Error *error) {
     while (!roles_holds(roles, any))
         any++;
     angles_upload(&roles->models[any], roles->plan.sampling.length);
+    return true;
+}
+
+void roles_load_frozen(Roles *roles) {
     if (roles_holds(roles, ROLE_REFERENCE))
         model_source_load(&roles->assets->source, &roles->weights[ROLE_REFERENCE], roles->job->seed,
                           roles_scratch(roles));
-    return true;
+}
+
+int32_t roles_state(Roles *roles, Role role, Shards *sets[MAX_STATE_SETS]) {
+    if (role == ROLE_ROLLOUT) // the sync fills it
+        return 0;
+    if (role != ROLE_TRAINER) {
+        sets[0] = &roles->weights[role];
+        return 1;
+    }
+    sets[0] = &roles->optimizer.master;
+    sets[1] = &roles->optimizer.first_moment;
+    sets[2] = &roles->optimizer.second_moment;
+    return 3;
 }
 
 void roles_free(Roles *roles) {
     if (roles->sync)
         plan_free(roles->sync);
+    roles->sync = NULL;
     if (!roles->memory)
         return;
     unplace(roles);

@@ -52,6 +52,13 @@ static inline void *roles_scratch(const Roles *roles) {
 // Fits the roles into `available` bytes by dry runs, or says how much is missing. The fields up to
 // `groups` must be set.
 bool roles_plan(Roles *roles, size_t available, Error *error);
-// Takes the memory, and loads the reference. All workers call it.
+// Takes the memory. All workers call it.
 bool roles_allocate(Roles *roles, Error *error);
+// Loads the models that are not trained.
+void roles_load_frozen(Roles *roles);
+
+enum { MAX_STATE_SETS = 3 };
+// The tensors that a role must take along to another placement, and their number. The role must be held.
+int32_t roles_state(Roles *roles, Role role, Shards *sets[MAX_STATE_SETS]);
+
 void roles_free(Roles *roles);

@@ -1,12 +1,18 @@
 #include "orchestrator/worker/worker.h"
 
+#include "orchestrator/placement_copy.h"
+#include "orchestrator/worker/move.h"
 #include "orchestrator/worker/sampling.h"
 #include "orchestrator/worker/storage.h"
 #include "orchestrator/worker/sync.h"
 
+#include <string.h>
+
 typedef struct {
-    Roles *roles;
+    Station *station;
+    Roles *roles; // the station's
     Inbox inbox;
+    Error refusal; // of the last move
 } Worker;
 
 static void sample(Worker *worker, Message *request, Message *answer) {
@@ -61,6 +67,17 @@ static void store(Worker *worker, Message *request, Message *answer) {
         fatal("%s", error.message);
 }
 
+static void move(Worker *worker, Message *request, Message *answer) {
+    Placement target = placement_unpack(request->payload.data, request->payload.size);
+    bool ok = request->outcome ? move_try(worker->station, &target, &worker->refusal)
+                               : move_to(worker->station, &target, &answer->sent_bytes, &worker->refusal);
+    placement_free(&target);
+    worker->roles = station_roles(worker->station);
+    answer->outcome = !ok;
+    if (!ok)
+        answer->payload = (Bytes){worker->refusal.message, strlen(worker->refusal.message)};
+}
+
 static const struct {
     const char *phase;
     void (*serve)(Worker *worker, Message *request, Message *answer);
@@ -75,6 +92,7 @@ static const struct {
     [MESSAGE_PUBLISH] = {"sync", publish},
     [MESSAGE_SAVE] = {"checkpoint", store},
     [MESSAGE_EXPORT] = {"export", store},
+    [MESSAGE_MOVE] = {"rescale", move},
 };
 
 static void serve(Worker *worker, Message *request) {
@@ -86,9 +104,9 @@ static void serve(Worker *worker, Message *request) {
         message_send(worker->inbox.link, controller_address, &answer);
 }
 
-int worker_serve(Roles *roles, Link *link, double time_limit) {
-    Worker worker = {roles};
-    inbox_open(&worker.inbox, link, time_limit);
+int worker_serve(Station *station, Link *link) {
+    Worker worker = {station, station_roles(station)};
+    inbox_open(&worker.inbox, link, station->job->timeout);
     Message request;
     for (inbox_await(&worker.inbox, &request); request.kind != MESSAGE_QUIT;
          inbox_await(&worker.inbox, &request)) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "comm/link.h"
-#include "orchestrator/worker/roles.h"
+#include "orchestrator/worker/station.h"
 
 // Serves the controller's requests until it is told to quit, and returns the exit status that it was given.
-int worker_serve(Roles *roles, Link *link, double time_limit);
+int worker_serve(Station *station, Link *link);

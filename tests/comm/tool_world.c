@@ -134,8 +134,8 @@ static void collectives(World *world) {
 
 static void describe(World *world) {
     cpu_set_t allowed = cores_allowed();
-    printf("cores=%d share=%d terminal=%d stdin=%d", CPU_COUNT(&allowed), world_core_share(world),
-           getenv("BATON_TERMINAL") != NULL, getchar() != EOF);
+    printf("cores=%d share=%d terminal=%d stdin=%d", CPU_COUNT(&allowed),
+           world_core_share(world, world->size), getenv("BATON_TERMINAL") != NULL, getchar() != EOF);
     for (char **argument = arguments; *argument; argument++)
         printf(" [%s]", *argument);
     printf("\n");

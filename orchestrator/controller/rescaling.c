@@ -1,0 +1,126 @@
+#include "orchestrator/controller/rescaling.h"
+
+#include "base/log.h"
+#include "orchestrator/controller/moving.h"
+#include "orchestrator/controller/saving.h"
+#include "orchestrator/controller/status.h"
+#include "orchestrator/placement_copy.h"
+
+// Copies a count of the command, if it has it, to a field of the job and to `settings`.
+static bool read_count(const json_t *command, const char *name, const char *key, int32_t *field,
+                       json_t *settings, Error *error) {
+    enum { MOST = 1 << 16 };
+    json_t *value = json_object_get(command, name);
+    if (!value || json_is_null(value))
+        return true;
+    json_int_t count = json_integer_value(value);
+    if (count < 1 || count > MOST)
+        return error_set(error, "%s must be a whole number from 1 to %d", key, MOST);
+    *field = (int32_t)count;
+    json_object_set_new(settings, key, json_integer(count));
+    return true;
+}
+
+static bool read_wishes(const json_t *command, Job *wishes, json_t *settings, Error *error) {
+    if (!read_count(command, "workers", "workers", &wishes->workers, settings, error) ||
+        !read_count(command, "rollout_tp", "rollout.tp", &wishes->rollout.tp, settings, error) ||
+        !read_count(command, "trainer_tp", "trainer.tp", &wishes->trainer.tp, settings, error) ||
+        !read_count(command, "env_workers", "env.workers", &wishes->env.workers, settings, error))
+        return false;
+    bool has_pools = wishes->placement.kind == JOB_PLACEMENT_POOLS;
+    if (has_pools && json_object_get(settings, "workers") && wishes->workers != job_pool_ranks(wishes))
+        return error_set(error,
+                         "the job lists its pools, which use %d ranks: stop it, and run it with other pools",
+                         job_pool_ranks(wishes));
+    return true;
+}
+
+// The run's max_tp stays if it can, and with it the run's bits.
+static bool find_placement(const Controller *controller, Job *wishes, Placement *target, Error *error) {
+    const ModelConfig *config = &controller->setup->train->assets->source.config;
+    DeviceKind device = controller->placement.pools[ROLE_TRAINER].device;
+    int32_t ranks = LARGER(wishes->workers, controller->placement.workers);
+    wishes->max_tp = controller->placement.max_tp;
+    if (placement_make(target, wishes, config, device, ranks, error))
+        return true;
+    wishes->max_tp = JOB_AUTO;
+    return placement_make(target, wishes, config, device, ranks, error);
+}
+
+static void note_max_tp(const Controller *controller, const Placement *target, json_t *reply) {
+    if (target->max_tp == controller->placement.max_tp)
+        return;
+    json_object_set_new(json_object_get(reply, "settings"), "max_tp", json_integer(target->max_tp));
+    json_object_set_new(
+        reply, "warning",
+        json_sprintf("this layout needs max_tp %d, and the run had %d: from here on its rounding "
+                     "differs from an unbroken run's",
+                     target->max_tp, controller->placement.max_tp));
+}
+
+static bool needs_relaunch(const Controller *controller, const json_t *command, const Placement *target) {
+    const json_t *hosts = json_object_get(command, "hosts");
+    return target->workers > controller->crew.ranks || (hosts && !json_is_null(hosts));
+}
+
+static bool relaunch(Controller *controller, const json_t *command, json_t *reply, Error *error) {
+    if (!json_is_true(json_object_get(command, "can_relaunch")))
+        return error_set(
+            error,
+            "that needs other ranks than the %d that were launched, and only a job that `baton run` "
+            "launched itself can get them: stop this one, and launch it again",
+            controller->crew.ranks);
+    if (json_is_true(json_object_get(command, "dry_run"))) {
+        json_object_set_new(reply, "would_relaunch", json_true());
+        return true;
+    }
+    if (!saving_now(controller, error))
+        return false;
+    json_object_set(reply, "relaunch", json_object_get(reply, "settings"));
+    controller->is_stopping = true;
+    return true;
+}
+
+static bool move_live(Controller *controller, const json_t *command, const Placement *target, json_t *reply,
+                      Error *error) {
+    if (placement_equal(target, &controller->placement))
+        return true;
+    if (json_is_true(json_object_get(command, "dry_run")))
+        return moving_try(controller, target, error);
+    MoveCost cost;
+    if (!moving_go(controller, target, &cost, error))
+        return false;
+    json_object_set_new(reply, "seconds", json_real(cost.seconds));
+    json_object_set_new(reply, "sent_bytes", json_integer(cost.sent_bytes));
+    progress_end_line(&controller->progress);
+    log_info("rescaled after step %d, in %.2f s: %d workers, rollout TP %d, trainer TP %d", controller->step,
+             cost.seconds, target->workers, target->pools[ROLE_ROLLOUT].layout.tp,
+             target->pools[ROLE_TRAINER].layout.tp);
+    const char *warning = json_string_value(json_object_get(reply, "warning"));
+    if (warning)
+        log_warning("%s", warning);
+    return true;
+}
+
+bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply, Error *error) {
+    if (controller->is_stopping || controller->step == controller->job->steps)
+        return error_set(error, "the job has no step left to run");
+    Job wishes = controller->wishes;
+    if (wishes.placement.kind != JOB_PLACEMENT_POOLS)
+        wishes.workers = controller->placement.workers;
+    json_t *settings = json_object();
+    json_object_set_new(reply, "settings", settings);
+    Placement target;
+    if (!read_wishes(command, &wishes, settings, error) ||
+        !find_placement(controller, &wishes, &target, error))
+        return false;
+    json_object_set_new(reply, "placement", status_of_placement(&target));
+    note_max_tp(controller, &target, reply);
+    bool ok = needs_relaunch(controller, command, &target)
+                  ? relaunch(controller, command, reply, error)
+                  : move_live(controller, command, &target, reply, error);
+    if (ok && !json_is_true(json_object_get(command, "dry_run")))
+        controller->wishes = wishes;
+    placement_free(&target);
+    return ok;
+}

@@ -1,0 +1,115 @@
+#include "orchestrator/worker/station.h"
+
+#include "orchestrator/placement_copy.h"
+#include "orchestrator/worker/sites.h"
+#include "orchestrator/worker/sync.h"
+
+// Each tenancy has a device of its own, since its threads and its recorded graphs suit one placement.
+static bool open_device(const Station *station, Roles *roles, Error *error) {
+    const Job *job = station->job;
+    const Placement *placement = roles->placement;
+    if (roles->rank >= placement->workers)
+        return true;
+    DeviceRequest request = {.kind = placement_device(placement, roles->rank),
+                             .index = site_of(placement, station->hosts, roles->rank).index,
+                             .threads = job->threads == JOB_AUTO
+                                            ? world_core_share(station->world, placement->workers)
+                                            : job->threads,
+                             .exact = job->numerics == JOB_NUMERICS_EXACT};
+    if (!assets_check_device(station->assets, request.kind, error))
+        return false;
+    roles->device = device_open(request, error);
+    return roles->device != NULL;
+}
+
+// A block that its rank could give up before it takes the next.
+typedef struct {
+    int32_t host, index;
+    DeviceKind kind;
+    size_t bytes;
+} Block;
+
+// Collective. The bytes of such blocks on this rank's device.
+static size_t bytes_to_be_freed(const Station *station, const Roles *roles) {
+    Block mine = {.host = -1}, *all = NEW(Block, station->world->size);
+    if (roles->device)
+        mine =
+            (Block){station->hosts[roles->rank], site_of(roles->placement, station->hosts, roles->rank).index,
+                    roles->device->kind, station->tenancy ? station_roles(station)->plan.total_bytes : 0};
+    world_share(station->world, all, &mine, sizeof mine);
+    size_t bytes = 0;
+    for (const Block *other = all; other < all + station->world->size; other++)
+        if (other->host == mine.host && other->index == mine.index && other->kind == mine.kind)
+            bytes += other->bytes;
+    free(all);
+    return bytes;
+}
+
+static size_t share_of(size_t bytes, int32_t sharers) {
+    const size_t reserve = (size_t)512 << 20; // for libraries, recorded graphs and the host's own needs
+    size_t share = bytes / (size_t)sharers;
+    return share > reserve ? share - reserve : 0;
+}
+
+// All ranks have connected, and none allocates before all have planned, so those that share a device see
+// the same free memory.
+static bool plan_memory(const Station *station, Tenancy *tenancy, Error *error) {
+    Roles *roles = &tenancy->roles;
+    size_t to_be_freed = bytes_to_be_freed(station, roles);
+    if (!roles->device)
+        return true;
+    size_t free_now = roles->device->ops->free_bytes(roles->device);
+    int32_t sharers = site_of(roles->placement, station->hosts, roles->rank).sharers;
+    tenancy->free_share = share_of(free_now, sharers);
+    tenancy->cleared_share = share_of(free_now + to_be_freed, sharers);
+    return roles_plan(roles, tenancy->cleared_share, error);
+}
+
+Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error *error) {
+    World *world = station->world;
+    Tenancy *tenancy = NEW(Tenancy, 1);
+    tenancy->placement = placement_clone(placement);
+    Roles *roles = &tenancy->roles;
+    *roles = (Roles){station->job, station->assets, station->outline, &tenancy->placement, world->rank};
+    bool ok = world_agree(world, open_device(station, roles, error), error);
+    if (ok && roles->device) {
+        roles->groups = groups_open(world, roles->device, roles->placement, station->job->timeout);
+        sync_plan(roles, station->hosts);
+    }
+    if (ok && world_agree(world, plan_memory(station, tenancy, error), error))
+        return tenancy;
+    tenancy_free(tenancy);
+    return NULL;
+}
+
+bool tenancy_allocate(const Station *station, Tenancy *tenancy, Error *error) {
+    return world_agree(station->world, !tenancy->roles.device || roles_allocate(&tenancy->roles, error),
+                       error);
+}
+
+void tenancy_free(Tenancy *tenancy) {
+    if (!tenancy)
+        return;
+    Roles *roles = &tenancy->roles;
+    roles_free(roles);
+    groups_close(&roles->groups);
+    if (roles->device)
+        roles->device->ops->close(roles->device);
+    placement_free(&tenancy->placement);
+    free(tenancy);
+}
+
+bool station_open(Station *station, const Placement *placement, Error *error) {
+    station->hosts = sites_hosts(station->world);
+    station->tenancy = tenancy_plan(station, placement, error);
+    if (!station->tenancy || !tenancy_allocate(station, station->tenancy, error))
+        return false;
+    roles_load_frozen(station_roles(station));
+    return true;
+}
+
+void station_close(Station *station) {
+    tenancy_free(station->tenancy);
+    free(station->hosts);
+    *station = (Station){0};
+}
