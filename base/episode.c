@@ -30,6 +30,11 @@ void episode_free(Episode *episode) {
     free(episode->logprobs);
     free(episode->versions);
     free(episode->reference_logprobs);
+    free(episode->teacher_logprobs);
+    free(episode->start_logprobs);
+    free(episode->values);
+    free(episode->returns);
+    free(episode->advantages);
     *episode = (Episode){0};
 }
 
@@ -37,6 +42,13 @@ void episodes_free(Episode *episodes, int32_t count) {
     for (int32_t i = 0; i < count; i++)
         episode_free(&episodes[i]);
     free(episodes);
+}
+
+int32_t episode_sampled_length(const Episode *episode) {
+    int32_t length = 0;
+    for (int32_t i = 0; i < episode->completion_length; i++)
+        length += !episode_is_given(episode, i);
+    return length;
 }
 
 int32_t episodes_group_end(const Episode *episodes, int32_t count, int32_t first) {

@@ -18,15 +18,21 @@ typedef struct {
     int64_t id;    // counts samples from the start of the job, and keys their random numbers
     int64_t group; // neighbouring episodes of one group have the same prompt
     int32_t prompt_length, completion_length;
-    int32_t turn;              // counts from 0
-    int32_t *tokens;           // [prompt_length + completion_length]
-    float *logprobs;           // [completion_length] the sampler's
-    int32_t *versions;         // [completion_length] the steps that had trained each token's sampler
-    float *reference_logprobs; // [completion_length], or NULL
+    int32_t turn;      // counts from 0
+    int32_t *tokens;   // [prompt_length + completion_length]
+    float *logprobs;   // [completion_length] the sampler's
+    int32_t *versions; // [completion_length] the steps that had trained each token's sampler
     Ending ending;
     double reward;
+    bool unscored; // no reward applies to it, so it has no advantage and counts in no baseline
     float advantage;
     float weight; // each of its tokens' share of an update's loss
+
+    // Each is [completion_length], or NULL where the algorithm has no use for it.
+    float *reference_logprobs, *teacher_logprobs;
+    float *start_logprobs;   // under the trainer's weights at the step's start
+    float *values, *returns; // the critic's before the step, and what they should have been
+    float *advantages;       // in place of `advantage`, where tokens differ
 } Episode;
 
 Episode episode_create(int64_t id, int64_t group, const int32_t *prompt, int32_t prompt_length);
@@ -39,6 +45,13 @@ void episodes_free(Episode *episodes, int32_t count);
 static inline const int32_t *episode_completion(const Episode *episode) {
     return episode->tokens + episode->prompt_length;
 }
+
+static inline bool episode_is_given(const Episode *episode, int32_t token) {
+    return episode->versions[token] == VERSION_GIVEN;
+}
+
+// The completion's tokens that are not given.
+int32_t episode_sampled_length(const Episode *episode);
 
 // The end of the run of episodes that share a group with episodes[first].
 int32_t episodes_group_end(const Episode *episodes, int32_t count, int32_t first);

@@ -12,6 +12,7 @@
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "kernels/batch.h"
+#include "kernels/loss.h"
 
 typedef struct Device Device;
 
@@ -126,21 +127,6 @@ typedef struct {
     int32_t top_k; // 0 keeps all
     float top_p;   // 1 keeps all
 } Truncation;
-
-typedef struct {
-    float old_logprob, reference_logprob, advantage;
-    float weight; // this token's share of the update's loss
-} TokenGoal;
-
-typedef struct {
-    float clip_low, clip_high, dual_clip, kl;
-} LossSettings;
-
-typedef struct {
-    float loss, d_logprob; // both times the token's weight
-    float kl;
-    int32_t clipped;
-} TokenLoss;
 
 typedef struct {
     float gradient_scale; // from clipping

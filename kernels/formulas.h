@@ -17,33 +17,78 @@ SHARED_FORMULA float clamped(float value, float low, float high) {
     return value < low ? low : value > high ? high : value; // NaN passes through
 }
 
-// The clipped surrogate with a second clip for negative advantages, plus the k3 estimate of KL.
-SHARED_FORMULA TokenLoss token_loss(float logprob, TokenGoal goal, LossSettings settings) {
-    const float log_limit = 20, kl_limit = 10;
-    float log_ratio = logprob - goal.old_logprob;
-    float ratio = expf(clamped(log_ratio, -log_limit, log_limit));
-    float plain = -goal.advantage * ratio;
-    float loss = -goal.advantage * clamped(ratio, 1 - settings.clip_low, 1 + settings.clip_high);
-    bool clipped = loss > plain;
-    if (!clipped)
-        loss = plain;
-    if (goal.advantage < 0 && loss > -goal.advantage * settings.dual_clip) {
-        loss = -goal.advantage * settings.dual_clip;
-        clipped = true;
-    }
-    float slope = clipped || fabsf(log_ratio) > log_limit ? 0 : plain;
+enum { LOG_RATIO_LIMIT = 20, KL_LIMIT = 10 };
 
-    float kl = 0;
-    if (settings.kl != 0) {
-        float gap = goal.reference_logprob - logprob;
-        float bounded = clamped(gap, -log_limit, log_limit);
-        kl = expm1f(bounded) - bounded;
-        if (!(fabsf(gap) > log_limit) && !(kl > kl_limit))
-            slope -= settings.kl * expm1f(bounded);
-        kl = clamped(kl, -kl_limit, kl_limit);
+// A part of a token's loss, and its derivative by the token's log-probability.
+typedef struct {
+    float value, slope;
+    bool clipped;
+} LossTerm;
+
+SHARED_FORMULA LossTerm clamped_ratio(float log_ratio, bool clamp) {
+    float limit = clamp ? (float)LOG_RATIO_LIMIT : INFINITY, ratio = expf(clamped(log_ratio, -limit, limit));
+    LossTerm term = {ratio, fabsf(log_ratio) > limit ? 0 : ratio, false};
+    return term;
+}
+
+SHARED_FORMULA LossTerm surrogate_loss(float logprob, TokenGoal goal, LossSettings settings) {
+    float gain = -goal.advantage;
+    LossTerm term = {gain * logprob, gain, false};
+    if (settings.surrogate == SURROGATE_LIKELIHOOD)
+        return term;
+    LossTerm ratio = clamped_ratio(logprob - goal.old_logprob + goal.ratio_shift, settings.clamp);
+    float held = clamped(ratio.value, 1 - settings.clip_low, 1 + settings.clip_high);
+    if (settings.surrogate == SURROGATE_CLIPPED_WEIGHT) {
+        LossTerm weighted = {term.value * held, gain * held, held != ratio.value};
+        return weighted;
     }
-    TokenLoss result = {goal.weight * (loss + settings.kl * kl), goal.weight * slope, kl, clipped};
+    term.clipped = gain * held > gain * ratio.value;
+    term.value = gain * (term.clipped ? held : ratio.value);
+    if (settings.dual_clip != 0 && gain > 0 && term.value > gain * settings.dual_clip) {
+        term.value = gain * settings.dual_clip;
+        term.clipped = true;
+    }
+    term.slope = term.clipped ? 0 : gain * ratio.slope;
+    return term;
+}
+
+// `distance` is the log-probability less the reference's.
+SHARED_FORMULA LossTerm kl_estimate(float distance, KlEstimator estimator, bool clamp) {
+    LossTerm k1 = {distance, 1, false}, k2 = {distance * distance / 2, distance, false};
+    if (estimator != KL_K3)
+        return estimator == KL_K1 ? k1 : k2;
+    float log_limit = clamp ? (float)LOG_RATIO_LIMIT : INFINITY, limit = clamp ? (float)KL_LIMIT : INFINITY;
+    float gap = clamped(-distance, -log_limit, log_limit), value = expm1f(gap) - gap;
+    bool is_flat = fabsf(distance) > log_limit || value > limit;
+    LossTerm k3 = {clamped(value, -limit, limit), is_flat ? 0 : -expm1f(gap), is_flat};
+    return k3;
+}
+
+SHARED_FORMULA TokenLoss token_loss(TokenScore score, TokenGoal goal, LossSettings settings) {
+    LossTerm sum = surrogate_loss(score.logprob, goal, settings), kl = {0, 0, false};
+    if (settings.kl != 0) {
+        kl = kl_estimate(score.logprob - goal.reference_logprob, settings.kl_estimator, settings.clamp);
+        if (settings.kl_times_ratio) {
+            LossTerm ratio = clamped_ratio(score.logprob - goal.old_logprob, settings.clamp);
+            kl.slope = kl.slope * ratio.value + kl.value * ratio.slope;
+            kl.value *= ratio.value;
+        }
+        sum.value += settings.kl * kl.value;
+        sum.slope += settings.kl * kl.slope;
+    }
+    if (settings.entropy != 0)
+        sum.value -= settings.entropy * score.entropy;
+    TokenLoss result = {goal.weight * sum.value, goal.weight * sum.slope, kl.value, sum.clipped,
+                        -goal.weight * settings.entropy};
     return result;
+}
+
+// Its probability is 0 in fp32, and unlike -∞ it gives 0 when multiplied by that.
+#define LEAST_LOGPROB (-200.0F)
+
+// By the scaled logit of a token with this log-probability.
+SHARED_FORMULA float entropy_derivative(float logprob, float entropy) {
+    return -expf(logprob) * (clamped(logprob, LEAST_LOGPROB, INFINITY) + entropy);
 }
 
 // PyTorch's AdamW, for one weight.

@@ -13,3 +13,27 @@ typedef enum {
 
 // With d = lp - the reference's: d, d² / 2, and exp(-d) + d - 1.
 typedef enum { KL_K1, KL_K2, KL_K3 } KlEstimator;
+
+typedef struct {
+    float old_logprob, reference_logprob, advantage;
+    float weight;      // this token's share of the update's loss
+    float ratio_shift; // turns its own log-ratio into its sample's, where the surrogate takes that
+} TokenGoal;
+
+typedef struct {
+    Surrogate surrogate;
+    float clip_low, clip_high;
+    float dual_clip; // 0 is none
+    bool clamp;
+    float kl;
+    KlEstimator kl_estimator;
+    bool kl_times_ratio;
+    float entropy;
+} LossSettings;
+
+typedef struct {
+    float loss, d_logprob; // both times the token's weight
+    float kl;
+    int32_t clipped;
+    float d_entropy; // times its weight too
+} TokenLoss;

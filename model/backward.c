@@ -10,7 +10,9 @@ Backward backward_place(const Model *model, const Activations *activations, cons
     if (model->device->operand != DTYPE_F32)
         backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
     backward.d_chunk = TAKE(arena, float, (int64_t)head->capacity * config->hidden);
-    backward.d_table = TAKE(arena, float, (int64_t)model_padded_head(model).outputs * config->hidden);
+    int64_t table_rows = ROUND_UP(model_vocabulary(model, model_shard(model)).count, HEAD_ROW_MULTIPLE);
+    backward.d_table =
+        TAKE(arena, float, LARGER(table_rows, model_padded_head(model).outputs) * config->hidden);
     backward.d_x = TAKE(arena, float, stream);
     backward.d_x_operand = take_operands(arena, model, stream);
     backward.d_normed = TAKE(arena, float, stream);
@@ -72,13 +74,24 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
     Device *device = model->device;
     Linear linear = model_head(model);
     const void *d_logits =
-        operand_at(device, backward->d_logits, model_vocabulary(model, model_shard(model)).first);
+        operand_at(device, backward->d_logits, model_outputs(model, model_shard(model)).first);
     Product d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
     linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
     backward->table_is_new = false;
     parallel_input_gradient(model, backward->sums, linear, backward->d_chunk, d_logits, count);
     device->ops->scatter(device, backward->d_normed, backward->d_chunk, rows, count,
                          sizeof(float) * (size_t)linear.inputs);
+}
+
+void backward_values(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
+                     int32_t count, const float *slopes) {
+    Device *device = model->device;
+    int64_t stride = model_head(model).y_stride;
+    device->ops->upload(device, head->values, slopes, (size_t)count * sizeof *slopes);
+    device->ops->fill(device, backward->d_logits, 0, (size_t)(count * stride) * dtype_size(device->operand));
+    BoxCopy column = {backward->d_logits, head->values, count, 1, stride, 1, device->operand, DTYPE_F32};
+    device->ops->copy_boxes(device, &column, 1);
+    backward_head(model, backward, head, rows, count);
 }
 
 // One block's place to write gradients, and the stream's gradient as it goes down.
@@ -149,14 +162,15 @@ void backward_block(const Model *model, const Backward *backward, const Activati
     Device *device = model->device;
     const ModelConfig *config = model->config;
     Pass pass = {model, device, backward, gradient, block, batch->rows};
-    int64_t table_size = (int64_t)model_head(model).outputs * config->hidden;
+    int64_t table_size = (int64_t)model_vocabulary(model, model_shard(model)).count * config->hidden;
     if (block > config->layers) {
         REQUIRE(!backward->table_is_new);
         Norm norm = final_norm(model, activations, batch->rows);
         through_norm(&pass, &norm, PARAM_FINAL_NORM);
         // A tied head's gradient stays in d_table, where the embedding's joins it.
         if (!config->tied) {
-            device->ops->narrow(device, gradient_of(&pass, PARAM_HEAD), backward->d_table, table_size);
+            device->ops->narrow(device, gradient_of(&pass, PARAM_HEAD), backward->d_table,
+                                (int64_t)model_head(model).outputs * config->hidden);
             device->ops->fill(device, backward->d_table, 0, sizeof(float) * (size_t)table_size);
         }
     } else if (block > 0) {

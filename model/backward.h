@@ -38,6 +38,10 @@ void backward_begin(const Model *model, Backward *backward, const int32_t *token
 void backward_head(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
                    int32_t count);
 
+// In its place for a value head. `slopes` is host memory [count]: the gradient of head_values' results.
+void backward_values(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
+                     int32_t count, const float *slopes);
+
 // Writes the block's tensors of `gradient`, which is laid out like the weights.
 void backward_block(const Model *model, const Backward *backward, const Activations *activations,
                     const Batch *batch, int32_t block, const Shards *gradient);

@@ -16,6 +16,8 @@ Head head_place(const Model *model, int32_t capacity, Arena *arena) {
     head.blocks = TAKE(arena, BlockSoftmax, logits / VOCAB_BLOCK);
     if (model_shards(model) > 1)
         head.pieces = TAKE(arena, float, logits);
+    if (model->config->value_head)
+        head.values = TAKE(arena, float, capacity);
     return head;
 }
 
@@ -25,7 +27,7 @@ static void gather_logits(const Model *model, const Head *head, Linear linear, i
     int64_t *starts = NEW(int64_t, shards + 1);
     BoxCopy *copies = NEW(BoxCopy, shards);
     for (int32_t shard = 0; shard < shards; shard++) {
-        Span held = model_vocabulary(model, shard);
+        Span held = model_outputs(model, shard);
         int32_t cols = ROUND_UP(held.count, VOCAB_BLOCK);
         starts[shard + 1] = starts[shard] + (int64_t)rows * cols;
         copies[shard] = (BoxCopy){head->logits + held.first,
@@ -45,8 +47,8 @@ static void gather_logits(const Model *model, const Head *head, Linear linear, i
     free(starts);
 }
 
-Logits head_forward(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
-                    int32_t count, float temperature) {
+static void project(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
+                    int32_t count) {
     REQUIRE(count <= head->capacity);
     Device *device = model->device;
     Linear linear = model_padded_head(model);
@@ -56,8 +58,23 @@ Logits head_forward(const Model *model, const Head *head, const Activations *act
         gather_logits(model, head, linear, count);
     else
         linear_forward(device, linear, as_wide(head->logits, NULL), head->hidden, count);
-    Logits logits = {count,           model->config->vocab, linear.y_stride,
+}
+
+Logits head_forward(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
+                    int32_t count, float temperature) {
+    project(model, head, activations, rows, count);
+    Logits logits = {count,           model->config->vocab, model_head(model).y_stride,
                      1 / temperature, head->logits,         head->blocks};
-    device->ops->softmax_blocks(device, &logits);
+    model->device->ops->softmax_blocks(model->device, &logits);
     return logits;
+}
+
+void head_values(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
+                 int32_t count, float *values) {
+    Device *device = model->device;
+    project(model, head, activations, rows, count);
+    BoxCopy column = {head->values, head->logits, count, 1, 1, model_head(model).y_stride,
+                      DTYPE_F32,    DTYPE_F32};
+    device->ops->copy_boxes(device, &column, 1);
+    device->ops->download(device, values, head->values, (size_t)count * sizeof *values);
 }

@@ -20,11 +20,17 @@ HeadShape model_heads(const Model *model) {
     return (HeadShape){config->heads / shards, LARGER(config->kv_heads / shards, 1), config->head_dim};
 }
 
-Span model_vocabulary(const Model *model, int32_t shard) {
-    const ParamTable *table = model->weights->table;
-    Box box =
-        layout_box(model->weights->layout, shard, &table->params[param_find(table, 0, PARAM_EMBEDDING)]);
+static Span rows_of(const Model *model, int32_t param, int32_t shard) {
+    Box box = layout_box(model->weights->layout, shard, &model->weights->table->params[param]);
     return (Span){(int32_t)box.row, (int32_t)box.rows};
+}
+
+Span model_vocabulary(const Model *model, int32_t shard) {
+    return rows_of(model, param_find(model->weights->table, 0, PARAM_EMBEDDING), shard);
+}
+
+Span model_outputs(const Model *model, int32_t shard) {
+    return rows_of(model, model_head(model).param, shard);
 }
 
 static Linear linear_of(const Shards *weights, int32_t block, ParamKind kind) {
@@ -48,7 +54,7 @@ Linear model_head(const Model *model) {
     const ModelConfig *config = model->config;
     Linear head = config->tied ? linear_of(model->weights, 0, PARAM_EMBEDDING)
                                : linear_of(model->weights, config->layers + 1, PARAM_HEAD);
-    head.y_stride = ROUND_UP(config->vocab, VOCAB_BLOCK);
+    head.y_stride = ROUND_UP(head_outputs(config), VOCAB_BLOCK);
     return head;
 }
 

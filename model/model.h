@@ -27,8 +27,10 @@ void angles_upload(const Model *model, int32_t positions);
 
 // This shard's.
 HeadShape model_heads(const Model *model);
-// The tokens whose embeddings, and whose logits, a shard holds.
+// The tokens whose embeddings a shard holds.
 Span model_vocabulary(const Model *model, int32_t shard);
+// Its outputs of the head: the same tokens, unless that is a value head.
+Span model_outputs(const Model *model, int32_t shard);
 
 static inline const void *operand_at(const Device *device, const void *operands, int64_t index) {
     return (const char *)operands + (size_t)index * dtype_size(device->operand);
@@ -44,7 +46,7 @@ typedef struct {
     const void *weight; // operand [outputs, inputs]
     int32_t outputs, inputs;
     int64_t x_stride;     // also the weight's
-    int64_t y_stride;     // the head's spans the whole vocabulary, in whole blocks
+    int64_t y_stride;     // the head's spans all shards' outputs, in whole blocks
     int32_t param, fused; // the tensors that make up the weight
 } Linear;
 

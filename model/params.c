@@ -33,7 +33,8 @@ static Row describe(const ModelConfig *c, ParamKind kind) {
         [PARAM_UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, FFN_UNIT, SHARD_ROWS},
         [PARAM_DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, FFN_UNIT, SHARD_COLS},
         [PARAM_FINAL_NORM] = {"model.norm.weight", c->hidden, .init = INIT_ONES},
-        [PARAM_HEAD] = {"lm_head.weight", untied * c->vocab, c->hidden, VOCAB_BLOCK, SHARD_ROWS},
+        [PARAM_HEAD] = {c->value_head ? "score.weight" : "lm_head.weight", untied * head_outputs(c),
+                        c->hidden, VOCAB_BLOCK, SHARD_ROWS},
     };
     return rows[kind];
 }

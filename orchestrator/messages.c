@@ -71,6 +71,10 @@ static Episode wire_episode(Wire *wire, Episode episode) {
     ARRAY(episode.logprobs, episode.completion_length);
     ARRAY(episode.versions, episode.completion_length);
     ARRAY(episode.reference_logprobs, episode.completion_length);
+    ARRAY(episode.start_logprobs, episode.completion_length);
+    ARRAY(episode.values, episode.completion_length);
+    ARRAY(episode.returns, episode.completion_length);
+    ARRAY(episode.advantages, episode.completion_length);
     return episode;
 }
 
@@ -78,6 +82,7 @@ static Message wire_message(Wire *wire, Message message) {
     INTEGER(message.kind);
     INTEGER(message.tag);
     INTEGER(message.item);
+    INTEGER(message.role);
     INTEGER(message.step);
     INTEGER(message.active);
     INTEGER(message.outcome);
@@ -93,6 +98,8 @@ static Message wire_message(Wire *wire, Message message) {
     REAL(message.totals.kl);
     REAL(message.totals.entropy);
     REAL(message.totals.clipped);
+    REAL(message.totals.stale_tokens);
+    REAL(message.totals.stale_weight);
     REAL(message.totals.gap_max);
     BYTES(message.prompt);
     BYTES(message.completion);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "comm/link.h"
+#include "orchestrator/job/job.h"
 #include "trainer/trainer.h"
 
 #include <jansson.h>
@@ -13,9 +14,9 @@ typedef enum {
     MESSAGE_SAMPLE,   // episodes, step (the weights' version) -> a MESSAGE_SAMPLED for each, from shard 0
     MESSAGE_EVALUATE, // the same, with the settings for evaluation
     MESSAGE_RECALL,   // ends sampling: unfinished episodes come back as they are, before the answer
-    MESSAGE_SCORE,    // episodes -> episodes
-    MESSAGE_TRAIN,    // episodes, active -> totals
-    MESSAGE_UPDATE,   // learning_rate -> gradient_norm
+    MESSAGE_SCORE,    // role, episodes -> payload (scorer_score's floats), from shard 0
+    MESSAGE_TRAIN,    // role, episodes, active, step (the weights' version) -> totals
+    MESSAGE_UPDATE,   // role, learning_rate -> gradient_norm
     MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
     MESSAGE_SAVE,     // step, payload (the controller's state, as JSON)
     MESSAGE_EXPORT,
@@ -47,6 +48,7 @@ typedef struct {
     MessageKind kind;
     int64_t tag;  // the asker's mark on a request, which its answer repeats,
     int32_t item; // as it does this
+    Role role;
     int32_t step, active, outcome;
     int64_t preemptions, progress, sent_bytes, least_bytes;
     uint64_t weights_hash;

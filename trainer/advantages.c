@@ -1,38 +1,187 @@
 #include "trainer/advantages.h"
 
-#include <math.h>
+#include "base/integers.h"
+#include "base/memory.h"
+#include "kernels/formulas.h"
 
-RewardSpread reward_spread(const Episode *episodes, int32_t count) {
-    // Measured from the first reward: a plain mean of equal rewards need not equal them, and the
+// Of the episodes that were scored. `values` stand for their rewards.
+static RewardSpread spread_of(const Episode *episodes, const double *values, int32_t count) {
+    // Measured from the first value: a plain mean of equal rewards need not equal them, and the
     // division by a deviation near 0 would blow that rounding up.
-    double origin = episodes[0].reward, sum = 0, squares = 0;
+    double origin = NAN, sum = 0, squares = 0;
+    int32_t scored = 0;
+    for (int32_t i = 0; i < count; i++) {
+        if (episodes[i].unscored)
+            continue;
+        origin = scored++ == 0 ? values[i] : origin;
+        sum += values[i] - origin;
+    }
+    double mean = origin + sum / scored;
     for (int32_t i = 0; i < count; i++)
-        sum += episodes[i].reward - origin;
-    double mean = origin + sum / count;
-    for (int32_t i = 0; i < count; i++)
-        squares += (episodes[i].reward - mean) * (episodes[i].reward - mean);
-    return (RewardSpread){mean, count > 1 ? sqrt(squares / (count - 1)) : 0};
+        squares += episodes[i].unscored ? 0 : (values[i] - mean) * (values[i] - mean);
+    return (RewardSpread){mean, scored > 1 ? sqrt(squares / (scored - 1)) : 0, scored};
 }
 
-void assign_advantages(Episode *episodes, int32_t count, AdvantageScale scale, double epsilon) {
-    RewardSpread batch = reward_spread(episodes, count);
+RewardSpread reward_spread(const Episode *episodes, int32_t count) {
+    double *rewards = NEW(double, count);
+    for (int32_t i = 0; i < count; i++)
+        rewards[i] = episodes[i].reward;
+    RewardSpread spread = spread_of(episodes, rewards, count);
+    free(rewards);
+    return spread;
+}
+
+static double token_kl(const Episode *episode, int32_t token, const Algorithm *algorithm) {
+    float distance = episode->logprobs[token] - episode->reference_logprobs[token];
+    return kl_estimate(distance, algorithm->kl_estimator, algorithm->clamp).value;
+}
+
+double episode_kl(const Episode *episode, const Algorithm *algorithm) {
+    double sum = 0;
+    for (int32_t i = 0; i < episode->completion_length; i++)
+        if (!episode_is_given(episode, i))
+            sum += token_kl(episode, i, algorithm);
+    return sum;
+}
+
+static bool pays_for_kl(const Algorithm *algorithm) {
+    return algorithm->kl > 0 && algorithm->kl_in == KL_IN_REWARD;
+}
+
+static void compare_in_groups(Episode *episodes, int32_t count, const Algorithm *algorithm) {
+    double *rewards = NEW(double, count);
+    for (int32_t i = 0; i < count; i++)
+        rewards[i] = episodes[i].reward -
+                     (pays_for_kl(algorithm) ? algorithm->kl * episode_kl(&episodes[i], algorithm) : 0);
+    RewardSpread batch = spread_of(episodes, rewards, count);
     for (int32_t first = 0, end; first < count; first = end) {
         end = episodes_group_end(episodes, count, first);
-        RewardSpread group = reward_spread(episodes + first, end - first);
-        double deviation = scale == SCALE_BY_GROUP ? group.deviation : batch.deviation;
-        double divisor = scale == SCALE_NONE ? 1 : deviation + epsilon;
+        RewardSpread group = spread_of(episodes + first, rewards + first, end - first);
+        double divisor = 1;
+        if (algorithm->advantage_scale == SCALE_BY_GROUP)
+            divisor = group.deviation + algorithm->advantage_epsilon;
+        if (algorithm->advantage_scale == SCALE_BY_BATCH)
+            divisor = batch.deviation + algorithm->advantage_epsilon;
+        if (algorithm->advantage == ADVANTAGE_LEAVE_ONE_OUT)
+            divisor *= (double)(group.count - 1) / LARGER(group.count, 1);
         for (int32_t i = first; i < end; i++)
-            episodes[i].advantage = divisor > 0 ? (float)((episodes[i].reward - group.mean) / divisor) : 0;
+            episodes[i].advantage =
+                divisor > 0 && !episodes[i].unscored ? (float)((rewards[i] - group.mean) / divisor) : 0;
+    }
+    free(rewards);
+}
+
+static float *renew(float **values, const Episode *episode) {
+    free(*values);
+    return *values = NEW(float, episode->completion_length);
+}
+
+// GAE. With no critic every value is 0, and it is the discounted return. The reward comes with the
+// last sampled token, and given tokens take no time.
+static void discount(Episode *episode, const Algorithm *algorithm) {
+    float *advantages = renew(&episode->advantages, episode);
+    float *returns = episode->values ? renew(&episode->returns, episode) : NULL;
+    double advantage = 0, future = episode->reward;
+    for (int32_t i = episode->completion_length - 1; i >= 0; i--) {
+        if (episode_is_given(episode, i))
+            continue;
+        double value = episode->values ? episode->values[i] : 0;
+        double cost = pays_for_kl(algorithm) ? algorithm->kl * token_kl(episode, i, algorithm) : 0;
+        if (!episode->unscored)
+            advantage = future - cost - value + algorithm->gamma * algorithm->lambda * advantage;
+        future = algorithm->gamma * value;
+        advantages[i] = (float)advantage;
+        if (returns)
+            returns[i] = (float)(advantage + value);
     }
 }
 
-void assign_weights(Episode *episodes, int32_t count, Aggregation aggregation, int32_t max_new_tokens) {
+static void follow_teacher(Episode *episode) {
+    float *advantages = renew(&episode->advantages, episode);
+    for (int32_t i = 0; i < episode->completion_length; i++)
+        if (!episode_is_given(episode, i))
+            advantages[i] = episode->teacher_logprobs[i] - episode->logprobs[i];
+}
+
+static bool is_masked(const Episode *episode, const Algorithm *algorithm) {
+    return algorithm->mask_cut && episode->ending == ENDING_LENGTH;
+}
+
+static bool has_advantage(const Episode *episode) {
+    return !episode->unscored || episode->teacher_logprobs;
+}
+
+// Of the advantages of sampled tokens, less `origin`.
+typedef struct {
+    double count, sum, squares;
+} Moments;
+
+static void add_moments(Moments *moments, const Episode *episode, double origin) {
+    for (int32_t i = 0; i < episode->completion_length; i++) {
+        if (episode_is_given(episode, i))
+            continue;
+        double distance = token_advantage(episode, i) - origin;
+        moments->count++;
+        moments->sum += distance;
+        moments->squares += distance * distance;
+    }
+}
+
+static Moments moments_of(const Episode *episodes, int32_t count, const Algorithm *algorithm, double origin) {
+    Moments moments = {0};
+    for (int32_t i = 0; i < count; i++)
+        if (has_advantage(&episodes[i]) && !is_masked(&episodes[i], algorithm))
+            add_moments(&moments, &episodes[i], origin);
+    return moments;
+}
+
+static void whiten(Episode *episodes, int32_t count, const Algorithm *algorithm) {
+    Moments plain = moments_of(episodes, count, algorithm, 0);
+    double mean = plain.sum / fmax(plain.count, 1);
+    double variance = moments_of(episodes, count, algorithm, mean).squares / fmax(plain.count - 1, 1);
+    double deviation = sqrt(variance + algorithm->advantage_epsilon),
+           scale = deviation > 0 ? 1 / deviation : 0;
+    for (Episode *episode = episodes; episode < episodes + count; episode++) {
+        if (!has_advantage(episode))
+            continue;
+        episode->advantage = (float)((episode->advantage - mean) * scale);
+        for (int32_t i = 0; episode->advantages && i < episode->completion_length; i++)
+            if (!episode_is_given(episode, i))
+                episode->advantages[i] = (float)((episode->advantages[i] - mean) * scale);
+    }
+}
+
+void assign_advantages(Episode *episodes, int32_t count, const Algorithm *algorithm) {
+    AdvantageKind kind = algorithm->advantage;
+    if (kind == ADVANTAGE_GROUP || kind == ADVANTAGE_LEAVE_ONE_OUT || kind == ADVANTAGE_TEACHER)
+        compare_in_groups(episodes, count, algorithm);
+    for (Episode *episode = episodes; episode < episodes + count; episode++) {
+        if (kind == ADVANTAGE_ONE)
+            episode->advantage = 1;
+        else if (kind == ADVANTAGE_RETURN || kind == ADVANTAGE_GAE)
+            discount(episode, algorithm);
+        else if (episode->teacher_logprobs)
+            follow_teacher(episode);
+        if (episode->advantages) {
+            Moments own = {0};
+            add_moments(&own, episode, 0);
+            episode->advantage = (float)(own.sum / own.count);
+        }
+    }
+    if (algorithm->advantage_scale == SCALE_WHITEN)
+        whiten(episodes, count, algorithm);
+}
+
+void assign_weights(Episode *episodes, int32_t count, const Algorithm *algorithm, int32_t max_new_tokens) {
     double tokens = 0;
     for (int32_t i = 0; i < count; i++)
-        tokens += episodes[i].completion_length;
-    for (int32_t i = 0; i < count; i++) {
-        double length =
-            aggregation == AGGREGATE_SEQUENCE_MEAN ? episodes[i].completion_length : max_new_tokens;
-        episodes[i].weight = (float)(1 / (aggregation == AGGREGATE_TOKEN_MEAN ? tokens : count * length));
+        tokens += is_masked(&episodes[i], algorithm) ? 0 : episode_sampled_length(&episodes[i]);
+    for (Episode *episode = episodes; episode < episodes + count; episode++) {
+        const double divisors[] = {[AGGREGATE_TOKEN_MEAN] = tokens,
+                                   [AGGREGATE_SEQUENCE_MEAN] =
+                                       (double)count * episode_sampled_length(episode),
+                                   [AGGREGATE_CONSTANT] = (double)count * max_new_tokens,
+                                   [AGGREGATE_SEQUENCE_SUM] = count};
+        episode->weight = is_masked(episode, algorithm) ? 0 : (float)(1 / divisors[algorithm->aggregation]);
     }
 }

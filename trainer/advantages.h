@@ -7,14 +7,25 @@
 typedef struct {
     double mean;
     double deviation; // unbiased; 0 for a single episode
+    int32_t count;
 } RewardSpread;
 
-// Equal rewards give exactly their value, and exactly 0.
+// Of the episodes that were scored; the mean of none is NaN. Equal rewards give exactly their value,
+// and exactly 0.
 RewardSpread reward_spread(const Episode *episodes, int32_t count);
 
-// Sets `advantage` to (reward - the group's mean) / (deviation + epsilon).
-void assign_advantages(Episode *episodes, int32_t count, AdvantageScale scale, double epsilon);
+// For the episodes of a whole step. It sets `advantage`; where tokens differ, `advantages`, of which
+// that is the mean; and for GAE, `returns`. In distillation, an episode that no teacher scored learns
+// from its group's rewards.
+void assign_advantages(Episode *episodes, int32_t count, const Algorithm *algorithm);
 
 // Sets `weight` for the episodes of one update. Weights carry the whole normalisation, so the
 // gradient does not depend on how the update is cut into micro-batches.
-void assign_weights(Episode *episodes, int32_t count, Aggregation aggregation, int32_t max_new_tokens);
+void assign_weights(Episode *episodes, int32_t count, const Algorithm *algorithm, int32_t max_new_tokens);
+
+// The sum, over sampled tokens, of the estimate of the sampler's KL divergence from the reference.
+double episode_kl(const Episode *episode, const Algorithm *algorithm);
+
+static inline float token_advantage(const Episode *episode, int32_t token) {
+    return episode->advantages ? episode->advantages[token] : episode->advantage;
+}

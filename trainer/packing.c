@@ -1,9 +1,31 @@
 #include "trainer/packing.h"
 
+#include <string.h>
+
+// An environment may give each episode of a group a prompt of its own.
+static bool shares_prompt(const Episode *a, const Episode *b) {
+    return a->group == b->group && a->prompt_length == b->prompt_length &&
+           memcmp(a->tokens, b->tokens, (size_t)a->prompt_length * sizeof *a->tokens) == 0;
+}
+
+static int32_t sharing_end(const Episode *episodes, int32_t count, int32_t first) {
+    int32_t end = first + 1;
+    while (end < count && shares_prompt(&episodes[end], &episodes[first]))
+        end++;
+    return end;
+}
+
+int64_t completion_tokens(MicroBatch micro) {
+    int64_t tokens = 0;
+    for (int32_t i = 0; i < micro.count; i++)
+        tokens += micro.episodes[i].completion_length;
+    return tokens;
+}
+
 int64_t packed_rows(const Episode *episodes, int32_t count) {
     int64_t rows = 0;
     for (int32_t i = 0; i < count; i++) {
-        if (i == 0 || episodes[i].group != episodes[i - 1].group)
+        if (i == 0 || !shares_prompt(&episodes[i], &episodes[i - 1]))
             rows += episodes[i].prompt_length - 1;
         rows += episodes[i].completion_length;
     }
@@ -19,12 +41,12 @@ MicroBatchList pack_episodes(Episode *episodes, int32_t count, int32_t micro_tok
     MicroBatchList list = {0};
     int64_t room = 0;
     for (int32_t i = 0; i < count; i++) {
-        bool opens_group = i == 0 || episodes[i].group != episodes[i - 1].group;
+        bool opens_group = i == 0 || !shares_prompt(&episodes[i], &episodes[i - 1]);
         int64_t alone = packed_rows(&episodes[i], 1);
         int64_t rows = opens_group ? alone : episodes[i].completion_length, wanted = rows;
         REQUIRE(episodes[i].completion_length > 0 && alone <= micro_tokens);
         if (opens_group) {
-            int64_t whole = packed_rows(&episodes[i], episodes_group_end(episodes, count, i) - i);
+            int64_t whole = packed_rows(&episodes[i], sharing_end(episodes, count, i) - i);
             wanted = whole <= micro_tokens ? whole : rows;
         }
         if (i == 0 || wanted > room) {
@@ -52,6 +74,8 @@ static void add_group(PackedBatch *packed, const Episode *episodes, int32_t coun
     for (const Episode *episode = episodes; episode < episodes + count; episode++) {
         int32_t rows = episode->completion_length;
         for (int32_t i = 0; i < rows; i++) {
+            if (episode_is_given(episode, i))
+                continue;
             PUSH(&packed->rows, (int32_t)batch->tokens.count + i);
             PUSH(&packed->targets, episode_completion(episode)[i]);
         }
@@ -68,7 +92,7 @@ void packed_fill(PackedBatch *packed, MicroBatch micro) {
     batch_clear(&packed->batch);
     packed->rows.count = packed->targets.count = 0;
     for (int32_t first = 0, end; first < micro.count; first = end) {
-        end = episodes_group_end(micro.episodes, micro.count, first);
+        end = sharing_end(micro.episodes, micro.count, first);
         add_group(packed, micro.episodes + first, end - first);
     }
 }

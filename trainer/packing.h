@@ -12,6 +12,8 @@ typedef struct {
 
 typedef VECTOR(MicroBatch) MicroBatchList;
 
+int64_t completion_tokens(MicroBatch micro);
+
 // The cuts follow from the episodes and `micro_tokens` alone, since they order the gradient's sum.
 // A group stays whole if it fits in one micro-batch; otherwise its prompt is repeated. Each episode
 // must fit. The caller frees the list's items.
@@ -24,7 +26,7 @@ BatchLimits packed_limits(int32_t micro_tokens, int32_t length);
 // All zeros is an empty one.
 typedef struct {
     BatchBuilder batch;
-    VECTOR(int32_t) rows;    // for each completion token, in order: the row that predicts it,
+    VECTOR(int32_t) rows;    // for each sampled token, in order: the row that predicts it,
     VECTOR(int32_t) targets; // and the token
 } PackedBatch;
 

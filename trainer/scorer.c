@@ -19,7 +19,7 @@ void scorer_free(Scorer *scorer) {
     packed_free(&scorer->packed);
 }
 
-int32_t scorer_forward(Scorer *scorer, MicroBatch micro) {
+void scorer_forward(Scorer *scorer, MicroBatch micro) {
     Device *device = scorer->model->device;
     PackedBatch *packed = &scorer->packed;
     packed_fill(packed, micro);
@@ -27,37 +27,51 @@ int32_t scorer_forward(Scorer *scorer, MicroBatch micro) {
     device->ops->upload(device, scorer->rows, packed->rows.items, packed->rows.count * sizeof(int32_t));
     device->ops->upload(device, scorer->targets, packed->targets.items, packed->rows.count * sizeof(int32_t));
     model_forward(scorer->model, &scorer->activations, &scorer->batch);
-    return (int32_t)packed->rows.count;
 }
 
-Logits scorer_chunk(const Scorer *scorer, int32_t first, float temperature) {
+Logits scorer_chunk(const Scorer *scorer, int32_t first, int32_t count, float temperature) {
     Device *device = scorer->model->device;
-    int32_t count = SMALLER((int32_t)scorer->packed.rows.count - first, scorer->head.capacity);
     Logits logits = head_forward(scorer->model, &scorer->head, &scorer->activations, scorer->rows + first,
                                  count, temperature);
     device->ops->score(device, scorer->scores + first, &logits, scorer->targets + first);
     return logits;
 }
 
-TokenScore *scorer_download(const Scorer *scorer) {
+TokenScore *scorer_download(const Scorer *scorer, int32_t first, int32_t count) {
     Device *device = scorer->model->device;
-    size_t count = scorer->packed.rows.count;
     TokenScore *scores = NEW(TokenScore, count);
-    device->ops->download(device, scores, scorer->scores, count * sizeof *scores);
+    device->ops->download(device, scores, scorer->scores + first, (size_t)count * sizeof *scores);
     return scores;
 }
 
-void scorer_score(Scorer *scorer, MicroBatch micro, float temperature) {
-    int32_t tokens = scorer_forward(scorer, micro);
+static void read_logprobs(const Scorer *scorer, float *logprobs, float temperature) {
+    int32_t tokens = scorer_tokens(scorer);
     for (int32_t first = 0; first < tokens; first += scorer->head.capacity)
-        scorer_chunk(scorer, first, temperature);
-    TokenScore *scores = scorer_download(scorer);
-    const TokenScore *next = scores;
-    for (Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++) {
-        free(episode->reference_logprobs);
-        episode->reference_logprobs = NEW(float, episode->completion_length);
-        for (int32_t i = 0; i < episode->completion_length; i++)
-            episode->reference_logprobs[i] = next++->logprob;
-    }
+        scorer_chunk(scorer, first, SMALLER(tokens - first, scorer->head.capacity), temperature);
+    TokenScore *scores = scorer_download(scorer, 0, tokens);
+    for (int32_t i = 0; i < tokens; i++)
+        logprobs[i] = scores[i].logprob;
     free(scores);
+}
+
+static void read_values(const Scorer *scorer, float *values) {
+    int32_t tokens = scorer_tokens(scorer);
+    for (int32_t first = 0; first < tokens; first += scorer->head.capacity)
+        head_values(scorer->model, &scorer->head, &scorer->activations, scorer->rows + first,
+                    SMALLER(tokens - first, scorer->head.capacity), values + first);
+}
+
+float *scorer_score(Scorer *scorer, MicroBatch micro, float temperature) {
+    scorer_forward(scorer, micro);
+    float *sampled = NEW(float, scorer_tokens(scorer)), *next = sampled;
+    if (scorer->model->config->value_head)
+        read_values(scorer, sampled);
+    else
+        read_logprobs(scorer, sampled, temperature);
+    float *all = NEW(float, completion_tokens(micro)), *out = all;
+    for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++)
+        for (int32_t i = 0; i < episode->completion_length; i++)
+            *out++ = episode_is_given(episode, i) ? 0 : *next++;
+    free(sampled);
+    return all;
 }

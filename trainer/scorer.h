@@ -1,5 +1,5 @@
-// The log-probabilities of completions under a model. It is the whole of the reference role, and
-// the first half of training.
+// What a model makes of completions: log-probabilities, or with a value head, values. It is the whole
+// of a frozen role, and the first half of training.
 #pragma once
 
 #include "model/head.h"
@@ -21,12 +21,18 @@ Scorer scorer_place(const Model *model, int32_t micro_tokens, int32_t length, Re
                     Arena *arena);
 void scorer_free(Scorer *scorer);
 
-// Sets each episode's reference_logprobs.
-void scorer_score(Scorer *scorer, MicroBatch micro, float temperature);
+// One number for each completion token of the micro-batch, in order, with 0 for given tokens. A
+// token's value is that of the text before it. The caller frees the array.
+float *scorer_score(Scorer *scorer, MicroBatch micro, float temperature);
 
-// The steps of scorer_score, for the trainer. The first returns the number of completion tokens;
-// the second fills `scores` for the chunk that begins at token `first`; the caller frees what the
-// third returns.
-int32_t scorer_forward(Scorer *scorer, MicroBatch micro);
-Logits scorer_chunk(const Scorer *scorer, int32_t first, float temperature);
-TokenScore *scorer_download(const Scorer *scorer);
+// The steps of scorer_score, for the trainer. They count sampled tokens only.
+void scorer_forward(Scorer *scorer, MicroBatch micro);
+
+static inline int32_t scorer_tokens(const Scorer *scorer) {
+    return (int32_t)scorer->packed.rows.count;
+}
+
+// Fills `scores` for `count` tokens from `first` on: at most the head's capacity.
+Logits scorer_chunk(const Scorer *scorer, int32_t first, int32_t count, float temperature);
+// The caller frees the array.
+TokenScore *scorer_download(const Scorer *scorer, int32_t first, int32_t count);

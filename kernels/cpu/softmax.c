@@ -61,7 +61,7 @@ void KERNEL(loss)(Device *device, TokenLoss *losses, const TokenScore *scores, c
                   int32_t rows, LossSettings settings) {
     (void)device;
     for (int32_t row = 0; row < rows; row++)
-        losses[row] = token_loss(scores[row].logprob, goals[row], settings);
+        losses[row] = token_loss(scores[row], goals[row], settings);
 }
 
 void KERNEL(logits_backward)(Device *device, void *d_logits, const Logits *logits, const int32_t *tokens,
@@ -71,12 +71,20 @@ void KERNEL(logits_backward)(Device *device, void *d_logits, const Logits *logit
     for (int64_t row = 0; row < logits->rows; row++) {
         const float *values = logits->values + row * stride;
         float *out = (float *)d_logits + row * stride;
-        float scale = logits->scale, slope = losses[row].d_logprob * scale, log_sum = scores[row].log_sum;
-        for (int64_t i = 0; i < vocab; i += LANES)
-            vec_store(out + i, -slope * vec_exp(vec_load(values + i) * scale - log_sum));
+        float scale = logits->scale, slope = losses[row].d_logprob * scale;
+        float entropy_slope = losses[row].d_entropy * scale;
+        TokenScore score = scores[row];
+        for (int64_t i = 0; i < vocab; i += LANES) {
+            Vec logprobs = vec_load(values + i) * scale - score.log_sum, factor = vec_all(slope);
+            if (entropy_slope != 0) // entropy_derivative, a vector at a time
+                factor += entropy_slope * (vec_max(vec_all(LEAST_LOGPROB), logprobs) + score.entropy);
+            vec_store(out + i, -factor * vec_exp(logprobs));
+        }
         for (int64_t i = vocab; i < stride; i++)
             out[i] = 0;
         // 1 - p, without the cancellation that a confident token would suffer.
-        out[tokens[row]] = -slope * expm1f(scores[row].logprob);
+        out[tokens[row]] = -slope * expm1f(score.logprob);
+        if (entropy_slope != 0)
+            out[tokens[row]] += entropy_slope * entropy_derivative(score.logprob, score.entropy);
     }
 }

@@ -64,7 +64,7 @@ static __global__ void loss_kernel(TokenLoss *losses, const TokenScore *scores, 
     await_earlier_kernels();
     int64_t row = thread_index();
     if (row < rows)
-        losses[row] = token_loss(scores[row].logprob, goals[row], settings);
+        losses[row] = token_loss(scores[row], goals[row], settings);
 }
 
 void cuda_loss(Device *device, TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
@@ -80,12 +80,20 @@ static __global__ void logits_backward_kernel(bf16 *d_logits, Logits logits, con
     await_earlier_kernels();
     int col = RUN * int(thread_index());
     for (int64_t row = blockIdx.y; row < logits.rows && col < logits.stride; row += gridDim.y) {
-        Floats<RUN> d = load<RUN>(logits.values + row * logits.stride + col);
+        Floats<RUN> values = load<RUN>(logits.values + row * logits.stride + col), d;
         float slope = losses[row].d_logprob * logits.scale, log_sum = scores[row].log_sum;
+        float entropy_slope = losses[row].d_entropy * logits.scale;
         int token = tokens[row];
         for (int i = 0; i < RUN; i++) {
-            float probability = fast_exp(d.at[i] * logits.scale - log_sum);
+            float probability = fast_exp(values.at[i] * logits.scale - log_sum);
             d.at[i] = col + i < logits.vocab ? slope * (float(col + i == token) - probability) : 0;
+        }
+        if (entropy_slope != 0) {
+            for (int i = 0; i < RUN; i++) {
+                float logprob = values.at[i] * logits.scale - log_sum;
+                if (col + i < logits.vocab)
+                    d.at[i] += entropy_slope * entropy_derivative(logprob, scores[row].entropy);
+            }
         }
         store(d_logits + row * logits.stride + col, d);
     }

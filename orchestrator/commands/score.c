@@ -126,12 +126,11 @@ static bool load_model(Scoring *scoring, DeviceKind kind, Error *error) {
     return true;
 }
 
-static void print_episode(const Episode *episode) {
+static void print_episode(const Episode *episode, const float *logprobs) {
     int32_t length = episode->completion_length;
-    json_t *line =
-        json_pack("{s:o, s:o, s:o}", "prompt_ids", json_ids(episode->tokens, episode->prompt_length),
-                  "completion_ids", json_ids(episode_completion(episode), length), "logprobs",
-                  json_floats(episode->reference_logprobs, length));
+    json_t *line = json_pack(
+        "{s:o, s:o, s:o}", "prompt_ids", json_ids(episode->tokens, episode->prompt_length), "completion_ids",
+        json_ids(episode_completion(episode), length), "logprobs", json_floats(logprobs, length));
     if (json_dumpf(line, stdout, JSON_LINE_FLAGS) != 0 || putchar('\n') == EOF || fflush(stdout) != 0)
         fatal("cannot write the output");
     json_decref(line);
@@ -146,13 +145,14 @@ static void score_all(Scoring *scoring) {
             count++;
         MicroBatchList micro = pack_episodes(next, count, scoring->scorer.activations.limits.rows);
         for (size_t i = 0; i < micro.count; i++) {
-            scorer_score(&scoring->scorer, micro.items[i], 1);
-            for (int32_t j = 0; j < micro.items[i].count; j++)
-                print_episode(next++);
+            float *logprobs = scorer_score(&scoring->scorer, micro.items[i], 1);
+            for (int32_t j = 0, at = 0; j < micro.items[i].count; j++, at += next++->completion_length)
+                print_episode(next, logprobs + at);
+            free(logprobs);
         }
         free(micro.items);
         if (count == 0)
-            print_episode(next++);
+            print_episode(next++, NULL);
     }
 }
 

@@ -34,6 +34,7 @@ typedef struct {
     int32_t replica;       // that samples it, or -1
     bool is_settled;       // every episode is done, and the collector has counted that
     bool is_dropped;       // by dynamic sampling
+    bool fails_gate;       // the teacher could not answer its prompt
 } Cohort;
 
 Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count);

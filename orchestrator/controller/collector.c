@@ -1,6 +1,7 @@
 #include "orchestrator/controller/collector.h"
 
 #include "orchestrator/controller/rewarding.h"
+#include "trainer/advantages.h"
 
 #include <string.h>
 
@@ -57,10 +58,7 @@ static void admit(Collector *collector) {
 }
 
 static bool rewards_are_equal(const Cohort *cohort) {
-    for (int32_t i = 1; i < cohort->count; i++)
-        if (cohort->episodes[i].reward != cohort->episodes[0].reward)
-            return false;
-    return true;
+    return reward_spread(cohort->episodes, cohort->count).deviation == 0;
 }
 
 // Whether a cohort is dropped depends on its rewards and its place alone, so the first cohorts that

@@ -23,10 +23,10 @@ static void run_step(Controller *controller, int32_t step) {
     collector_recall_shared(&controller->training);
 
     times->rollout = controller_enter(controller, "reference");
-    learning_score(&result.collection, crew);
+    learning_score(&result.collection, crew, step);
 
     times->reference = controller_enter(controller, "training");
-    result.learned = learning_train(&result.collection, crew, step);
+    result.lesson = learning_train(&result.collection, crew, step);
 
     times->train = controller_enter(controller, "sync");
     collector_recall(&controller->training);

@@ -1,78 +1,142 @@
 #include "orchestrator/controller/learning.h"
 
+#include "orchestrator/controller/scoring.h"
 #include "trainer/advantages.h"
+#include "trainer/goals.h"
 #include "trainer/schedule.h"
 
 #include <math.h>
 
-void learning_score(Collection *collection, Crew *crew) {
-    if (collection->source->job->algorithm.kl == 0)
-        return;
-    MicroBatchList micro =
-        pack_episodes(collection->episodes, collection->count, crew->outline->micro_tokens);
-    for (int32_t i = 0; i < (int32_t)micro.count; i++) {
-        Message request = {MESSAGE_SCORE, i, .episodes = micro.items[i].episodes,
-                           .count = micro.items[i].count};
-        crew_ask_replica(crew, ROLE_REFERENCE, i % crew_replicas(crew, ROLE_REFERENCE), &request);
-    }
-    for (Message answer; crew_next(crew, &answer); message_free(&answer)) {
-        for (int32_t i = 0; i < answer.count; i++) {
-            micro.items[answer.tag].episodes[i].reference_logprobs = answer.episodes[i].reference_logprobs;
-            answer.episodes[i].reference_logprobs = NULL;
-        }
-    }
-    free(micro.items);
+// The episodes of one of a step's updates.
+static MicroBatch part_of(const Collection *collection, int32_t part) {
+    int32_t parts = collection->source->job->trainer.updates;
+    int64_t first = part_start(collection->prompt_count, parts, part);
+    int64_t end = part_start(collection->prompt_count, parts, part + 1);
+    return (MicroBatch){collection->episodes + first * collection->group,
+                        (int32_t)(end - first) * collection->group};
 }
 
+static bool is_read(const Collection *collection, int32_t episode, Reading reading, int32_t step) {
+    const Job *job = collection->source->job;
+    switch (reading) {
+    case READING_REFERENCE:
+        return job_needs_role(job, ROLE_REFERENCE);
+    case READING_CRITIC:
+        return job_needs_role(job, ROLE_CRITIC);
+    case READING_TEACHER:
+        return job_needs_role(job, ROLE_TEACHER) &&
+               !collection->cohorts[episode / collection->group]->fails_gate;
+    default: // the step's first update finds these for itself, since the weights have not moved yet
+        return (job->trainer.epochs > 1 || episode >= part_of(collection, 0).count) &&
+               goals_weigh_stale(&collection->episodes[episode],
+                                 &(Objective){&job->algorithm, .version = step - 1});
+    }
+}
+
+void learning_score(Collection *collection, Crew *crew, int32_t step) {
+    ReadingTask tasks[] = {{READING_REFERENCE}, {READING_TEACHER}, {READING_CRITIC}, {READING_START}};
+    Episode **lists = NEW(Episode *, LENGTH(tasks) * (size_t)collection->count), **next = lists;
+    for (ReadingTask *task = tasks; task < tasks + LENGTH(tasks); task++) {
+        task->episodes = next;
+        for (int32_t i = 0; i < collection->count; i++)
+            if (is_read(collection, i, task->reading, step))
+                *next++ = &collection->episodes[i];
+        task->count = (int32_t)(next - task->episodes);
+    }
+    scoring_read(crew, tasks, LENGTH(tasks));
+    free(lists);
+}
+
+// A model that this step trains.
+typedef struct {
+    Role role;
+    Learned *learned;
+    LossTotals *parts; // of each micro-batch of the update in hand
+    double norm;       // of its gradient
+} Pupil;
+
 // Micro-batch i goes to replica i mod replicas. The last round is filled up with empty ones.
-static LossTotals accumulate_gradient(Crew *crew, Episode *episodes, int32_t count) {
-    MicroBatchList micro = pack_episodes(episodes, count, crew->outline->micro_tokens);
-    int32_t replicas = crew_replicas(crew, ROLE_TRAINER), batches = (int32_t)micro.count,
+static void ask_for_update(Crew *crew, Pupil *pupil, int32_t item, MicroBatchList micro, int32_t step) {
+    int32_t replicas = crew_replicas(crew, pupil->role), batches = (int32_t)micro.count,
             slots = ROUND_UP(batches, replicas);
     for (int32_t i = 0; i < slots; i++) {
         MicroBatch batch = i < batches ? micro.items[i] : (MicroBatch){0};
-        Message request = {MESSAGE_TRAIN, i, .active = SMALLER(batches - i / replicas * replicas, replicas),
-                           .episodes = batch.episodes, .count = batch.count};
-        crew_ask_replica(crew, ROLE_TRAINER, i % replicas, &request);
+        Message request = {MESSAGE_TRAIN,
+                           i,
+                           item,
+                           .role = pupil->role,
+                           .step = step - 1,
+                           .active = SMALLER(batches - i / replicas * replicas, replicas),
+                           .episodes = batch.episodes,
+                           .count = batch.count};
+        crew_ask_replica(crew, pupil->role, i % replicas, &request);
     }
-    LossTotals *parts = NEW(LossTotals, slots), totals = {0};
-    for (Message answer; crew_next(crew, &answer); message_free(&answer))
-        parts[answer.tag] = answer.totals;
-    for (int32_t i = 0; i < batches; i++)
-        loss_totals_add(&totals, parts[i]);
-    free(parts);
-    free(micro.items);
-    return totals;
+    Message request = {MESSAGE_UPDATE, -1, item, .role = pupil->role,
+                       .learning_rate = pupil->learned->learning_rate};
+    for (int32_t replica = 0; replica < replicas; replica++)
+        crew_ask_replica(crew, pupil->role, replica, &request);
+    pupil->parts = NEW(LossTotals, slots);
 }
 
-static void update_once(Learned *learned, Crew *crew, Episode *episodes, int32_t count) {
-    LossTotals totals = accumulate_gradient(crew, episodes, count);
+static void add_update(Pupil *pupil, size_t batches) {
+    Learned *learned = pupil->learned;
+    LossTotals totals = {0};
+    for (size_t i = 0; i < batches; i++)
+        loss_totals_add(&totals, pupil->parts[i]);
+    free(pupil->parts);
     if (learned->updates++ > 0)
         totals.gap_max = 0;
     loss_totals_add(&learned->totals, totals);
-    Message request = {MESSAGE_UPDATE, .learning_rate = learned->learning_rate};
-    double norm = crew_call_trainers(crew, &request).gradient_norm;
-    learned->gradient_norm += norm;
-    learned->skipped_updates += !isfinite(norm);
+    learned->gradient_norm += pupil->norm;
+    learned->skipped_updates += !isfinite(pupil->norm);
 }
 
-Learned learning_train(Collection *collection, Crew *crew, int32_t step) {
-    const Job *job = collection->source->job;
+// Every worker gets the models' requests in one order, so pools that overlap cannot wait in a circle,
+// and pools that do not work side by side.
+static void update_once(Crew *crew, Pupil *pupils, int32_t count, MicroBatch part, int32_t step) {
+    MicroBatchList micro = pack_episodes(part.episodes, part.count, crew->outline->micro_tokens);
+    for (int32_t i = 0; i < count; i++)
+        ask_for_update(crew, &pupils[i], i, micro, step);
+    for (Message answer; crew_next(crew, &answer); message_free(&answer)) {
+        if (answer.tag < 0)
+            pupils[answer.item].norm = answer.gradient_norm;
+        else
+            pupils[answer.item].parts[answer.tag] = answer.totals;
+    }
+    for (int32_t i = 0; i < count; i++)
+        add_update(&pupils[i], micro.count);
+    free(micro.items);
+}
+
+// The critic's schedule has the shape of the policy's.
+static double rate_at(const Job *job, double peak, int32_t step) {
     const JobTrainer *trainer = &job->trainer;
-    Schedule schedule = {trainer->schedule, trainer->lr, trainer->min_lr, trainer->warmup_steps, job->steps};
-    Learned learned = {.learning_rate = schedule_rate(schedule, step)};
-    assign_advantages(collection->episodes, collection->count, job->algorithm.advantage_scale,
-                      job->algorithm.advantage_epsilon);
-    for (int32_t epoch = 0; epoch < trainer->epochs; epoch++) {
-        for (int32_t part = 0; part < trainer->updates; part++) {
-            int64_t first = part_start(collection->prompt_count, trainer->updates, part);
-            int64_t end = part_start(collection->prompt_count, trainer->updates, part + 1);
-            Episode *episodes = collection->episodes + first * collection->group;
-            int32_t count = (int32_t)(end - first) * collection->group;
-            assign_weights(episodes, count, job->algorithm.aggregation, job->rollout.max_new_tokens);
-            update_once(&learned, crew, episodes, count);
+    double floor = peak == trainer->lr ? trainer->min_lr
+                   : trainer->lr > 0   ? trainer->min_lr / trainer->lr * peak
+                                       : 0;
+    return schedule_rate((Schedule){trainer->schedule, peak, floor, trainer->warmup_steps, job->steps}, step);
+}
+
+Lesson learning_train(Collection *collection, Crew *crew, int32_t step) {
+    const Job *job = collection->source->job;
+    Lesson lesson = {.policy.learning_rate = rate_at(job, job->trainer.lr, step),
+                     .critic.learning_rate = rate_at(job, job->critic.lr, step)};
+    Pupil pupils[2];
+    int32_t count = 0;
+    if (step > job->critic.warmup_steps)
+        pupils[count++] = (Pupil){ROLE_TRAINER, &lesson.policy};
+    if (job_needs_role(job, ROLE_CRITIC))
+        pupils[count++] = (Pupil){ROLE_CRITIC, &lesson.critic};
+
+    assign_advantages(collection->episodes, collection->count, &job->algorithm);
+    for (int32_t epoch = 0; epoch < job->trainer.epochs; epoch++) {
+        for (int32_t i = 0; i < job->trainer.updates; i++) {
+            MicroBatch part = part_of(collection, i);
+            assign_weights(part.episodes, part.count, &job->algorithm, job->rollout.max_new_tokens);
+            update_once(crew, pupils, count, part, step);
         }
     }
-    learned.gradient_norm /= learned.updates;
-    return learned;
+    for (int32_t i = 0; i < count; i++)
+        pupils[i].learned->gradient_norm /= pupils[i].learned->updates;
+    return lesson;
 }

@@ -4,9 +4,10 @@
 #include "orchestrator/controller/collection.h"
 #include "orchestrator/controller/crew.h"
 
-// Gives each episode its reference log-probabilities, if the job has a KL term.
-void learning_score(Collection *collection, Crew *crew);
+// Gives the episodes what their advantages and losses need from the reference, the critic and the teacher.
+void learning_score(Collection *collection, Crew *crew, int32_t step);
 
+// Of one model, over a step.
 typedef struct {
     LossTotals totals; // over all updates, but the gap only over the first: later ones have moved
     double learning_rate;
@@ -14,4 +15,8 @@ typedef struct {
     int32_t updates, skipped_updates;
 } Learned;
 
-Learned learning_train(Collection *collection, Crew *crew, int32_t step);
+typedef struct {
+    Learned policy, critic; // a model that was not trained has no updates
+} Lesson;
+
+Lesson learning_train(Collection *collection, Crew *crew, int32_t step);

@@ -1,5 +1,6 @@
 #include "orchestrator/controller/metrics.h"
 
+#include "orchestrator/controller/learning_metrics.h"
 #include "orchestrator/json_values.h"
 #include "trainer/advantages.h"
 
@@ -49,24 +50,12 @@ static void add_lengths(json_t *metrics, const Collection *collection) {
     set_real(metrics, "length/cut_fraction", (double)cut / collection->count);
 }
 
-static void add_learning(json_t *metrics, const Learned *learned) {
-    LossTotals totals = learned->totals;
-    set_real(metrics, "loss", totals.loss / learned->updates);
-    set_real(metrics, "kl", totals.kl / totals.tokens);
-    set_real(metrics, "entropy", totals.entropy / totals.tokens);
-    set_real(metrics, "clip_fraction", totals.clipped / totals.tokens);
-    set_real(metrics, "logprob_gap/max", totals.gap_max);
-    set_real(metrics, "grad_norm", learned->gradient_norm);
-    set_real(metrics, "lr", learned->learning_rate);
-    set_count(metrics, "skipped_updates", learned->skipped_updates);
-}
-
 json_t *metrics_of_step(const StepResult *result) {
     json_t *metrics = json_object();
     set_count(metrics, "step", result->step);
     add_rewards(metrics, &result->collection);
     add_lengths(metrics, &result->collection);
-    add_learning(metrics, &result->learned);
+    learning_add_metrics(metrics, &result->collection, &result->lesson);
     set_real(metrics, "time/step", result->times.step);
     set_real(metrics, "time/rollout", result->times.rollout);
     set_real(metrics, "time/reference", result->times.reference);

@@ -34,12 +34,12 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
 
 static void warn_of_trouble(Controller *controller, const StepResult *result) {
     int32_t failures = collection_failures(&result->collection);
-    if (result->learned.skipped_updates == 0 && failures == 0)
+    if (result->lesson.policy.skipped_updates == 0 && failures == 0)
         return;
     progress_end_line(&controller->progress);
-    if (result->learned.skipped_updates > 0)
+    if (result->lesson.policy.skipped_updates > 0)
         log_warning("step %d: skipped %d of %d updates, whose gradient was not finite", result->step,
-                    result->learned.skipped_updates, result->learned.updates);
+                    result->lesson.policy.skipped_updates, result->lesson.policy.updates);
     if (failures > 0)
         log_warning("step %d: scoring crashed or timed out for %d of %d samples, whose reward is 0",
                     result->step, failures, result->collection.count);
@@ -48,7 +48,8 @@ static void warn_of_trouble(Controller *controller, const StepResult *result) {
 // Weights that give no finite gradient will not mend, and must not be exported as a result.
 static void check_divergence(Controller *controller, const StepResult *result) {
     enum { PATIENCE = 10 };
-    bool was_skipped = result->learned.skipped_updates == result->learned.updates;
+    bool was_skipped = result->lesson.policy.updates > 0 &&
+                       result->lesson.policy.skipped_updates == result->lesson.policy.updates;
     controller->steps_skipped = was_skipped ? controller->steps_skipped + 1 : 0;
     if (controller->steps_skipped == PATIENCE)
         fatal("the model has diverged: no gradient since step %d was finite; try a lower trainer.lr",

@@ -5,6 +5,7 @@
 #include "orchestrator/worker/sampling.h"
 #include "orchestrator/worker/storage.h"
 #include "orchestrator/worker/sync.h"
+#include "orchestrator/worker/training.h"
 
 #include <string.h>
 
@@ -26,28 +27,15 @@ static void recall(Worker *worker, Message *request, Message *answer) {
 }
 
 static void score(Worker *worker, Message *request, Message *answer) {
-    Roles *roles = worker->roles;
-    scorer_score(&roles->scorer, (MicroBatch){request->episodes, request->count},
-                 (float)roles->job->rollout.temperature);
-    answer->episodes = request->episodes;
-    answer->count = model_shard(roles->scorer.model) == 0 ? request->count : 0;
+    training_score(worker->roles, request, answer);
 }
 
 static void train(Worker *worker, Message *request, Message *answer) {
-    const Job *job = worker->roles->job;
-    LossSettings settings = {(float)job->algorithm.clip_low, (float)job->algorithm.clip_high,
-                             (float)job->algorithm.dual_clip, (float)job->algorithm.kl};
-    answer->totals = trainer_round(&worker->roles->trainer, (MicroBatch){request->episodes, request->count},
-                                   request->active, (float)job->rollout.temperature, settings);
+    training_round(worker->roles, request, answer);
 }
 
 static void update(Worker *worker, Message *request, Message *answer) {
-    Roles *roles = worker->roles;
-    const JobTrainer *job = &roles->job->trainer;
-    AdamSettings settings = {request->learning_rate, job->beta1,        job->beta2,
-                             job->epsilon,           job->weight_decay, job->clip_norm};
-    answer->gradient_norm = optimizer_update(&roles->optimizer, settings);
-    roles->device->ops->wait(roles->device);
+    training_update(worker->roles, request, answer);
 }
 
 static void publish(Worker *worker, Message *request, Message *answer) {
@@ -102,6 +90,7 @@ static void serve(Worker *worker, Message *request) {
     services[request->kind].serve(worker, request, &answer);
     if (!services[request->kind].answers_itself)
         message_send(worker->inbox.link, controller_address, &answer);
+    buffer_free(&answer.body);
 }
 
 int worker_serve(Station *station, Link *link) {

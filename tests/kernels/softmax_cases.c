@@ -15,16 +15,21 @@ static int32_t *random_tokens(int32_t rows, int32_t vocab) {
     return tokens;
 }
 
-// Checks a row's score, and writes the gradient of its log-probability times `slope`.
+// Checks a row's score, and writes the gradient of its log-probability and of its entropy, each
+// times its slope.
 static void check_row(TokenScore got, double *d_logits, const float *values, const Logits *logits,
-                      int32_t token, double slope) {
+                      int32_t token, TokenLoss slopes) {
     double scale = logits->scale, sum = 0, entropy = 0;
     for (int32_t i = 0; i < logits->vocab; i++)
         sum += exp(values[i] * scale);
     for (int32_t i = 0; i < logits->vocab; i++) {
         double probability = exp(values[i] * scale) / sum;
         entropy -= probability > 0 ? probability * log(probability) : 0;
-        d_logits[i] = slope * scale * ((i == token) - probability);
+        d_logits[i] = slopes.d_logprob * scale * ((i == token) - probability);
+    }
+    for (int32_t i = 0; i < logits->vocab; i++) {
+        double logprob = values[i] * scale - log(sum);
+        d_logits[i] -= slopes.d_entropy * scale * exp(logprob) * (logprob + entropy);
     }
     double logprob = values[token] * scale - log(sum), tolerance = 2e-5 + 1e-6 * fabs(log(sum));
     EXPECT(fabs(got.logprob - logprob) < tolerance, "logprob is %.9g, not %.9g", got.logprob, logprob);
@@ -44,6 +49,7 @@ static void check_scores(Device *device, int32_t rows, int32_t vocab, float scal
     TokenLoss *losses = HOST(TokenLoss, rows);
     for (int32_t row = 0; row < rows; row++)
         losses[row].d_logprob = row == 3 ? 0 : random_floats(1, 1)[0];
+    losses[1].d_entropy = losses[rows - 1].d_entropy = rows > 4 ? 0.3F : 0;
 
     Logits logits = upload_logits(device, values, rows, vocab, scale);
     size_t count = rows * logits.stride;
@@ -60,7 +66,7 @@ static void check_scores(Device *device, int32_t rows, int32_t vocab, float scal
     for (int32_t row = 0; row < rows; row++) {
         describe("vocabulary %d, row %d", vocab, row);
         check_row(got[row], wanted_d + row * logits.stride, values + row * vocab, &logits, tokens[row],
-                  losses[row].d_logprob);
+                  losses[row]);
         for (int64_t col = vocab; col < logits.stride; col++)
             EXPECT(got_d[row * logits.stride + col] == 0, "d_logits is not zero in column %d", (int)col);
     }
@@ -94,7 +100,8 @@ void scores_ignore_the_batch(Device *device) {
 static TokenLoss loss_of(Device *device, float logprob, TokenGoal goal, float kl) {
     TokenLoss *loss = test_poisoned(device, sizeof *loss);
     device->ops->loss(device, loss, test_upload(device, &(TokenScore){logprob}, sizeof(TokenScore)),
-                      test_upload(device, &goal, sizeof goal), 1, (LossSettings){0.2F, 0.28F, 3, kl});
+                      test_upload(device, &goal, sizeof goal), 1,
+                      (LossSettings){SURROGATE_CLIPPED_RATIO, 0.2F, 0.28F, 3, true, kl, KL_K3});
     return *(TokenLoss *)test_download(device, loss, sizeof *loss);
 }
 

@@ -177,7 +177,13 @@ static void run_loss(void) {
     int32_t rows = setting("rows"), vocab = setting("vocab");
     Logits logits =
         upload_logits(device, read_host("logits", rows * vocab), rows, vocab, 1 / setting("temperature"));
-    LossSettings limits = {setting("clip_low"), setting("clip_high"), setting("dual_clip"), setting("kl")};
+    LossSettings limits = {SURROGATE_CLIPPED_RATIO,
+                           setting("clip_low"),
+                           setting("clip_high"),
+                           setting("dual_clip"),
+                           true,
+                           setting("kl"),
+                           KL_K3};
     const int32_t *tokens = read_plain("tokens", rows);
     TokenScore *scores = test_poisoned(device, rows * sizeof *scores);
     TokenLoss *losses = test_poisoned(device, rows * sizeof *losses);

@@ -225,10 +225,10 @@ def test_scores_loss_and_logit_gradients(run, vocab, temperature, kl):
         temperature=temperature,
         logits=logits,
         tokens=tokens,
-        goals=goals,
+        goals=functional.pad(goals, (0, 1)),
         **limits,
     )
-    scores, losses = got["scores"].view(rows, 3), got["losses"].view(rows, 4)
+    scores, losses = got["scores"].view(rows, 3), got["losses"].view(rows, 5)
     assert_close(scores[:, 0], logprob, got.wide)
     assert_close(scores[:, 1], distribution.entropy(), got.wide)
     assert_close(scores[:, 2], (logits / temperature).logsumexp(1), got.wide)

@@ -46,12 +46,14 @@ void learner_free(Learner *learner) {
 
 LossTotals learner_accumulate(Learner *learner, MicroBatchList micro) {
     const Group *group = learner->optimizer.group;
+    const LearnerSettings *settings = &learner->settings;
+    Objective objective = {&settings->algorithm, settings->temperature, settings->version,
+                           settings->value_clip};
     LossTotals totals = {0};
     for (int32_t first = 0; first < (int32_t)micro.count; first += group->size) {
         int32_t active = SMALLER((int32_t)micro.count - first, group->size);
         MicroBatch mine = group->member < active ? micro.items[first + group->member] : (MicroBatch){0};
-        loss_totals_add(&totals, trainer_round(&learner->trainer, mine, active, learner->settings.temperature,
-                                               learner->settings.loss));
+        loss_totals_add(&totals, trainer_round(&learner->trainer, mine, active, &objective));
     }
     return totals;
 }

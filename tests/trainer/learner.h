@@ -8,7 +8,9 @@ typedef struct {
     int32_t micro_tokens; // also the limit on a prompt with its completion
     bool recompute;
     float temperature;
-    LossSettings loss;
+    Algorithm algorithm;
+    int32_t version;
+    float value_clip;
 } LearnerSettings;
 
 typedef struct {

@@ -13,7 +13,8 @@ START_TEST(equal_rewards_give_exactly_zero) {
         Episode episodes[8];
         for (size_t j = 0; j < LENGTH(episodes); j++)
             episodes[j] = (Episode){.reward = rewards[i / 2], .advantage = NAN};
-        assign_advantages(episodes, LENGTH(episodes), SCALES[_i], epsilons[i % 2]);
+        assign_advantages(episodes, LENGTH(episodes),
+                          &(Algorithm){.advantage_scale = SCALES[_i], .advantage_epsilon = epsilons[i % 2]});
         for (size_t j = 0; j < LENGTH(episodes); j++)
             ck_assert_float_eq(episodes[j].advantage, 0);
     }
@@ -24,7 +25,7 @@ START_TEST(a_group_of_one_has_no_advantage) {
     for (int32_t count = 1; count <= 2; count++) {
         Episode episodes[] = {{.group = 0, .reward = 0.7, .advantage = NAN},
                               {.group = 1, .reward = 5, .advantage = NAN}};
-        assign_advantages(episodes, count, SCALES[_i], 0);
+        assign_advantages(episodes, count, &(Algorithm){.advantage_scale = SCALES[_i]});
         for (int32_t i = 0; i < count; i++)
             ck_assert_float_eq(episodes[i].advantage, 0);
     }
@@ -42,20 +43,37 @@ START_TEST(each_scale_divides_by_its_own_deviation) {
     const double divisors[][2] = {[SCALE_BY_GROUP] = {1 + epsilon, sqrt(18) + epsilon},
                                   [SCALE_BY_BATCH] = {sqrt(8) + epsilon, sqrt(8) + epsilon},
                                   [SCALE_NONE] = {1, 1}};
-    assign_advantages(episodes, LENGTH(episodes), SCALES[_i], epsilon);
+    assign_advantages(episodes, LENGTH(episodes),
+                      &(Algorithm){.advantage_scale = SCALES[_i], .advantage_epsilon = epsilon});
     for (size_t i = 0; i < LENGTH(episodes); i++)
         ck_assert_double_eq_tol(episodes[i].advantage, centred[i] / divisors[SCALES[_i]][i >= 3], 1e-6);
 }
 END_TEST
 
-START_TEST(weights_carry_each_aggregation) {
-    const float expected[][2] = {[AGGREGATE_TOKEN_MEAN] = {1.0F / 10, 1.0F / 10},
-                                 [AGGREGATE_SEQUENCE_MEAN] = {1.0F / 4, 1.0F / 16},
-                                 [AGGREGATE_CONSTANT] = {1.0F / 64, 1.0F / 64}};
-    Episode episodes[] = {{.completion_length = 2}, {.completion_length = 8}};
-    assign_weights(episodes, LENGTH(episodes), (Aggregation)_i, 32);
+START_TEST(an_unscored_sample_is_left_out_of_its_group) {
+    Episode episodes[] = {{.unscored = true}, {.reward = 1}, {.reward = 3}, {.group = 1, .unscored = true}};
+    const float wanted[][4] = {[ADVANTAGE_GROUP] = {0, -1, 1, 0}, [ADVANTAGE_LEAVE_ONE_OUT] = {0, -2, 2, 0}};
+    assign_advantages(episodes, LENGTH(episodes),
+                      &(Algorithm){.advantage = (AdvantageKind)_i, .advantage_scale = SCALE_NONE});
     for (size_t i = 0; i < LENGTH(episodes); i++)
-        ck_assert_float_eq(episodes[i].weight, expected[_i][i]);
+        ck_assert_float_eq(episodes[i].advantage, wanted[_i][i]);
+    ck_assert_double_eq(reward_spread(episodes, LENGTH(episodes)).mean, 2);
+}
+END_TEST
+
+START_TEST(weights_count_sampled_tokens_in_each_aggregation) {
+    const float expected[][2] = {[AGGREGATE_TOKEN_MEAN] = {1.0F / 10, 1.0F / 10},
+                                 [AGGREGATE_SEQUENCE_MEAN] = {1.0F / 6, 1.0F / 24},
+                                 [AGGREGATE_CONSTANT] = {1.0F / 96, 1.0F / 96},
+                                 [AGGREGATE_SEQUENCE_SUM] = {1.0F / 3, 1.0F / 3}};
+    int32_t versions[10] = {[2] = VERSION_GIVEN, [3] = VERSION_GIVEN};
+    Episode episodes[] = {{.completion_length = 2, .versions = versions},
+                          {.completion_length = 10, .versions = versions},
+                          {.completion_length = 5, .versions = versions, .ending = ENDING_LENGTH}};
+    assign_weights(episodes, LENGTH(episodes), &(Algorithm){.aggregation = (Aggregation)_i, .mask_cut = true},
+                   32);
+    for (size_t i = 0; i < LENGTH(episodes); i++)
+        ck_assert_float_eq(episodes[i].weight, i < 2 ? expected[_i][i] : 0);
 }
 END_TEST
 
@@ -64,6 +82,8 @@ int main(void) {
     tcase_add_loop_test(tests, equal_rewards_give_exactly_zero, 0, LENGTH(SCALES));
     tcase_add_loop_test(tests, a_group_of_one_has_no_advantage, 0, LENGTH(SCALES));
     tcase_add_loop_test(tests, each_scale_divides_by_its_own_deviation, 0, LENGTH(SCALES));
-    tcase_add_loop_test(tests, weights_carry_each_aggregation, 0, AGGREGATE_CONSTANT + 1);
+    tcase_add_loop_test(tests, an_unscored_sample_is_left_out_of_its_group, 0, ADVANTAGE_LEAVE_ONE_OUT + 1);
+    tcase_add_loop_test(tests, weights_count_sampled_tokens_in_each_aggregation, 0,
+                        AGGREGATE_SEQUENCE_SUM + 1);
     return suite_run("advantages", tests);
 }

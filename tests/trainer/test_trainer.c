@@ -8,7 +8,10 @@
 
 enum { VOCAB = 131, MICRO_TOKENS = 48, GROUP = 2, MOST_REPLICAS = 4 };
 
-static const LearnerSettings SETTINGS = {MICRO_TOKENS, .temperature = 0.7F, .loss = {0.2F, 0.2F, 3, 0.1F}};
+static const LearnerSettings SETTINGS = {
+    MICRO_TOKENS, .temperature = 0.7F,
+    .algorithm = {
+        .clip_low = 0.2, .clip_high = 0.2, .dual_clip = 3, .clamp = true, .kl = 0.1, .kl_estimator = KL_K3}};
 static const AdamSettings ADAM = {1e-2, 0.9, 0.999, 1e-8, 0.1, 1};
 
 // Qwen2 is tied and Qwen3 is not. Few sizes divide by a number of replicas, and a head's norm has

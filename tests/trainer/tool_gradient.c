@@ -41,8 +41,12 @@ static LearnerSettings read_settings(const json_t *json) {
     return (LearnerSettings){(int32_t)number(json, "micro_tokens"),
                              json_is_true(json_object_get(json, "recompute")),
                              (float)number(json, "temperature"),
-                             {(float)number(json, "clip_low"), (float)number(json, "clip_high"),
-                              (float)number(json, "dual_clip"), (float)number(json, "kl")}};
+                             {.clip_low = number(json, "clip_low"),
+                              .clip_high = number(json, "clip_high"),
+                              .dual_clip = number(json, "dual_clip"),
+                              .clamp = true,
+                              .kl = number(json, "kl"),
+                              .kl_estimator = KL_K3}};
 }
 
 static void write_gradient(const Shards *gradient, const char *path) {
@@ -79,7 +83,7 @@ static void run_case(Device *device, Group *group, const json_t *json) {
     Episode *episodes = NEW(Episode, count);
     for (int32_t i = 0; i < count; i++)
         episodes[i] = read_episode(json_array_get(listed, (size_t)i), i);
-    assign_weights(episodes, count, (Aggregation)number(json, "aggregation"),
+    assign_weights(episodes, count, &(Algorithm){.aggregation = (Aggregation)number(json, "aggregation")},
                    (int32_t)number(json, "max_new_tokens"));
 
     Learner *learner = learner_create(device, group, &source, read_settings(json));

@@ -1,0 +1,6 @@
+// The metrics that tell how a step's learning went.
+#pragma once
+
+#include "orchestrator/controller/learning.h"
+
+void learning_add_metrics(json_t *metrics, const Collection *collection, const Lesson *lesson);

@@ -1,0 +1,27 @@
+// Turns an episode into the inputs of its tokens' losses. Whatever depends on a whole sample is
+// settled here, so that a device sees one token at a time.
+//
+// The sampler's log-probabilities are the old policy's, bit for bit, so no pass recomputes them.
+// Only a stale token has an old log-probability of its own: that under the weights at the step's
+// start, which is Episode.start_logprobs, or without those the trainer's present one.
+#pragma once
+
+#include "base/episode.h"
+#include "kernels/device.h"
+#include "trainer/objective.h"
+
+LossSettings loss_settings(const Algorithm *algorithm);
+
+static inline bool token_is_stale(const Episode *episode, int32_t token, const Objective *objective) {
+    return !episode_is_given(episode, token) && episode->versions[token] < objective->version;
+}
+
+// Whether some of its tokens are stale, and take an importance weight.
+bool goals_weigh_stale(const Episode *episode, const Objective *objective);
+// Whether its goals depend on the trainer's present log-probabilities.
+bool goals_need_scores(const Episode *episode, const Objective *objective);
+
+// `goals` and `scores` have one item for each sampled token. `scores` is read only if they are needed.
+// Returns the sum of the stale tokens' importance weights.
+double goals_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
+                  const Objective *objective);

@@ -1,0 +1,21 @@
+// The policy's loss, from the hidden states of a micro-batch through the head and back.
+#pragma once
+
+#include "model/backward.h"
+#include "trainer/objective.h"
+#include "trainer/scorer.h"
+
+typedef struct {
+    TokenGoal *goals;    // [micro_tokens]
+    TokenLoss *losses;   // [micro_tokens]
+    double stale_weight; // of the micro-batch in hand
+} PolicyLoss;
+
+PolicyLoss policy_loss_place(int32_t micro_tokens, Arena *arena);
+
+// After scorer_forward and backward_begin. It calls backward_head for each chunk.
+void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *backward, MicroBatch micro,
+                          const Objective *objective);
+// It waits for the device, so it is best called once the rest of backward is under way.
+LossTotals policy_loss_totals(const PolicyLoss *loss, const Scorer *scorer, MicroBatch micro,
+                              const Objective *objective);
