@@ -73,8 +73,8 @@ static void give_up(const MpiGroup *group, const Exchange *exchange) {
     while (exchange->requests[stuck] == MPI_REQUEST_NULL)
         stuck++;
     Transfer piece = exchange->pieces.items[stuck];
-    fatal("waited %g s to %s rank %d", group->time_limit, piece.is_send ? "send to" : "receive from",
-          group->peers[piece.peer].rank);
+    fatal_transient("waited %g s to %s rank %d", group->time_limit,
+                    piece.is_send ? "send to" : "receive from", group->peers[piece.peer].rank);
 }
 
 // Polls for a moment before it sleeps, since even the shortest sleep costs more than most messages.

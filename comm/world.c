@@ -24,7 +24,7 @@ static void on_mpi_error(MPI_Comm *comm, int *code, ...) {
     char text[MPI_MAX_ERROR_STRING];
     int length;
     MPI_Error_string(*code, text, &length);
-    fatal("MPI failed: %s", text);
+    fatal_transient("MPI failed: %s", text);
 }
 
 static void start_mpi(void) {

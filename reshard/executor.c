@@ -195,7 +195,8 @@ static void compare_checksums(const Executor *executor) {
         sum += all[member];
     free(all);
     if (sum != 0)
-        fatal("weights were damaged between devices: the checksums of what was sent and what arrived differ");
+        fatal_transient(
+            "weights were damaged between devices: the checksums of what was sent and what arrived differ");
 }
 
 static bool is_as_planned(const Shards *shards, Layout layout, int32_t member, Dtype dtype) {

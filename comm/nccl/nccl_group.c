@@ -13,8 +13,8 @@
     do {                                                                                                     \
         ncclResult_t nccl_status = (call);                                                                   \
         if (nccl_status != ncclSuccess)                                                                      \
-            fatal("NCCL, at %s:%d: %s. %s", __FILE__, __LINE__, ncclGetErrorString(nccl_status),             \
-                  ncclGetLastError(NULL));                                                                   \
+            fatal_transient("NCCL, at %s:%d: %s. %s", __FILE__, __LINE__, ncclGetErrorString(nccl_status),   \
+                            ncclGetLastError(NULL));                                                         \
     } while (0)
 
 typedef struct {

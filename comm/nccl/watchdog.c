@@ -52,7 +52,7 @@ static void give_up(const Watchdog *watchdog, const Slot *slot) {
         if (slot->peers[peer])
             snprintf(names + used, sizeof names - used, "%s%d", used ? " or " : "", watchdog->ranks[peer]);
     }
-    fatal("waited %g s in NCCL for rank %s", watchdog->time_limit, names);
+    fatal_transient("waited %g s in NCCL for rank %s", watchdog->time_limit, names);
 }
 
 static void *watch(void *argument) {

@@ -22,5 +22,5 @@ void cuda_uuid(Device *device, char uuid[16]);
     do {                                                                                                     \
         cudaError_t cuda_status = (call);                                                                    \
         if (cuda_status != cudaSuccess)                                                                      \
-            fatal("CUDA, at %s:%d: %s", __FILE__, __LINE__, cudaGetErrorString(cuda_status));                \
+            fatal_transient("CUDA, at %s:%d: %s", __FILE__, __LINE__, cudaGetErrorString(cuda_status));      \
     } while (0)

@@ -83,7 +83,8 @@ static void check_progress(const Crew *crew) {
         if (is_stalled(&crew->environments[rank], now, crew->reward_time_limit))
             buffer_format(&stuck, "; the environments of rank %d", rank);
     }
-    fatal("no progress for %g s (see the setting `timeout`) from%s", crew->time_limit, stuck.data + 1);
+    fatal_transient("no progress for %g s (see the setting `timeout`) from%s", crew->time_limit,
+                    stuck.data + 1);
 }
 
 static void note_message(Crew *crew, const Message *message) {

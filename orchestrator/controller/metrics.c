@@ -50,6 +50,18 @@ static void add_lengths(json_t *metrics, const Collection *collection) {
     set_real(metrics, "length/cut_fraction", (double)cut / collection->count);
 }
 
+// The most steps by which a token's sampler trailed the weights that it trains.
+static int32_t largest_lag(const StepResult *result) {
+    int32_t oldest = result->step - 1;
+    for (int32_t i = 0; i < result->collection.count; i++) {
+        const Episode *episode = &result->collection.episodes[i];
+        for (int32_t token = 0; token < episode->completion_length; token++)
+            if (!episode_is_given(episode, token))
+                oldest = SMALLER(oldest, episode->versions[token]);
+    }
+    return result->step - 1 - oldest;
+}
+
 json_t *metrics_of_step(const StepResult *result) {
     json_t *metrics = json_object();
     set_count(metrics, "step", result->step);
@@ -65,6 +77,7 @@ json_t *metrics_of_step(const StepResult *result) {
     set_count(metrics, "workers", result->placement->workers);
     set_count(metrics, "rollout/preemptions", result->collection.preemptions);
     set_count(metrics, "rollout/dropped_prompts", result->collection.dropped);
+    set_count(metrics, "rollout/lag", largest_lag(result));
     set_count(metrics, "rollout/tp", result->placement->pools[ROLE_ROLLOUT].layout.tp);
     set_count(metrics, "trainer/tp", result->placement->pools[ROLE_TRAINER].layout.tp);
     set_count(metrics, "sync/bytes", result->published.sent_bytes);

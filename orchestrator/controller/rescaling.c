@@ -6,9 +6,9 @@
 #include "orchestrator/controller/status.h"
 #include "orchestrator/placement_copy.h"
 
-// Copies a count of the command, if it has it, to a field of the job and to `settings`.
+// Copies a count of the command, if it has it, to a field of the job and to `overrides`.
 static bool read_count(const json_t *command, const char *name, const char *key, int32_t *field,
-                       json_t *settings, Error *error) {
+                       json_t *overrides, Error *error) {
     enum { MOST = 1 << 16 };
     json_t *value = json_object_get(command, name);
     if (!value || json_is_null(value))
@@ -17,18 +17,18 @@ static bool read_count(const json_t *command, const char *name, const char *key,
     if (count < 1 || count > MOST)
         return error_set(error, "%s must be a whole number from 1 to %d", key, MOST);
     *field = (int32_t)count;
-    json_object_set_new(settings, key, json_integer(count));
+    json_object_set_new(overrides, key, json_integer(count));
     return true;
 }
 
-static bool read_wishes(const json_t *command, Job *wishes, json_t *settings, Error *error) {
-    if (!read_count(command, "workers", "workers", &wishes->workers, settings, error) ||
-        !read_count(command, "rollout_tp", "rollout.tp", &wishes->rollout.tp, settings, error) ||
-        !read_count(command, "trainer_tp", "trainer.tp", &wishes->trainer.tp, settings, error) ||
-        !read_count(command, "env_workers", "env.workers", &wishes->env.workers, settings, error))
+static bool read_wishes(const json_t *command, Job *wishes, json_t *overrides, Error *error) {
+    if (!read_count(command, "workers", "workers", &wishes->workers, overrides, error) ||
+        !read_count(command, "rollout_tp", "rollout.tp", &wishes->rollout.tp, overrides, error) ||
+        !read_count(command, "trainer_tp", "trainer.tp", &wishes->trainer.tp, overrides, error) ||
+        !read_count(command, "env_workers", "env.workers", &wishes->env.workers, overrides, error))
         return false;
     bool has_pools = wishes->placement.kind == JOB_PLACEMENT_POOLS;
-    if (has_pools && json_object_get(settings, "workers") && wishes->workers != job_pool_ranks(wishes))
+    if (has_pools && json_object_get(overrides, "workers") && wishes->workers != job_pool_ranks(wishes))
         return error_set(error,
                          "the job lists its pools, which use %d ranks: stop it, and run it with other pools",
                          job_pool_ranks(wishes));
@@ -50,7 +50,7 @@ static bool find_placement(const Controller *controller, Job *wishes, Placement 
 static void note_max_tp(const Controller *controller, const Placement *target, json_t *reply) {
     if (target->max_tp == controller->placement.max_tp)
         return;
-    json_object_set_new(json_object_get(reply, "settings"), "max_tp", json_integer(target->max_tp));
+    json_object_set_new(json_object_get(reply, "overrides"), "max_tp", json_integer(target->max_tp));
     json_object_set_new(
         reply, "warning",
         json_sprintf("this layout needs max_tp %d, and the run had %d: from here on its rounding "
@@ -76,7 +76,7 @@ static bool relaunch(Controller *controller, const json_t *command, json_t *repl
     }
     if (!saving_now(controller, error))
         return false;
-    json_object_set(reply, "relaunch", json_object_get(reply, "settings"));
+    json_object_set(reply, "relaunch", json_object_get(reply, "overrides"));
     controller->is_stopping = true;
     return true;
 }
@@ -108,10 +108,10 @@ bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply
     Job wishes = controller->wishes;
     if (wishes.placement.kind != JOB_PLACEMENT_POOLS)
         wishes.workers = controller->placement.workers;
-    json_t *settings = json_object();
-    json_object_set_new(reply, "settings", settings);
+    json_t *overrides = json_object();
+    json_object_set_new(reply, "overrides", overrides);
     Placement target;
-    if (!read_wishes(command, &wishes, settings, error) ||
+    if (!read_wishes(command, &wishes, overrides, error) ||
         !find_placement(controller, &wishes, &target, error))
         return false;
     json_object_set_new(reply, "placement", status_of_placement(&target));

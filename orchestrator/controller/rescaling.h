@@ -3,7 +3,7 @@
 
 #include "orchestrator/controller/state.h"
 
-// The reply gets `placement`, and `settings`: the job's keys, with the values that now hold, which a later
+// The reply gets `placement`, and `overrides`: the job's keys, with the values that now hold, which a later
 // launch needs to keep the change. A relaunch also gives those as `relaunch`, and a live move gives
 // `seconds` and `sent_bytes`. There may be a `warning`.
 bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply, Error *error);

@@ -4,9 +4,7 @@
 #include <string.h>
 
 static void describe_number(const Setting *setting, const char *noun, Buffer *out) {
-    if (setting->more_planned)
-        buffer_format(out, "%.10g", setting->max);
-    else if (setting->max == 0)
+    if (setting->max == 0)
         buffer_format(out, "%s %s %.10g", noun, setting->above_min ? "above" : "from", setting->min);
     else
         buffer_format(out, "%s in %c%.10g, %.10g%c", noun, setting->above_min ? '(' : '[', setting->min,

@@ -109,8 +109,10 @@ static const Setting job_rows[] = {
     {JOB(rollout.top_k, COUNT, "0"), "Samples from this many of the likeliest tokens; 0 is all."},
     {JOB(rollout.stop, TEXTS, "[]"), "A completion ends once it holds any of these."},
     {JOB(rollout.ignore_eos, FLAG, "false"), "Samples on past an end-of-sequence token, for benchmarks."},
-    {JOB(rollout.max_lag, COUNT, "0"), "Steps by which the sampler's weights may trail the trainer's.",
-     .more_planned = true},
+    {JOB(rollout.max_lag, COUNT, "0"),
+     "Steps by which a token's sampler may trail the trainer. Above 0, [rollout runs "
+     "ahead](asynchronous.md).",
+     .max = 64},
     {JOB(rollout.tp, COUNT, "auto"), "The sampler's tensor-parallel size. `auto` is 1.", RANKS_OR_AUTO},
     {JOB(rollout.max_sequences, COUNT, "auto"), "Sequences that a worker samples at once.", .min = 1,
      .max = MAX_TOKENS, OR_AUTO},

@@ -35,13 +35,12 @@ typedef struct {
     const char *help;
     bool fixed; // a change is refused on resume
 
-    double min, max;                             // of a number; a max of 0 is no limit
-    bool above_min, below_max;                   // the bound itself is out of range
-    bool more_planned;                           // values over `max` are meaningful, but not in this version
-    const char *word;                            // of a count: stands for -1
-    const char *const *choices, *const *planned; // of a choice; NULL ends each list
-    uint32_t only;   // in a reward or a tool: a bit for each type that takes the key; 0 is all
-    uint32_t needed; // and for each type that requires it
+    double min, max;            // of a number; a max of 0 is no limit
+    bool above_min, below_max;  // the bound itself is out of range
+    const char *word;           // of a count: stands for -1
+    const char *const *choices; // of a choice; NULL ends the list
+    uint32_t only;              // in a reward or a tool: a bit for each type that takes the key; 0 is all
+    uint32_t needed;            // and for each type that requires it
 } Setting;
 
 typedef struct {

@@ -30,19 +30,8 @@ static bool refuse(const Value *value) {
     return false;
 }
 
-static bool refuse_planned(const Value *value) {
-    Buffer allowed = {0};
-    setting_describe(value->setting, &allowed);
-    error_format(value->error, "%s: \"%s: %.80s\" is not supported in this version; use %s",
-                 value->node->place, value->setting->key, value->node->text, buffer_text(&allowed));
-    buffer_free(&allowed);
-    return false;
-}
-
 static bool check_range(const Value *value, double number) {
     const Setting *setting = value->setting;
-    if (setting->more_planned && number > setting->max)
-        return refuse_planned(value);
     bool low = setting->above_min ? number <= setting->min : number < setting->min;
     bool high = setting->below_max ? number >= setting->max : number > setting->max;
     return !(low || (setting->max != 0 && high)) || refuse(value);
@@ -79,8 +68,6 @@ static int32_t index_of(const char *const *words, const char *word) {
 }
 
 static bool read_choice(const Value *value, const char *text, int32_t *out) {
-    if (index_of(value->setting->planned, text) >= 0)
-        return refuse_planned(value);
     *out = index_of(value->setting->choices, text);
     return *out >= 0 || refuse(value);
 }

@@ -21,8 +21,8 @@ static bool receive_request(Link *link, double patience, Message *request) {
 
 void inbox_await(Inbox *inbox, Message *request) {
     if (!receive_request(inbox->link, inbox->time_limit + PULSE_SECONDS, request))
-        fatal("no word for %g s (see the setting `timeout`) from rank 0, which runs the controller",
-              inbox->time_limit);
+        fatal_transient("no word for %g s (see the setting `timeout`) from rank 0, which runs the controller",
+                        inbox->time_limit);
 }
 
 bool inbox_poll(Inbox *inbox, Message *request) {

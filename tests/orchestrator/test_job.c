@@ -236,7 +236,7 @@ static const struct {
     {TASK_JOB "placement: [{roles: [rollout, trainer], ranks: [0]}]\nworkers: 2",
      "workers is 2, but the pools use 1"},
     {TASK_JOB "trainer: {tp: 0}", "in [1, 65536] or auto"},
-    {TASK_JOB "rollout: {max_lag: 1}", "not supported in this version; use 0"},
+    {TASK_JOB "rollout: {max_lag: 65}", "in [0, 64]"},
     {TASK_JOB "env: {rewards: [http]}", "type http needs a url"},
     {TASK_JOB "trainer: {updates: 33}", ":3: trainer.updates (33) exceeds rollout.prompts (32)"},
     {TASK_JOB "trainer: {min_lr: 1}", "exceeds trainer.lr"},
