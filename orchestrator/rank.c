@@ -4,6 +4,8 @@
 #include "comm/world.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/launch_report.h"
+#include "orchestrator/operator/operator.h"
+#include "orchestrator/supervisor/sentinel.h"
 #include "orchestrator/worker/environments.h"
 #include "orchestrator/worker/sites.h"
 #include "orchestrator/worker/storage.h"
@@ -26,6 +28,7 @@ typedef struct {
     // On rank 0.
     Prompts train, eval;
     RunFolder folder;
+    Operator *operator_threads;
 } Rank;
 
 static bool open_model(Rank *rank, Error *error) {
@@ -136,6 +139,9 @@ static int serve(Rank *rank) {
     environments_start(&environments, &rank->job, rank->spawner, world_link(world, PARTY_ENVIRONMENTS),
                        outline_env_workers_on(&rank->outline, world->rank, world->size));
     bool controls = world->rank == 0;
+    sentinel_end_start_up();
+    if (controls)
+        rank->operator_threads = operator_start(&rank->job, world_link(world, PARTY_OPERATOR));
     pthread_t controller;
     if (controls && pthread_create(&controller, NULL, control, rank) != 0)
         fatal("cannot start the controller's thread");
@@ -150,6 +156,7 @@ static void shut_down(Rank *rank) {
     fail_set_phase("shutdown");
     station_close(&rank->station);
     run_folder_close(&rank->folder);
+    operator_stop(rank->operator_threads);
     prompts_close(&rank->eval);
     prompts_close(&rank->train);
     placement_free(&rank->placement);
@@ -162,13 +169,16 @@ static void shut_down(Rank *rank) {
 int rank_run(const char *job_path, char *const *overrides, int override_count) {
     world_unbind();
     Rank rank = {.spawner = spawner_start()};
-    rank.world = world_open();
     Error error;
     bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
+    if (loaded)
+        sentinel_start(&rank.job);
+    rank.world = world_open();
     bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);
     int status = ok ? serve(&rank) : EXIT_BAD_INPUT;
     if (!ok && rank.world->rank == 0)
         log_bad_input(&error);
+    sentinel_begin_shutdown(status);
     shut_down(&rank);
     if (loaded)
         job_free(&rank.job);

@@ -3,4 +3,8 @@
 #pragma once
 
 int command_run(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_rescale(int argc, char **argv);
+int command_checkpoint(int argc, char **argv);
+int command_stop(int argc, char **argv);
 int command_score(int argc, char **argv);

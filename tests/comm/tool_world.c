@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "comm/cores.h"
 #include "comm/world.h"
-#include "orchestrator/launcher.h"
+#include "orchestrator/supervisor/launcher.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -177,7 +177,7 @@ static const struct {
 int main(int argc, char **argv) {
     REQUIRE(argc >= 2);
     if (argc > 2 && !world_is_launched())
-        return launcher_run((int)strtol(argv[2], NULL, 10), argc, argv);
+        return launcher_run(&(Launch){(int32_t)strtol(argv[2], NULL, 10), .arguments = argv + 1});
     arguments = argv + (argc > 2 ? 3 : 2);
     world_unbind();
     size_t chosen = 0;

@@ -148,7 +148,7 @@ def test_nothing_outlives_an_interrupted_launcher(world, number):
 def test_killed_rank_is_reported(world):
     with lingering(world) as (launcher, ranks, children):
         os.kill(ranks[0], signal.SIGKILL)
-        assert launcher.wait(60) == 1
+        assert launcher.wait(60) == 128 + signal.SIGKILL
         assert "a rank was ended by signal 9" in launcher.stderr.read()
         assert not any(map(is_running, ranks + children))
 

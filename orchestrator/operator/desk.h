@@ -1,0 +1,22 @@
+// Where a job takes requests: a Unix socket for its own host, and files for hosts that share only the
+// run's folder. One thread uses it.
+#pragma once
+
+#include "base/fail.h"
+
+#include <jansson.h>
+#include <stdint.h>
+
+typedef struct Desk Desk;
+
+// Takes over a valid request, which waits for desk_answer under `number`. Numbers count from 1.
+typedef void RequestHandler(void *context, int64_t number, json_t *request);
+
+// Never NULL. If the folder cannot be used, it warns, and no request will come.
+Desk *desk_open(const char *run, RequestHandler *handle, void *context);
+// Hangs up on those who still wait.
+void desk_close(Desk *desk);
+
+// Sleeps for a fraction of a second, or until a request comes or `alarm` can be read.
+void desk_serve(Desk *desk, int alarm);
+void desk_answer(Desk *desk, int64_t number, const json_t *answer);

@@ -1,0 +1,14 @@
+// The command line and the environment of Open MPI's launcher.
+#pragma once
+
+#include "orchestrator/job/hosts.h"
+
+typedef struct {
+    int32_t ranks;
+    HostList hosts;   // each with its slots, which ranks fill in order; none is this host alone
+    char **arguments; // for this program, after its name; NULL ends them
+} Launch;
+
+// Replaces this process with mpirun. Open MPI keeps its files and shared memory in `scratch`, unless that
+// is NULL. Ranks see BATON_TERMINAL=1 if standard error is a terminal here.
+__attribute__((noreturn)) void mpirun_become(const Launch *launch, const char *scratch);

@@ -1,0 +1,169 @@
+#include "orchestrator/supervisor/supervisor.h"
+
+#include "base/integers.h"
+#include "base/log.h"
+#include "orchestrator/operator/traces.h"
+#include "orchestrator/supervisor/launcher.h"
+#include "orchestrator/supervisor/probe.h"
+#include "orchestrator/supervisor/roster.h"
+#include "orchestrator/supervisor/watch.h"
+
+#include <math.h>
+
+// Not an exit status.
+enum { LAUNCH_AGAIN = -1 };
+enum { LONGEST_BACKOFF_SECONDS = 60, PROBE_SECONDS = 60 };
+
+typedef struct {
+    Watch watch;
+    Roster roster;
+    json_t *former_changes; // to go back to, while a rescale is on trial
+    int32_t former_ranks;
+    int32_t restarts;   // since the last new checkpoint
+    int64_t saved_step; // of that checkpoint
+} Supervisor;
+
+// Every host is asked each time, so one that has come back is used again. True if one is newly lost.
+static bool find_lost_hosts(Supervisor *self) {
+    Job job;
+    Error error;
+    if (!roster_load(&self->roster, &job, &error))
+        return false;
+    HostList hosts = {0};
+    REQUIRE(hosts_of_job(&hosts, &job, &error));
+    json_t *lost = probe_hosts(&hosts, SMALLER(LARGER(job.timeout, 10), PROBE_SECONDS));
+    bool is_news = false;
+    for (size_t i = 0; i < hosts.count; i++) {
+        const char *name = hosts.items[i].name;
+        if (!json_object_get(lost, name))
+            continue;
+        log_warning("the host %s does not answer, and is left out", name);
+        is_news |= !json_object_get(self->roster.lost, name);
+    }
+    json_decref(self->roster.lost);
+    self->roster.lost = lost;
+    free(hosts.items);
+    job_free(&job);
+    return is_news;
+}
+
+static int begin_trial(Supervisor *self, const Outcome *outcome) {
+    json_decref(self->former_changes);
+    self->former_changes = json_copy(self->roster.changes);
+    self->former_ranks = self->roster.ranks;
+    self->watch.trial = outcome->ticket;
+    roster_change(&self->roster, outcome->wanted);
+    json_object_clear(self->roster.lost); // the user may know of a repair
+    log_info("baton: launching the job again, to rescale it");
+    return LAUNCH_AGAIN;
+}
+
+// A rescale that cannot start must not cost the job.
+static int abandon_trial(Supervisor *self, const char *cause) {
+    char *refusal = string_format("%s. It goes on as it was", cause);
+    log_warning("the rescale has failed: %s", refusal);
+    watch_end_trial(&self->watch, refusal);
+    free(refusal);
+    json_object_clear(self->roster.changes);
+    json_object_update(self->roster.changes, self->former_changes);
+    self->roster.ranks = self->former_ranks;
+    find_lost_hosts(self);
+    return LAUNCH_AGAIN;
+}
+
+static int recover(Supervisor *self, const Outcome *outcome) {
+    const Job *job = self->watch.office.job;
+    int64_t saved_step = LARGER(traces_newest_checkpoint(job->output), 0);
+    if (saved_step > self->saved_step)
+        self->restarts = 0;
+    self->saved_step = saved_step;
+    if (self->restarts == job->max_restarts) {
+        if (job->max_restarts > 0)
+            log_info(
+                "baton: giving up after %d restarts with no new checkpoint (see the setting `max_restarts`)",
+                self->restarts);
+        return EXIT_FAILED;
+    }
+    bool has_lost_host = find_lost_hosts(self);
+    // An mpirun that has never started a rank is set up wrongly.
+    if (!self->watch.has_heard_ranks && !has_lost_host && outcome->status < EXIT_SIGNAL_BASE)
+        return EXIT_FAILED;
+    double pause = SMALLER(exp2(self->restarts), LONGEST_BACKOFF_SECONDS);
+    self->restarts++;
+    log_info("baton: restart %d of %d in %g s, from step %lld", self->restarts, job->max_restarts, pause,
+             (long long)saved_step);
+    watch_pause(&self->watch, pause);
+    return self->watch.wishes.urgency == URGENCY_NONE ? LAUNCH_AGAIN : EXIT_STOPPED;
+}
+
+static int conclude_stop(const Supervisor *self, const Outcome *outcome) {
+    const Wishes *wishes = &self->watch.wishes;
+    if (outcome->status == EXIT_STOPPED || (!outcome->has_run && outcome->status >= EXIT_SIGNAL_BASE))
+        return EXIT_STOPPED;
+    log_info("baton: the job ended before it could save; the same command goes on from its last checkpoint");
+    return wishes->urgency == URGENCY_AT_ONCE ? EXIT_SIGNAL_BASE + wishes->signal : EXIT_FAILED;
+}
+
+static int decide(Supervisor *self, const Outcome *outcome) {
+    bool is_stopping = self->watch.wishes.urgency != URGENCY_NONE;
+    if (outcome->status == EXIT_DONE)
+        return EXIT_DONE;
+    if (self->watch.trial.text[0] && !is_stopping)
+        return abandon_trial(self, "the job could not start that way, and its own output says why");
+    if (outcome->status == EXIT_BAD_INPUT || outcome->status == EXIT_FUTILE)
+        return outcome->status == EXIT_FUTILE ? EXIT_FAILED : EXIT_BAD_INPUT;
+    if (is_stopping)
+        return conclude_stop(self, outcome);
+    if (outcome->wanted)
+        return begin_trial(self, outcome);
+    return outcome->status == EXIT_STOPPED ? EXIT_STOPPED : recover(self, outcome);
+}
+
+static int launch_once(Supervisor *self, bool is_first) {
+    Roster *roster = &self->roster;
+    if (!is_first && self->watch.office.job_copy) {
+        roster->path = self->watch.office.job_copy;
+        roster->override_count = 0;
+    }
+    Launch launch;
+    Error error;
+    if (!roster_plan(roster, &launch, &error)) {
+        if (self->watch.trial.text[0])
+            return abandon_trial(self, error.message);
+        log_bad_input(&error);
+        return is_first ? EXIT_BAD_INPUT : EXIT_FAILED;
+    }
+    Outcome outcome = watch_launch(&self->watch, &launch);
+    launch_free(&launch);
+    roster_change(roster, outcome.made);
+    int status = decide(self, &outcome);
+    json_decref(outcome.made);
+    json_decref(outcome.wanted);
+    return status;
+}
+
+static int supervise(Supervisor *self, const Job *job) {
+    Error error;
+    self->watch.wishes = wishes_create(job->time_limit);
+    if (!office_open(&self->watch.office, job, &error))
+        return log_bad_input(&error);
+    int status = launch_once(self, true);
+    while (status == LAUNCH_AGAIN)
+        status = launch_once(self, false);
+    office_close(&self->watch.office);
+    return status;
+}
+
+int supervisor_run(const char *job_path, char *const *overrides, int override_count) {
+    Job job;
+    Error error;
+    if (!job_load(&job, job_path, overrides, override_count, &error))
+        return log_bad_input(&error);
+    Supervisor self = {.roster = {job_path, overrides, override_count, json_object(), .lost = json_object()}};
+    int status = supervise(&self, &job);
+    json_decref(self.roster.changes);
+    json_decref(self.roster.lost);
+    json_decref(self.former_changes);
+    job_free(&job);
+    return status;
+}
