@@ -10,10 +10,11 @@
 
 typedef enum {
     // Requests to a worker, with the fields that they use, and those of the answer. One that is
-    // sampling takes only the first three.
+    // sampling takes only the first four.
     MESSAGE_SAMPLE,   // episodes, step (the weights' version) -> a MESSAGE_SAMPLED for each, from shard 0
     MESSAGE_EVALUATE, // the same, with the settings for evaluation
     MESSAGE_RECALL,   // ends sampling: unfinished episodes come back as they are, before the answer
+    MESSAGE_PARK,     // payload (a ParkingNote). It has no answer.
     MESSAGE_SCORE,    // role, episodes -> payload (scorer_score's floats), from shard 0
     MESSAGE_TRAIN,    // role, episodes, active, step (the weights' version) -> totals
     MESSAGE_UPDATE,   // role, learning_rate -> gradient_norm
@@ -29,7 +30,8 @@ typedef enum {
     MESSAGE_QUIT, // outcome (the exit status)
     // To the controller.
     MESSAGE_DONE,
-    MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions since the last
+    MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions and payload (ParkingCounts) since the
+                     // last
     MESSAGE_RESULT,  // of an environment's work on a cohort
     MESSAGE_SAVED,   // a rank's part of a checkpoint is written
     MESSAGE_PULSE,   // progress, phase; the controller returns an empty one, as its own sign of life

@@ -28,14 +28,28 @@ static bool choose_micro_tokens(Outline *outline, const Job *job, DeviceKind dev
     return true;
 }
 
+static bool has_observations(const Job *job) {
+    return job_has_turns(job) && job->env.catalog.environments;
+}
+
+int32_t outline_observed_length(const Prompts *source, int32_t tokens) {
+    const Job *job = source->job;
+    if (!has_observations(job))
+        return tokens;
+    int32_t room = source->assets->source.config.max_positions - job->rollout.max_new_tokens;
+    return LARGER(tokens, SMALLER(tokens + job->env.max_observation_tokens, room));
+}
+
 bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
                   int32_t ranks, Error *error) {
     const Job *job = train->job;
-    *outline = (Outline){.env_workers = job->env.workers == JOB_AUTO ? ranks : job->env.workers,
-                         .longest_prompt = LARGER(train->longest, eval->longest),
-                         .eval_prompts = (int32_t)eval->count,
-                         .data_hash = train->dataset ? dataset_hash(train->dataset) : 0};
-    return choose_micro_tokens(outline, job, trainer, train->longest, error);
+    *outline =
+        (Outline){.env_workers = job->env.workers == JOB_AUTO ? ranks : job->env.workers,
+                  .longest_prompt = outline_observed_length(train, LARGER(train->longest, eval->longest)),
+                  .has_observations = has_observations(job),
+                  .eval_prompts = (int32_t)eval->count,
+                  .data_hash = train->dataset ? dataset_hash(train->dataset) : 0};
+    return choose_micro_tokens(outline, job, trainer, outline_observed_length(train, train->longest), error);
 }
 
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks) {

@@ -7,6 +7,7 @@
 typedef struct {
     int32_t env_workers;
     int32_t longest_prompt;
+    bool has_observations; // environments add to the prompts, so those of a group may differ
     int32_t eval_prompts;
     int32_t micro_tokens;
     uint64_t data_hash;
@@ -23,6 +24,9 @@ DeviceKind outline_device(JobDevice wanted);
 
 bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
                   int32_t ranks, Error *error);
+
+// The most that a prompt of so many tokens may grow to with an environment's observation.
+int32_t outline_observed_length(const Prompts *source, int32_t tokens);
 
 // Environment worker i lives on rank i mod ranks.
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks);

@@ -1,5 +1,6 @@
 #include "rollout/engine.h"
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "model/forward.h"
 
@@ -30,6 +31,8 @@ Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena) {
     engine.head = head_place(model, draws, arena);
     engine.requests = arena_take(arena, (size_t)draws * REQUEST_BYTES);
     engine.results = arena_take(arena, (size_t)draws * RESULT_BYTES);
+    if (limits.parks)
+        engine.swap = swap_place(model, &engine.activations, arena);
     return engine;
 }
 
@@ -143,13 +146,20 @@ static void take_tokens(const Generation *run) {
     }
 }
 
-Generation generation_begin(const Engine *engine, Sampling sampling, SamplingHooks hooks) {
-    return (Generation){.engine = engine,
+void generation_begin(Generation *run, const Engine *engine, Sampling sampling, SamplingHooks hooks) {
+    *run = (Generation){.engine = engine,
                         .sampling = sampling,
                         .hooks = hooks,
                         .scheduler = scheduler_create(engine->limits),
+                        .swap = engine->swap,
                         .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
                         .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
+    if (!engine->limits.parks)
+        return;
+    KeyStore *store = &run->scheduler.store;
+    store->policy = sampling.parking;
+    store->mover = swap_mover(&run->swap);
+    store->host_pages = (int64_t)(sampling.host_bytes / (double)swap_page_bytes(engine->model));
 }
 
 void generation_add(Generation *run, Episode *episodes, int32_t count) {
@@ -157,19 +167,28 @@ void generation_add(Generation *run, Episode *episodes, int32_t count) {
 }
 
 bool generation_step(Generation *run) {
-    if (scheduler_next(&run->scheduler)) {
-        run_batch(run);
-        take_tokens(run);
-    }
-    return scheduler_has_unfinished(&run->scheduler);
+    if (!scheduler_next(&run->scheduler))
+        return false;
+    double began = clock_now(), rows = (double)run->scheduler.batch.tokens.count;
+    run_batch(run);
+    if (run->draws > 0) // or else nothing has waited for the device
+        run->token_seconds = quickest(run->token_seconds, (clock_now() - began) / rows);
+    take_tokens(run);
+    scheduler_retire(&run->scheduler);
+    return true;
+}
+
+bool generation_is_busy(const Generation *run) {
+    return run->scheduler.samples.count + run->scheduler.parked.count > 0;
+}
+
+ParkingCosts generation_costs(const Generation *run) {
+    return (ParkingCosts){run->swap.page_seconds, run->token_seconds};
 }
 
 void generation_end(Generation *run) {
-    for (size_t i = 0; run->hooks.ended && i < run->scheduler.samples.count; i++) {
-        const Episode *episode = run->scheduler.samples.items[i].episode;
-        if (episode->ending == ENDING_NONE)
-            run->hooks.ended(run->hooks.context, episode);
-    }
+    for (size_t i = 0; run->hooks.ended && i < run->scheduler.samples.count; i++)
+        run->hooks.ended(run->hooks.context, run->scheduler.samples.items[i].episode);
     scheduler_drop_all(&run->scheduler);
     scheduler_free(&run->scheduler);
     free(run->requests);

@@ -16,7 +16,25 @@ typedef struct {
     double compute_token; // in a batch of many
 } ParkingCosts;
 
+// A cost is the least that was measured, since noise and fixed overheads only add to it.
+static inline double quickest(double so_far, double measured) {
+    return so_far > 0 && so_far < measured ? so_far : measured;
+}
+
 // Turns after the first, by where their sample's keys came from.
 typedef struct {
     int64_t kept, restored, recomputed;
 } ParkingCounts;
+
+static inline ParkingCounts parking_counts_sum(ParkingCounts a, ParkingCounts b) {
+    return (ParkingCounts){a.kept + b.kept, a.restored + b.restored, a.recomputed + b.recomputed};
+}
+
+enum { PARKED_FOR_GOOD = -1 };
+
+// What a sampler is told about a parked sample.
+typedef struct {
+    int64_t id;
+    double now;
+    double seconds; // until it is expected back, or PARKED_FOR_GOOD
+} ParkingNote;

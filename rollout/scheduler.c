@@ -1,6 +1,9 @@
 #include "rollout/scheduler.h"
 
 #include "base/integers.h"
+#include "rollout/eviction.h"
+
+#include <string.h>
 
 int32_t scheduler_least_pages(int32_t length) {
     return CEIL_DIV(length, PAGE_TOKENS) + 1; // the prefix's last page is not filled up
@@ -16,23 +19,84 @@ BatchLimits scheduler_batch_limits(SchedulerLimits limits) {
 Scheduler scheduler_create(SchedulerLimits limits) {
     REQUIRE(limits.pages >= scheduler_least_pages(limits.length));
     REQUIRE(limits.sequences > 0 && limits.prefill_tokens > 0);
-    return (Scheduler){.limits = limits, .pool = page_pool_create(limits.pages)};
+    return (Scheduler){.limits = limits, .store.pool = page_pool_create(limits.pages)};
 }
 
 void scheduler_free(Scheduler *scheduler) {
-    page_pool_free(&scheduler->pool);
+    REQUIRE(scheduler->store.stashed_pages == 0);
+    page_pool_free(&scheduler->store.pool);
     batch_free(&scheduler->batch);
     free(scheduler->samples.items);
+    free(scheduler->parked.items);
     free(scheduler->draws.items);
 }
 
+static bool shares_prefix(const Episode *a, const Episode *b) {
+    return a->group == b->group && a->prompt_length == b->prompt_length &&
+           memcmp(a->tokens, b->tokens, (size_t)a->prompt_length * sizeof *a->tokens) == 0;
+}
+
+static Prefix *prefix_among(const Sample *samples, size_t count, const Episode *episode) {
+    while (count-- > 0)
+        if (shares_prefix(samples[count].episode, episode))
+            return samples[count].prefix;
+    return NULL;
+}
+
+// With environments, a group's episodes may come one by one, and their prompts may differ.
+static Sample new_sample(const Scheduler *scheduler, Episode *episode) {
+    Prefix *prefix = prefix_among(scheduler->samples.items, scheduler->samples.count, episode);
+    if (!prefix)
+        prefix = prefix_among(scheduler->parked.items, scheduler->parked.count, episode);
+    if (!prefix) {
+        prefix = NEW(Prefix, 1);
+        prefix->length = episode->prompt_length - 1;
+    }
+    prefix->unfinished++;
+    return (Sample){episode, prefix};
+}
+
+static Sample *find_parked(const Scheduler *scheduler, int64_t id) {
+    for (size_t i = 0; i < scheduler->parked.count; i++)
+        if (scheduler->parked.items[i].episode->id == id)
+            return &scheduler->parked.items[i];
+    return NULL;
+}
+
+static Sample unpark(Scheduler *scheduler, Sample *parked) {
+    Sample sample = *parked;
+    *parked = scheduler->parked.items[--scheduler->parked.count];
+    return sample;
+}
+
+// A further turn goes before the samples that have not begun: it may hold pages, and is nearer to its end.
+static void enqueue(Scheduler *scheduler, Sample sample) {
+    PUSH(&scheduler->samples, sample);
+    if (!sample.is_resumed)
+        return;
+    Sample *samples = scheduler->samples.items;
+    size_t last = scheduler->samples.count - 1, at = scheduler->running;
+    while (at < last && samples[at].is_resumed)
+        at++;
+    memmove(samples + at + 1, samples + at, (last - at) * sizeof *samples);
+    samples[at] = sample;
+}
+
+static bool extends(const Episode *longer, const Episode *episode) {
+    size_t length = (size_t)episode->prompt_length + (size_t)episode->completion_length;
+    return longer->prompt_length == episode->prompt_length &&
+           longer->completion_length >= episode->completion_length &&
+           memcmp(longer->tokens, episode->tokens, length * sizeof *episode->tokens) == 0;
+}
+
 void scheduler_add(Scheduler *scheduler, Episode *episodes, int32_t count) {
-    for (int32_t first = 0, end; first < count; first = end) {
-        end = episodes_group_end(episodes, count, first);
-        Prefix *prefix = NEW(Prefix, 1);
-        *prefix = (Prefix){.length = episodes[first].prompt_length - 1, .unfinished = end - first};
-        for (int32_t i = first; i < end; i++)
-            PUSH(&scheduler->samples, (Sample){.episode = &episodes[i], .prefix = prefix});
+    for (Episode *episode = episodes; count-- > 0; episode++) {
+        Sample *parked = find_parked(scheduler, episode->id);
+        REQUIRE(!parked || extends(episode, parked->episode));
+        Sample sample = parked ? unpark(scheduler, parked) : new_sample(scheduler, episode);
+        sample.episode = episode;
+        sample.is_resumed = episode->turn > 0;
+        enqueue(scheduler, sample);
     }
 }
 
@@ -40,95 +104,108 @@ static int32_t own_length(const Sample *sample) {
     return 1 + sample->episode->completion_length;
 }
 
-static void forget_keys(Scheduler *scheduler, KeyRun *keys) {
-    pages_release(&scheduler->pool, &keys->pages);
-    keys->computed = 0;
+static void forget_own_keys(Scheduler *scheduler, Sample *sample) {
+    sample->prefix->holders -= sample->keys.pages.count > 0;
+    keys_forget(&scheduler->store, &sample->keys);
 }
 
-static void stop_running(Scheduler *scheduler, Sample *sample) {
-    forget_keys(scheduler, &sample->keys);
-    sample->prefix->running--;
-    scheduler->running--;
-}
-
-static void leave_prefix(Scheduler *scheduler, Prefix *prefix) {
-    if (--prefix->unfinished > 0)
+static void drop(Scheduler *scheduler, Sample sample) {
+    forget_own_keys(scheduler, &sample);
+    if (--sample.prefix->unfinished > 0)
         return;
-    forget_keys(scheduler, &prefix->keys);
-    free(prefix);
-}
-
-bool scheduler_has_unfinished(const Scheduler *scheduler) {
-    for (size_t i = 0; i < scheduler->samples.count; i++)
-        if (scheduler->samples.items[i].episode->ending == ENDING_NONE)
-            return true;
-    return false;
+    keys_forget(&scheduler->store, &sample.prefix->keys);
+    free(sample.prefix);
 }
 
 void scheduler_drop_all(Scheduler *scheduler) {
-    for (size_t i = 0; i < scheduler->samples.count; i++) {
-        forget_keys(scheduler, &scheduler->samples.items[i].keys);
-        leave_prefix(scheduler, scheduler->samples.items[i].prefix);
-    }
-    scheduler->samples.count = scheduler->running = 0;
+    while (scheduler->samples.count > 0)
+        drop(scheduler, scheduler->samples.items[--scheduler->samples.count]);
+    while (scheduler->parked.count > 0)
+        drop(scheduler, scheduler->parked.items[--scheduler->parked.count]);
+    scheduler->running = 0;
 }
 
-static void drop_ended(Scheduler *scheduler) {
+void scheduler_retire(Scheduler *scheduler) {
     size_t kept = 0;
     for (size_t i = 0; i < scheduler->samples.count; i++) {
-        Sample *sample = &scheduler->samples.items[i];
-        if (sample->episode->ending == ENDING_NONE) {
-            scheduler->samples.items[kept++] = *sample;
+        Sample sample = scheduler->samples.items[i];
+        if (sample.episode->ending == ENDING_NONE) {
+            scheduler->samples.items[kept++] = sample;
             continue;
         }
-        stop_running(scheduler, sample);
-        leave_prefix(scheduler, sample->prefix);
+        scheduler->running--;
+        sample.due = scheduler->now;
+        if (scheduler->limits.parks)
+            PUSH(&scheduler->parked, sample);
+        else
+            drop(scheduler, sample);
     }
     scheduler->samples.count = kept;
 }
 
-// A prefix keeps its keys for the samples that wait, until others need the room. Samples start in
-// order, so only the first that waits can have such a prefix.
-static bool evict_idle_prefix(Scheduler *scheduler) {
-    if (scheduler->running == scheduler->samples.count)
-        return false;
-    Prefix *prefix = scheduler->samples.items[scheduler->running].prefix;
-    if (prefix->running > 0 || prefix->keys.pages.count == 0)
-        return false;
-    forget_keys(scheduler, &prefix->keys);
-    return true;
+void scheduler_expect(Scheduler *scheduler, int64_t id, double now, double seconds) {
+    scheduler->now = now;
+    Sample *sample = find_parked(scheduler, id);
+    if (!sample)
+        return;
+    sample->due = now + seconds;
+    if (scheduler->store.policy == PARKING_HOST || scheduler->store.policy == PARKING_DROP)
+        evict_sample(scheduler, sample);
+}
+
+void scheduler_release(Scheduler *scheduler, int64_t id) {
+    Sample *sample = find_parked(scheduler, id);
+    if (sample)
+        drop(scheduler, unpark(scheduler, sample));
 }
 
 // When pages run out, the youngest sample gives its own up, and computes them again later.
 static void grow_running(Scheduler *scheduler) {
     for (size_t i = 0; i < scheduler->running;) {
         Sample *sample = &scheduler->samples.items[i];
-        if (pages_reserve(&scheduler->pool, &sample->keys.pages, own_length(sample))) {
+        if (keys_reserve(&scheduler->store, &sample->keys, own_length(sample))) {
             i++;
-            continue;
+        } else if (!evict_idle_keys(scheduler, NEED_URGENT, NULL)) {
+            REQUIRE(scheduler->running > 1 || scheduler->parked.count > 0);
+            forget_own_keys(scheduler, &scheduler->samples.items[--scheduler->running]);
+            scheduler->preemptions++;
         }
-        if (evict_idle_prefix(scheduler))
-            continue;
-        REQUIRE(scheduler->running > 1);
-        stop_running(scheduler, &scheduler->samples.items[scheduler->running - 1]);
-        scheduler->preemptions++;
     }
+}
+
+static bool make_room_for(Scheduler *scheduler, const Sample *sample) {
+    const Prefix *prefix = sample->prefix;
+    int32_t needed = pages_missing(&prefix->keys.pages, prefix->length) +
+                     pages_missing(&sample->keys.pages, own_length(sample));
+    // Room is left for the running ones to grow, or a newcomer would soon be pre-empted.
+    size_t headroom = sample->keys.pages.count > 0 ? 0 : scheduler->running / 2;
+    // Pages that the policy keeps for parked samples come free in time, so others need not give way.
+    bool can_wait =
+        scheduler->running > 0 || (scheduler->store.policy == PARKING_KEEP && scheduler->parked.count > 0);
+    while ((size_t)needed + headroom > scheduler->store.pool.free.count)
+        if (!evict_idle_keys(scheduler, can_wait ? NEED_WELCOME : NEED_URGENT, sample))
+            return false;
+    return true;
+}
+
+static void count_resumed(ParkingCounts *counts, const KeyRun *keys) {
+    counts->kept += keys->pages.count > 0;
+    counts->restored += keys->stash != NULL;
+    counts->recomputed += keys->computed == 0;
 }
 
 static void admit_waiting(Scheduler *scheduler) {
     size_t most = SMALLER(scheduler->samples.count, (size_t)scheduler->limits.sequences);
     for (; scheduler->running < most; scheduler->running++) {
         Sample *sample = &scheduler->samples.items[scheduler->running];
-        Prefix *prefix = sample->prefix;
-        int32_t needed = pages_missing(&prefix->keys.pages, prefix->length) +
-                         pages_missing(&sample->keys.pages, own_length(sample));
-        // Room is left for the running ones to grow, or the newcomer would soon be pre-empted.
-        size_t headroom = scheduler->running / 2;
-        if ((size_t)needed + headroom > scheduler->pool.free.count)
+        if (!make_room_for(scheduler, sample))
             return;
-        REQUIRE(pages_reserve(&scheduler->pool, &prefix->keys.pages, prefix->length));
-        REQUIRE(pages_reserve(&scheduler->pool, &sample->keys.pages, own_length(sample)));
-        prefix->running++;
+        if (sample->is_resumed)
+            count_resumed(&scheduler->resumed, &sample->keys);
+        sample->is_resumed = false;
+        sample->prefix->holders += sample->keys.pages.count == 0;
+        REQUIRE(keys_reserve(&scheduler->store, &sample->prefix->keys, sample->prefix->length));
+        REQUIRE(keys_reserve(&scheduler->store, &sample->keys, own_length(sample)));
     }
 }
 
@@ -169,7 +246,7 @@ static int32_t add_sample(Scheduler *scheduler, Sample *sample, int32_t budget) 
 }
 
 bool scheduler_next(Scheduler *scheduler) {
-    drop_ended(scheduler);
+    scheduler_retire(scheduler);
     grow_running(scheduler);
     admit_waiting(scheduler);
 
@@ -183,6 +260,6 @@ bool scheduler_next(Scheduler *scheduler) {
         if (sample->prefix->keys.computed == sample->prefix->length)
             budget -= add_sample(scheduler, sample, budget + 1) - 1;
     }
-    REQUIRE(scheduler->running > 0 || scheduler->samples.count == 0);
+    REQUIRE(scheduler->running > 0 || scheduler->samples.count == 0 || scheduler->parked.count > 0);
     return scheduler->running > 0;
 }

@@ -5,20 +5,14 @@
 
 #include "base/episode.h"
 #include "model/batch_builder.h"
-#include "rollout/pages.h"
-
-// Tokens whose keys lie in one page list.
-typedef struct {
-    PageList pages;
-    int32_t computed;
-} KeyRun;
+#include "rollout/keys.h"
 
 // A group's prompt but for its last token. Each sample begins with that token, whose row gives the
 // sample's first draw.
 typedef struct {
     KeyRun keys;
     int32_t length;
-    int32_t running, unfinished; // of its samples
+    int32_t holders, unfinished; // of its samples: those with pages, which keep it in its own, and all
     int64_t listed_in;           // the last batch that holds its page list,
     int32_t listed_at;           // and where
 } Prefix;
@@ -27,6 +21,8 @@ typedef struct {
     Episode *episode;
     Prefix *prefix;
     KeyRun keys;
+    double due;      // while it is parked: when its tools are expected to be done
+    bool is_resumed; // it waits to begin a further turn
 } Sample;
 
 typedef struct {
@@ -34,6 +30,7 @@ typedef struct {
     int32_t prefill_tokens; // rows of a batch beyond one for each sample
     int32_t pages;
     int32_t length; // of prompt and completion together
+    bool parks;     // a sample that ends may have another turn
 } SchedulerLimits;
 
 // A row of the batch that yields the next token of `episode`.
@@ -44,9 +41,13 @@ typedef struct {
 
 typedef struct {
     SchedulerLimits limits;
-    PagePool pool;
-    VECTOR(Sample) samples; // in order of arrival: the first `running` hold pages, and the rest wait
+    KeyStore store;
+    VECTOR(Sample)
+    samples; // the first `running` run, and the rest wait: further turns, then in order of arrival
     size_t running;
+    VECTOR(Sample) parked; // between two turns
+    double now;            // on the clock of Sample.due
+    ParkingCounts resumed;
     int64_t batches, preemptions;
     BatchBuilder batch;
     VECTOR(Draw) draws;
@@ -59,13 +60,19 @@ BatchLimits scheduler_batch_limits(SchedulerLimits limits);
 Scheduler scheduler_create(SchedulerLimits limits);
 void scheduler_free(Scheduler *scheduler);
 
-// The episodes must stay where they are until they end.
+// The episodes must stay where they are until they are dropped. One with the id of a parked sample is that
+// sample's episode with more tokens, and takes its keys over.
 void scheduler_add(Scheduler *scheduler, Episode *episodes, int32_t count);
 
-bool scheduler_has_unfinished(const Scheduler *scheduler);
+// Drops or parks the samples that have ended.
+void scheduler_retire(Scheduler *scheduler);
+// Says when a parked sample is expected back, or that it has no further turn. Other ids are ignored.
+void scheduler_expect(Scheduler *scheduler, int64_t id, double now, double seconds);
+void scheduler_release(Scheduler *scheduler, int64_t id);
 // Gives up every sample, ended or not.
 void scheduler_drop_all(Scheduler *scheduler);
 
-// Drops the samples that have ended, and fills `batch` and `draws`. The caller computes the batch,
-// and appends a token to the episode of each draw. Returns false once no sample is left.
+// Retires samples, and fills `batch` and `draws`. The caller computes the batch, and appends a token to the
+// episode of each draw. Returns false if no sample is left, or none can run before a parked one returns or
+// is released.
 bool scheduler_next(Scheduler *scheduler);

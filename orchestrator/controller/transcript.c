@@ -17,3 +17,8 @@ void transcripts_free(Transcript *transcripts, int32_t count) {
     }
     free(transcripts);
 }
+
+const json_t *transcript_calls(const Transcript *transcript) {
+    const json_t *messages = transcript->messages;
+    return json_object_get(json_array_get(messages, json_array_size(messages) - 1), "tool_calls");
+}

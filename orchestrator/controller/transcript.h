@@ -28,3 +28,6 @@ typedef struct {
 Transcript *transcripts_create(int32_t count);
 // NULL is fine.
 void transcripts_free(Transcript *transcripts, int32_t count);
+
+// The calls of its last message, or NULL if that makes none.
+const json_t *transcript_calls(const Transcript *transcript);

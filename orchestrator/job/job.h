@@ -213,6 +213,10 @@ void job_free(Job *job);
 
 // False for sft, and for distillation with no gate: their rewards, if any, are only measured.
 bool job_learns_from_rewards(const Job *job);
+// Whether its episodes may call tools, and so have several turns.
+static inline bool job_has_turns(const Job *job) {
+    return job->env.tools.count > 0 && job->algorithm.name != ALGORITHM_SFT;
+}
 bool job_needs_role(const Job *job, Role role);
 // The role's `tp` setting, which may be JOB_AUTO.
 int32_t job_role_tp(const Job *job, Role role);

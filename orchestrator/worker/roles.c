@@ -89,10 +89,12 @@ static void widen_for(SchedulerLimits *limits, const Roles *roles, int64_t promp
     // A replica that is faster than the others gets more than an even share.
     int64_t even = CEIL_DIV(prompts, roles->placement->pools[ROLE_ROLLOUT].layout.dp);
     int64_t groups = SMALLER(2 * even, prompts), sequences = SMALLER(groups * group, most);
-    int64_t prefixes = SMALLER(groups, sequences);
+    // Samples that wait for tools hold pages, but no place in the batch.
+    int64_t holders = limits->parks ? SMALLER(groups * group, 4 * most) : sequences;
+    int64_t prefixes = roles->outline->has_observations ? holders : SMALLER(groups, holders);
     // The extra page of each sample is the scheduler's headroom.
     int64_t pages = prefixes * CEIL_DIV(roles->outline->longest_prompt, PAGE_TOKENS) +
-                    sequences * (CEIL_DIV(job->rollout.max_new_tokens, PAGE_TOKENS) + 1);
+                    holders * (CEIL_DIV(job->rollout.max_new_tokens, PAGE_TOKENS) + 1);
     limits->sequences = (int32_t)LARGER(limits->sequences, sequences);
     limits->pages = (int32_t)SMALLER(LARGER(limits->pages, pages), INT32_MAX / PAGE_TOKENS - 1);
 }
@@ -100,7 +102,8 @@ static void widen_for(SchedulerLimits *limits, const Roles *roles, int64_t promp
 static SchedulerLimits wanted_limits(const Roles *roles) {
     const Job *job = roles->job;
     SchedulerLimits limits = {.length = roles->outline->longest_prompt + job->rollout.max_new_tokens,
-                              .prefill_tokens = job->rollout.prefill_tokens};
+                              .prefill_tokens = job->rollout.prefill_tokens,
+                              .parks = job_has_turns(job)};
     limits.pages = scheduler_least_pages(limits.length);
     widen_for(&limits, roles, (1 + (int64_t)job->rollout.max_lag) * job->rollout.prompts, job->rollout.group);
     widen_for(&limits, roles, roles->outline->eval_prompts, job->eval.samples);

@@ -17,18 +17,18 @@ typedef struct {
     int64_t tag;      // and their tag
     Generation generation;
     VECTOR(Delivery) deliveries;
-    int64_t preemptions_reported;
     Buffer tail; // of a completion, to look for stop strings in
     bool is_recalled;
 } Sampler;
 
-// A stop string that was not there a token ago must reach into the last token.
+// A stop string that was not there a token ago must reach into the last token. Only this turn counts.
 static bool ends_with_stop(Sampler *sampler, const Episode *episode, const char *stop) {
     const Tokenizer *tokenizer = sampler->roles->assets->tokenizer;
     const int32_t *tokens = episode_completion(episode);
     size_t stop_size = strlen(stop), size;
     int32_t first = episode->completion_length - 1;
-    for (size_t before = 0; first > 0 && before < stop_size; before += size)
+    for (size_t before = 0; first > 0 && episode->versions[first - 1] != VERSION_GIVEN && before < stop_size;
+         before += size)
         tokenizer_bytes(tokenizer, tokens[--first], &size);
     buffer_truncate(&sampler->tail, 0);
     for (int32_t i = first; i < episode->completion_length; i++) {
@@ -50,12 +50,15 @@ static bool meets_stop(void *context, const Episode *episode) {
 // Each episode leaves at once, so that environments score it while the others are sampled.
 static void send_sampled(void *context, const Episode *episode) {
     Sampler *sampler = context;
-    int64_t preemptions = sampler->generation.scheduler.preemptions - sampler->preemptions_reported;
-    sampler->preemptions_reported += preemptions;
+    Scheduler *scheduler = &sampler->generation.scheduler;
     Episode copy = *episode;
     message_send(
         sampler->inbox->link, controller_address,
-        &(Message){MESSAGE_SAMPLED, sampler->tag, .preemptions = preemptions, .episodes = &copy, .count = 1});
+        &(Message){MESSAGE_SAMPLED, sampler->tag, .preemptions = scheduler->preemptions,
+                   .payload = {&scheduler->resumed, scheduler->limits.parks ? sizeof scheduler->resumed : 0},
+                   .episodes = &copy, .count = 1});
+    scheduler->preemptions = 0;
+    scheduler->resumed = (ParkingCounts){0};
 }
 
 static Sampling sampling_for(const Roles *roles, const Message *request) {
@@ -69,7 +72,9 @@ static Sampling sampling_for(const Roles *roles, const Message *request) {
                          .max_new_tokens = job->rollout.max_new_tokens,
                          .eos_ids = source->eos_ids.items,
                          .eos_count = job->rollout.ignore_eos ? 0 : (int32_t)source->eos_ids.count,
-                         .version = request->step};
+                         .version = request->step,
+                         .parking = job->rollout.waiting_kv,
+                         .host_bytes = job->rollout.host_kv_gib * (1 << 30)};
     if (sampling.temperature < FLT_EPSILON) { // dividing by it could overflow
         sampling.temperature = 1;
         sampling.keep = (Truncation){.top_k = 1, .top_p = 1};
@@ -77,52 +82,84 @@ static Sampling sampling_for(const Roles *roles, const Message *request) {
     return sampling;
 }
 
+static void take_note(Scheduler *scheduler, Bytes payload) {
+    ParkingNote note;
+    REQUIRE(payload.size == sizeof note);
+    memcpy(&note, payload.data, sizeof note);
+    if (note.seconds == PARKED_FOR_GOOD)
+        scheduler_release(scheduler, note.id);
+    else
+        scheduler_expect(scheduler, note.id, note.now, note.seconds);
+}
+
 static void take_request(Sampler *sampler, Message *request) {
     if (request->kind == MESSAGE_RECALL) {
         sampler->is_recalled = true;
         return;
     }
-    REQUIRE(request->kind == sampler->kind && request->tag == sampler->tag &&
-            request->step == sampler->generation.sampling.version);
+    REQUIRE(request->tag == sampler->tag);
+    if (request->kind == MESSAGE_PARK) {
+        take_note(&sampler->generation.scheduler, request->payload);
+        return;
+    }
+    REQUIRE(request->kind == sampler->kind && request->step == sampler->generation.sampling.version);
     generation_add(&sampler->generation, request->episodes, request->count);
     PUSH(&sampler->deliveries, (Delivery){request->episodes, request->count});
     request->episodes = NULL;
     request->count = 0;
 }
 
-// Every shard runs the scheduler, so all must take a request before the same batch. They get the
-// same requests, and shard 0 says how many have come.
+static void await_request(Sampler *sampler) {
+    Message request;
+    inbox_await(sampler->inbox, &request);
+    take_request(sampler, &request);
+    message_free(&request);
+}
+
+// Whatever comes after that is for another service.
+static bool is_over(const Sampler *sampler) {
+    return sampler->is_recalled || !generation_is_busy(&sampler->generation);
+}
+
+// What shard 0 decides for its replica before a batch.
+typedef struct {
+    int64_t requests; // that it has taken
+    ParkingCosts costs;
+} Lead;
+
+// Every shard runs the scheduler, so all must take a request before the same batch, and weigh the same
+// costs. They get the same requests, and shard 0 says how many have come.
 static void take_new_requests(Sampler *sampler) {
     Group *shards = sampler->roles->groups.shards[ROLE_ROLLOUT];
-    int32_t taken = 0;
-    for (Message request;
-         shards->member == 0 && !sampler->is_recalled && inbox_poll(sampler->inbox, &request); taken++) {
+    Lead lead = {.costs = generation_costs(&sampler->generation)};
+    for (Message request; shards->member == 0 && !is_over(sampler) && inbox_poll(sampler->inbox, &request);
+         lead.requests++) {
         take_request(sampler, &request);
         message_free(&request);
     }
-    if (shards->size == 1)
-        return;
-    int32_t *counts = NEW(int32_t, shards->size);
-    shards->ops->share(shards, counts, &taken, sizeof taken);
-    for (Message request; taken < counts[0]; taken++) {
-        inbox_await(sampler->inbox, &request);
-        take_request(sampler, &request);
-        message_free(&request);
+    if (shards->size > 1) {
+        Lead *all = NEW(Lead, shards->size);
+        shards->ops->share(shards, all, &lead, sizeof lead);
+        lead = all[0];
+        free(all);
     }
-    free(counts);
+    for (int64_t i = 0; shards->member > 0 && i < lead.requests; i++)
+        await_request(sampler);
+    sampler->generation.scheduler.store.costs = lead.costs;
 }
 
 void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
     Sampler sampler = {roles, inbox, request->kind, request->tag};
     bool reports = model_shard(roles->engine.model) == 0; // all shards draw the same tokens
-    sampler.generation =
-        generation_begin(&roles->engine, sampling_for(roles, request),
-                         (SamplingHooks){meets_stop, reports ? send_sampled : NULL, &sampler});
+    generation_begin(&sampler.generation, &roles->engine, sampling_for(roles, request),
+                     (SamplingHooks){meets_stop, reports ? send_sampled : NULL, &sampler});
     take_request(&sampler, request);
-    do {
+    while (!is_over(&sampler)) {
         take_new_requests(&sampler);
         inbox->pulse.progress++;
-    } while (!sampler.is_recalled && generation_step(&sampler.generation));
+        if (!is_over(&sampler) && !generation_step(&sampler.generation))
+            await_request(&sampler); // all that could run wait for tools
+    }
     generation_end(&sampler.generation);
     if (sampler.is_recalled)
         message_send(inbox->link, controller_address, &(Message){MESSAGE_DONE});

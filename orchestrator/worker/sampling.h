@@ -4,5 +4,6 @@
 #include "orchestrator/worker/inbox.h"
 #include "orchestrator/worker/roles.h"
 
-// Takes over the request's episodes. It returns once no episode is left, or after a MESSAGE_RECALL.
+// Takes over the request's episodes. It returns once no episode is left, parked ones included, or after a
+// MESSAGE_RECALL.
 void sampling_serve(Roles *roles, Inbox *inbox, Message *request);

@@ -21,8 +21,8 @@ static void sample(Worker *worker, Message *request, Message *answer) {
     sampling_serve(worker->roles, &worker->inbox, request);
 }
 
-// The sampler finished before the recall came.
-static void recall(Worker *worker, Message *request, Message *answer) {
+// The sampler finished, or was recalled, before this came.
+static void ignore(Worker *worker, Message *request, Message *answer) {
     (void)worker, (void)request, (void)answer;
 }
 
@@ -73,7 +73,8 @@ static const struct {
 } services[] = {
     [MESSAGE_SAMPLE] = {"rollout", sample, .answers_itself = true},
     [MESSAGE_EVALUATE] = {"evaluation", sample, .answers_itself = true},
-    [MESSAGE_RECALL] = {"rollout", recall},
+    [MESSAGE_RECALL] = {"rollout", ignore},
+    [MESSAGE_PARK] = {"rollout", ignore, .answers_itself = true},
     [MESSAGE_SCORE] = {"reference", score},
     [MESSAGE_TRAIN] = {"training", train},
     [MESSAGE_UPDATE] = {"update", update},

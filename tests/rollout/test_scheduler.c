@@ -20,6 +20,14 @@ typedef struct {
     int64_t *written_in;          // [slots] the last batch that wrote there
     int64_t least_rows;           // with each prompt computed once
     int64_t rows, batches, preemptions;
+    // For samples of several turns.
+    ParkingPolicy policy;
+    ParkingCosts costs;
+    int64_t host_pages, recall_at;
+    int64_t back_at[MOST_EPISODES]; // the round in which a parked one returns, or 0
+    bool is_released[MOST_EPISODES];
+    int64_t further_turns;
+    ParkingCounts resumed;
 } Trial;
 
 static int32_t pick(Trial *trial, int32_t least, int32_t most) {
@@ -94,6 +102,8 @@ static void take_draw(Trial *trial, const Batch *batch, Draw draw) {
     episode_append(episode, pick(trial, 0, 999), 0, 0);
     if (episode->completion_length == trial->goals[episode->id])
         episode->ending = ENDING_LENGTH;
+    else if (trial->limits.parks && pick(trial, 0, 15) == 0)
+        episode->ending = ENDING_EOS;
 }
 
 static void compute_batch(Trial *trial, const Scheduler *scheduler) {
@@ -107,25 +117,98 @@ static void compute_batch(Trial *trial, const Scheduler *scheduler) {
         take_draw(trial, &batch, scheduler->draws.items[i]);
 }
 
+static void *save_pages(void *context, const int32_t *pages, int32_t count) {
+    Trial *trial = context;
+    uint64_t *stash = NEW(uint64_t, count * PAGE_TOKENS);
+    for (int32_t i = 0; i < count * PAGE_TOKENS; i++) {
+        uint64_t *slot = &trial->cache[pages[i / PAGE_TOKENS] + i % PAGE_TOKENS];
+        stash[i] = *slot;
+        *slot = 0;
+    }
+    return stash;
+}
+
+static void load_pages(void *context, const int32_t *pages, int32_t count, const void *stash) {
+    Trial *trial = context;
+    for (int32_t i = 0; i < count * PAGE_TOKENS; i++)
+        trial->cache[pages[i / PAGE_TOKENS] + i % PAGE_TOKENS] = ((const uint64_t *)stash)[i];
+}
+
+static void give_reply(Trial *trial, Scheduler *scheduler, Episode *episode) {
+    int32_t reply = pick(trial, 0, 999), room = trial->goals[episode->id] - episode->completion_length - 1;
+    for (int32_t count = pick(trial, 0, SMALLER(room, 40)); count > 0; count--)
+        episode_append_given(episode, &reply, 1);
+    episode->turn++;
+    episode->ending = ENDING_NONE;
+    trial->further_turns++;
+    scheduler_add(scheduler, episode, 1);
+}
+
+// Plays the controller and the tools, which take any number of rounds, whatever they promise.
+static void serve_parked(Trial *trial, Scheduler *scheduler, int64_t round) {
+    scheduler_retire(scheduler);
+    for (int32_t id = 0; id < trial->count; id++) {
+        Episode *episode = &trial->episodes[id];
+        if (episode->ending == ENDING_NONE || trial->is_released[id] || pick(trial, 0, 2) == 0)
+            continue;
+        if (episode->ending == ENDING_LENGTH) {
+            scheduler_release(scheduler, id);
+            trial->is_released[id] = true;
+        } else if (trial->back_at[id] == 0 || round < trial->back_at[id]) {
+            trial->back_at[id] = trial->back_at[id] ? trial->back_at[id] : round + pick(trial, 1, 20);
+            scheduler_expect(scheduler, id, (double)round, pick(trial, 0, 20));
+        } else {
+            trial->back_at[id] = 0;
+            give_reply(trial, scheduler, episode);
+        }
+    }
+    EXPECT(scheduler->store.stashed_pages <= trial->host_pages);
+}
+
+static void run_rounds(Trial *trial, Scheduler *scheduler) {
+    for (int64_t round = 1; scheduler->samples.count + scheduler->parked.count > 0; round++) {
+        EXPECT(round <= (int64_t)trial->count * trial->limits.length * (trial->limits.parks ? 10 : 1) + 100);
+        if (round == trial->recall_at)
+            scheduler_drop_all(scheduler);
+        if (scheduler_next(scheduler))
+            compute_batch(trial, scheduler);
+        else
+            EXPECT(scheduler->samples.count == 0 || trial->policy == PARKING_KEEP);
+        if (trial->limits.parks && round != trial->recall_at)
+            serve_parked(trial, scheduler, round);
+    }
+}
+
 // Frees all but the counts.
 static void trial_run(Trial *trial) {
     size_t slots = (size_t)trial->limits.pages * PAGE_TOKENS;
     trial->cache = NEW(uint64_t, slots);
     trial->written_in = NEW(int64_t, slots);
     Scheduler scheduler = scheduler_create(trial->limits);
+    scheduler.store = (KeyStore){scheduler.store.pool,
+                                 trial->policy,
+                                 trial->costs,
+                                 {save_pages, load_pages, trial},
+                                 trial->host_pages};
     scheduler_add(&scheduler, trial->episodes, trial->count);
-    while (scheduler_next(&scheduler)) {
-        compute_batch(trial, &scheduler);
-        EXPECT(trial->batches <= (int64_t)trial->count * trial->limits.length);
-    }
-    for (int32_t i = 0; i < trial->count; i++)
+    run_rounds(trial, &scheduler);
+    for (int32_t i = 0; i < trial->count && !trial->recall_at; i++)
         EXPECT(trial->episodes[i].completion_length == trial->goals[i]);
-    EXPECT(scheduler.pool.free.count == (size_t)trial->limits.pages);
+    EXPECT(scheduler.store.pool.free.count == (size_t)trial->limits.pages);
     trial->preemptions = scheduler.preemptions;
+    trial->resumed = scheduler.resumed;
     scheduler_free(&scheduler);
     episodes_free(trial->episodes, trial->count);
     free(trial->cache);
     free(trial->written_in);
+}
+
+static Trial parking_trial(int seed, ParkingPolicy policy) {
+    Trial trial = trial_create(seed);
+    trial.limits.parks = true;
+    trial.policy = policy;
+    trial.host_pages = INT32_MAX;
+    return trial;
 }
 
 START_TEST(with_room_for_all_no_position_is_computed_twice) {
@@ -157,6 +240,74 @@ START_TEST(every_sample_ends_with_few_pages_or_the_fewest) {
     ck_assert_int_gt(preemptions, 0);
 }
 
+START_TEST(with_room_for_all_each_policy_does_what_it_says) {
+    for (ParkingPolicy policy = PARKING_AUTO; policy <= PARKING_DROP; policy++) {
+        Trial trial = parking_trial(_i, policy);
+        trial.limits.pages *= trial.count + 1;
+        trial_run(&trial);
+        ParkingCounts counts = trial.resumed;
+        ck_assert_int_eq(policy == PARKING_DROP   ? counts.recomputed
+                         : policy == PARKING_HOST ? counts.restored
+                                                  : counts.kept,
+                         trial.further_turns);
+        ck_assert(policy == PARKING_DROP || trial.rows == trial.least_rows);
+    }
+}
+
+START_TEST(parked_pages_neither_deadlock_nor_leak) {
+    ParkingCounts sum = {0};
+    for (int seed = 0; seed < SEEDS; seed++) {
+        Trial trial = parking_trial(seed, (ParkingPolicy)_i);
+        trial.limits.pages += seed % 4 * (seed % 4);
+        trial.host_pages = pick(&trial, 0, 12);
+        trial.costs = (ParkingCosts){.copy_page = 0.01 * pick(&trial, 0, 30), .compute_token = 0.01};
+        trial.recall_at = seed % 5 == 0 ? pick(&trial, 1, 60) : 0;
+        trial_run(&trial);
+        sum = parking_counts_sum(sum, trial.resumed);
+    }
+    ck_assert(_i != PARKING_AUTO || (sum.kept > 0 && sum.restored > 0 && sum.recomputed > 0));
+    ck_assert(_i != PARKING_KEEP || (sum.kept > 0 && sum.restored == 0));
+}
+
+// One sample runs, two are parked, and a fourth wants their pages.
+START_TEST(auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way) {
+    static const struct {
+        double seconds[2];
+        ParkingCosts costs;
+        int evicted;
+        bool to_host;
+    } cases[] = {{{5, 9}, {0.1, 1}, 1, true}, {{9, 5}, {1, 0.1}, 0, false}, {{0.1, 0.15}, {0.1, 1}, -1}};
+    int32_t token = 0;
+    Episode episodes[4];
+    for (int32_t id = 0; id < 4; id++)
+        episodes[id] = episode_create(id, id, &token, 1);
+    uint64_t cache[3 * PAGE_TOKENS] = {0};
+    Scheduler scheduler = scheduler_create((SchedulerLimits){4, 4, 3, 8, .parks = true});
+    scheduler.store = (KeyStore){scheduler.store.pool,
+                                 PARKING_AUTO,
+                                 cases[_i].costs,
+                                 {save_pages, load_pages, &(Trial){.cache = cache}},
+                                 9};
+    scheduler_add(&scheduler, episodes, 4);
+    ck_assert(scheduler_next(&scheduler));
+    for (int32_t id = 0; id < 2; id++)
+        episodes[id].ending = ENDING_EOS;
+    scheduler_retire(&scheduler);
+    for (int32_t id = 0; id < 2; id++)
+        scheduler_expect(&scheduler, id, 0, cases[_i].seconds[id]);
+    ck_assert(scheduler_next(&scheduler));
+    ck_assert_int_eq(scheduler.running, cases[_i].evicted < 0 ? 1 : 2);
+    for (int id = 0; id < 2; id++) {
+        const KeyRun *keys = &scheduler.parked.items[id].keys;
+        ck_assert_int_eq(keys->pages.count, id != cases[_i].evicted);
+        ck_assert_int_eq(keys->stash != NULL, id == cases[_i].evicted && cases[_i].to_host);
+    }
+    scheduler_drop_all(&scheduler);
+    scheduler_free(&scheduler);
+    for (int32_t id = 0; id < 4; id++)
+        episode_free(&episodes[id]);
+}
+
 START_TEST(no_episodes_make_no_batch) {
     Scheduler scheduler = scheduler_create((SchedulerLimits){1, 1, scheduler_least_pages(1), 1});
     scheduler_add(&scheduler, NULL, 0);
@@ -169,6 +320,9 @@ int main(void) {
     tcase_add_loop_test(tests, with_room_for_all_no_position_is_computed_twice, 0, SEEDS);
     tcase_add_loop_test(tests, a_prompt_is_computed_once_though_its_samples_take_turns, 0, SEEDS);
     tcase_add_loop_test(tests, every_sample_ends_with_few_pages_or_the_fewest, 0, 6);
+    tcase_add_loop_test(tests, with_room_for_all_each_policy_does_what_it_says, 0, SEEDS / 4);
+    tcase_add_loop_test(tests, parked_pages_neither_deadlock_nor_leak, PARKING_AUTO, PARKING_DROP + 1);
+    tcase_add_loop_test(tests, auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way, 0, 3);
     tcase_add_test(tests, no_episodes_make_no_batch);
     return suite_run("scheduler", tests);
 }

@@ -1,0 +1,14 @@
+// Finds pages for the scheduler among the samples that are not running.
+#pragma once
+
+#include "rollout/scheduler.h"
+
+typedef enum {
+    NEED_WELCOME, // a further sample could run beside the others
+    NEED_URGENT,  // a running sample cannot go on, or none can start
+} Need;
+
+// Evicts one run of keys, or returns false. It leaves alone what `spared`, which may be NULL, needs.
+bool evict_idle_keys(Scheduler *scheduler, Need need, const Sample *spared);
+// Evicts the sample's own keys, and its prefix if no other sample holds on to that.
+void evict_sample(Scheduler *scheduler, Sample *sample);
