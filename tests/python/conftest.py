@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from jobs import Baton
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -12,6 +13,11 @@ ROOT = Path(__file__).resolve().parents[2]
 def build():
     """The build folder under test."""
     return Path(os.environ.get("BATON_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def baton(build):
+    return Baton(build)
 
 
 @pytest.fixture(scope="session")
