@@ -164,6 +164,10 @@ typedef struct {
     void (*upload)(Device *device, void *to, const void *host,
                    size_t bytes); // `host` is free again on return
     void (*download)(Device *device, void *host, const void *from, size_t bytes); // waits
+    // Readies whole pages of host memory for downloads at the bus's full speed. If it cannot, they still
+    // work. What was pinned must be unpinned before it is freed, and before the device closes.
+    bool (*pin)(Device *device, void *host, size_t bytes);
+    void (*unpin)(Device *device, void *host);
     void (*fill)(Device *device, void *to, int byte, size_t bytes);
     void (*wait)(Device *device);
 

@@ -19,7 +19,7 @@ typedef enum {
     MESSAGE_TRAIN,    // role, episodes, active, step (the weights' version) -> totals
     MESSAGE_UPDATE,   // role, learning_rate -> gradient_norm
     MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
-    MESSAGE_SAVE,     // step, payload (the controller's state, as JSON)
+    MESSAGE_SAVE,     // step; answered once the snapshot is taken, and by a MESSAGE_SAVED
     MESSAGE_EXPORT,
     // To every rank, spares too: payload (a packed Placement), outcome (1 only tries it) -> sent_bytes, and
     // outcome (1 if it was refused) with payload (why).
@@ -33,8 +33,8 @@ typedef enum {
     MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions and payload (ParkingCounts) since the
                      // last
     MESSAGE_RESULT,  // of an environment's work on a cohort
-    MESSAGE_SAVED,   // a rank's part of a checkpoint is written
-    MESSAGE_PULSE,   // progress, phase; the controller returns an empty one, as its own sign of life
+    MESSAGE_SAVED,   // step, outcome (an exit status), payload (the parts' records as JSON, or the error)
+    MESSAGE_PULSE,   // progress, phase, payload (a GpuReading); an empty one returns, as a sign of life
     MESSAGE_COMMAND, // from the operator: payload -> payload, both JSON; see controller/orders.h
 } MessageKind;
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "comm/world.h"
+#include "orchestrator/agreement.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/launch_report.h"
 #include "orchestrator/operator/operator.h"
@@ -24,10 +25,12 @@ typedef struct {
     Outline outline;
     int32_t steps_done;
     Station station;
+    Writer writer;
 
     // On rank 0.
     Prompts train, eval;
     RunFolder folder;
+    json_t *saved_state; // the controller's, or NULL
     Operator *operator_threads;
 } Rank;
 
@@ -42,6 +45,14 @@ static bool open_model(Rank *rank, Error *error) {
     if (rank->assets.chat && !getenv("SOURCE_DATE_EPOCH"))
         chat_template_set_time(rank->assets.chat, july_26_2024);
     return true;
+}
+
+static bool agree_on_job(Rank *rank, Error *error) {
+    return agreement_on_job(rank->world, &rank->job, error);
+}
+
+static bool agree_on_files(Rank *rank, Error *error) {
+    return agreement_on_files(rank->world, &rank->job, &rank->assets, error);
 }
 
 static bool claim_folder(Rank *rank, Error *error) {
@@ -97,11 +108,16 @@ static bool take_roles(Rank *rank, Error *error) {
 }
 
 static bool load_weights(Rank *rank, Error *error) {
-    const Pool *trainer = &rank->placement.pools[ROLE_TRAINER];
-    bool ok = pool_member(trainer, rank->world->rank) < 0 ||
-              storage_restore(station_roles(&rank->station), &rank->steps_done, error);
-    world_broadcast(rank->world, &rank->steps_done, sizeof rank->steps_done, trainer->ranks[0]);
-    return ok;
+    return storage_restore(rank->world, station_roles(&rank->station), &rank->steps_done, &rank->saved_state,
+                           error);
+}
+
+static bool prepare_saving(Rank *rank, Error *error) {
+    (void)error;
+    TrainedPart parts[MAX_TRAINED_PARTS];
+    int32_t count = storage_parts(station_roles(&rank->station), parts);
+    writer_prepare(&rank->writer, &rank->job, parts, count);
+    return true;
 }
 
 static bool publish_weights(Rank *rank, Error *error) {
@@ -116,8 +132,9 @@ static bool begin_run(Rank *rank, Error *error) {
 
 // Every rank ends a stage before any begins the next, and all stop if one fails.
 static bool start_up(Rank *rank, Error *error) {
-    static bool (*const stages[])(Rank *, Error *) = {claim_folder, open_model,   place_roles,     read_data,
-                                                      take_roles,   load_weights, publish_weights, begin_run};
+    static bool (*const stages[])(Rank *, Error *) = {
+        agree_on_job, claim_folder, open_model,      agree_on_files, place_roles, read_data,
+        take_roles,   load_weights, publish_weights, prepare_saving, begin_run};
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;
@@ -128,7 +145,8 @@ static void *control(void *context) {
     Rank *rank = context;
     controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
                                       &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
-                                      rank->world->size, rank->processes, rank->steps_done});
+                                      rank->world->size, rank->processes, rank->steps_done,
+                                      rank->saved_state});
     return NULL;
 }
 
@@ -145,7 +163,7 @@ static int serve(Rank *rank) {
     pthread_t controller;
     if (controls && pthread_create(&controller, NULL, control, rank) != 0)
         fatal("cannot start the controller's thread");
-    int status = worker_serve(&rank->station, world_link(world, PARTY_WORKER));
+    int status = worker_serve(&rank->station, &rank->writer, world_link(world, PARTY_WORKER));
     if (controls)
         pthread_join(controller, NULL);
     environments_join(&environments);
@@ -154,6 +172,8 @@ static int serve(Rank *rank) {
 
 static void shut_down(Rank *rank) {
     fail_set_phase("shutdown");
+    writer_close(&rank->writer);
+    json_decref(rank->saved_state);
     station_close(&rank->station);
     run_folder_close(&rank->folder);
     operator_stop(rank->operator_threads);
@@ -174,6 +194,7 @@ int rank_run(const char *job_path, char *const *overrides, int override_count) {
     if (loaded)
         sentinel_start(&rank.job);
     rank.world = world_open();
+    writer_open(&rank.writer, world_link(rank.world, PARTY_WORKER), rank.world->local_size);
     bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);
     int status = ok ? serve(&rank) : EXIT_BAD_INPUT;
     if (!ok && rank.world->rank == 0)

@@ -2,11 +2,9 @@
 
 #include "base/files.h"
 #include "orchestrator/json_values.h"
-#include "reshard/checkpoint.h"
+#include "reshard/checkpoint/shelf.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -55,17 +53,6 @@ static bool check_resume(RunFolder *folder, Error *error) {
     return ok;
 }
 
-static bool holds_step_folder(const char *checkpoints) {
-    DIR *entries = opendir(checkpoints);
-    if (!entries)
-        return false;
-    bool found = false;
-    for (struct dirent *entry; !found && (entry = readdir(entries));)
-        found = fnmatch("step-*[0-9]", entry->d_name, 0) == 0;
-    closedir(entries);
-    return found;
-}
-
 // A file that a run would overwrite, in a folder that no run has used.
 static const char *foreign_file(const RunFolder *folder) {
     if (holds(folder, ".lock"))
@@ -76,30 +63,44 @@ static const char *foreign_file(const RunFolder *folder) {
     return holds(folder, "job.yaml") ? "job.yaml" : NULL;
 }
 
-static bool check_fresh_start(const RunFolder *folder, const char *checkpoints, Error *error) {
+static bool check_fresh_start(const RunFolder *folder, Error *error) {
     static const char remedy[] = "give the job another `output`";
     const char *output = folder->job->output, *foreign = foreign_file(folder);
-    if (holds_step_folder(checkpoints))
-        return error_set(error, "%s: none of these can be read; restore one, or %s", checkpoints, remedy);
     if (holds(folder, "model"))
         return error_set(error, "%s: it holds a model, and no checkpoint to go on from; %s", output, remedy);
     return !foreign || error_set(error, "%s: it holds %s, which no run wrote; %s", output, foreign, remedy);
 }
 
+char *run_folder_shelf(const char *run) {
+    return path_join(run, "checkpoints");
+}
+
+// Loading names the damaged ones that it passes over.
+static bool check_newest(const Job *job, const ShelvedList *checkpoints, Error *error) {
+    for (size_t i = 0; i < checkpoints->count; i++) {
+        Manifest manifest;
+        ManifestVerdict verdict = shelf_read(&manifest, &checkpoints->items[i], error);
+        manifest_free(&manifest);
+        if (verdict == MANIFEST_DAMAGED)
+            continue;
+        return verdict == MANIFEST_WHOLE &&
+               (checkpoints->items[i].step <= job->steps ||
+                error_set(error, "%s: the run is at step %lld, and `steps` is only %d", job->output,
+                          (long long)checkpoints->items[i].step, job->steps));
+    }
+    return error_wrap(error, "no checkpoint can be read; restore one, or give the job another `output`");
+}
+
 static bool check_contents(RunFolder *folder, Error *error) {
-    const Job *job = folder->job;
-    char *path = path_join(job->output, "checkpoints");
-    CheckpointList checkpoints = {0};
-    bool ok = checkpoint_list(&checkpoints, path, error);
-    if (ok && checkpoints.count > 0 && checkpoints.items[0].step > job->steps)
-        ok = error_set(error, "%s: the run is at step %lld, and `steps` is only %d", job->output,
-                       (long long)checkpoints.items[0].step, job->steps);
-    else if (ok && checkpoints.count > 0)
-        ok = check_resume(folder, error);
+    char *shelf = run_folder_shelf(folder->job->output);
+    ShelvedList checkpoints;
+    bool ok = shelf_list(&checkpoints, shelf, error);
+    if (ok && checkpoints.count > 0)
+        ok = check_newest(folder->job, &checkpoints, error) && check_resume(folder, error);
     else if (ok)
-        ok = check_fresh_start(folder, path, error);
-    checkpoint_list_free(&checkpoints);
-    free(path);
+        ok = check_fresh_start(folder, error);
+    shelf_list_free(&checkpoints);
+    free(shelf);
     return ok;
 }
 
@@ -138,8 +139,11 @@ static bool write_job(const Job *job, Error *error) {
 }
 
 bool run_folder_begin(RunFolder *folder, int32_t step, Error *error) {
-    char *logs = path_join(folder->job->output, "logs");
-    bool ok = folder_create(logs, error) && take_lock(folder, error) && write_job(folder->job, error);
+    char *logs = path_join(folder->job->output, "logs"), *shelf = run_folder_shelf(folder->job->output);
+    // The shelf is tidied before anything is written, since an interrupted save may have filled the disk.
+    bool ok = folder_create(logs, error) && take_lock(folder, error) && shelf_set_aside(shelf, step, error) &&
+              write_job(folder->job, error);
+    free(shelf);
     free(logs);
     for (LogFile log = 0; ok && log < LOG_COUNT; log++) {
         ok = (folder->logs[log] = open_file(folder, log_names[log], error)) != NULL;

@@ -14,14 +14,17 @@ typedef struct {
     FILE *logs[LOG_COUNT];
 } RunFolder;
 
+// The folder of a run's checkpoints, which the caller frees.
+char *run_folder_shelf(const char *run);
+
 // Refuses a folder that another job is using, or whose run this job can neither resume nor replace
 // without loss. It changes nothing. Close the folder after a failure too.
 bool run_folder_claim(RunFolder *folder, const Job *job, Error *error);
-// Writes job.yaml, and drops what was logged after `step`, which is about to be done again.
+// Writes job.yaml, and drops what was logged or saved after `step`, which is about to be done again.
 bool run_folder_begin(RunFolder *folder, int32_t step, Error *error);
 void run_folder_close(RunFolder *folder);
 
 // A failure to write is fatal.
 void run_folder_append(RunFolder *folder, LogFile log, const json_t *line);
-// Call it before a checkpoint, so that no checkpoint is ahead of the logs.
+// Call it before a checkpoint is committed, so that no checkpoint is ahead of the logs.
 void run_folder_sync(RunFolder *folder);

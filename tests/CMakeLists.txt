@@ -31,3 +31,4 @@ foreach(folder base kernels comm text model rollout trainer reshard envs orchest
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(mocks)

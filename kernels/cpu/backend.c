@@ -55,6 +55,15 @@ static void copy(Device *device, void *to, const void *from, size_t bytes) {
         memmove(to, from, bytes);
 }
 
+static bool pin_nothing(Device *device, void *host, size_t bytes) {
+    (void)device, (void)host, (void)bytes;
+    return true;
+}
+
+static void unpin_nothing(Device *device, void *host) {
+    (void)device, (void)host;
+}
+
 static void fill(Device *device, void *to, int byte, size_t bytes) {
     PARALLEL_FOR(device, bytes > HUGE_PAGE ? (int64_t)bytes : 0)
     for (size_t at = 0; at < bytes; at += HUGE_PAGE)
@@ -140,6 +149,8 @@ Device *cpu_open(DeviceRequest request, Error *error) {
         .release = release,
         .upload = copy,
         .download = copy,
+        .pin = pin_nothing,
+        .unpin = unpin_nothing,
         .fill = fill,
         .wait = wait_for_nothing,
         .replay = replay,

@@ -55,6 +55,19 @@ static void download(Device *device, void *host, const void *from, size_t bytes)
     wait_for(device);
 }
 
+static bool pin(Device *device, void *host, size_t bytes) {
+    (void)device;
+    if (cudaHostRegister(host, bytes, cudaHostRegisterDefault) == cudaSuccess)
+        return true;
+    cudaGetLastError(); // or the next launch would report it
+    return false;
+}
+
+static void unpin(Device *device, void *host) {
+    (void)device;
+    CUDA_CHECK(cudaHostUnregister(host));
+}
+
 static void fill(Device *device, void *to, int byte, size_t bytes) {
     if (bytes > 0)
         CUDA_CHECK(cudaMemsetAsync(to, byte, bytes, cuda_stream(device)));
@@ -98,6 +111,8 @@ static const DeviceOps operations = {.close = close_device,
                                      .release = release,
                                      .upload = upload,
                                      .download = download,
+                                     .pin = pin,
+                                     .unpin = unpin,
                                      .fill = fill,
                                      .wait = wait_for,
                                      .replay = replay,

@@ -5,6 +5,7 @@
 #include "model/files/together.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -41,6 +42,30 @@ bool model_export_check(const ModelSource *source, const char *folder, Error *er
                      folder);
 }
 
+static bool is_exported(const char *name) {
+    static const char *const patterns[] = {".", "..", CONFIG_FILE, WEIGHTS_STEM "*.safetensors",
+                                           WEIGHTS_INDEX};
+    bool found = false;
+    for (size_t i = 0; i < LENGTH(patterns); i++)
+        found |= fnmatch(patterns[i], name, 0) == 0;
+    for (size_t i = 0; i < LENGTH(COMPANION_FILES); i++)
+        found |= strcmp(COMPANION_FILES[i], name) == 0;
+    return found;
+}
+
+bool model_export_check_contents(const char *folder, Error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return true;
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(listing));)
+        ok = is_exported(entry->d_name) ||
+             error_set(error, "%s: it holds %s, which an export would remove; choose a new or empty folder",
+                       folder, entry->d_name);
+    closedir(listing);
+    return ok;
+}
+
 // A config may name its family in one of two ways. transformers needs one, and servers the other.
 static void name_family(json_t *json, const ModelConfig *config) {
     const ModelFamily *family = model_family(config);
@@ -72,8 +97,8 @@ static bool copy_if_there(const char *from_folder, const char *to_folder, const 
 
 static bool fill_folder(void *context, const char *folder, Error *error) {
     const Export *job = context;
-    if (!tensor_files_write(folder, WEIGHTS_STEM, job->master, job->dtype, TENSOR_FILE_BYTES, job->group,
-                            error))
+    if (job->master && !tensor_files_write(folder, WEIGHTS_STEM, job->master, job->dtype, TENSOR_FILE_BYTES,
+                                           job->group, error))
         return false;
     if (job->group->member != 0)
         return true;

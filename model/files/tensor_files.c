@@ -26,7 +26,9 @@ static int32_t embedding_of(const ParamTable *table) {
 }
 
 static json_t *slots_by_name(const ParamTable *table) {
-    json_t *slots = json_pack("{s:i}", TIED_HEAD, table->count); // a head of the table's own replaces it
+    json_t *slots = json_object();
+    if (embedding_of(table) >= 0) // a head of the table's own replaces this one
+        json_object_set_new(slots, TIED_HEAD, json_integer(table->count));
     for (int32_t i = 0; i < table->count; i++)
         json_object_set_new(slots, table->params[i].name, json_integer(i));
     return slots;
@@ -99,10 +101,11 @@ static bool read_values(float *values, const TensorFiles *files, TensorPlace pla
 }
 
 static bool settle_tied_head(TensorFiles *files, const ParamTable *table, Error *error) {
-    const Param *param = &table->params[embedding_of(table)];
-    TensorPlace head = files->places[table->count], *embedding = &files->places[embedding_of(table)];
+    TensorPlace head = files->places[table->count];
     if (!is_found(head))
         return true;
+    const Param *param = &table->params[embedding_of(table)];
+    TensorPlace *embedding = &files->places[embedding_of(table)];
     if (!is_found(*embedding)) {
         *embedding = head;
         return true;

@@ -30,7 +30,18 @@ bool tensor_files_read(const TensorFiles *files, Shards *into, Error *error);
 
 #define TENSOR_FILE_BYTES INT64_C(5000000000)
 
-// Collective: writes and syncs partitioned fp32 shards as `dtype`, in a folder that all members see.
-// A file ends before the tensor that would take it past `file_bytes`. All members get the same result.
+// Told of each piece that is done, so that slow storage can be told from stuck storage. All zeros is none.
+typedef struct {
+    void (*call)(void *context);
+    void *context;
+} OnProgress;
+
+// Writes and syncs one member's share of partitioned fp32 shards as `dtype`. It waits for nobody: the
+// files are whole once every member has done so, in any order. A file ends before the tensor that would
+// take it past `file_bytes`. Shards with no device lie in host memory.
+bool tensor_files_write_share(const char *folder, const char *stem, const Shards *from, Dtype dtype,
+                              int64_t file_bytes, OnProgress on_progress, Error *error);
+
+// Collective: writes every member's share, and gives all the same result.
 bool tensor_files_write(const char *folder, const char *stem, const Shards *from, Dtype dtype,
                         int64_t file_bytes, Group *group, Error *error);

@@ -102,6 +102,7 @@ typedef struct {
     const char *folder, *stem;
     const ParamTable *table;
     Dtype dtype;
+    OnProgress on_progress;
     VECTOR(Part) parts;
 } Plan;
 
@@ -129,24 +130,6 @@ static void plan_parts(Plan *plan, int64_t file_bytes) {
     }
 }
 
-static bool open_part(DiskFile *file, const Plan *plan, const Part *part, int flags, Error *error) {
-    char *path = path_join(plan->folder, part->name);
-    bool ok = disk_open(file, path, flags, error);
-    free(path);
-    return ok;
-}
-
-static bool create_part(const Plan *plan, const Part *part, Error *error) {
-    DiskFile file;
-    bool ok =
-        open_part(&file, plan, part, O_WRONLY | O_CREAT | O_TRUNC, error) &&
-        disk_write(&file, part->header.data, part->header.size, 0, error) &&
-        disk_resize(&file, (int64_t)part->header.size + range_bytes(plan, part->first, part->end), error) &&
-        disk_sync(&file, error);
-    disk_close(&file);
-    return ok;
-}
-
 static bool write_index(const Plan *plan, Error *error) {
     json_t *places = json_object();
     for (const Part *part = plan->parts.items; part < plan->parts.items + plan->parts.count; part++)
@@ -161,56 +144,69 @@ static bool write_index(const Plan *plan, Error *error) {
     return ok;
 }
 
-static bool create_files(const Plan *plan, Error *error) {
-    for (size_t i = 0; i < plan->parts.count; i++)
-        if (!create_part(plan, &plan->parts.items[i], error))
-            return false;
-    return plan->parts.count == 1 || write_index(plan, error);
+static float *host_values(const Shards *from, int32_t param, Piece piece, Staging staging) {
+    float *values = (float *)from->data[param] + piece.first;
+    if (!from->device)
+        return values;
+    from->device->ops->download(from->device, staging.wide, values, (size_t)piece.count * sizeof(float));
+    return staging.wide;
 }
 
-static bool write_box(const DiskFile *file, TensorPlace place, const Shards *from, int32_t param,
-                      Staging staging, Error *error) {
+static bool write_box(const Plan *plan, const DiskFile *file, TensorPlace place, const Shards *from,
+                      int32_t param, Staging staging, Error *error) {
     for (Piece piece = {&from->table->params[param], shards_box(from, param)}; next_piece(&piece);) {
-        from->device->ops->download(from->device, staging.wide,
-                                    (const float *)from->data[param] + piece.first,
-                                    (size_t)piece.count * sizeof(float));
-        if (!move_piece(file, place, piece, convert(staging, DTYPE_F32, place.dtype, piece.count), true,
-                        error))
+        Staging held = {host_values(from, param, piece, staging), staging.narrow};
+        if (!move_piece(file, place, piece, convert(held, DTYPE_F32, place.dtype, piece.count), true, error))
             return false;
+        if (plan->on_progress.call)
+            plan->on_progress.call(plan->on_progress.context);
     }
     return true;
 }
 
+// Setting the final size spares what other members have already written.
+static bool write_header(const Plan *plan, const Part *part, const DiskFile *file, Error *error) {
+    return disk_write(file, part->header.data, part->header.size, 0, error) &&
+           disk_resize(file, (int64_t)part->header.size + range_bytes(plan, part->first, part->end), error);
+}
+
 static bool fill_part(const Plan *plan, const Part *part, const Shards *from, Error *error) {
     Staging staging = staging_create();
+    char *path = path_join(plan->folder, part->name);
     DiskFile file;
-    bool ok = open_part(&file, plan, part, O_WRONLY, error);
+    bool ok = disk_open(&file, path, O_WRONLY | O_CREAT, error) &&
+              (from->member != 0 || write_header(plan, part, &file, error));
     for (int32_t param = part->first; ok && param < part->end; param++) {
         TensorPlace place = {.dtype = plan->dtype,
                              .offset = (int64_t)part->header.size + range_bytes(plan, part->first, param)};
-        ok = write_box(&file, place, from, param, staging, error);
+        ok = layout_repeats(from->layout, from->member, &from->table->params[param]) ||
+             write_box(plan, &file, place, from, param, staging, error);
     }
     ok = ok && disk_sync(&file, error);
     disk_close(&file);
+    free(path);
     staging_free(staging);
     return ok;
 }
 
-bool tensor_files_write(const char *folder, const char *stem, const Shards *from, Dtype dtype,
-                        int64_t file_bytes, Group *group, Error *error) {
-    REQUIRE(from->dtype == DTYPE_F32 && from->layout.tp * from->layout.dp == group->size);
-    Plan plan = {folder, stem, from->table, dtype};
+bool tensor_files_write_share(const char *folder, const char *stem, const Shards *from, Dtype dtype,
+                              int64_t file_bytes, OnProgress on_progress, Error *error) {
+    REQUIRE(from->dtype == DTYPE_F32);
+    Plan plan = {folder, stem, from->table, dtype, on_progress};
     plan_parts(&plan, file_bytes);
-    bool ok = together_agree(group, group->member != 0 || create_files(&plan, error), error);
-    if (ok) {
-        for (size_t i = 0; ok && i < plan.parts.count; i++)
-            ok = fill_part(&plan, &plan.parts.items[i], from, error);
-        ok = together_agree(group, ok, error);
-    }
+    bool ok = from->member != 0 || plan.parts.count == 1 || write_index(&plan, error);
     for (size_t i = 0; i < plan.parts.count; i++) {
+        ok = ok && fill_part(&plan, &plan.parts.items[i], from, error);
         free(plan.parts.items[i].name);
         buffer_free(&plan.parts.items[i].header);
     }
     free(plan.parts.items);
     return ok;
+}
+
+bool tensor_files_write(const char *folder, const char *stem, const Shards *from, Dtype dtype,
+                        int64_t file_bytes, Group *group, Error *error) {
+    REQUIRE(from->layout.tp * from->layout.dp == group->size);
+    bool written = tensor_files_write_share(folder, stem, from, dtype, file_bytes, (OnProgress){0}, error);
+    return together_agree(group, written, error);
 }

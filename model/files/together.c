@@ -34,8 +34,9 @@ static bool sync_folder(const char *path, Error *error) {
     return ok;
 }
 
-// Whatever `folder` held ends up in `partial`.
-static bool commit(const char *partial, const char *folder, Error *error) {
+bool folder_replace(const char *partial, const char *folder, Error *error) {
+    if (!sync_folder(partial, error))
+        return false;
     char *parent = path_parent(folder), *replaced = string_format("%s" REPLACED_SUFFIX, folder);
     bool ok;
     if (!folder_exists(folder))
@@ -64,7 +65,7 @@ bool together_write_folder(const char *folder, Group *group,
                              error) &&
               together_agree(group, fill(context, partial, error), error);
     if (leads) {
-        ok = ok && sync_folder(partial, error) && commit(partial, target, error);
+        ok = ok && folder_replace(partial, target, error);
         Error leftover;
         if (!path_remove(partial, &leftover))
             log_warning("%s", leftover.message);

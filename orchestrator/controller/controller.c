@@ -37,7 +37,7 @@ static void run_step(Controller *controller, int32_t step) {
     controller->step = step;
     recording_step(controller, &result);
     collection_free(&result.collection);
-    saving_if_due(controller);
+    saving_allow_commit(controller);
 }
 
 static void begin(Controller *controller) {
@@ -46,11 +46,13 @@ static void begin(Controller *controller) {
     collector_open(&controller->training, &controller->crew, setup->train, CHANNEL_TRAIN, job->rollout.group);
     collector_open(&controller->evaluation, &controller->crew, setup->eval, CHANNEL_EVAL, job->eval.samples);
     orders_listen(controller);
-    saving_resume(controller);
+    saving_open(controller);
     if (controller->step == 0)
         recording_evaluate(controller, NULL);
-    if (job->steps == 0)
-        saving_if_due(controller);
+    if (job->steps == 0) {
+        saving_begin_if_due(controller, NULL);
+        saving_allow_commit(controller);
+    }
 }
 
 static void deliver_model(Controller *controller) {
@@ -67,9 +69,12 @@ static void finish(Controller *controller) {
     progress_end_line(&controller->progress);
     collector_close(&controller->training);
     collector_close(&controller->evaluation);
+    // The export comes after the last checkpoint, which its failure would otherwise cut short.
+    saving_wait(controller, &(Error){0});
     if (!controller->is_stopping)
         deliver_model(controller);
     orders_close(controller);
+    saving_close(controller);
     collection_free(&controller->first_evaluation);
     collection_free(&controller->last_evaluation);
     json_decref(controller->metrics);

@@ -1,6 +1,7 @@
 #include "orchestrator/controller/crew.h"
 
 #include <stdio.h>
+#include <string.h>
 
 Crew crew_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
                  int32_t ranks) {
@@ -47,6 +48,7 @@ void crew_post(Crew *crew, Address to, const Message *request, int32_t answers) 
     if (party->owed == 0)
         party->progressed_at = crew_now(crew);
     party->owed += answers;
+    party->is_writing |= request->kind == MESSAGE_SAVE;
     message_send(crew->link, to, request);
 }
 
@@ -61,7 +63,18 @@ static bool has_pulse(const Party *worker, double now) {
 }
 
 static bool is_stalled(const Party *party, double now, double limit) {
-    return party->owed > 0 && now - party->progressed_at > limit;
+    return (party->owed > 0 || party->is_writing) && now - party->progressed_at > limit;
+}
+
+// A GPU that waits for a peer draws little power, and one that is slow draws much.
+static void describe_gpus(const Crew *crew, Buffer *out) {
+    for (int32_t rank = 0; rank < crew->ranks; rank++) {
+        if (!crew->workers[rank].gpu.uuid[0])
+            continue;
+        buffer_format(out, "%s\n  rank %d: ",
+                      out->size ? "" : "each GPU's power draw and memory, when last heard of:", rank);
+        gpu_reading_describe(&crew->workers[rank].gpu, out);
+    }
 }
 
 static void check_progress(const Crew *crew) {
@@ -78,11 +91,18 @@ static void check_progress(const Crew *crew) {
         // A silent rank may owe nothing itself, and still hold up its replica.
         bool is_silent = !has_pulse(worker, now);
         if (is_silent || is_stalled(worker, now, crew->time_limit))
-            buffer_format(&stuck, "; rank %d, %s in %s", rank, is_silent ? "silent, and last seen" : "still",
-                          worker->phase[0] ? worker->phase : "start-up");
+            buffer_format(&stuck, "; rank %d, %s in %s%s", rank,
+                          is_silent ? "silent, and last seen" : "still",
+                          worker->phase[0] ? worker->phase : "start-up",
+                          worker->is_writing ? " and writing a checkpoint" : "");
         if (is_stalled(&crew->environments[rank], now, crew->reward_time_limit))
             buffer_format(&stuck, "; the environments of rank %d", rank);
     }
+    // A list of many GPUs would not fit into the one line.
+    Buffer gpus = {0};
+    describe_gpus(crew, &gpus);
+    if (gpus.size > 0)
+        fprintf(stderr, "baton: %s\n", gpus.data);
     fatal_transient("no progress for %g s (see the setting `timeout`) from%s", crew->time_limit,
                     stuck.data + 1);
 }
@@ -94,12 +114,16 @@ static void note_message(Crew *crew, const Message *message) {
         message_send(crew->link, message->from, &(Message){MESSAGE_PULSE});
         snprintf(party->phase, sizeof party->phase, "%.*s", (int)message->phase.size,
                  (const char *)message->phase.data);
+        party->gpu = (GpuReading){0};
+        if (message->payload.size == sizeof party->gpu)
+            memcpy(&party->gpu, message->payload.data, sizeof party->gpu);
         if (message->progress == party->progress)
             return;
         party->progress = message->progress;
     }
     party->progressed_at = crew_now(crew);
-    party->owed -= message->kind != MESSAGE_PULSE;
+    party->is_writing &= message->kind != MESSAGE_SAVED;
+    party->owed -= message->kind != MESSAGE_PULSE && message->kind != MESSAGE_SAVED;
     REQUIRE(party->owed >= 0);
 }
 

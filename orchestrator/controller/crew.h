@@ -1,6 +1,7 @@
 // The controller's view of the ranks: who owes an answer, and whether they are getting anywhere.
 #pragma once
 
+#include "orchestrator/gpu_gauge.h"
 #include "orchestrator/messages.h"
 #include "orchestrator/outline.h"
 
@@ -9,6 +10,8 @@ typedef struct {
     int64_t progress;
     double progressed_at, heard_at;
     char phase[32];
+    bool is_writing; // a checkpoint: it owes a MESSAGE_SAVED too
+    GpuReading gpu;  // from its last pulse
 } Party;
 
 // For messages that may come at any time. `hear` returns false if the message is another listener's.

@@ -1,6 +1,7 @@
 #include "orchestrator/controller/recording.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/saving.h"
 
 // Whole groups come first, since a sample's advantage means little without the others.
 static void log_samples(Controller *controller, LogFile log, const Collection *collection) {
@@ -63,6 +64,7 @@ void recording_step(Controller *controller, const StepResult *result) {
     log_samples(controller, LOG_SAMPLES, &result->collection);
     if (controller_is_due(controller, controller->job->eval.every))
         recording_evaluate(controller, metrics);
+    saving_begin_if_due(controller, metrics);
     run_folder_append(controller->setup->folder, LOG_METRICS, metrics);
     json_decref(controller->metrics);
     controller->metrics = metrics;

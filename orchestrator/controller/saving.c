@@ -1,33 +1,213 @@
 #include "orchestrator/controller/saving.h"
 
-#include <string.h>
+#include "base/log.h"
+#include "orchestrator/run_model.h"
+#include "reshard/checkpoint/shelf.h"
 
-void saving_resume(Controller *controller) {
-    const json_t *position = json_object_get(controller->setup->saved_state, "position");
+#include <pthread.h>
+
+// Removing gigabytes takes seconds, so a thread does it.
+typedef struct {
+    pthread_t thread;
+    bool is_running;
+    const char *shelf;
+    int64_t step;
+    int32_t keep;
+} Sweeper;
+
+struct Saving {
+    char *shelf;
+    Sweeper sweeper;
+    int32_t failures; // of saves that were due, in a row
+
+    // Of the save that is under way, or else of the last.
+    bool is_under_way, is_due, may_commit, has_failed;
+    int32_t reports_owed;
+    Manifest manifest;
+    Error error;
+};
+
+static void *sweep(void *context) {
+    const Sweeper *sweeper = context;
+    Error error;
+    if (!shelf_prune(sweeper->shelf, sweeper->step, sweeper->keep, &error))
+        log_warning("%s", error.message);
+    return NULL;
+}
+
+static void sweeper_start(Sweeper *sweeper, const char *shelf, int64_t step, int32_t keep) {
+    *sweeper = (Sweeper){.is_running = true, shelf, step, keep};
+    if (pthread_create(&sweeper->thread, NULL, sweep, sweeper) != 0)
+        fatal("cannot start a thread");
+}
+
+static void sweeper_join(Sweeper *sweeper) {
+    if (sweeper->is_running)
+        pthread_join(sweeper->thread, NULL);
+    sweeper->is_running = false;
+}
+
+static void report_failure(Controller *controller) {
+    Saving *saving = controller->saving;
+    char *remains = controller->saved_step < 0
+                        ? string_clone("the run has none yet")
+                        : string_format("that of step %d is still whole", controller->saved_step);
+    error_format(&saving->error, "the checkpoint of step %d was not saved, and %s: %s",
+                 (int)saving->manifest.step, remains, saving->error.message);
+    free(remains);
+    progress_end_line(&controller->progress);
+    log_warning("%s", saving->error.message);
+}
+
+static void conclude_if_ready(Controller *controller) {
+    Saving *saving = controller->saving;
+    if (!saving->is_under_way || saving->reports_owed > 0 || !saving->may_commit)
+        return;
+    saving->is_under_way = false;
+    if (!saving->has_failed) {
+        run_folder_sync(controller->setup->folder);
+        saving->has_failed = !shelf_commit(saving->shelf, &saving->manifest, &saving->error);
+    }
+    if (saving->has_failed)
+        report_failure(controller);
+    else
+        controller->saved_step = (int32_t)saving->manifest.step;
+    saving->failures = saving->has_failed ? saving->failures + saving->is_due : 0;
+    sweeper_start(&saving->sweeper, saving->shelf, saving->manifest.step,
+                  saving->has_failed ? INT32_MAX : controller->job->checkpoint.keep);
+}
+
+static bool hear_report(void *context, Message *report) {
+    Controller *controller = context;
+    Saving *saving = controller->saving;
+    REQUIRE(saving->reports_owed > 0 && report->step == saving->manifest.step);
+    saving->reports_owed--;
+    if (report->outcome == EXIT_DONE) {
+        json_t *parts = message_json(report);
+        REQUIRE(parts_add(&saving->manifest.parts, parts));
+        json_decref(parts);
+    } else if (!saving->has_failed) {
+        saving->has_failed = true;
+        error_format(&saving->error, "rank %d: %.*s", report->from.rank, (int)report->payload.size,
+                     (const char *)report->payload.data);
+    }
+    conclude_if_ready(controller);
+    return true;
+}
+
+// The two functions that know what the controller's state is.
+static json_t *describe_state(const Controller *controller) {
+    return json_pack("{s:I}", "position", (json_int_t)controller->training.position);
+}
+
+static void take_up_state(Controller *controller, const json_t *state) {
+    const json_t *position = json_object_get(state, "position"); // format 1 has none
     controller->training.position = position ? json_integer_value(position)
                                              : (int64_t)controller->step * controller->job->rollout.prompts;
-    controller->saved_step = controller->step > 0 ? controller->step : -1;
 }
 
-static void save(Controller *controller) {
-    controller_enter(controller, "checkpoint");
-    run_folder_sync(controller->setup->folder);
-    char *state = string_format("{\"position\": %lld}", (long long)controller->training.position);
-    crew_call_trainers(&controller->crew,
-                       &(Message){MESSAGE_SAVE, .step = controller->step, .payload = {state, strlen(state)}});
-    free(state);
-    controller->saved_step = controller->step;
+void saving_open(Controller *controller) {
+    const ControllerSetup *setup = controller->setup;
+    controller->saving = NEW(Saving, 1);
+    controller->saving->shelf = run_folder_shelf(controller->job->output);
+    controller->saved_step = controller->step > 0 || setup->saved_state ? controller->step : -1;
+    take_up_state(controller, setup->saved_state);
+    crew_listen(&controller->crew, (Listener){MESSAGE_SAVED, hear_report, controller});
 }
 
-void saving_if_due(Controller *controller) {
+bool saving_wait(Controller *controller, Error *error) {
+    Saving *saving = controller->saving;
+    REQUIRE(!saving->is_under_way || saving->may_commit);
+    while (saving->is_under_way)
+        crew_pump(&controller->crew);
+    if (saving->has_failed)
+        *error = saving->error;
+    return !saving->has_failed;
+}
+
+void saving_close(Controller *controller) {
+    Saving *saving = controller->saving;
+    saving_wait(controller, &(Error){0});
+    sweeper_join(&saving->sweeper);
+    if (controller->job->checkpoint.every > 0 && saving->has_failed &&
+        controller->saved_step != controller->step)
+        fatal("the job has ended without its last checkpoint");
+    manifest_free(&saving->manifest);
+    free(saving->shelf);
+    free(saving);
+    controller->saving = NULL;
+}
+
+static bool holds_trained_part(const Placement *placement, int32_t rank) {
+    return pool_member(&placement->pools[ROLE_TRAINER], rank) >= 0 ||
+           pool_member(&placement->pools[ROLE_CRITIC], rank) >= 0;
+}
+
+static void take_snapshots(Controller *controller) {
+    Crew *crew = &controller->crew;
+    for (int32_t rank = 0; rank < crew->placement->workers; rank++) {
+        if (!holds_trained_part(crew->placement, rank))
+            continue;
+        crew_ask(crew, (Address){PARTY_WORKER, rank}, &(Message){MESSAGE_SAVE, .step = controller->step});
+        controller->saving->reports_owed++;
+    }
+    for (Message answer; crew_next(crew, &answer);)
+        message_free(&answer);
+}
+
+// The save before it must have ended.
+static void begin(Controller *controller, bool is_due) {
+    const ControllerSetup *setup = controller->setup;
+    Saving *saving = controller->saving;
+    sweeper_join(&saving->sweeper);
+    manifest_free(&saving->manifest);
+    saving->manifest =
+        (Manifest){controller->step, .inputs = run_inputs(setup->train->assets, setup->outline->data_hash),
+                   .state = describe_state(controller)};
+    saving->is_under_way = true;
+    saving->is_due = is_due;
+    saving->may_commit = false;
+    saving->has_failed = !shelf_begin(saving->shelf, controller->step, &saving->error);
+    if (!saving->has_failed)
+        take_snapshots(controller);
+}
+
+// A disk that was full once may have room the next time. But a job that cannot save at all must not go on
+// for days. One that has done its last step still tries its export.
+static void check_failures(const Controller *controller) {
+    enum { PATIENCE = 2 };
+    if (controller->saving->failures < PATIENCE || controller->step == controller->job->steps)
+        return;
+    sweeper_join(&controller->saving->sweeper);
+    fatal("%d checkpoints in a row have failed; once that is mended, the same command goes on", PATIENCE);
+}
+
+void saving_begin_if_due(Controller *controller, json_t *metrics) {
     int32_t every = controller->job->checkpoint.every;
-    if (every > 0 && controller_is_due(controller, every))
-        save(controller);
+    if (every == 0 || !controller_is_due(controller, every))
+        return;
+    controller_enter(controller, "checkpoint");
+    saving_wait(controller, &(Error){0});
+    check_failures(controller);
+    begin(controller, true);
+    double stall = controller_enter(controller, "recording");
+    if (metrics)
+        json_object_set_new(metrics, "time/checkpoint", json_real(stall));
+}
+
+void saving_allow_commit(Controller *controller) {
+    controller->saving->may_commit = true;
+    conclude_if_ready(controller);
+    check_failures(controller);
 }
 
 bool saving_now(Controller *controller, Error *error) {
-    (void)error;
-    if (controller->saved_step != controller->step)
-        save(controller);
-    return true;
+    controller_enter(controller, "checkpoint");
+    saving_wait(controller, error);
+    if (controller->saved_step == controller->step)
+        return true;
+    begin(controller, false);
+    controller->saving->may_commit = true;
+    conclude_if_ready(controller);
+    return saving_wait(controller, error);
 }

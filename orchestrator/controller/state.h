@@ -11,6 +11,8 @@ typedef struct {
     json_t *command;
 } Order;
 
+typedef struct Saving Saving;
+
 // It must not move.
 typedef struct {
     const ControllerSetup *setup;
@@ -20,6 +22,7 @@ typedef struct {
     Crew crew;
     Collector training, evaluation;
     Progress progress;
+    Saving *saving;
 
     int32_t step;       // the last one that is done,
     json_t *metrics;    // and its metrics, or NULL

@@ -197,6 +197,7 @@ typedef struct {
     } sync;
     struct {
         int32_t every, keep;
+        int32_t snapshot_mb; // or JOB_AUTO
     } checkpoint;
     struct {
         JobExport dtype;

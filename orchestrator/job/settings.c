@@ -274,6 +274,11 @@ static const Setting job_rows[] = {
 
     {JOB(checkpoint.every, COUNT, "20"), "Steps between checkpoints; 0 is never."},
     {JOB(checkpoint.keep, COUNT, "2"), "How many of the newest checkpoints stay.", .min = 1},
+    {JOB(checkpoint.snapshot_mb, COUNT, "auto"),
+     "MiB of host memory in which a rank may hold a [checkpoint](checkpoints.md) while it is written; "
+     "training "
+     "waits for what does not fit. `auto` is the rank's share of half of what is free.",
+     OR_AUTO},
 
     {JOB(export.dtype, CHOICE, "auto"),
      "The number format of the trained model. `auto` is the source's; `none` writes no model.",

@@ -3,16 +3,22 @@
 #include "base/files.h"
 #include "base/integers.h"
 #include "orchestrator/job/job.h"
-#include "reshard/checkpoint.h"
+#include "orchestrator/run_folder.h"
+#include "reshard/checkpoint/shelf.h"
 
 int64_t traces_newest_checkpoint(const char *run) {
-    char *path = path_join(run, "checkpoints");
-    CheckpointList checkpoints = {0};
-    Error unreadable;
-    bool any = checkpoint_list(&checkpoints, path, &unreadable) && checkpoints.count > 0;
-    int64_t step = any ? checkpoints.items[0].step : -1;
-    checkpoint_list_free(&checkpoints);
-    free(path);
+    char *shelf = run_folder_shelf(run);
+    ShelvedList checkpoints;
+    int64_t step = -1;
+    shelf_list(&checkpoints, shelf, &(Error){0});
+    for (size_t i = 0; step < 0 && i < checkpoints.count; i++) {
+        Manifest manifest;
+        if (shelf_read(&manifest, &checkpoints.items[i], &(Error){0}) == MANIFEST_WHOLE)
+            step = manifest.step;
+        manifest_free(&manifest);
+    }
+    shelf_list_free(&checkpoints);
+    free(shelf);
     return step;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "comm/link.h"
+#include "orchestrator/gpu_gauge.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -12,7 +13,11 @@ typedef struct {
     _Atomic int64_t progress;
     pthread_t thread;
     sem_t stop;
+    pthread_mutex_t lock; // of the gauge
+    GpuGauge *gauge;
 } Pulse;
 
 void pulse_start(Pulse *pulse, Link *link);
+// From now on each beat carries a reading of this gauge, which it takes over, or none if it is NULL.
+void pulse_watch(Pulse *pulse, GpuGauge *gauge);
 void pulse_stop(Pulse *pulse);

@@ -3,103 +3,144 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "model/files/export.h"
-#include "reshard/checkpoint.h"
+#include "orchestrator/run_folder.h"
+#include "orchestrator/run_model.h"
+#include "reshard/checkpoint/shelf.h"
 
-#define STATE_SETS(optimizer)                                                                                \
-    { &(optimizer)->master, &(optimizer)->first_moment, &(optimizer)->second_moment }
+#include <stdio.h>
+#include <string.h>
 
-// What a run depends on that its job file names but does not hold.
-static json_t *describe_inputs(const Roles *roles) {
-    return json_pack("{s:o, s:o}", "model",
-                     json_sprintf("%016llx", (unsigned long long)roles->assets->source.fingerprint),
-                     "data.train", json_sprintf("%016llx", (unsigned long long)roles->outline->data_hash));
+static bool trains(const Roles *roles) {
+    return roles->memory && roles_holds(roles, ROLE_TRAINER);
 }
 
-bool storage_save(Roles *roles, int32_t step, Error *error) {
-    Optimizer *optimizer = &roles->optimizer;
-    json_t *state =
-        json_pack("{s:I, s:o}", "updates", (json_int_t)optimizer->updates, "inputs", describe_inputs(roles));
-    char *folder = path_join(roles->job->output, "checkpoints");
-    bool ok =
-        checkpoint_save(folder, step, roles->job->checkpoint.keep, state, (Shards *[])STATE_SETS(optimizer),
-                        roles->groups.trainers, optimizer->tally, error);
-    free(folder);
-    json_decref(state);
-    return ok;
+static TrainedPart part_of(const char *name, Optimizer *optimizer) {
+    return (TrainedPart){name,
+                         {&optimizer->master, &optimizer->first_moment, &optimizer->second_moment},
+                         &optimizer->updates,
+                         optimizer->everyone,
+                         optimizer->tally};
 }
 
-static bool check_inputs(const Roles *roles, const Checkpoint *checkpoint, Error *error) {
-    json_t *now = describe_inputs(roles), *saved = json_object_get(checkpoint->state, "inputs"), *value;
-    const char *key;
-    bool ok = true;
-    json_object_foreach(now, key, value) {
-        if (ok && !json_equal(value, json_object_get(saved, key)))
-            ok = error_set(error,
-                           "%s: the contents of `%s` have changed since this was saved, so the run cannot "
-                           "go on; give the job another `output`",
-                           checkpoint->folder, key);
+int32_t storage_parts(Roles *roles, TrainedPart parts[MAX_TRAINED_PARTS]) {
+    int32_t count = 0;
+    if (trains(roles))
+        parts[count++] = part_of(PART_POLICY, &roles->optimizer);
+    return count;
+}
+
+// A fault of any part fails all ranks, so no rank leaves a part's group waiting.
+static bool load_parts(World *world, Roles *roles, const char *folder, Error *error) {
+    TrainedPart parts[MAX_TRAINED_PARTS];
+    int32_t count = storage_parts(roles, parts);
+    Manifest manifest = {0};
+    bool ok = count == 0 || manifest_read(&manifest, folder, error) == MANIFEST_WHOLE;
+    for (int32_t i = 0; ok && i < count; i++)
+        ok = parts_find(&manifest.parts, parts[i].name) ||
+             error_set(error, "%s/" MANIFEST_FILE ": it has no part `%s`", folder, parts[i].name);
+    ok = world_agree(world, ok, error);
+    for (int32_t i = 0; ok && i < MAX_TRAINED_PARTS; i++) {
+        bool loaded =
+            i >= count || part_load(&parts[i], folder, parts_find(&manifest.parts, parts[i].name), error);
+        ok = world_agree(world, loaded, error);
     }
-    json_decref(now);
+    manifest_free(&manifest);
     return ok;
 }
 
-static bool load_newest(Roles *roles, const CheckpointList *list, int32_t *step, Error *error) {
-    Optimizer *optimizer = &roles->optimizer;
-    optimizer_reset(optimizer);
-    for (size_t i = 0; i < list->count; i++) {
-        const Checkpoint *checkpoint = &list->items[i];
-        if (!check_inputs(roles, checkpoint, error))
-            return false;
-        if (checkpoint_load(checkpoint, (Shards *[])STATE_SETS(optimizer), roles->groups.trainers,
-                            optimizer->tally, error)) {
-            *step = (int32_t)checkpoint->step;
-            optimizer->updates = json_integer_value(json_object_get(checkpoint->state, "updates"));
-            optimizer_publish(optimizer);
-            return true;
+// Rank 0 alone lists the checkpoints, since hosts may see a shared folder change at different times.
+typedef struct {
+    ShelvedList list;
+    size_t next;
+    Manifest manifest; // of the one before `next`
+} Candidates;
+
+typedef struct {
+    char name[64]; // empty if there is none left
+    int32_t step;
+} Candidate;
+
+static void pass_over(const Candidates *candidates, const Error *damage) {
+    if (candidates->next < candidates->list.count)
+        log_warning("%s; trying the checkpoint before it", damage->message);
+}
+
+static bool check_inputs(const Roles *roles, const Shelved *checkpoint, const Manifest *manifest,
+                         Error *error) {
+    json_t *inputs = run_inputs(roles->assets, roles->outline->data_hash);
+    bool ok = run_inputs_check(inputs, manifest->inputs, error) ||
+              error_set(error, "%s: %s, so the run cannot go on; give the job another `output`",
+                        checkpoint->folder, error->message);
+    json_decref(inputs);
+    return ok;
+}
+
+// False once all have been found damaged, with the last one's fault left in `error`.
+static bool propose(Candidates *candidates, const Roles *roles, Candidate *candidate, Error *error) {
+    while (candidates->next < candidates->list.count) {
+        const Shelved *checkpoint = &candidates->list.items[candidates->next++];
+        manifest_free(&candidates->manifest);
+        ManifestVerdict verdict = shelf_read(&candidates->manifest, checkpoint, error);
+        if (verdict == MANIFEST_DAMAGED) {
+            pass_over(candidates, error);
+            continue;
         }
-        if (roles->groups.trainers->member == 0 && i + 1 < list->count)
-            log_warning("%s; trying the checkpoint before it", error->message);
+        snprintf(candidate->name, sizeof candidate->name, "%s", strrchr(checkpoint->folder, '/') + 1);
+        candidate->step = (int32_t)checkpoint->step;
+        return verdict == MANIFEST_WHOLE && check_inputs(roles, checkpoint, &candidates->manifest, error);
     }
-    return false;
+    return candidates->list.count == 0 || error_wrap(error, "no checkpoint is whole");
 }
 
-static void load_source(Roles *roles) {
-    model_source_load(&roles->assets->source, &roles->optimizer.master, roles->job->seed,
-                      roles_scratch(roles));
-    optimizer_reset(&roles->optimizer);
+static bool load_newest(World *world, Roles *roles, const char *shelf, Candidates *candidates,
+                        Candidate *loaded, Error *error) {
+    for (;;) {
+        *loaded = (Candidate){0};
+        if (!world_agree(world, world->rank > 0 || propose(candidates, roles, loaded, error), error))
+            return false;
+        world_broadcast(world, loaded, sizeof *loaded, 0);
+        char *folder = path_join(shelf, loaded->name);
+        bool is_done = !loaded->name[0] || load_parts(world, roles, folder, error);
+        free(folder);
+        if (is_done)
+            return true;
+        pass_over(candidates, error);
+    }
+}
+
+bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, Error *error) {
+    const Job *job = roles->job;
+    if (trains(roles))
+        optimizer_reset(&roles->optimizer);
+    char *shelf = run_folder_shelf(job->output);
+    Candidates candidates = {0};
+    Candidate loaded = {0};
+    bool ok = world_agree(world, world->rank > 0 || shelf_list(&candidates.list, shelf, error), error) &&
+              load_newest(world, roles, shelf, &candidates, &loaded, error);
+    *step = loaded.step;
+    *state = json_incref(candidates.manifest.state);
+    manifest_free(&candidates.manifest);
+    shelf_list_free(&candidates.list);
+    free(shelf);
+    if (!ok || !trains(roles))
+        return ok;
+    if (!loaded.name[0])
+        model_source_load(&roles->assets->source, &roles->optimizer.master, job->seed, roles_scratch(roles));
     optimizer_publish(&roles->optimizer);
-}
-
-bool storage_restore(Roles *roles, int32_t *step, Error *error) {
-    char *folder = path_join(roles->job->output, "checkpoints");
-    CheckpointList list = {0};
-    *step = 0;
-    bool ok = checkpoint_list(&list, folder, error);
-    if (ok && list.count == 0)
-        load_source(roles);
-    else if (ok)
-        ok = load_newest(roles, &list, step, error);
-    checkpoint_list_free(&list);
-    free(folder);
-    return ok;
+    return true;
 }
 
 static bool add_tokenizer(void *context, const char *folder, Error *error) {
     const Roles *roles = context;
-    return !roles->assets->has_builtin_tokenizer ||
-           tokenizer_builtin_save(roles->job->alphabet, folder, error);
+    return run_model_add_tokenizer(roles->job, roles->assets, folder, error);
 }
 
 bool storage_export(Roles *roles, Error *error) {
     const ModelSource *source = &roles->assets->source;
-    const Dtype dtypes[] = {[JOB_EXPORT_AUTO] = source->dtype,
-                            [JOB_EXPORT_BF16] = DTYPE_BF16,
-                            [JOB_EXPORT_FP16] = DTYPE_F16,
-                            [JOB_EXPORT_FP32] = DTYPE_F32};
-    REQUIRE(roles->job->export.dtype != JOB_EXPORT_NONE);
     char *folder = path_join(roles->job->output, "model");
-    bool ok = model_export(source, &roles->optimizer.master, roles->groups.trainers,
-                           dtypes[roles->job->export.dtype], folder, add_tokenizer, roles, error);
+    bool ok =
+        model_export(source, &roles->optimizer.master, roles->optimizer.everyone,
+                     run_model_dtype(roles->job->export.dtype, source), folder, add_tokenizer, roles, error);
     free(folder);
     return ok;
 }

@@ -12,6 +12,7 @@
 typedef struct {
     Station *station;
     Roles *roles; // the station's
+    Writer *writer;
     Inbox inbox;
     Error refusal; // of the last move
 } Worker;
@@ -47,20 +48,34 @@ static void publish(Worker *worker, Message *request, Message *answer) {
         answer->weights_hash = optimizer_weights_hash(&worker->roles->optimizer);
 }
 
-static void store(Worker *worker, Message *request, Message *answer) {
+static void count_progress(void *pulse) {
+    ((Pulse *)pulse)->progress++;
+}
+
+static void save(Worker *worker, Message *request, Message *answer) {
     (void)answer;
+    TrainedPart parts[MAX_TRAINED_PARTS];
+    int32_t count = storage_parts(worker->roles, parts);
+    writer_save(worker->writer, worker->roles->job, parts, count, request->step,
+                (OnProgress){count_progress, &worker->inbox.pulse});
+}
+
+static void export(Worker *worker, Message *request, Message *answer) {
+    (void)request, (void)answer;
     Error error;
-    if (!(request->kind == MESSAGE_SAVE ? storage_save(worker->roles, request->step, &error)
-                                        : storage_export(worker->roles, &error)))
+    if (!storage_export(worker->roles, &error))
         fatal("%s", error.message);
 }
 
 static void move(Worker *worker, Message *request, Message *answer) {
     Placement target = placement_unpack(request->payload.data, request->payload.size);
+    if (!request->outcome)
+        writer_release(worker->writer);
     bool ok = request->outcome ? move_try(worker->station, &target, &worker->refusal)
                                : move_to(worker->station, &target, &answer->sent_bytes, &worker->refusal);
     placement_free(&target);
     worker->roles = station_roles(worker->station);
+    pulse_watch(&worker->inbox.pulse, gpu_gauge_open(worker->roles->device));
     answer->outcome = !ok;
     if (!ok)
         answer->payload = (Bytes){worker->refusal.message, strlen(worker->refusal.message)};
@@ -79,8 +94,8 @@ static const struct {
     [MESSAGE_TRAIN] = {"training", train},
     [MESSAGE_UPDATE] = {"update", update},
     [MESSAGE_PUBLISH] = {"sync", publish},
-    [MESSAGE_SAVE] = {"checkpoint", store},
-    [MESSAGE_EXPORT] = {"export", store},
+    [MESSAGE_SAVE] = {"checkpoint", save},
+    [MESSAGE_EXPORT] = {"export", export},
     [MESSAGE_MOVE] = {"rescale", move},
 };
 
@@ -94,9 +109,10 @@ static void serve(Worker *worker, Message *request) {
     buffer_free(&answer.body);
 }
 
-int worker_serve(Station *station, Link *link) {
-    Worker worker = {station, station_roles(station)};
+int worker_serve(Station *station, Writer *writer, Link *link) {
+    Worker worker = {station, station_roles(station), writer};
     inbox_open(&worker.inbox, link, station->job->timeout);
+    pulse_watch(&worker.inbox.pulse, gpu_gauge_open(worker.roles->device));
     Message request;
     for (inbox_await(&worker.inbox, &request); request.kind != MESSAGE_QUIT;
          inbox_await(&worker.inbox, &request)) {

@@ -3,6 +3,7 @@
 
 #include "comm/link.h"
 #include "orchestrator/worker/station.h"
+#include "orchestrator/worker/writer.h"
 
 // Serves the controller's requests until it is told to quit, and returns the exit status that it was given.
-int worker_serve(Station *station, Link *link);
+int worker_serve(Station *station, Writer *writer, Link *link);

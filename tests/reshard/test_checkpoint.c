@@ -1,233 +1,185 @@
 #include "base/files.h"
-#include "model/files/disk.h"
-#include "reshard/checkpoint.h"
+#include "tests/reshard/saves.h"
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"
-#include "tests/support/thread_group.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
+#include <stdio.h>
 #include <unistd.h>
 
-static ParamTable table;
+static const Shelved first = {SHELF "/step-1", 1};
+static char *format_1;
 
-// Each test works in a folder of its own, and saves to this one inside it.
-static const char FOLDER[] = "checkpoints";
-
-static void set_up(void) {
-    table = param_table_create(&(ModelConfig){.layers = 2,
-                                              .hidden = 10,
-                                              .ffn = 24,
-                                              .vocab = 257,
-                                              .heads = 4,
-                                              .kv_heads = 2,
-                                              .head_dim = 2,
-                                              .qk_norm = true,
-                                              .tied = true});
-    char *folder = suite_folder();
-    ck_assert(chdir(folder) == 0);
-    free(folder);
-}
-
-static void tear_down(void) {
-    param_table_free(&table);
-}
-
-// A save, or the load of `checkpoint`. The values depend on the step and the set.
-typedef struct {
-    int64_t step;
-    int32_t keep;
-    const Checkpoint *checkpoint;
-    _Atomic int32_t failures, mismatches;
-    Error last_members_error;
-} Action;
-
-static void act_as_member(Group *group, void *context) {
-    Action *action = context;
-    uint64_t key = (uint64_t)action->step * CHECKPOINT_SETS;
-    Shards shards[CHECKPOINT_SETS], *sets[CHECKPOINT_SETS];
-    for (int set = 0; set < CHECKPOINT_SETS; set++) {
-        shards[set] = host_shards_create(&table, (Layout){1, group->size, true}, group->member, DTYPE_F32);
-        sets[set] = &shards[set];
-        if (!action->checkpoint)
-            host_shards_fill(sets[set], key + set);
-    }
-    Tally tally;
-    Error error = {0};
-    json_t *state = json_pack("{s:I, s:f}", "prompts", (json_int_t)action->step * 32, "kl", 0.1 + 0.2);
-    bool ok = action->checkpoint
-                  ? checkpoint_load(action->checkpoint, sets, group, &tally, &error)
-                  : checkpoint_save(FOLDER, action->step, action->keep, state, sets, group, &tally, &error);
-    json_decref(state);
-    action->failures += !ok;
-    if (group->member == group->size - 1)
-        action->last_members_error = error;
-    for (int set = 0; set < CHECKPOINT_SETS; set++) {
-        action->mismatches += ok && !host_shards_hold(sets[set], key + set, DTYPE_F32);
-        host_shards_free(sets[set]);
-    }
-}
-
-static bool act(Action *action, int32_t members) {
-    thread_group_run(members, act_as_member, action);
-    ck_assert(action->mismatches == 0 && (action->failures == 0 || action->failures == members));
-    return action->failures == 0;
-}
-
-static void save(int64_t step, int32_t keep, int32_t members) {
-    Action action = {step, keep};
-    ck_assert_msg(act(&action, members), "%s", action.last_members_error.message);
-}
-
-static CheckpointList listed(void) {
-    CheckpointList list;
+static void save(int64_t step, int32_t keep, Layout layout) {
     Error error;
-    ck_assert_msg(checkpoint_list(&list, FOLDER, &error), "%s", error.message);
-    return list;
+    ck_assert_msg(save_step(step, keep, layout, &error), "%s", error.message);
 }
 
-// Exactly these steps are listed, and each loads.
-static void assert_steps(const char *steps, int32_t members) {
-    CheckpointList list = listed();
-    Buffer found = {0};
-    for (size_t i = 0; i < list.count; i++) {
-        const Checkpoint *checkpoint = &list.items[i];
-        buffer_format(&found, "%s%d", i ? " " : "", (int)checkpoint->step);
-        ck_assert_int_eq(json_integer_value(json_object_get(checkpoint->state, "prompts")),
-                         checkpoint->step * 32);
-        ck_assert(json_real_value(json_object_get(checkpoint->state, "kl")) == 0.1 + 0.2);
-        Action action = {checkpoint->step, .checkpoint = checkpoint};
-        ck_assert_msg(act(&action, members), "%s", action.last_members_error.message);
-    }
-    ck_assert_str_eq(buffer_text(&found), steps);
-    buffer_free(&found);
-    checkpoint_list_free(&list);
+static void assert_steps(const char *expected, Layout layout) {
+    char *steps = whole_steps(layout);
+    ck_assert_str_eq(steps, expected);
+    free(steps);
 }
 
-START_TEST(any_number_of_members_loads_what_another_saved) {
-    save(1, 1, _i);
-    for (int32_t members = 1; members <= 5; members++)
-        assert_steps("1", members);
+// At TP 4 two shards hold each KV head.
+static const Layout layouts[] = {{1, 1, true}, {1, 2, true}, {1, 3, true}, {1, 4, true},
+                                 {2, 2, true}, {4, 1, true}, {2, 3, true}};
+
+START_TEST(any_layout_loads_what_another_saved) {
+    save(1, 1, layouts[_i]);
+    for (size_t i = 0; i < LENGTH(layouts); i++)
+        assert_steps("1", layouts[i]);
 }
 END_TEST
 
 START_TEST(the_newest_are_kept_and_listed_first) {
-    assert_steps("", 1);
-    save(8, 0, 1);
-    save(9, 0, 2);
-    save(10, 0, 2);
-    assert_steps("10 9 8", 1);
-    save(11, 2, 2);
-    save(11, 2, 3);
-    assert_steps("11 10", 1);
-    save(5, 1, 1); // later steps never push out the one just saved
-    assert_steps("11 10 5", 1);
+    assert_steps("", replicas(1));
+    for (int64_t step = 8; step <= 10; step++)
+        save(step, 3, replicas(2));
+    assert_steps("10 9 8", replicas(1));
+    ck_assert(rename(SHELF "/step-8", SHELF "/step-8.best") == 0);
+    save(11, 2, replicas(2));
+    save(11, 2, replicas(3));
+    assert_steps("11 10", replicas(1));
+    save(5, 1, replicas(1)); // later steps never push out the one just saved
+    assert_steps("11 10 5", replicas(1));
+    ck_assert(folder_exists(SHELF "/step-8.best"));
 }
 END_TEST
 
-static void limit_file_size(rlim_t bytes) {
-    struct rlimit limit;
-    ck_assert(getrlimit(RLIMIT_FSIZE, &limit) == 0);
-    limit.rlim_cur = SMALLER(bytes, limit.rlim_max);
-    ck_assert(setrlimit(RLIMIT_FSIZE, &limit) == 0);
-}
-
-START_TEST(a_save_that_cannot_write_loses_nothing) {
-    save(1, 1, 3);
-    signal(SIGXFSZ, SIG_IGN);
-    limit_file_size(10000);
-    Action action = {2, 1};
-    bool ok = act(&action, 3);
-    limit_file_size(RLIM_INFINITY);
-    ck_assert(!ok && !folder_exists("checkpoints/step-2.partial"));
-    assert_contains(action.last_members_error.message, "master.safetensors: cannot write");
-    assert_steps("1", 2);
-}
-END_TEST
-
-static void die(int signal_number) {
-    (void)signal_number;
-    raise(SIGKILL);
-}
-
-START_TEST(a_killed_save_loses_nothing_and_is_cleaned_up) {
-    save(1, 1, 2);
-    pid_t child = fork();
-    if (child == 0) {
-        signal(SIGXFSZ, die);
-        limit_file_size(10000);
-        thread_group_run(2, act_as_member, &(Action){2, 1});
-        _exit(0);
-    }
-    int status;
-    ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
-    ck_assert(folder_exists("checkpoints/step-2.partial"));
-    assert_steps("1", 1);
-    Error error;
-    ck_assert(folder_create("checkpoints/step-1.best", &error));
-    save(3, 1, 2);
-    ck_assert(!folder_exists("checkpoints/step-2.partial") && folder_exists("checkpoints/step-1.best"));
-    assert_steps("3", 1);
-}
-END_TEST
-
-START_TEST(one_set_aside_counts_until_its_successor_arrives) {
-    save(4, 1, 1);
-    ck_assert(rename("checkpoints/step-4", "checkpoints/step-4.replaced") == 0);
-    assert_steps("4", 1);
-    save(4, 1, 1);
-    ck_assert(!folder_exists("checkpoints/step-4.replaced"));
-    assert_steps("4", 1);
+START_TEST(those_set_aside_stay_and_count_no_more) {
+    save(1, 2, replicas(1));
+    save(2, 2, replicas(1));
+    ck_assert(shelf_begin(SHELF, 3, &(Error){0}) && shelf_set_aside(SHELF, 1, &(Error){0}));
+    ck_assert(!folder_exists(SHELF "/step-3.partial"));
+    save(3, 2, replicas(1));
+    assert_steps("3 1", replicas(1));
+    ck_assert(file_exists(SHELF "/step-2.damaged/master.safetensors"));
 }
 END_TEST
 
 START_TEST(a_damaged_file_is_named_to_all_members) {
-    const char *path = "checkpoints/step-1/first_moment.safetensors";
+    const char *path =
+        _i / 3 ? SHELF "/step-1/adapters.master.safetensors" : SHELF "/step-1/first_moment.safetensors";
     const char *const causes[] = {"checksum", "cut off", "cannot open"};
-    save(1, 1, 3);
+    save(1, 1, replicas(3));
     DiskFile file;
     Error error;
     ck_assert(disk_open(&file, path, O_WRONLY, &error));
     int64_t size = lseek(file.descriptor, 0, SEEK_END);
-    ck_assert(_i == 0   ? disk_write(&file, "oops", 4, size / 2, &error)
-              : _i == 1 ? disk_resize(&file, size - 1, &error)
-                        : path_remove(path, &error));
+    ck_assert(_i % 3 == 0   ? disk_write(&file, "oops", 4, size - 50, &error)
+              : _i % 3 == 1 ? disk_resize(&file, size - 1, &error)
+                            : path_remove(path, &error));
     disk_close(&file);
-    CheckpointList list = listed();
-    Action action = {1, .checkpoint = &list.items[0]};
-    ck_assert(!act(&action, 2));
-    assert_contains(action.last_members_error.message, path);
-    assert_contains(action.last_members_error.message, causes[_i]);
-    checkpoint_list_free(&list);
+    ck_assert(!load_step(&first, replicas(2), &error));
+    assert_contains(error.message, path);
+    assert_contains(error.message, causes[_i % 3]);
 }
 END_TEST
 
-START_TEST(a_damaged_manifest_is_passed_over_and_a_newer_format_refused) {
-    save(1, 0, 1);
-    save(2, 0, 1);
-    free(suite_write("checkpoints/step-2", "manifest.json", "{\"format\": 1, "));
-    assert_steps("1", 1);
-    free(suite_write("checkpoints/step-2", "manifest.json", "{\"format\": 1}"));
-    assert_steps("1", 1);
-    free(suite_write("checkpoints/step-2", "manifest.json", "{\"format\": 2}"));
-    CheckpointList list;
+START_TEST(no_flipped_bit_of_a_manifest_changes_what_is_read) {
+    save(1, 1, replicas(1));
+    Manifest whole, read;
+    Buffer text = {0};
+    DiskFile file;
     Error error;
-    ck_assert(!checkpoint_list(&list, FOLDER, &error));
-    assert_contains(error.message, "step-2/manifest.json: it has format 2");
+    ck_assert(shelf_read(&whole, &first, &error) == MANIFEST_WHOLE);
+    ck_assert(file_read(SHELF "/step-1/manifest.json", &text, &error));
+    ck_assert(disk_open(&file, SHELF "/step-1/manifest.json", O_WRONLY, &error));
+    for (size_t at = 0; at < text.size; at++) {
+        ck_assert(disk_write(&file, &(char){(char)(text.data[at] ^ 1)}, 1, (int64_t)at, &error));
+        if (shelf_read(&read, &first, &error) != MANIFEST_WHOLE)
+            assert_contains(error.message, "step-1/manifest.json");
+        else // the last digit of a real number may not matter
+            ck_assert(json_equal(read.state, whole.state) && json_equal(read.inputs, whole.inputs) &&
+                      memcmp(read.parts.items, whole.parts.items, 2 * sizeof(PartRecord)) == 0);
+        manifest_free(&read);
+        ck_assert(disk_write(&file, &text.data[at], 1, (int64_t)at, &error));
+    }
+    disk_close(&file);
+    buffer_free(&text);
+    manifest_free(&whole);
+}
+END_TEST
+
+START_TEST(a_newer_format_and_another_steps_name_are_refused) {
+    save(1, 1, replicas(1));
+    Manifest manifest;
+    Error error;
+    ck_assert(shelf_read(&manifest, &(Shelved){first.folder, 2}, &error) == MANIFEST_DAMAGED);
+    assert_contains(error.message, "it is of step 1");
+    free(suite_write(first.folder, MANIFEST_FILE, "{\"format\": 3}"));
+    ck_assert(shelf_read(&manifest, &first, &error) == MANIFEST_TOO_NEW);
+    assert_contains(error.message, "step-1/manifest.json: it has format 3");
+}
+END_TEST
+
+START_TEST(format_1_opens) {
+    Manifest manifest;
+    Error error;
+    ck_assert_msg(manifest_read(&manifest, format_1, &error) == MANIFEST_WHOLE, "%s", error.message);
+    ParamTable table = param_table_create(&(ModelConfig){.layers = 1,
+                                                         .hidden = 8,
+                                                         .ffn = 16,
+                                                         .vocab = 12,
+                                                         .heads = 2,
+                                                         .kv_heads = 1,
+                                                         .head_dim = 4,
+                                                         .tied = true});
+    Shards sets[CHECKPOINT_SETS];
+    for (int set = 0; set < CHECKPOINT_SETS; set++)
+        sets[set] = host_shards_create(&table, replicas(1), 0, DTYPE_F32);
+    TrainedPart part = {
+        PART_POLICY, {&sets[0], &sets[1], &sets[2]}, &(int64_t){0}, group_alone(), &(Tally){0}};
+    ck_assert_msg(part_load(&part, format_1, parts_find(&manifest.parts, PART_POLICY), &error), "%s",
+                  error.message);
+    ck_assert(manifest.step == 2 && *part.updates == 2 && json_object_size(manifest.inputs) == 2);
+    ck_assert_uint_eq(shards_hash(&sets[CHECKPOINT_MASTER], part.tally), 0x32366b1105326552);
+    for (int set = 0; set < CHECKPOINT_SETS; set++)
+        host_shards_free(&sets[set]);
+    param_table_free(&table);
+    manifest_free(&manifest);
+}
+END_TEST
+
+START_TEST(a_copy_in_slices_equals_the_whole) {
+    const int64_t slice_bytes[] = {1 << 20, 5000, 100};
+    save(1, 1, replicas(2));
+    Manifest manifest;
+    Error error;
+    ck_assert(shelf_read(&manifest, &first, &error) == MANIFEST_WHOLE);
+    PartRecord *record = parts_find(&manifest.parts, PART_POLICY);
+    PartCopy copy = {first.folder, record, &policy_table, ".", "copy", DTYPE_BF16, slice_bytes[_i]};
+    bool is_damaged;
+    ck_assert_msg(part_copy_master(&copy, &is_damaged, &error), "%s", error.message);
+    TensorFiles files;
+    Shards read = host_shards_create(&policy_table, replicas(1), 0, DTYPE_F32);
+    ck_assert(tensor_files_open(&files, ".", "copy", &policy_table, &error) &&
+              tensor_files_read(&files, &read, &error));
+    ck_assert(host_shards_hold(&read, 2 * CHECKPOINT_SETS, DTYPE_BF16));
+    tensor_files_close(&files);
+    host_shards_free(&read);
+
+    record->checksums[CHECKPOINT_MASTER]++;
+    ck_assert(!part_copy_master(&copy, &is_damaged, &error) && is_damaged);
+    copy.to_folder = "missing";
+    ck_assert(!part_copy_master(&copy, &is_damaged, &error) && !is_damaged);
+    manifest_free(&manifest);
 }
 END_TEST
 
 int main(void) {
+    format_1 = realpath("tests/reshard/format-1/checkpoints/step-2", NULL);
+    REQUIRE(format_1);
     TCase *tests = tcase_create("checkpoint");
-    tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_loop_test(tests, any_number_of_members_loads_what_another_saved, 1, 5);
+    tcase_add_checked_fixture(tests, saves_set_up, saves_tear_down);
+    tcase_add_loop_test(tests, any_layout_loads_what_another_saved, 0, LENGTH(layouts));
     tcase_add_test(tests, the_newest_are_kept_and_listed_first);
-    tcase_add_test(tests, a_save_that_cannot_write_loses_nothing);
-    tcase_add_test(tests, a_killed_save_loses_nothing_and_is_cleaned_up);
-    tcase_add_test(tests, one_set_aside_counts_until_its_successor_arrives);
-    tcase_add_loop_test(tests, a_damaged_file_is_named_to_all_members, 0, 3);
-    tcase_add_test(tests, a_damaged_manifest_is_passed_over_and_a_newer_format_refused);
+    tcase_add_test(tests, those_set_aside_stay_and_count_no_more);
+    tcase_add_loop_test(tests, a_damaged_file_is_named_to_all_members, 0, 6);
+    tcase_add_test(tests, no_flipped_bit_of_a_manifest_changes_what_is_read);
+    tcase_add_test(tests, a_newer_format_and_another_steps_name_are_refused);
+    tcase_add_test(tests, format_1_opens);
+    tcase_add_loop_test(tests, a_copy_in_slices_equals_the_whole, 0, 3);
     return suite_run("checkpoint", tests);
 }

@@ -1,0 +1,31 @@
+#include "orchestrator/run_model.h"
+
+#include "reshard/checkpoint/manifest.h"
+
+json_t *run_inputs(const Assets *assets, uint64_t data_hash) {
+    return json_pack("{s:o, s:o}", "model", json_hash(assets->source.fingerprint), "data.train",
+                     json_hash(data_hash));
+}
+
+bool run_inputs_check(json_t *now, const json_t *saved, Error *error) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(now, key, value) {
+        if (!json_equal(value, json_object_get(saved, key)))
+            return error_set(error, "the contents of `%s` have changed since it was saved", key);
+    }
+    return true;
+}
+
+Dtype run_model_dtype(JobExport wanted, const ModelSource *source) {
+    const Dtype dtypes[] = {[JOB_EXPORT_AUTO] = source->dtype,
+                            [JOB_EXPORT_BF16] = DTYPE_BF16,
+                            [JOB_EXPORT_FP16] = DTYPE_F16,
+                            [JOB_EXPORT_FP32] = DTYPE_F32,
+                            [JOB_EXPORT_NONE] = source->dtype};
+    return dtypes[wanted];
+}
+
+bool run_model_add_tokenizer(const Job *job, const Assets *assets, const char *folder, Error *error) {
+    return !assets->has_builtin_tokenizer || tokenizer_builtin_save(job->alphabet, folder, error);
+}

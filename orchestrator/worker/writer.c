@@ -1,0 +1,122 @@
+#include "orchestrator/worker/writer.h"
+
+#include "base/log.h"
+#include "kernels/cpu/host_memory.h"
+#include "orchestrator/messages.h"
+#include "orchestrator/run_folder.h"
+#include "reshard/checkpoint/shelf.h"
+
+#include <string.h>
+
+void writer_open(Writer *writer, Link *link, int32_t ranks_on_host) {
+    *writer = (Writer){link, ranks_on_host, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+static void join(Writer *writer) {
+    if (writer->has_thread)
+        pthread_join(writer->thread, NULL);
+    writer->has_thread = false;
+}
+
+static void unpin(Writer *writer) {
+    if (writer->pinned_by)
+        writer->pinned_by->ops->unpin(writer->pinned_by, writer->memory.base);
+    writer->pinned_by = NULL;
+}
+
+// Clears one of the two reasons to hold the memory.
+static void give_up(Writer *writer, bool *reason) {
+    pthread_mutex_lock(&writer->lock);
+    *reason = false;
+    if (!writer->is_busy && !writer->keeps_memory)
+        snapshot_memory_resize(&writer->memory, 0);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_release(Writer *writer) {
+    unpin(writer);
+    give_up(writer, &writer->keeps_memory);
+}
+
+void writer_close(Writer *writer) {
+    join(writer);
+    writer_release(writer);
+    pthread_mutex_destroy(&writer->lock);
+}
+
+// `auto` leaves half of what the host has free to everything else.
+static size_t memory_limit(const Writer *writer, const Job *job) {
+    if (job->checkpoint.snapshot_mb != JOB_AUTO)
+        return (size_t)job->checkpoint.snapshot_mb << 20;
+    return (host_memory_available() / (size_t)writer->ranks_on_host + writer->memory.bytes) / 2;
+}
+
+static void warn_once(Writer *writer, const char *trouble) {
+    if (!writer->has_warned)
+        log_warning(
+            "%s, so training waits longer for each checkpoint (see the setting `checkpoint.snapshot_mb`)",
+            trouble);
+    writer->has_warned = true;
+}
+
+static Device *gpu_of(const TrainedPart *parts, int32_t count) {
+    Device *device = count > 0 ? parts[0].sets[0]->device : NULL;
+    return device && device->kind != DEVICE_CPU ? device : NULL;
+}
+
+static void reserve(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count) {
+    join(writer);
+    size_t bytes = snapshot_bytes(parts, count, memory_limit(writer, job));
+    if (bytes != writer->memory.bytes)
+        unpin(writer);
+    snapshot_memory_resize(&writer->memory, bytes);
+    if (job->checkpoint.snapshot_mb == JOB_AUTO &&
+        writer->memory.bytes < snapshot_bytes(parts, count, SIZE_MAX))
+        warn_once(writer, "host memory is too short for a whole snapshot");
+    Device *gpu = gpu_of(parts, count);
+    writer->keeps_memory = gpu != NULL;
+    if (!gpu || !writer->memory.base || writer->pinned_by)
+        return;
+    if (gpu->ops->pin(gpu, writer->memory.base, writer->memory.bytes))
+        writer->pinned_by = gpu;
+    else
+        warn_once(writer, "the driver will not pin the snapshot's host memory");
+}
+
+void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count) {
+    if (job->checkpoint.every > 0 && gpu_of(parts, count))
+        reserve(writer, job, parts, count);
+}
+
+static void *write_snapshot(void *context) {
+    Writer *writer = context;
+    Error *error = &writer->error;
+    bool ok = !writer->has_failed && snapshot_write(&writer->snapshot, writer->on_progress, error);
+    json_t *parts = parts_to_json(&writer->snapshot.parts);
+    snapshot_free(&writer->snapshot);
+    give_up(writer, &writer->is_busy);
+    Message report = {MESSAGE_SAVED, .step = writer->step, .outcome = ok ? EXIT_DONE : EXIT_FAILED};
+    if (ok) {
+        message_send_json(writer->link, controller_address, report, parts);
+    } else {
+        report.payload = (Bytes){error->message, strlen(error->message)};
+        message_send(writer->link, controller_address, &report);
+    }
+    json_decref(parts);
+    return NULL;
+}
+
+void writer_save(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count, int32_t step,
+                 OnProgress on_progress) {
+    reserve(writer, job, parts, count);
+    char *shelf = run_folder_shelf(job->output), *folder = shelf_partial(shelf, step);
+    writer->step = step;
+    writer->on_progress = on_progress;
+    writer->has_failed =
+        !snapshot_take(&writer->snapshot, folder, parts, count, writer->memory, on_progress, &writer->error);
+    free(folder);
+    free(shelf);
+    writer->is_busy = writer->has_thread = true;
+    if (pthread_create(&writer->thread, NULL, write_snapshot, writer) != 0)
+        fatal("cannot start a thread");
+}

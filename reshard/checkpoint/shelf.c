@@ -1,0 +1,144 @@
+#include "reshard/checkpoint/shelf.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "model/files/together.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define STEP_PREFIX "step-"
+#define DAMAGED_SUFFIX ".damaged"
+
+// What follows step-N in the name, or NULL if it does not start so.
+static const char *parse_name(const char *name, int64_t *step) {
+    enum { MAX_DIGITS = 18 };
+    if (strncmp(name, STEP_PREFIX, strlen(STEP_PREFIX)) != 0)
+        return NULL;
+    const char *number = name + strlen(STEP_PREFIX);
+    size_t digits = strspn(number, "0123456789");
+    *step = strtoll(number, NULL, 10);
+    return digits >= 1 && digits <= MAX_DIGITS ? number + digits : NULL;
+}
+
+static char *step_path(const char *shelf, int64_t step, const char *suffix) {
+    return string_format("%s/" STEP_PREFIX "%" PRId64 "%s", shelf, step, suffix);
+}
+
+char *shelf_partial(const char *shelf, int64_t step) {
+    return step_path(shelf, step, PARTIAL_SUFFIX);
+}
+
+// One that has made way for a successor of the same step counts until that has arrived.
+static bool is_committed(const char *shelf, int64_t step, const char *suffix) {
+    char *successor = step_path(shelf, step, "");
+    bool committed = suffix[0] == '\0' || (strcmp(suffix, REPLACED_SUFFIX) == 0 && !folder_exists(successor));
+    free(successor);
+    return committed;
+}
+
+static int newest_first(const void *left, const void *right) {
+    const Shelved *a = left, *b = right;
+    return (a->step < b->step) - (a->step > b->step);
+}
+
+typedef enum { COMMITTED, LEFT_OVER } Standing;
+
+// Passes over names that no save writes.
+static bool scan(ShelvedList *list, const char *shelf, Standing standing, Error *error) {
+    *list = (ShelvedList){0};
+    DIR *listing = opendir(shelf);
+    if (!listing)
+        return errno == ENOENT || error_set(error, "%s: cannot list: %s", shelf, strerror(errno));
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        int64_t step;
+        const char *suffix = parse_name(entry->d_name, &step);
+        if (!suffix ||
+            (suffix[0] && strcmp(suffix, PARTIAL_SUFFIX) != 0 && strcmp(suffix, REPLACED_SUFFIX) != 0))
+            continue;
+        if (is_committed(shelf, step, suffix) == (standing == COMMITTED))
+            PUSH(list, (Shelved){path_join(shelf, entry->d_name), step});
+    }
+    closedir(listing);
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, newest_first);
+    return true;
+}
+
+bool shelf_list(ShelvedList *list, const char *shelf, Error *error) {
+    return scan(list, shelf, COMMITTED, error);
+}
+
+void shelf_list_free(ShelvedList *list) {
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].folder);
+    free(list->items);
+    *list = (ShelvedList){0};
+}
+
+ManifestVerdict shelf_read(Manifest *manifest, const Shelved *checkpoint, Error *error) {
+    ManifestVerdict verdict = manifest_read(manifest, checkpoint->folder, error);
+    if (verdict != MANIFEST_WHOLE || manifest->step == checkpoint->step)
+        return verdict;
+    error_format(error, "%s/" MANIFEST_FILE ": it is of step %" PRId64 ", which is not its folder's name",
+                 checkpoint->folder, manifest->step);
+    manifest_free(manifest);
+    return MANIFEST_DAMAGED;
+}
+
+static bool remove_leftovers(const char *shelf, Error *error) {
+    ShelvedList list;
+    bool ok = scan(&list, shelf, LEFT_OVER, error);
+    for (size_t i = 0; ok && i < list.count; i++)
+        ok = path_remove(list.items[i].folder, error);
+    shelf_list_free(&list);
+    return ok;
+}
+
+bool shelf_begin(const char *shelf, int64_t step, Error *error) {
+    char *partial = shelf_partial(shelf, step);
+    bool ok = remove_leftovers(shelf, error) && folder_create(partial, error);
+    free(partial);
+    return ok;
+}
+
+bool shelf_commit(const char *shelf, const Manifest *manifest, Error *error) {
+    char *partial = shelf_partial(shelf, manifest->step), *folder = step_path(shelf, manifest->step, "");
+    bool ok = manifest_write(manifest, partial, error) && folder_replace(partial, folder, error);
+    free(folder);
+    free(partial);
+    return ok;
+}
+
+bool shelf_prune(const char *shelf, int64_t step, int32_t keep, Error *error) {
+    REQUIRE(keep >= 1);
+    ShelvedList list = {0};
+    bool ok = remove_leftovers(shelf, error) && shelf_list(&list, shelf, error);
+    int32_t seen = 0;
+    for (size_t i = 0; ok && i < list.count; i++) {
+        if (list.items[i].step > step || ++seen <= keep)
+            continue;
+        // It is renamed first, so that half of it is never taken for a checkpoint.
+        char *doomed = shelf_partial(shelf, list.items[i].step);
+        ok = path_commit(list.items[i].folder, doomed, error) && path_remove(doomed, error);
+        free(doomed);
+    }
+    shelf_list_free(&list);
+    return ok;
+}
+
+bool shelf_set_aside(const char *shelf, int64_t step, Error *error) {
+    ShelvedList list = {0};
+    bool ok = remove_leftovers(shelf, error) && shelf_list(&list, shelf, error);
+    for (size_t i = 0; ok && i < list.count && list.items[i].step > step; i++) {
+        char *aside = step_path(shelf, list.items[i].step, DAMAGED_SUFFIX);
+        ok = path_remove(aside, error) && path_commit(list.items[i].folder, aside, error);
+        if (ok)
+            log_info("the damaged checkpoint is now %s, and may be deleted", aside);
+        free(aside);
+    }
+    shelf_list_free(&list);
+    return ok;
+}

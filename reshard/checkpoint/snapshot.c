@@ -1,0 +1,117 @@
+#include "reshard/checkpoint/snapshot.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+static size_t box_bytes(const Shards *set, int32_t param) {
+    return (size_t)box_size(shards_box(set, param)) * sizeof(float);
+}
+
+static size_t set_bytes(const Shards *set) {
+    size_t bytes = 0;
+    for (int32_t param = 0; param < set->table->count; param++)
+        bytes += box_bytes(set, param);
+    return bytes;
+}
+
+size_t snapshot_bytes(const TrainedPart *parts, int32_t count, size_t limit) {
+    size_t used = 0;
+    for (int32_t i = 0; i < count; i++) {
+        for (int set = 0; set < CHECKPOINT_SETS; set++) {
+            size_t bytes = set_bytes(parts[i].sets[set]);
+            used += bytes <= limit - used ? bytes : 0;
+        }
+    }
+    return used;
+}
+
+void snapshot_memory_resize(SnapshotMemory *memory, size_t bytes) {
+    if (memory->bytes == bytes)
+        return;
+    if (memory->base)
+        munmap(memory->base, memory->bytes);
+    *memory = (SnapshotMemory){0};
+    void *base =
+        bytes ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (base == MAP_FAILED)
+        return;
+    madvise(base, bytes, MADV_HUGEPAGE); // only a hint
+    *memory = (SnapshotMemory){base, bytes};
+}
+
+static ParamTable *clone_table(const ParamTable *table) {
+    ParamTable *copy = CLONE(ParamTable, table, 1);
+    copy->params = CLONE(Param, table->params, (size_t)table->count);
+    copy->block_starts = CLONE(int32_t, table->block_starts, (size_t)table->blocks + 1);
+    return copy;
+}
+
+static HeldSet hold(const Shards *set, const char *stem, char *memory) {
+    ParamTable *table = clone_table(set->table);
+    Shards copy = shards_create(NULL, table, set->layout, set->member, DTYPE_F32);
+    for (int32_t param = 0; param < table->count; memory += box_bytes(set, param++)) {
+        copy.data[param] = memory;
+        set->device->ops->download(set->device, memory, set->data[param], box_bytes(set, param));
+    }
+    return (HeldSet){string_clone(stem), table, copy};
+}
+
+static bool write_set(const Snapshot *snapshot, const char *stem, const Shards *set, OnProgress on_progress,
+                      Error *error) {
+    return tensor_files_write_share(snapshot->folder, stem, set, DTYPE_F32, TENSOR_FILE_BYTES, on_progress,
+                                    error);
+}
+
+static bool take_part(Snapshot *snapshot, const TrainedPart *part, SnapshotMemory *room,
+                      OnProgress on_progress, Error *error) {
+    PartRecord record = {.updates = *part->updates};
+    snprintf(record.name, sizeof record.name, "%s", part->name);
+    bool ok = true;
+    for (int set = 0; ok && set < CHECKPOINT_SETS; set++) {
+        const Shards *shards = part->sets[set];
+        record.checksums[set] = shards_hash(shards, part->tally);
+        char *stem = part_stem(part->name, set);
+        size_t bytes = set_bytes(shards);
+        if (room->base && bytes <= room->bytes) {
+            PUSH(&snapshot->sets, hold(shards, stem, room->base));
+            *room = (SnapshotMemory){room->base + bytes, room->bytes - bytes};
+        } else {
+            ok = write_set(snapshot, stem, shards, on_progress, error);
+        }
+        free(stem);
+    }
+    PUSH(&snapshot->parts, record);
+    return ok;
+}
+
+bool snapshot_take(Snapshot *snapshot, const char *folder, const TrainedPart *parts, int32_t count,
+                   SnapshotMemory memory, OnProgress on_progress, Error *error) {
+    *snapshot = (Snapshot){string_clone(folder)};
+    for (int32_t i = 0; i < count; i++)
+        if (!take_part(snapshot, &parts[i], &memory, on_progress, error))
+            return false;
+    return true;
+}
+
+bool snapshot_write(const Snapshot *snapshot, OnProgress on_progress, Error *error) {
+    for (size_t i = 0; i < snapshot->sets.count; i++) {
+        const HeldSet *set = &snapshot->sets.items[i];
+        if (!write_set(snapshot, set->stem, &set->shards, on_progress, error))
+            return false;
+    }
+    return true;
+}
+
+void snapshot_free(Snapshot *snapshot) {
+    for (size_t i = 0; i < snapshot->sets.count; i++) {
+        HeldSet *set = &snapshot->sets.items[i];
+        shards_free(&set->shards);
+        param_table_free(set->table);
+        free(set->table);
+        free(set->stem);
+    }
+    free(snapshot->sets.items);
+    free(snapshot->parts.items);
+    free(snapshot->folder);
+    *snapshot = (Snapshot){0};
+}
