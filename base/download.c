@@ -109,7 +109,7 @@ static bool begin_body(Exchange *exchange) {
 
 static bool append(Exchange *exchange, const char *bytes, size_t size) {
     Arrival *arrival = exchange->arrival;
-    if ((int64_t)size > arrival->size - arrival->have) {
+    if (arrival->size != DOWNLOAD_UNKNOWN_SIZE && (int64_t)size > arrival->size - arrival->have) {
         arrival->hopeless = true;
         return start_over(arrival, exchange->error) &&
                error_set(exchange->error,
@@ -232,14 +232,17 @@ static bool attempt(const DownloadRequest *request, Arrival *arrival, Error *err
         arrival->hopeless = exchange.status < 500 && exchange.status != 429;
         return error_set(error, "%s: HTTP %ld", request->url, exchange.status);
     }
-    return ok && (arrival->have == arrival->size ||
+    return ok && (arrival->have == arrival->size || arrival->size == DOWNLOAD_UNKNOWN_SIZE ||
                   error_set(error, "%s: only %" PRId64 " of %" PRId64 " bytes arrived", request->url,
                             arrival->have, arrival->size));
 }
 
 static bool receive(const DownloadRequest *request, Arrival *arrival, Error *error) {
     int64_t furthest = arrival->have;
-    for (int fruitless = 0; arrival->have < arrival->size && !attempt(request, arrival, error);) {
+    for (int fruitless = 0; arrival->have != arrival->size && !attempt(request, arrival, error);) {
+        // Without a size, nothing would show that two pieces are of one file.
+        if (arrival->size == DOWNLOAD_UNKNOWN_SIZE && !start_over(arrival, error))
+            return false;
         fruitless = arrival->have > furthest ? 0 : fruitless + 1;
         if (arrival->hopeless || fruitless == FRUITLESS_ATTEMPTS)
             return false;

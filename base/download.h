@@ -13,9 +13,11 @@ typedef struct {
 } DownloadRequest;
 
 // Asks with HEAD, and adds the answers' headers to the object `headers`, by lower-case name. Follows
-// redirects until one brings the header `enough`. It fails only if there is no answer.
+// redirects until one brings the header `enough`, which may be NULL. It fails only if there is no answer.
 bool download_headers(const DownloadRequest *request, const char *enough, long *status, json_t *headers,
                       Error *error);
+
+enum { DOWNLOAD_UNKNOWN_SIZE = -1 }; // the file is then whatever one whole answer brings
 
 // Brings the file at `path` up to `size` bytes and syncs it, going on from what it holds, also after a
 // broken connection. Progress is logged under `label`. What has arrived stays after a failure.

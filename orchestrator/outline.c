@@ -8,23 +8,35 @@ DeviceKind outline_device(JobDevice wanted) {
     return wanted == JOB_DEVICE_CUDA ? DEVICE_CUDA : DEVICE_CPU;
 }
 
+static int64_t sample_tokens(const Job *job, int32_t longest_prompt) {
+    return longest_prompt - 1 + (int64_t)job->rollout.max_new_tokens;
+}
+
+static int64_t update_tokens(const Job *job, int32_t longest_prompt) {
+    int64_t one_group = longest_prompt - 1 + (int64_t)job->rollout.group * job->rollout.max_new_tokens;
+    return one_group * CEIL_DIV(job->rollout.prompts, job->trainer.updates);
+}
+
 // Micro-batches order the gradient's sum, so `auto` may not look at memory or at the number of ranks.
 // It aims at eight of them an update, to give replicas work, within the sizes that suit the device.
+static int64_t wanted_micro_tokens(const Job *job, DeviceKind device, int32_t longest_prompt) {
+    if (job->trainer.micro_tokens != JOB_AUTO)
+        return job->trainer.micro_tokens;
+    int64_t least = device == DEVICE_CUDA ? 4096 : 512, most = 4 * least;
+    return LARGER(SMALLER(LARGER(update_tokens(job, longest_prompt) / 8, least), most),
+                  sample_tokens(job, longest_prompt));
+}
+
 static bool choose_micro_tokens(Outline *outline, const Job *job, DeviceKind device, int32_t longest_prompt,
                                 Error *error) {
-    int64_t one_sample = longest_prompt - 1 + (int64_t)job->rollout.max_new_tokens;
-    int64_t one_group = longest_prompt - 1 + (int64_t)job->rollout.group * job->rollout.max_new_tokens;
-    int64_t update = one_group * CEIL_DIV(job->rollout.prompts, job->trainer.updates);
-    int64_t tokens = job->trainer.micro_tokens;
-    if (tokens == JOB_AUTO) {
-        int64_t least = device == DEVICE_CUDA ? 4096 : 512, most = 4 * least;
-        tokens = LARGER(SMALLER(LARGER(update / 8, least), most), one_sample);
-    }
+    int64_t tokens = wanted_micro_tokens(job, device, longest_prompt),
+            one_sample = sample_tokens(job, longest_prompt);
     if (tokens < one_sample)
         return error_set(error,
                          "trainer.micro_tokens is %d, but the longest prompt with its completion takes %d",
                          (int)tokens, (int)one_sample);
-    outline->micro_tokens = (int32_t)SMALLER(tokens, update); // more would never be filled
+    // More than an update would never be filled.
+    outline->micro_tokens = (int32_t)SMALLER(tokens, update_tokens(job, longest_prompt));
     return true;
 }
 
@@ -40,6 +52,20 @@ int32_t outline_observed_length(const Prompts *source, int32_t tokens) {
     return LARGER(tokens, SMALLER(tokens + job->env.max_observation_tokens, room));
 }
 
+int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt) {
+    const JobPool *pool = job_pool(job, ROLE_TRAINER);
+    DeviceKind device = outline_device(pool && pool->device != JOB_DEVICE_AUTO ? pool->device : job->device);
+    int32_t observed = outline_observed_length(&(Prompts){job, assets}, longest_prompt), allowed = observed;
+    int64_t tokens = wanted_micro_tokens(job, device, observed), most = 4 * (int64_t)observed + 256;
+    // Half of a cache of a given size leaves room for the scheduler's spare pages.
+    if (job->rollout.kv_tokens != JOB_AUTO)
+        most = SMALLER(most, job->rollout.kv_tokens / 2 - job->rollout.max_new_tokens);
+    while (allowed < most && wanted_micro_tokens(job, device, allowed + 1) == tokens &&
+           sample_tokens(job, allowed + 1) <= tokens)
+        allowed++;
+    return longest_prompt + (allowed - observed);
+}
+
 bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
                   int32_t ranks, Error *error) {
     const Job *job = train->job;
@@ -48,7 +74,7 @@ bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, D
                   .longest_prompt = outline_observed_length(train, LARGER(train->longest, eval->longest)),
                   .has_observations = has_observations(job),
                   .eval_prompts = (int32_t)eval->count,
-                  .data_hash = train->dataset ? dataset_hash(train->dataset) : 0};
+                  .data_hash = train->hash};
     return choose_micro_tokens(outline, job, trainer, outline_observed_length(train, train->longest), error);
 }
 

@@ -28,5 +28,9 @@ bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, D
 // The most that a prompt of so many tokens may grow to with an environment's observation.
 int32_t outline_observed_length(const Prompts *source, int32_t tokens);
 
+// The largest figure that may stand for the tokens of the longest prompt: it leads to the same micro-batches
+// and the same refusals, and to little more memory.
+int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt);
+
 // Environment worker i lives on rank i mod ranks.
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks);

@@ -1,42 +1,18 @@
 #include "orchestrator/prompts.h"
 
 #include "base/integers.h"
-#include "base/log.h"
 #include "base/random.h"
+#include "orchestrator/data/data_file.h"
+#include "orchestrator/data/survey.h"
+#include "text/mixture.h"
 #include "text/shuffle.h"
 
 #include <inttypes.h>
-
-static bool build_from_row(const Prompts *prompts, const json_t *row, Prompt *prompt, Error *error) {
-    const Job *job = prompts->job;
-    bool needs_answer =
-        !prompts->dataset || rewards_need_answer(job->env.rewards.items, job->env.rewards.count);
-    PromptFormat format = {.prompt_key = job->data.prompt_key,
-                           .answer_key = needs_answer ? job->data.answer_key : NULL,
-                           .system = job->data.system,
-                           .template = job->data.template,
-                           .chat = job->data.chat,
-                           .template_variables = job->data.template_variables,
-                           .completion_key = prompts->job->data.completion_key,
-                           .source = prompts->dataset ? "train" : task_names[job->task.kind]};
-    return prompt_build(prompt, row, &format, prompts->assets->tokenizer, prompts->assets->chat, error) &&
-           assets_check_ids(prompts->assets, &prompt->ids, error);
-}
-
-static bool blame_row(const Prompts *prompts, int64_t index, Error *error) {
-    return error_wrap(error, "%s:%" PRId64, dataset_path(prompts->dataset),
-                      dataset_line(prompts->dataset, index));
-}
-
-static bool read_prompt(const Prompts *prompts, int64_t index, Prompt *prompt, Error *error) {
-    json_t *row = dataset_row(prompts->dataset, index, error);
-    bool ok = row && (build_from_row(prompts, row, prompt, error) || blame_row(prompts, index, error));
-    json_decref(row);
-    return ok;
-}
+#include <string.h>
 
 static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt, Error *error) {
     const Job *job = prompts->job;
+    const PromptSet *set = prompts->sets.items;
     uint64_t key = random_at(random_at(random_at(job->seed, STREAM_TASK), prompts->use), (uint64_t)position);
     TaskPrompt made;
     task_make(&job->task, key, prompts->assets->source.config.vocab, &made);
@@ -47,11 +23,13 @@ static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt
         Buffer text = {0};
         tokenizer_decode(prompts->assets->tokenizer, made.ids, prompt->ids.count, false, &text);
         prompt->text = buffer_take(&text);
-        prompt->source = string_clone(task_names[job->task.kind]);
+        prompt->source = string_clone(set->name);
     } else {
         json_t *row = json_pack("{ssss}", job->data.prompt_key, made.text, job->data.answer_key, made.answer);
-        ok = build_from_row(prompts, row, prompt, error) ||
-             error_wrap(error, "the task's prompt %s", made.text);
+        if (set->format.completion_key)
+            json_object_set_new(row, set->format.completion_key, json_string(made.answer));
+        ok =
+            prompt_set_build(set, row, prompt, error) || error_wrap(error, "the task's prompt %s", made.text);
         json_decref(row);
         json_decref(prompt->row);
         prompt->row = NULL;
@@ -60,105 +38,168 @@ static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt
     return ok;
 }
 
-static bool check_length(const Prompts *prompts, int32_t tokens, Error *error) {
-    const Job *job = prompts->job;
-    int32_t context = prompts->assets->source.config.max_positions;
-    if (job->data.max_prompt_tokens != JOB_AUTO && tokens > job->data.max_prompt_tokens)
-        return error_set(error, "the prompt has %d tokens, and data.max_prompt_tokens is %d", tokens,
-                         job->data.max_prompt_tokens);
-    if ((int64_t)tokens + job->rollout.max_new_tokens > context)
-        return error_set(
-            error, "the prompt's %d tokens and rollout.max_new_tokens (%d) exceed the model's %d positions",
-            tokens, job->rollout.max_new_tokens, context);
-    return true;
-}
-
-static bool check_row(Prompts *prompts, int64_t index, Error *error) {
-    Prompt prompt = {0};
-    bool ok = read_prompt(prompts, index, &prompt, error);
-    int32_t tokens = (int32_t)prompt.ids.count;
-    prompt_free(&prompt);
-    if (!ok)
-        return false;
-    if (check_length(prompts, tokens, error)) {
-        PUSH(&prompts->rows, index);
-        prompts->longest = LARGER(prompts->longest, tokens);
-    } else if (prompts->job->data.long_prompts == JOB_LONG_PROMPTS_ERROR) {
-        error_format(error, "%s (`data.long_prompts: skip` leaves such rows out)", error->message);
-        return blame_row(prompts, index, error);
-    }
-    return true;
-}
-
-static bool open_file(Prompts *prompts, const char *path, int64_t wanted, Error *error) {
-    prompts->dataset = dataset_open(path, error);
-    if (!prompts->dataset)
-        return false;
-    int64_t read = 0;
-    for (; read < dataset_count(prompts->dataset) && (int64_t)prompts->rows.count < wanted; read++)
-        if (!check_row(prompts, read, error))
-            return false;
-    prompts->count = (int64_t)prompts->rows.count;
-    if (prompts->count == 0)
-        return error_wrap(error, "%s: every prompt is too long; of the last", path);
-    if (prompts->count < read)
-        log_warning("%s: left out %" PRId64 " of %" PRId64 " prompts as too long", path,
-                    read - prompts->count, read);
-    return true;
-}
-
 // Enough of a task's prompts are tried to meet each of its characters.
 static bool open_task(Prompts *prompts, int64_t wanted, Error *error) {
     enum { TRIED = 256 };
+    const Job *job = prompts->job;
+    if (job->task.kind == TASK_RANDOM && job->data.completion_key)
+        return error_set(error, "the task `random` has no answers for sft to learn");
+    PUSH(&prompts->sets, prompt_set_create(job, prompts->assets, prompts->use, &(JobSet){0},
+                                           string_clone(task_names[job->task.kind])));
     prompts->count = wanted;
     for (int64_t position = 0; position < TRIED; position++) {
         Prompt prompt = {0};
-        bool ok = make_prompt(prompts, position, &prompt, error);
+        bool ok = make_prompt(prompts, position, &prompt, error) &&
+                  prompt_set_check_length(prompts->sets.items, &(Prompt){.ids = prompt.ids}, error);
         prompts->longest = LARGER(prompts->longest, (int32_t)prompt.ids.count);
         prompt_free(&prompt);
-        if (!ok || !check_length(prompts, prompts->longest, error))
+        if (!ok)
             return false;
     }
     // A tokenizer that merges digits may cut an untried prompt into more pieces.
-    if (!prompts->assets->has_builtin_tokenizer && prompts->job->task.kind != TASK_RANDOM)
-        prompts->longest += prompts->job->task.length;
+    if (!prompts->assets->has_builtin_tokenizer && job->task.kind != TASK_RANDOM)
+        prompts->longest += job->task.length;
+    return true;
+}
+
+// The last `parts` of the path, without the file's extension.
+static char *short_name(const char *location, int parts) {
+    char *label = data_file_label(location), *start = label + strlen(label), *dot = strrchr(label, '.');
+    while (start > label && (start[-1] != '/' || --parts > 0))
+        start--;
+    if (dot > start && !strchr(dot, '/'))
+        *dot = '\0';
+    char *name = string_clone(start);
+    free(label);
+    return name;
+}
+
+// gsm8k/test.parquet is "test", or "gsm8k/test" beside math/test.parquet.
+static char *name_of(const SetList *sets, int32_t index) {
+    const JobSet *set = &sets->items[index];
+    if (set->name)
+        return string_clone(set->name);
+    char *name = short_name(set->path, 1);
+    bool is_shared = false;
+    for (int32_t i = 0; i < sets->count; i++) {
+        char *other = short_name(sets->items[i].path, 1);
+        is_shared = is_shared || (i != index && strcmp(name, other) == 0);
+        free(other);
+    }
+    free(name);
+    return short_name(set->path, is_shared ? 2 : 1);
+}
+
+static double *weights_of(const SetList *sets) {
+    double *weights = NEW(double, sets->count);
+    bool any = false;
+    for (int32_t i = 0; i < sets->count; i++) {
+        any = any || sets->items[i].weight > 0;
+        weights[i] = sets->items[i].weight > 0 ? sets->items[i].weight : 1;
+    }
+    if (any)
+        return weights;
+    free(weights);
+    return NULL;
+}
+
+static bool open_sets(Prompts *prompts, const SetList *sets, int64_t wanted, Error *error) {
+    prompts->weights = weights_of(sets);
+    for (int32_t i = 0; i < sets->count; i++) {
+        PUSH(&prompts->sets, prompt_set_create(prompts->job, prompts->assets, prompts->use, &sets->items[i],
+                                               name_of(sets, i)));
+        PromptSet *set = &prompts->sets.items[i];
+        int32_t longest = 0;
+        if (!prompt_set_open(set, sets->items[i].path, error) || !survey_set(set, wanted, &longest, error))
+            return false;
+        prompts->count += set->count;
+        prompts->longest = LARGER(prompts->longest, longest);
+        prompts->hash =
+            i == 0 ? dataset_hash(set->dataset) : random_at(prompts->hash, dataset_hash(set->dataset));
+    }
     return true;
 }
 
 bool prompts_open(Prompts *prompts, const Job *job, const Assets *assets, PromptUse use, Error *error) {
     *prompts = (Prompts){job, assets, use};
     const SetList *sets = use == PROMPTS_TRAIN ? &job->data.train : &job->data.eval;
-    const char *path = sets->count ? sets->items[0].path : NULL;
     int64_t wanted = use == PROMPTS_TRAIN || job->eval.prompts == JOB_AUTO ? INT64_MAX : job->eval.prompts;
     if (wanted == 0)
         return true;
-    if (path)
-        return open_file(prompts, path, wanted, error);
-    return job->task.kind == TASK_NONE || open_task(prompts, wanted, error);
+    return job->task.kind == TASK_NONE ? open_sets(prompts, sets, wanted, error)
+                                       : open_task(prompts, wanted, error);
+}
+
+bool prompts_open_file(Prompts *prompts, const Job *job, const Assets *assets, const char *location,
+                       Error *error) {
+    *prompts = (Prompts){job, assets, PROMPTS_GIVEN, .longest = INT32_MAX};
+    const SetList *train = &job->data.train;
+    bool has_one_set = train->count == 1;
+    PUSH(&prompts->sets,
+         prompt_set_create(job, assets, PROMPTS_GIVEN, has_one_set ? train->items : &(JobSet){0},
+                           has_one_set ? name_of(train, 0) : short_name(location, 1)));
+    PromptSet *set = prompts->sets.items;
+    bool ok = prompt_set_open(set, location, error);
+    prompts->count = set->count;
+    for (int64_t row = 0; ok && row < set->count; row++) {
+        Prompt prompt;
+        ok = prompt_set_read(set, row, &prompt, error);
+        prompt_free(&prompt);
+    }
+    return ok;
 }
 
 void prompts_close(Prompts *prompts) {
-    if (prompts->dataset)
-        dataset_close(prompts->dataset);
-    free(prompts->rows.items);
+    for (size_t i = 0; i < prompts->sets.count; i++)
+        prompt_set_free(&prompts->sets.items[i]);
+    free(prompts->sets.items);
+    free(prompts->weights);
     *prompts = (Prompts){0};
+}
+
+// Which of `count` prompts comes at a position.
+static int64_t order(const Prompts *prompts, uint64_t seed, int64_t count, int64_t position) {
+    bool shuffled = prompts->use == PROMPTS_TRAIN && prompts->job->data.shuffle;
+    return shuffled ? shuffled_row(seed, count, position) : position % count;
+}
+
+// The row at a position, and in `*set` its set.
+static int64_t locate(const Prompts *prompts, int64_t position, const PromptSet **set) {
+    uint64_t seed = prompts->job->seed;
+    if (prompts->weights) {
+        MixturePlace place = mixture_at(prompts->weights, (int32_t)prompts->sets.count, position);
+        *set = &prompts->sets.items[place.set];
+        // Two sets of one size must not move in step.
+        return prompt_set_row(
+            *set, order(prompts, seed ^ random_mix((uint64_t)place.set), (*set)->count, place.position));
+    }
+    int64_t index = order(prompts, seed, prompts->count, position);
+    for (*set = prompts->sets.items; index >= (*set)->count; ++*set)
+        index -= (*set)->count;
+    return prompt_set_row(*set, index);
+}
+
+bool prompts_blame(const Prompts *prompts, int64_t position, Error *error) {
+    const PromptSet *set = prompts->sets.items;
+    if (!set->dataset)
+        return error_wrap(error, "the task's prompt %" PRId64, position);
+    int64_t row = locate(prompts, position, &set);
+    return prompt_set_blame(set, row, error);
 }
 
 Prompt prompts_at(const Prompts *prompts, int64_t position) {
     Prompt prompt = {0};
     Error error;
-    bool ok;
-    if (prompts->dataset) {
-        bool shuffled = prompts->use == PROMPTS_TRAIN && prompts->job->data.shuffle;
-        int64_t at =
-            shuffled ? shuffled_row(prompts->job->seed, prompts->count, position) : position % prompts->count;
-        ok = read_prompt(prompts, prompts->rows.items[at], &prompt, &error);
-    } else {
-        ok = make_prompt(prompts, position, &prompt, &error);
-    }
-    if (!ok)
+    const PromptSet *set = prompts->sets.items;
+    int64_t row = set->dataset ? locate(prompts, position, &set) : -1;
+    if (!(set->dataset ? prompt_set_read(set, row, &prompt, &error)
+                       : make_prompt(prompts, position, &prompt, &error)))
         fatal("%s", error.message);
-    if (prompt.ids.count > (size_t)prompts->longest)
-        fatal("prompt %" PRId64 " is longer than any was at the start: has the data changed?", position);
+    if (prompt.ids.count > (size_t)prompts->longest) {
+        error_format(&error, "its %zu tokens are more than any prompt seemed to have at the start",
+                     prompt.ids.count);
+        prompts_blame(prompts, position, &error);
+        fatal("%s", error.message);
+    }
     return prompt;
 }

@@ -1,25 +1,28 @@
-// Where a job's prompts come from: the rows of a file, or a built-in task.
+// Where a job's prompts come from: the rows of its data sets, or a built-in task.
 #pragma once
 
-#include "orchestrator/assets.h"
-#include "text/dataset.h"
-
-typedef enum { PROMPTS_TRAIN, PROMPTS_EVAL } PromptUse;
+#include "orchestrator/data/prompt_set.h"
 
 typedef struct {
     const Job *job;
     const Assets *assets;
     PromptUse use;
-    Dataset *dataset;     // NULL for a task
-    VECTOR(int64_t) rows; // those that are not skipped
-    int64_t count;        // of different prompts; a task has no end of them for training
-    int32_t longest;      // in tokens
+    VECTOR(PromptSet) sets; // a task has one, with no file
+    double *weights;        // [sets]; NULL if the sets are joined end to end
+    int64_t count;          // of different prompts; a task has no end of them for training
+    int32_t longest;        // no prompt has more tokens; exact unless a set is large (data/survey.h)
+    uint64_t hash;          // of the rows; 0 for a task
 } Prompts;
 
-// Builds every prompt once, so that a bad row stops the job before any work. Close the prompts after
-// a failure too.
+// Checks every row, so that a bad one stops the job before any work. Close the prompts after a failure too.
 bool prompts_open(Prompts *prompts, const Job *job, const Assets *assets, PromptUse use, Error *error);
+// The job's kind of rows from another file, all of them and in order. A row may lack a prompt, and a prompt
+// may have any length. Without `assets` the prompts have no ids.
+bool prompts_open_file(Prompts *prompts, const Job *job, const Assets *assets, const char *location,
+                       Error *error);
 void prompts_close(Prompts *prompts);
 
 // The job's prompt number `position`: a pure function of the job and its data.
 Prompt prompts_at(const Prompts *prompts, int64_t position);
+// Puts the place of that prompt's row before the error. It is false.
+bool prompts_blame(const Prompts *prompts, int64_t position, Error *error);

@@ -1,127 +1,81 @@
 #include "text/dataset.h"
 
-#include "base/buffer.h"
-#include "base/memory.h"
+#include "text/data/encoding.h"
+#include "text/data/index.h"
+#include "text/data/json_parse.h"
+#include "text/data/table_rows.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <xxhash.h>
-
-typedef struct {
-    int64_t offset, line;
-    size_t size;
-    uint64_t hash;
-} RowPlace;
 
 struct Dataset {
-    char *path;
-    FILE *file;
-    VECTOR(RowPlace) rows;
-    uint64_t hash;
+    char *label;
+    FILE *file; // UTF-8
+    RowIndex index;
 };
 
-static bool starts_with(const char *text, size_t size, const char *start) {
-    return size >= strlen(start) && memcmp(text, start, strlen(start)) == 0;
+// A file with no name, which goes when it is closed.
+static FILE *open_scratch(void) {
+    const char *folder = getenv("TMPDIR");
+    char *path = string_format("%s/baton-rows-XXXXXX", folder && *folder ? folder : "/tmp");
+    int descriptor = mkostemp(path, O_CLOEXEC);
+    if (descriptor >= 0)
+        unlink(path);
+    free(path);
+    return descriptor < 0 ? NULL : fdopen(descriptor, "w+b");
 }
 
-// Names the formats that are commonly mistaken for JSONL, from a file's first line.
-static bool check_format(const char *text, size_t size, Error *error) {
-    if (starts_with(text, size, "\xff\xfe") || starts_with(text, size, "\xfe\xff") ||
-        (size >= 2 && (text[0] == '\0') != (text[1] == '\0')))
-        return error_set(error, "the file is UTF-16 or UTF-32; save it as UTF-8");
-    if (starts_with(text, size, "PAR1"))
-        return error_set(error, "the file is Parquet; convert it to JSONL");
-    if (starts_with(text, size, "\x1f\x8b"))
-        return error_set(error, "the file is compressed with gzip; unpack it");
-    if (starts_with(text, size, "["))
-        return error_set(error, "the file is a JSON array; write one object on each line (jq -c '.[]')");
-    return true;
-}
-
-static json_t *parse_row(const char *text, size_t size, Error *error) {
-    if (size > DATASET_MAX_ROW_BYTES) {
-        error_format(error, "the row is longer than %d MiB", DATASET_MAX_ROW_BYTES >> 20);
-        return NULL;
-    }
-    json_error_t cause;
-    json_t *row = json_loadb(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &cause);
-    if (json_is_object(row))
-        return row;
-    if (row)
-        error_format(error, "the row is not a JSON object");
-    else
-        error_format(error, "broken JSON at column %d: %s", cause.column, cause.text);
-    json_decref(row);
-    return NULL;
-}
-
-static bool is_blank(char byte) {
-    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
-}
-
-// `place` is that of the whole line, which is at `text`.
-static bool index_line(Dataset *dataset, const char *text, RowPlace place, Error *error) {
-    // Files that were joined with cat have a byte-order mark on later lines too.
-    size_t start = starts_with(text, place.size, "\xef\xbb\xbf") ? 3 : 0, end = place.size;
-    while (start < end && is_blank(text[start]))
-        start++;
-    while (start < end && is_blank(text[end - 1]))
-        end--;
-    if (start == end)
+static bool ensure_utf8(Dataset *dataset, Error *error) {
+    char start[4];
+    ssize_t size = pread(fileno(dataset->file), start, sizeof start, 0);
+    const char *encoding = size > 0 ? encoding_detect(start, (size_t)size) : NULL;
+    if (!encoding)
         return true;
-    place.offset += (int64_t)start;
-    place.size = end - start;
-    if (dataset->rows.count == 0 && !check_format(text + start, place.size, error))
-        return false;
-    json_t *row = parse_row(text + start, place.size, error);
-    if (!row)
-        return false;
-    json_decref(row);
-    place.hash = XXH3_64bits(text + start, place.size);
-    dataset->hash = XXH3_64bits_withSeed(text + start, place.size, dataset->hash);
-    PUSH(&dataset->rows, place);
-    return true;
-}
-
-static bool index_lines(Dataset *dataset, Error *error) {
-    char *text = NULL;
-    size_t capacity = 0;
-    RowPlace place = {0};
-    bool ok = true;
-    for (ssize_t size; ok && (size = getline(&text, &capacity, dataset->file)) > 0; place.offset += size) {
-        place.line++;
-        place.size = (size_t)size;
-        ok = index_line(dataset, text, place, error);
-    }
-    if (!ok)
-        error_prepend(error, "%s:%" PRId64, dataset->path, place.line);
-    else if (!feof(dataset->file))
-        ok = error_set(error, "%s: %s", dataset->path, strerror(errno));
-    else if (dataset->rows.count == 0)
-        ok = error_set(error, "%s: the file has no rows", dataset->path);
-    free(text);
+    FILE *copy = open_scratch();
+    if (!copy)
+        return error_set(error, "%s: cannot make a temporary file for its UTF-8: %s", dataset->label,
+                         strerror(errno));
+    bool ok = encoding_convert(dataset->file, copy, encoding, dataset->label, error);
+    fclose(dataset->file);
+    dataset->file = copy;
     return ok;
 }
 
-static bool open_file(Dataset *dataset, Error *error) {
+static bool open_file(Dataset *dataset, const char *path, Error *error) {
     struct stat status;
-    if (stat(dataset->path, &status) == 0 && !S_ISREG(status.st_mode))
-        return error_set(error, "%s: not a regular file", dataset->path);
-    dataset->file = fopen(dataset->path, "rbe");
-    return dataset->file || error_set(error, "%s: %s", dataset->path, strerror(errno));
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_set(error, "%s: not a regular file", path);
+    dataset->file = fopen(path, "rbe");
+    return dataset->file ? ensure_utf8(dataset, error) : error_set(error, "%s: %s", path, strerror(errno));
 }
 
-Dataset *dataset_open(const char *path, Error *error) {
+static bool build_index(Dataset *dataset, const char *const *given, Error *error) {
+    static const char *const usual[] = {"prompt", "answer", "completion", "tools", ROW_SOURCE_KEY, NULL};
+    VECTOR(const char *) keys = {0};
+    for (; given && *given; given++)
+        PUSH(&keys, *given);
+    for (size_t i = 0; i < LENGTH(usual); i++)
+        PUSH(&keys, usual[i]);
+    bool ok = index_build(&dataset->index, fileno(dataset->file), dataset->label, keys.items, error);
+    free(keys.items);
+    return ok;
+}
+
+Dataset *dataset_open_with(const char *path, DatasetHints hints, Error *error) {
     Dataset *dataset = NEW(Dataset, 1);
-    dataset->path = string_clone(path);
-    if (open_file(dataset, error) && index_lines(dataset, error))
+    dataset->label = string_clone(hints.label ? hints.label : path);
+    if (open_file(dataset, path, error) && build_index(dataset, hints.keys, error))
         return dataset;
     dataset_close(dataset);
     return NULL;
+}
+
+Dataset *dataset_open(const char *path, Error *error) {
+    return dataset_open_with(path, (DatasetHints){0}, error);
 }
 
 void dataset_close(Dataset *dataset) {
@@ -129,39 +83,63 @@ void dataset_close(Dataset *dataset) {
         return;
     if (dataset->file)
         fclose(dataset->file);
-    free(dataset->rows.items);
-    free(dataset->path);
+    index_free(&dataset->index);
+    free(dataset->label);
     free(dataset);
 }
 
 int64_t dataset_count(const Dataset *dataset) {
-    return (int64_t)dataset->rows.count;
+    return (int64_t)dataset->index.rows.count;
 }
 
 static const RowPlace *place_of(const Dataset *dataset, int64_t index) {
     REQUIRE(index >= 0 && index < dataset_count(dataset));
-    return &dataset->rows.items[index];
+    return &dataset->index.rows.items[index];
+}
+
+RowReader dataset_reader(const Dataset *dataset, const char *const *keys) {
+    return (RowReader){dataset, keys, {fileno(dataset->file), .ahead = 64 << 10}};
+}
+
+static bool read_row(RowReader *reader, const RowPlace *place, json_t **row, Error *error) {
+    const RowIndex *index = &reader->dataset->index;
+    Stretch text;
+    if (!window_at(&reader->window, place->offset, place->size, &text, error))
+        return false;
+    if (stretch_size(text) > place->size)
+        text.end = text.at + place->size;
+    if (index_check(text) != place->check)
+        return error_set(error, "the file has changed since it was opened");
+    if (!index->is_table)
+        return json_parse(&text, reader->keys, row, error);
+    if (!cells_read(&reader->cells, &text, index->header.dialect, error))
+        return false;
+    *row = table_row(&index->header, &reader->cells, reader->keys);
+    return true;
+}
+
+json_t *row_reader_at(RowReader *reader, int64_t index, Error *error) {
+    const RowPlace *place = place_of(reader->dataset, index);
+    json_t *row = NULL;
+    if (!read_row(reader, place, &row, error))
+        error_prepend(error, "%s:%" PRIu32, reader->dataset->label, place->line);
+    return row;
+}
+
+void row_reader_free(RowReader *reader) {
+    window_free(&reader->window);
+    cells_free(&reader->cells);
 }
 
 json_t *dataset_row(const Dataset *dataset, int64_t index, Error *error) {
-    const RowPlace *place = place_of(dataset, index);
-    char *text = NEW(char, place->size);
-    json_t *row = NULL;
-    ssize_t size = pread(fileno(dataset->file), text, place->size, place->offset);
-    if (size < 0)
-        error_format(error, "%s", strerror(errno));
-    else if (XXH3_64bits(text, (size_t)size) != place->hash)
-        error_format(error, "the file has changed since it was opened");
-    else
-        row = parse_row(text, place->size, error);
-    if (!row)
-        error_prepend(error, "%s:%" PRId64, dataset->path, place->line);
-    free(text);
+    RowReader reader = {dataset, .window = {fileno(dataset->file)}};
+    json_t *row = row_reader_at(&reader, index, error);
+    row_reader_free(&reader);
     return row;
 }
 
 const char *dataset_path(const Dataset *dataset) {
-    return dataset->path;
+    return dataset->label;
 }
 
 int64_t dataset_line(const Dataset *dataset, int64_t index) {
@@ -169,5 +147,5 @@ int64_t dataset_line(const Dataset *dataset, int64_t index) {
 }
 
 uint64_t dataset_hash(const Dataset *dataset) {
-    return dataset->hash;
+    return dataset->index.hash;
 }

@@ -1,17 +1,20 @@
-// A JSONL file of objects. Only the place of each row is held in memory. Threads may share one.
+// The rows of a JSONL, JSON, CSV or TSV file. Only the place of each is held in memory. Threads may share
+// one.
 #pragma once
 
+#include "text/data/cells.h"
 #include "text/data/row.h"
-
-#include <jansson.h>
-#include <stdint.h>
-
-enum { DATASET_MAX_ROW_BYTES = 64 << 20 };
 
 typedef struct Dataset Dataset;
 
-// Checks every row, so that a bad one is found before a job starts. NULL on failure.
+typedef struct {
+    const char *label;       // names the file in messages, where `path` is a copy of it; may be NULL
+    const char *const *keys; // the columns that will be asked for, to find a header by; may be NULL
+} DatasetHints;
+
+// Both check every row, so that a bad one is found before a job starts. NULL on failure.
 Dataset *dataset_open(const char *path, Error *error);
+Dataset *dataset_open_with(const char *path, DatasetHints hints, Error *error);
 void dataset_close(Dataset *dataset);
 
 // At least 1.
@@ -19,8 +22,21 @@ int64_t dataset_count(const Dataset *dataset);
 // The caller releases the row with json_decref. NULL if the file no longer holds it.
 json_t *dataset_row(const Dataset *dataset, int64_t index, Error *error);
 
-// For messages. Lines count from 1.
+// Reads many rows in order, faster than dataset_row would. It belongs to one thread.
+typedef struct {
+    const Dataset *dataset;
+    const char *const *keys;
+    Window window;
+    Cells cells;
+} RowReader;
+
+// Its rows hold only the columns that `keys` lead into (see row_keys_need).
+RowReader dataset_reader(const Dataset *dataset, const char *const *keys);
+json_t *row_reader_at(RowReader *reader, int64_t index, Error *error);
+void row_reader_free(RowReader *reader);
+
+// For messages: the label or else the path, and the line where a row begins, counted from 1.
 const char *dataset_path(const Dataset *dataset);
 int64_t dataset_line(const Dataset *dataset, int64_t index);
-// Of the rows' text and order. A byte-order mark, line ends and blank lines do not change it.
+// Of the rows and their order. The encoding, line ends, blank lines and a table's dialect do not change it.
 uint64_t dataset_hash(const Dataset *dataset);

@@ -24,7 +24,7 @@ static bool add_message(json_t *messages, size_t index, const char *role, const 
     return true;
 }
 
-static bool check_messages(const json_t *messages, const char *key, Error *error) {
+static bool check_messages(const json_t *messages, const char *key, bool may_be_empty, Error *error) {
     bool empty = true;
     for (size_t i = 0; i < json_array_size(messages); i++) {
         const json_t *message = json_array_get(messages, i), *content = json_object_get(message, "content");
@@ -34,7 +34,7 @@ static bool check_messages(const json_t *messages, const char *key, Error *error
             return error_set(error, "message %zu of \"%s\" has no \"content\"", i + 1, key);
         empty = empty && !json_string_length(content) && !json_array_size(content);
     }
-    return !empty || error_set(error, "the prompt is empty");
+    return !empty || (may_be_empty && json_array_size(messages)) || error_set(error, "\"%s\" is empty", key);
 }
 
 // Where one column holds the whole conversation, its last message is the completion.
@@ -47,33 +47,39 @@ static bool read_messages(Prompt *prompt, const json_t *list, const PromptFormat
     prompt->messages = json_copy((json_t *)list);
     if (shares_column(format))
         json_array_remove(prompt->messages, json_array_size(list) - 1);
-    return check_messages(prompt->messages, format->prompt_key, error);
+    return check_messages(prompt->messages, format->prompt_key, format->may_be_empty, error);
 }
 
-// The prompt goes to its `messages` if it is a conversation, and otherwise to `text`.
-static bool read_prompt(Prompt *prompt, const PromptFormat *format, Buffer *text, Error *error) {
-    if (format->template) {
-        if (!row_fill_template(prompt->row, format->template, text, error))
-            return false;
-    } else {
-        const json_t *value = row_field(prompt->row, format->prompt_key, error);
-        if (json_is_array(value))
-            return read_messages(prompt, value, format, error);
-        if (value && !json_is_string(value))
-            return error_set(error, "\"%s\" is neither text nor a list of messages", format->prompt_key);
-        if (value && shares_column(format))
-            return error_set(error,
-                             "\"%s\" holds both prompt and completion, so it must be a list of messages",
-                             format->prompt_key);
-        if (!row_append_field(prompt->row, format->prompt_key, text, error))
-            return false;
-    }
-    if (text->size == 0)
-        return error_set(error, "the prompt is empty");
-    if (!format->chat && !format->system && !json_array_size(format->tools))
+static bool read_text(const json_t *row, const PromptFormat *format, Buffer *text, Error *error) {
+    const json_t *value = format->template ? NULL : row_field(row, format->prompt_key, NULL);
+    if (value && !json_is_string(value) && !json_is_null(value))
+        return error_set(error, "\"%s\" is neither text nor a list of messages", format->prompt_key);
+    if (value && shares_column(format))
+        return error_set(error, "\"%s\" holds both prompt and completion, so it must be a list of messages",
+                         format->prompt_key);
+    if (format->may_be_empty && !format->template && !json_is_string(value))
         return true;
-    prompt->messages = json_array();
-    return add_message(prompt->messages, 0, "user", text->data, error);
+    if (!(format->template ? row_fill_template(row, format->template, text, error)
+                           : row_append_field(row, format->prompt_key, text, error)))
+        return false;
+    return text->size > 0 || format->may_be_empty || error_set(error, "the prompt is empty");
+}
+
+// Sets the prompt's `messages` if it is a conversation, and otherwise its `text`.
+static bool read_prompt(Prompt *prompt, const PromptFormat *format, Error *error) {
+    const json_t *value = format->template ? NULL : row_field(prompt->row, format->prompt_key, NULL);
+    if (json_is_array(value))
+        return read_messages(prompt, value, format, error);
+    Buffer text = {0};
+    bool ok = read_text(prompt->row, format, &text, error);
+    if (ok && (format->chat || format->system || json_array_size(format->tools))) {
+        prompt->messages = json_array();
+        ok = add_message(prompt->messages, 0, "user", buffer_text(&text), error);
+    } else if (ok) {
+        prompt->text = buffer_take(&text);
+    }
+    buffer_free(&text);
+    return ok;
 }
 
 static bool add_system_message(json_t *messages, const char *system, Error *error) {
@@ -86,7 +92,7 @@ static bool add_system_message(json_t *messages, const char *system, Error *erro
 static bool choose_tools(Prompt *prompt, const PromptFormat *format, Error *error) {
     const json_t *tools =
         json_array_size(format->tools) ? format->tools : json_object_get(prompt->row, "tools");
-    if (!tools || json_is_null(tools))
+    if (!tools || json_is_null(tools) || (json_is_string(tools) && json_string_length(tools) == 0))
         return true;
     // Tables keep schemas as JSON text, since no column type fits them all.
     prompt->tools =
@@ -118,7 +124,7 @@ static bool append_reply(const Builder *builder, const json_t *row, json_t *mess
     if (json_is_array(value) && shares_column(builder->format))
         return json_array_append(messages, json_array_get(value, json_array_size(value) - 1)) == 0;
     if (json_is_array(value))
-        return check_messages(value, key, builder->error) && json_array_extend(messages, value) == 0;
+        return check_messages(value, key, true, builder->error) && json_array_extend(messages, value) == 0;
     Buffer reply = {0};
     bool ok =
         row_append_field(row, key, &reply, builder->error) &&
@@ -172,52 +178,75 @@ static bool add_completion(const Builder *builder, Prompt *prompt, Buffer *text)
     return ok;
 }
 
-static bool add_answer(Prompt *prompt, const char *key, Error *error) {
+static bool add_answer(Prompt *prompt, const PromptFormat *format, Error *error) {
+    const char *key = format->answer_key;
+    if (strcmp(key, "answer") == 0 && !row_field(prompt->row, key, NULL) &&
+        row_field(prompt->row, ROW_GROUND_TRUTH_KEY, NULL))
+        key = ROW_GROUND_TRUTH_KEY;
+    if (format->answer_is_optional && !row_field(prompt->row, key, NULL))
+        return true;
     Buffer answer = {0};
     bool ok = row_append_field(prompt->row, key, &answer, error);
-    prompt->answer = buffer_take(&answer);
-    return ok;
-}
-
-// The prompt is in its `messages`, or else in `text`.
-static bool finish(const Builder *builder, Prompt *prompt, Buffer *text) {
-    const PromptFormat *format = builder->format;
-    Error *error = builder->error;
-    if (prompt->messages && !(add_system_message(prompt->messages, format->system, error) &&
-                              choose_tools(prompt, format, error) &&
-                              render(builder, prompt->messages, prompt->tools, true, text)))
-        return false;
-    prompt->text = string_clone(buffer_text(text));
-    const char *source = json_string_value(json_object_get(prompt->row, "data_source"));
-    prompt->source = string_clone(source ? source : format->source ? format->source : "");
-    return encode(builder, prompt, text, &prompt->ids) &&
-           (!prompt->row || !format->completion_key || add_completion(builder, prompt, text)) &&
-           (prompt->ids.count > 0 || error_set(error, "the prompt has no tokens")) &&
-           (!prompt->row || !format->answer_key || add_answer(prompt, format->answer_key, error));
+    prompt->answer = ok ? buffer_take(&answer) : NULL;
+    buffer_free(&answer);
+    return ok || format->answer_is_optional;
 }
 
 // `messages` is NULL for the row's own prompt.
-static bool build(const Builder *builder, Prompt *out, const json_t *messages, const json_t *row) {
-    *out = (Prompt){.row = json_incref((json_t *)row), .messages = json_copy((json_t *)messages)};
-    Buffer text = {0};
-    bool ok = (messages ? check_messages(messages, "messages", builder->error)
-                        : read_prompt(out, builder->format, &text, builder->error)) &&
-              finish(builder, out, &text);
-    buffer_free(&text);
+static bool gather(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
+                   Error *error) {
+    const char *source = json_string_value(json_object_get(row, ROW_SOURCE_KEY));
+    if (!source || !*source)
+        source = format->source ? format->source : "";
+    *out = (Prompt){.row = json_incref((json_t *)row),
+                    .messages = json_copy((json_t *)messages),
+                    .source = string_clone(source)};
+    bool ok = (messages ? check_messages(messages, "messages", format->may_be_empty, error)
+                        : read_prompt(out, format, error)) &&
+              (!out->messages || (add_system_message(out->messages, format->system, error) &&
+                                  choose_tools(out, format, error))) &&
+              (!row || !format->answer_key || add_answer(out, format, error));
     if (!ok)
         prompt_free(out);
     return ok;
 }
 
+// Adds what needs the model.
+static bool finish(const Builder *builder, Prompt *prompt) {
+    const PromptFormat *format = builder->format;
+    Buffer text = {0};
+    bool ok = true;
+    if (prompt->messages) {
+        ok = render(builder, prompt->messages, prompt->tools, true, &text);
+        prompt->text = string_clone(buffer_text(&text));
+    } else {
+        buffer_append_text(&text, prompt->text);
+    }
+    bool is_absent = format->may_be_empty && !prompt->messages && text.size == 0;
+    ok = ok && encode(builder, prompt, &text, &prompt->ids) &&
+         (!prompt->row || !format->completion_key || add_completion(builder, prompt, &text)) &&
+         (prompt->ids.count > 0 || is_absent || error_set(builder->error, "the prompt has no tokens"));
+    buffer_free(&text);
+    if (!ok)
+        prompt_free(prompt);
+    return ok;
+}
+
+bool prompt_gather(Prompt *out, const json_t *row, const PromptFormat *format, Error *error) {
+    return gather(out, NULL, row, format, error);
+}
+
 bool prompt_build(Prompt *out, const json_t *row, const PromptFormat *format, const Tokenizer *tokenizer,
                   const ChatTemplate *chat_template, Error *error) {
-    return build(&(Builder){format, tokenizer, chat_template, error}, out, NULL, row);
+    return gather(out, NULL, row, format, error) &&
+           finish(&(Builder){format, tokenizer, chat_template, error}, out);
 }
 
 bool prompt_from_messages(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
                           const Tokenizer *tokenizer, const ChatTemplate *chat_template, Error *error) {
     REQUIRE(messages);
-    return build(&(Builder){format, tokenizer, chat_template, error}, out, messages, row);
+    return gather(out, messages, row, format, error) &&
+           finish(&(Builder){format, tokenizer, chat_template, error}, out);
 }
 
 void prompt_free(Prompt *prompt) {

@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *prompt_key;           // holds text or a list of messages
-    const char *answer_key;           // may be NULL
+    const char *answer_key;           // may be NULL; rows that lack "answer" may have verl's key
     const char *system;               // may be NULL; implies `chat`, and yields to the row's own
     const char *template;             // may be NULL; text with {column} fields, in place of the prompt text
     bool chat;                        // wrap a text prompt as a user message
@@ -16,13 +16,15 @@ typedef struct {
     const json_t *tools;              // may be NULL; a list of schemas in place of the row's; implies `chat`
     const char *completion_key;       // may be NULL; holds the text or the messages to learn
     const char *source;               // may be NULL; the source of a row that has no `data_source`
+    bool answer_is_optional;
+    bool may_be_empty; // a row may lack its prompt, which something else supplies or nothing needs
 } PromptFormat;
 
 // It holds a reference to each JSON value. Those may be shared, so copy one to change it.
 typedef struct {
     char *text; // as rendered
     TokenList ids;
-    char *answer;     // NULL without answer_key; a value that is not text is given as JSON
+    char *answer;     // NULL if there is none; a value that is not text is given as JSON
     json_t *row;      // NULL for a task
     json_t *messages; // as the chat template saw them; NULL for a plain text prompt
     json_t *tools;    // as the chat template saw them, or NULL
@@ -38,4 +40,6 @@ bool prompt_build(Prompt *out, const json_t *row, const PromptFormat *format, co
 // The same, with a list of messages in place of the row's prompt. `row` may be NULL.
 bool prompt_from_messages(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
                           const Tokenizer *tokenizer, const ChatTemplate *chat_template, Error *error);
+// The part of prompt_build that needs no model. It gives no ids, and no text where there are messages.
+bool prompt_gather(Prompt *out, const json_t *row, const PromptFormat *format, Error *error);
 void prompt_free(Prompt *prompt);

@@ -87,6 +87,14 @@ const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size
     return buffer_text(&tokenizer->bytes) + token.offset;
 }
 
+bool tokenizer_takes_any_text(const Tokenizer *tokenizer) {
+    const Bpe *bpe = &tokenizer->bpe;
+    for (size_t byte = 0; bpe->merge_count == 0 && byte < LENGTH(bpe->byte_ids); byte++)
+        if (bpe->byte_ids[byte] < 0)
+            return false;
+    return true;
+}
+
 int32_t tokenizer_size(const Tokenizer *tokenizer) {
     return (int32_t)tokenizer->tokens.count;
 }

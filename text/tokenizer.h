@@ -30,6 +30,8 @@ void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t cou
 // One token's bytes, which may be part of a character. An id that the tokenizer lacks has none.
 const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size);
 
+// False if it has an alphabet, which a text may fall outside.
+bool tokenizer_takes_any_text(const Tokenizer *tokenizer);
 // The largest id plus one.
 int32_t tokenizer_size(const Tokenizer *tokenizer);
 // The id of tokenizer_config.json's eos_token, or -1.

@@ -2,6 +2,7 @@
 #include "orchestrator/commands/commands.h"
 
 #include "base/log.h"
+#include "orchestrator/data/data_file.h"
 #include "orchestrator/json_values.h"
 #include "orchestrator/outline.h"
 #include "trainer/scorer.h"
@@ -82,14 +83,14 @@ static bool add_row(Scoring *scoring, const json_t *row, Error *error) {
 }
 
 static bool read_rows(Scoring *scoring, const char *path, Error *error) {
-    Dataset *dataset = dataset_open(path, error);
+    Dataset *dataset = data_file_open(path, NULL, NULL, error);
     if (!dataset)
         return false;
     bool ok = true;
     for (int64_t i = 0; ok && i < dataset_count(dataset); i++) {
         json_t *row = dataset_row(dataset, i, error);
         ok = row && (add_row(scoring, row, error) ||
-                     error_wrap(error, "%s:%" PRId64, path, dataset_line(dataset, i)));
+                     error_wrap(error, "%s:%" PRId64, dataset_path(dataset), dataset_line(dataset, i)));
         json_decref(row);
     }
     dataset_close(dataset);

@@ -1,5 +1,6 @@
 #include "orchestrator/controller/metrics.h"
 
+#include "orchestrator/controller/eval_metrics.h"
 #include "orchestrator/controller/learning_metrics.h"
 #include "orchestrator/json_values.h"
 #include "trainer/advantages.h"
@@ -90,6 +91,7 @@ json_t *metrics_of_evaluation(const Collection *collection, int32_t step, double
     json_t *plain = json_object(), *metrics = json_object(), *value;
     add_rewards(plain, collection);
     add_lengths(plain, collection);
+    eval_metrics_add(plain, collection);
     set_real(plain, "time", seconds);
     set_count(metrics, "step", step);
     const char *key;

@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { TASK_EVAL_PROMPTS = 64, MAX_REWARDS = 256, MAX_REWARD_NAME = 64 };
+enum { TASK_EVAL_PROMPTS = 64, MAX_SETS = 512, MAX_REWARDS = 256, MAX_REWARD_NAME = 64 };
 
 typedef struct {
     const char *path;
@@ -82,7 +82,26 @@ static bool settle_model(Job *job, const Source *source) {
     return !job->alphabet || *job->alphabet || refuse(source, "alphabet", "alphabet may not be empty");
 }
 
+static bool check_sets(const Job *job, const Source *source) {
+    const SetList *train = &job->data.train, *eval = &job->data.eval;
+    if (train->count > MAX_SETS || eval->count > MAX_SETS)
+        return refuse(source, "data", "data.train and data.eval may each have %d sets", MAX_SETS);
+    for (int32_t i = 0; i < train->count + eval->count; i++) {
+        bool trains = i < train->count;
+        const JobSet *set = trains ? &train->items[i] : &eval->items[i - train->count];
+        if (!trains && set->weight > 0)
+            return refuse(source, "data.eval",
+                          "an evaluation takes each row once, so its sets have no weight");
+        if (set->completion_key && !job->data.completion_key)
+            return refuse(source, trains ? "data.train" : "data.eval",
+                          "only sft trains on a set's completion_key");
+    }
+    return true;
+}
+
 static bool settle_prompts(Job *job, const Source *source) {
+    if (!check_sets(job, source))
+        return false;
     if (node_find(source->root, "task.length") && !node_find(source->root, "task.name"))
         return refuse(source, "task.length", "the task needs a name");
     if (job->task.kind == TASK_NONE)

@@ -117,7 +117,7 @@ typedef struct {
     int32_t every;
     int32_t prompts; // JOB_AUTO is every row of data.eval; a job with a task always has a number
     int32_t samples;
-    double temperature;
+    double temperature, pass_reward;
 } JobEval;
 
 typedef enum { JOB_FAILURE_ZERO, JOB_FAILURE_IGNORE, JOB_FAILURE_STOP } JobFailurePolicy;

@@ -128,10 +128,12 @@ static const Setting job_rows[] = {
     {JOB(eval.every, COUNT, "0"),
      "Steps between evaluations. With 0, only before the first step and after the last."},
     {JOB(eval.prompts, COUNT, "auto"),
-     "`auto` is every row of `data.eval`, or 64 prompts of a task. 0 turns evaluation off.",
+     "Of each set. `auto` is every row of `data.eval`, or 64 prompts of a task. 0 turns evaluation off.",
      .max = MAX_PROMPTS, OR_AUTO},
     {JOB(eval.samples, COUNT, "1"), "Samples of each prompt.", .min = 1, .max = MAX_GROUP},
     {JOB(eval.temperature, REAL, "0"), "0 always takes the likeliest token."},
+    {JOB(eval.pass_reward, REAL, "1"), "A sample with at least this reward passes, for pass@k.", .min = -1e6,
+     .max = 1e6},
 
     {JOB(env.workers, COUNT, "auto"),
      "Processes that run rewards and tools. `auto` is one a rank, and [more](environments.md#the-pool) when "

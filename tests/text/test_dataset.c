@@ -54,7 +54,6 @@ static const struct {
            {"\xff\xfe{", "rows.jsonl:1: the file is UTF-16"},
            {"PAR1", "rows.jsonl:1: the file is Parquet"},
            {"\x1f\x8b", "rows.jsonl:1: the file is compressed"},
-           {"[\n{}\n]\n", "rows.jsonl:1: the file is a JSON array"},
            {"{}\n\n42\n", "rows.jsonl:3: the row is not a JSON object"},
            {"{}\n{\"n\": ", "rows.jsonl:2: broken JSON"},
            {"{}{}\n", "rows.jsonl:1: broken JSON"},

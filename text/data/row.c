@@ -16,9 +16,11 @@ static void explain_missing(const json_t *object, const char *key, size_t reache
 }
 
 json_t *row_field(const json_t *row, const char *key, Error *error) {
-    char *path = string_clone(key), *rest = path;
     // A column whose own name has a dot comes first.
-    json_t *value = json_object_get(row, rest);
+    json_t *value = json_object_get(row, key);
+    if (value || (!error && !strchr(key, '.')))
+        return value;
+    char *path = string_clone(key), *rest = path;
     for (char *dot; !value && (dot = strchr(rest, '.'));) {
         *dot = '\0';
         const json_t *inner = json_object_get(row, rest);
@@ -89,22 +91,59 @@ static bool expects_latex_argument(const char *text, size_t size) {
     return start && start < size && text[start - 1] == '\\';
 }
 
+// The brace of the first field after `literal`, which is where the last field ended. NULL if there is none.
+static const char *next_field(const char *literal) {
+    const char *at = literal;
+    while ((at = strchr(at, '{')) &&
+           (!field_name_length(at) || expects_latex_argument(literal, (size_t)(at - literal))))
+        at++;
+    return at;
+}
+
 bool row_fill_template(const json_t *row, const char *template, Buffer *out, Error *error) {
-    const char *literal = template; // the text since the last field
-    for (const char *at = template; (at = strchr(at, '{')); at++) {
-        size_t length = field_name_length(at);
-        if (!length || expects_latex_argument(literal, (size_t)(at - literal)))
-            continue;
+    const char *literal = template;
+    for (const char *at; (at = next_field(literal)); literal = at + field_name_length(at) + 2) {
         buffer_append(out, literal, (size_t)(at - literal));
-        char *key = string_format("%.*s", (int)length, at + 1);
+        char *key = strndup(at + 1, field_name_length(at));
+        REQUIRE(key);
         bool ok = row_append_field(row, key, out, error);
         free(key);
         if (!ok)
             return error_wrap(error, "in the prompt template");
-        literal = at + length + 2;
     }
     if (literal == template)
         return error_set(error, "the prompt template has no {column} field");
     buffer_append_text(out, literal);
     return true;
+}
+
+static void take_key(RowKeys *keys, char *key) {
+    PUSH(keys, key);
+    PUSH(keys, NULL);
+    keys->count--;
+}
+
+void row_keys_add(RowKeys *keys, const char *key) {
+    if (key)
+        take_key(keys, string_clone(key));
+}
+
+void row_keys_add_template(RowKeys *keys, const char *template) {
+    for (const char *at; (at = next_field(template)); template = at + field_name_length(at) + 2)
+        take_key(keys, string_format("%.*s", (int)field_name_length(at), at + 1));
+}
+
+void row_keys_free(RowKeys *keys) {
+    for (size_t i = 0; i < keys->count; i++)
+        free(keys->items[i]);
+    free(keys->items);
+    *keys = (RowKeys){0};
+}
+
+bool row_keys_need(const char *const *keys, const char *column) {
+    size_t length = strlen(column);
+    for (; keys && *keys; keys++)
+        if (strncmp(*keys, column, length) == 0 && (!(*keys)[length] || (*keys)[length] == '.'))
+            return true;
+    return !keys;
 }

@@ -3,7 +3,24 @@
 
 #include "base/buffer.h"
 
+#include "base/memory.h"
+
 #include <jansson.h>
+
+// Where verl's rows keep their source and their answer.
+#define ROW_SOURCE_KEY "data_source"
+#define ROW_GROUND_TRUTH_KEY "reward_model.ground_truth"
+
+// Dotted keys. It owns them, and a NULL follows the last.
+typedef VECTOR(char *) RowKeys;
+
+// Ignores a NULL.
+void row_keys_add(RowKeys *keys, const char *key);
+// Adds each {key} of a template.
+void row_keys_add_template(RowKeys *keys, const char *template);
+void row_keys_free(RowKeys *keys);
+// Whether any of `keys` is the column, or leads into it. NULL ends them, and NULL for `keys` needs all.
+bool row_keys_need(const char *const *keys, const char *column);
 
 // The value under `key`, in which dots reach into objects: "reward_model.ground_truth". The row
 // keeps it. If there is none, gives NULL and lists the keys that there are in `error`, unless that is NULL.

@@ -1,0 +1,12 @@
+// Checks every row of a set before a job starts: which are bad, which too long, and how long the longest is.
+//
+// Rendering and tokenizing a million prompts takes a core most of a minute. So a large set's prompts are
+// first bounded (text/prompt_bound.h), and only those are built whose exact length could change something.
+#pragma once
+
+#include "orchestrator/data/prompt_set.h"
+
+// Sets `count` and `skipped`, to use no more than the first `wanted` rows that fit. No prompt has more tokens
+// than `longest`, which for a large set may be up to outline_longest_allowed of the true figure. The error is
+// that of the first bad row. Nothing depends on the number of threads.
+bool survey_set(PromptSet *set, int64_t wanted, int32_t *longest, Error *error);

@@ -1,0 +1,88 @@
+#include "text/data/table_rows.h"
+
+#include "text/data/encoding.h"
+#include "text/data/json_parse.h"
+#include "text/data/row.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+// Whether the cell begins as a list of messages does, with keys in the given quotes.
+static bool begins_messages(const char *cell, const char *quote) {
+    if (cell[0] != '[')
+        return false;
+    Stretch text = {cell + 1, cell + strlen(cell)};
+    json_skip_space(&text);
+    bool opens = stretch_skip(&text, "{");
+    json_skip_space(&text);
+    return opens && stretch_skip(&text, quote) &&
+           (stretch_skip(&text, "role") || stretch_skip(&text, "content")) && stretch_skip(&text, quote);
+}
+
+// NULL if the cell is anything else.
+static json_t *read_messages(const char *cell) {
+    if (!begins_messages(cell, "\""))
+        return NULL;
+    Stretch text = {cell, cell + strlen(cell)};
+    json_t *messages = NULL;
+    Error ignored;
+    json_parse(&text, NULL, &messages, &ignored);
+    json_skip_space(&text);
+    if (text.at == text.end)
+        return messages;
+    json_decref(messages);
+    return NULL;
+}
+
+static bool check_cells(const Header *header, const Cells *cells, Error *error) {
+    size_t count = cells->starts.count, columns = header->names.count;
+    while (count > columns && cell_is_blank(cells_at(cells, count - 1)))
+        count--;
+    if (count != columns)
+        return error_set(error, "the row has %zu cell%s, and the header %zu; %s", count,
+                         count == 1 ? "" : "s", columns,
+                         count > columns ? "quote each cell that holds the delimiter"
+                                         : "fill the row, or remove it if it is a note");
+    for (size_t i = 0; i < count; i++)
+        if (begins_messages(cells_at(cells, i), "'"))
+            return error_set(error, "\"%s\" holds messages as Python prints them; write them with json.dumps",
+                             header->names.items[i]);
+    return true;
+}
+
+static bool repeats_header(const Header *header, const Cells *cells) {
+    const Buffer *written = &header->written.text;
+    return cells->text.size == written->size && memcmp(cells->text.data, written->data, written->size) == 0;
+}
+
+bool table_rows_next(const Header *header, Cells *cells, Stretch *text, Stretch *row, Error *error) {
+    stretch_skip(text, BYTE_ORDER_MARK); // of a file that was joined on with cat
+    *row = (Stretch){text->at, text->at};
+    if (!cells_read(cells, text, header->dialect, error))
+        return false;
+    if (cells_filled(cells) == 0 || repeats_header(header, cells))
+        return true;
+    row->end = text->at;
+    return check_cells(header, cells, error);
+}
+
+uint64_t table_row_hash(const Header *header, const Cells *cells, uint64_t seed) {
+    for (size_t i = 0; i < header->names.count; i++) {
+        const char *name = header->names.items[i], *cell = cells_at(cells, i);
+        if (*name)
+            seed = XXH3_64bits_withSeed(cell, strlen(cell), XXH3_64bits_withSeed(name, strlen(name), seed));
+    }
+    return seed;
+}
+
+json_t *table_row(const Header *header, const Cells *cells, const char *const *keys) {
+    json_t *row = json_object();
+    for (size_t i = 0; i < header->names.count; i++) {
+        const char *name = header->names.items[i], *cell = cells_at(cells, i);
+        if (!*name || !row_keys_need(keys, name))
+            continue;
+        json_t *messages = read_messages(cell);
+        json_object_set_new_nocheck(row, name, messages ? messages : json_string_nocheck(cell));
+    }
+    return row;
+}
