@@ -7,6 +7,7 @@
 
 static int current_rank = -1, fatal_status = EXIT_FAILED;
 static const char *_Atomic current_phase = "start-up";
+static char *phase_mirror;
 
 void fail_set_fatal_status(int status) {
     fatal_status = status;
@@ -18,6 +19,12 @@ void fail_set_rank(int rank) {
 
 void fail_set_phase(const char *phase) {
     current_phase = phase;
+    if (phase_mirror)
+        snprintf(phase_mirror, PHASE_BYTES, "%s", phase);
+}
+
+void fail_mirror_phase(char place[PHASE_BYTES]) {
+    phase_mirror = place;
 }
 
 const char *fail_phase(void) {

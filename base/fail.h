@@ -26,6 +26,9 @@ void fail_set_rank(int rank);
 // `phase` must be a string that lives as long as the process.
 void fail_set_phase(const char *phase);
 const char *fail_phase(void);
+enum { PHASE_BYTES = 64 };
+// From now on each phase is also copied to `place`, for another process to read. NULL ends that.
+void fail_mirror_phase(char place[PHASE_BYTES]);
 
 // Reads "file:line: cause" where a file and a line are known.
 typedef struct {

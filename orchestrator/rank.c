@@ -188,11 +188,12 @@ static void shut_down(Rank *rank) {
 
 int rank_run(const char *job_path, char *const *overrides, int override_count) {
     world_unbind();
-    Rank rank = {.spawner = spawner_start()};
+    Rank rank = {0};
     Error error;
     bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
     if (loaded)
         sentinel_start(&rank.job);
+    rank.spawner = spawner_start();
     rank.world = world_open();
     writer_open(&rank.writer, world_link(rank.world, PARTY_WORKER), rank.world->local_size);
     bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);

@@ -2,69 +2,146 @@
 
 #include "base/clock.h"
 #include "base/integers.h"
+#include "base/memory.h"
 #include "orchestrator/supervisor/launcher.h"
 #include "orchestrator/supervisor/notes.h"
 
-#include <math.h>
+#include <errno.h>
 #include <pthread.h>
-#include <stdlib.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { SHUTDOWN_SECONDS = 300 };
 
-// It lasts as long as the process, since the very last call can hang.
-static struct {
-    pthread_mutex_t lock;
+typedef enum { LIFE_START_UP, LIFE_WORK, LIFE_SHUTDOWN } Life;
+
+// Memory that the two processes share, so that it outlasts the rank.
+typedef struct {
+    char phase[PHASE_BYTES];
+    _Atomic Life life;
+} Vitals;
+
+typedef struct {
+    const Job *job;
+    pid_t process;
     int rank;
-    double period, allowed, spent;
-    const char *hint;
-} sentinel = {PTHREAD_MUTEX_INITIALIZER};
+    Life life;
+    bool is_paused;
+    // These add up the sentinel's own sleeps, so time for which the whole job was suspended does not count.
+    double seconds_in_life, seconds_paused;
+} Ward;
+
+static Vitals *vitals;
 
 double sentinel_period(const Job *job) {
     const double shortest = 0.25, longest = 5;
     return LARGER(shortest, SMALLER(SMALLER(job->timeout, job->startup_timeout) / 8, longest));
 }
 
-static void allow(double seconds, const char *hint) {
-    pthread_mutex_lock(&sentinel.lock);
-    sentinel.allowed = seconds;
-    sentinel.spent = 0;
-    sentinel.hint = hint;
-    pthread_mutex_unlock(&sentinel.lock);
+static int launched_rank(void) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        const char *rank = getenv(names[i]);
+        if (rank)
+            return (int)strtol(rank, NULL, 10);
+    }
+    return 0;
 }
 
-// It counts its own sleeps, so time for which the whole job was suspended does not count.
-static void *keep_watch(void *unused) {
-    for (;;) {
-        notes_write(
-            json_pack("{s:s, s:i, s:s}", "note", NOTE_ALIVE, "rank", sentinel.rank, "phase", fail_phase()));
-        pthread_mutex_lock(&sentinel.lock);
-        if (sentinel.spent > sentinel.allowed + sentinel.period)
-            fatal_transient("not done after %g s%s", sentinel.allowed, sentinel.hint);
-        sentinel.spent += sentinel.period;
-        pthread_mutex_unlock(&sentinel.lock);
-        clock_sleep(sentinel.period);
+static void follow_process(Ward *ward) {
+    for (int status; waitpid(ward->process, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0;) {
+        if (WIFEXITED(status))
+            _exit(WEXITSTATUS(status));
+        if (WIFSIGNALED(status))
+            fatal_transient("ended by signal %d (%s)%s", WTERMSIG(status), strsignal(WTERMSIG(status)),
+                            WTERMSIG(status) == SIGKILL ? ", which may mean that its host ran out of memory"
+                                                        : "");
+        ward->is_paused = WIFSTOPPED(status);
+        ward->seconds_paused = 0;
     }
-    return unused;
+}
+
+static void check_deadlines(Ward *ward, double seconds) {
+    const Job *job = ward->job;
+    ward->seconds_paused += ward->is_paused ? seconds : 0;
+    ward->seconds_in_life = ward->life == vitals->life ? ward->seconds_in_life + seconds : 0;
+    ward->life = vitals->life;
+    if (ward->seconds_paused > job->timeout)
+        fatal_transient("paused for %g s (see the setting `timeout`)", job->timeout);
+    if (ward->life == LIFE_START_UP && ward->seconds_in_life > job->startup_timeout)
+        fatal_transient("not done after %g s (see the setting `startup_timeout`)", job->startup_timeout);
+    if (ward->life == LIFE_SHUTDOWN && ward->seconds_in_life > SHUTDOWN_SECONDS)
+        fatal_transient("not done after %d s", SHUTDOWN_SECONDS);
+}
+
+__attribute__((noreturn)) static void keep_watch(Ward *ward, const sigset_t *signals) {
+    double period = sentinel_period(ward->job);
+    struct timespec nap = {(time_t)period, (long)((period - (double)(time_t)period) * 1e9)};
+    fail_set_rank(ward->rank);
+    fail_set_phase(vitals->phase);
+    for (;;) {
+        char phase[PHASE_BYTES] = "";
+        memcpy(phase, vitals->phase, sizeof phase - 1);
+        notes_write(json_pack("{s:s, s:i, s:s}", "note", NOTE_ALIVE, "rank", ward->rank, "phase", phase));
+        int number = sigtimedwait(signals, NULL, &nap);
+        double slept = number < 0 && errno == EAGAIN ? period : 0;
+        if (number == SIGUSR1) // not every launcher signals the whole process group
+            kill(ward->process, number);
+        follow_process(ward);
+        check_deadlines(ward, slept);
+    }
+}
+
+// It has a name, by which tools can find a rank's phase under /proc.
+static Vitals *share_vitals(void) {
+    int memory = memfd_create("baton-vitals", MFD_CLOEXEC);
+    void *shared = memory < 0 || ftruncate(memory, sizeof(Vitals)) != 0
+                       ? MAP_FAILED
+                       : mmap(NULL, sizeof(Vitals), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    if (shared == MAP_FAILED)
+        fatal("cannot share memory with a rank: %s", strerror(errno));
+    return shared;
+}
+
+static void stop_mirroring(void) {
+    fail_mirror_phase(NULL);
 }
 
 void sentinel_start(const Job *job) {
-    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
-    sentinel.rank = rank ? (int)strtol(rank, NULL, 10) : 0;
-    notes_open();
+    vitals = share_vitals();
+    snprintf(vitals->phase, sizeof vitals->phase, "%s", fail_phase());
+    sigset_t signals, usual;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGUSR1);
+    signal(SIGCHLD, SIG_DFL); // if ignored, the rank would leave no status
+    sigprocmask(SIG_BLOCK, &signals, &usual);
+    fflush(NULL);
+    pid_t sentinel = getpid(), process = fork();
+    if (process < 0)
+        fatal("cannot start a process: %s", strerror(errno));
+    if (process > 0)
+        keep_watch(&(Ward){job, process, launched_rank()}, &signals);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != sentinel)
+        _exit(EXIT_FAILED);
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    fail_mirror_phase(vitals->phase);
+    pthread_atfork(NULL, NULL, stop_mirroring);
     if (notes_are_read())
         fail_set_fatal_status(EXIT_FUTILE);
-    sentinel.period = sentinel_period(job);
-    allow(job->startup_timeout, " (see the setting `startup_timeout`)");
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, keep_watch, NULL) != 0 || pthread_detach(thread) != 0)
-        fatal("cannot start a thread");
 }
 
 void sentinel_end_start_up(void) {
-    allow(INFINITY, "");
+    vitals->life = LIFE_WORK;
 }
 
 void sentinel_begin_shutdown(int status) {
-    allow(SHUTDOWN_SECONDS, "");
+    if (vitals) // a job that could not be read has no sentinel
+        vitals->life = LIFE_SHUTDOWN;
     notes_write(json_pack("{s:s, s:i}", "note", NOTE_ENDED, "status", status));
 }

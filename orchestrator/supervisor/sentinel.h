@@ -1,11 +1,12 @@
-// A thread of every rank that covers what the controller's watchdog cannot. It bounds start-up and
-// shutdown, and shows the supervisor that the process is alive, so that a pause is found even in a job of
-// one rank.
+// The parent process of each rank, which sees what a rank cannot report of itself. It names the rank and
+// its phase when that is killed, stays paused, or hangs in start-up or shutdown, and it gives the
+// supervisor signs of life.
 #pragma once
 
 #include "orchestrator/job/job.h"
 
-// Call it before MPI_Init, which can hang too. It starts the clock of `startup_timeout`.
+// Forks, and returns in the child, which is the rank. The parent exits when that does, with its status.
+// Call it before there are threads, and before MPI_Init, which can hang too.
 void sentinel_start(const Job *job);
 void sentinel_end_start_up(void);
 // The job's work is done, with this exit status. Whatever goes wrong later is no reason for a relaunch.
