@@ -17,7 +17,9 @@ typedef enum {
     STREAM_SHUFFLE,
     STREAM_SAMPLING,
     STREAM_EVALUATION,
-    STREAM_TASK
+    STREAM_TASK,
+    STREAM_JUDGES,
+    STREAM_GATE
 } RandomStream;
 
 // The SplitMix64 finaliser: a bijection in which each input bit reaches each output bit.

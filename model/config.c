@@ -93,22 +93,41 @@ static const char *read_text(Parser *parser, const json_t *object, const char *k
     return json_is_string(value) ? json_string_value(value) : fallback;
 }
 
+static bool is_classifier(const char *architecture, const ModelFamily *family) {
+    size_t stem = strlen(family->architecture) - strlen("CausalLM");
+    return architecture && strncmp(architecture, family->architecture, stem) == 0 &&
+           strcmp(architecture + stem, "SequenceClassification") == 0;
+}
+
+static const char *architecture_of(const json_t *json) {
+    return json_string_value(json_array_get(lookup(json, "architectures"), 0));
+}
+
 static const ModelFamily *read_family(Parser *parser, const json_t *json) {
-    const char *type = read_text(parser, json, "model_type", NULL);
-    const char *architecture = json_string_value(json_array_get(lookup(json, "architectures"), 0));
+    const char *type = read_text(parser, json, "model_type", NULL), *architecture = architecture_of(json);
     if (!type && !architecture) {
         REFUSE(parser, "neither architectures nor model_type is given");
         return NULL;
     }
     for (const ModelFamily *family = FAMILIES; family < FAMILIES + LENGTH(FAMILIES); family++)
         if ((!type || strcmp(type, family->type) == 0) &&
-            (!architecture || strcmp(architecture, family->architecture) == 0))
+            (!architecture || strcmp(architecture, family->architecture) == 0 ||
+             is_classifier(architecture, family)))
             return family;
     REFUSE(parser,
            "unknown architecture %s (model_type %s); Baton runs LlamaForCausalLM (llama), "
            "Qwen2ForCausalLM (qwen2) and Qwen3ForCausalLM (qwen3)",
            architecture ? architecture : type, type ? type : "not given");
     return NULL;
+}
+
+// As in transformers, the names of the labels count before num_labels, and the default is two.
+static void refuse_many_labels(Parser *parser, const json_t *json) {
+    size_t named = json_object_size(lookup(json, "id2label"));
+    size_t labels = named ? named : (size_t)read_size(parser, json, "num_labels", 2, MAX_WIDTH);
+    if (labels != 1)
+        REFUSE(parser, "%s with %zu labels is not supported; a reward model or a critic has one",
+               architecture_of(json), labels);
 }
 
 static void read_sizes(Parser *parser, ModelConfig *c, const json_t *json, const ModelFamily *family) {
@@ -235,7 +254,10 @@ bool model_config_parse(ModelConfig *config, const json_t *json, Error *error) {
     read_sizes(&parser, config, json, family);
     if (family->has_window)
         refuse_windows(&parser, config, json);
-    config->tied = read_flag(&parser, json, "tie_word_embeddings", false);
+    config->value_head = is_classifier(architecture_of(json), family);
+    if (config->value_head)
+        refuse_many_labels(&parser, json);
+    config->tied = read_flag(&parser, json, "tie_word_embeddings", false) && !config->value_head;
     config->norm_epsilon = (float)read_positive(&parser, json, "rms_norm_eps", 1e-6);
     config->initializer_range = (float)read_number(&parser, json, "initializer_range", 0.02);
     config->rope = read_rope(&parser, json, config->max_positions);

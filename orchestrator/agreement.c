@@ -130,13 +130,15 @@ static void add_named_file(json_t *facts, const char *key, const json_t *value) 
     free(text);
 }
 
-static void add_model(json_t *facts, const ModelSource *source) {
+static void add_model(json_t *facts, const char *name, const ModelSource *source) {
     char *fingerprint = string_format("the fingerprint %016" PRIx64, source->fingerprint);
-    add_fact(facts, "the model's config or weights", fingerprint);
+    char *weights = string_format("the %s's config or weights", name);
+    add_fact(facts, weights, fingerprint);
+    free(weights);
     free(fingerprint);
     for (size_t i = 0; source->folder && i < LENGTH(COMPANION_FILES); i++) {
         char *path = path_join(source->folder, COMPANION_FILES[i]), *text = describe_file(path);
-        char *subject = string_format("the model's %s", COMPANION_FILES[i]);
+        char *subject = string_format("the %s's %s", name, COMPANION_FILES[i]);
         add_fact(facts, subject, text ? text : "no such file");
         free(subject);
         free(text);
@@ -148,7 +150,10 @@ bool agreement_on_files(World *world, const Job *job, const Assets *assets, Erro
     if (world->size == 1)
         return true;
     json_t *facts = json_object(), *settings = settings_to_json(&job_settings, job);
-    add_model(facts, &assets->source);
+    add_model(facts, "model", &assets->source);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (assets_source(assets, role) != &assets->source)
+            add_model(facts, role_names[role], assets_source(assets, role));
     walk(settings, "", facts, add_named_file);
     json_decref(settings);
     return compare(world, facts, error);

@@ -2,16 +2,17 @@
 
 #include "base/files.h"
 
-static bool has_tokenizer_file(const char *folder) {
+bool assets_has_tokenizer_file(const char *folder) {
     char *path = path_join(folder, "tokenizer.json");
     bool exists = file_exists(path);
     free(path);
     return exists;
 }
 
-static bool open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
+bool assets_open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
     const ModelSource *source = &assets->source;
-    assets->has_builtin_tokenizer = source->random && !(source->folder && has_tokenizer_file(source->folder));
+    assets->has_builtin_tokenizer =
+        source->random && !(source->folder && assets_has_tokenizer_file(source->folder));
     if (!assets->has_builtin_tokenizer) {
         if (alphabet)
             return error_set(error, "%s: `alphabet` is only for random weights with no tokenizer.json",
@@ -28,14 +29,23 @@ static bool open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
     return assets->tokenizer != NULL;
 }
 
-bool assets_open(Assets *assets, JobModel model, bool random_weights, const char *alphabet, Error *error) {
-    *assets = (Assets){0};
+bool assets_open_source(ModelSource *source, JobModel model, bool random_weights, Error *error) {
     ModelSource opened;
-    if (!(model.config ? model_source_from_config(&opened, model.config, error) || error_wrap(error, "model")
+    if (!(model.config ? model_source_from_config(&opened, model.config, error)
                        : model_source_open(&opened, model.name, random_weights, error)))
         return false;
-    assets->source = opened;
-    if (!open_tokenizer(assets, alphabet, error))
+    *source = opened;
+    return true;
+}
+
+bool assets_open(Assets *assets, JobModel model, bool random_weights, const char *alphabet, Error *error) {
+    *assets = (Assets){0};
+    if (!assets_open_source(&assets->source, model, random_weights, error))
+        return model.config && error_wrap(error, "model");
+    if (assets->source.config.value_head)
+        return error_set(error, "%s is a sequence classifier, which can only be a reward model or a critic",
+                         model.name ? model.name : "model");
+    if (!assets_open_tokenizer(assets, alphabet, error))
         return false;
     int32_t eos = tokenizer_eos(assets->tokenizer);
     if (assets->source.eos_ids.count == 0 && eos >= 0) {
@@ -49,8 +59,13 @@ void assets_close(Assets *assets) {
     chat_template_free(assets->chat);
     if (assets->tokenizer)
         tokenizer_free(assets->tokenizer);
-    if (assets->source.config_json)
-        model_source_close(&assets->source);
+    ModelSource *sources[] = {&assets->source, &assets->critic, &assets->teacher};
+    for (size_t i = 0; i < LENGTH(sources); i++)
+        if (sources[i]->config_json)
+            model_source_close(sources[i]);
+    if (assets->reward_model)
+        assets_close(assets->reward_model);
+    free(assets->reward_model);
     *assets = (Assets){0};
 }
 
@@ -62,8 +77,8 @@ bool assets_check_ids(const Assets *assets, const TokenList *ids, Error *error) 
     return true;
 }
 
-bool assets_check_device(const Assets *assets, DeviceKind kind, Error *error) {
-    const ModelConfig *config = &assets->source.config;
+bool assets_check_device(const Assets *assets, Role role, DeviceKind kind, Error *error) {
+    const ModelConfig *config = &assets_source(assets, role)->config;
     if (kind == DEVICE_CPU)
         return true;
     int32_t head = config->head_dim;

@@ -66,6 +66,26 @@ int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t lo
     return longest_prompt + (allowed - observed);
 }
 
+// Another tokenizer and another template may make more tokens of a sample than the policy's did.
+static int32_t choose_reward_tokens(const Outline *outline, const Job *job, const Assets *assets) {
+    if (!job_needs_role(job, ROLE_REWARD_MODEL))
+        return 0;
+    if (job->reward_model.max_tokens != JOB_AUTO)
+        return job->reward_model.max_tokens;
+    int32_t context = assets_source(assets, ROLE_REWARD_MODEL)->config.max_positions;
+    return SMALLER(2 * outline_length(outline, job, ROLE_TRAINER) + 256, context);
+}
+
+static bool check_contexts(const Outline *outline, const Job *job, const Assets *assets, Error *error) {
+    for (Role role = ROLE_CRITIC; role < ROLE_COUNT; role++) {
+        int32_t context = assets_source(assets, role)->config.max_positions;
+        if (job_needs_role(job, role) && outline_length(outline, job, role) > context)
+            return error_set(error, "%s.model has %d positions, but must read texts of up to %d tokens",
+                             role_names[role], context, outline_length(outline, job, role));
+    }
+    return true;
+}
+
 bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
                   int32_t ranks, Error *error) {
     const Job *job = train->job;
@@ -75,7 +95,21 @@ bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, D
                   .has_observations = has_observations(job),
                   .eval_prompts = (int32_t)eval->count,
                   .data_hash = train->hash};
-    return choose_micro_tokens(outline, job, trainer, outline_observed_length(train, train->longest), error);
+    outline->reward_tokens = choose_reward_tokens(outline, job, train->assets);
+    // The trainer also measures the loss of sft's held-out rows.
+    int32_t longest = job->algorithm.name == ALGORITHM_SFT ? outline->longest_prompt
+                                                           : outline_observed_length(train, train->longest);
+    return check_contexts(outline, job, train->assets, error) &&
+           choose_micro_tokens(outline, job, trainer, longest, error);
+}
+
+int32_t outline_length(const Outline *outline, const Job *job, Role role) {
+    return role == ROLE_REWARD_MODEL ? outline->reward_tokens
+                                     : outline->longest_prompt + job->rollout.max_new_tokens;
+}
+
+int32_t outline_micro_tokens(const Outline *outline, Role role) {
+    return LARGER(outline->micro_tokens, role == ROLE_REWARD_MODEL ? outline->reward_tokens : 0);
 }
 
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks) {

@@ -10,6 +10,7 @@ typedef struct {
     bool has_observations; // environments add to the prompts, so those of a group may differ
     int32_t eval_prompts;
     int32_t micro_tokens;
+    int32_t reward_tokens; // the most of a text that the reward model reads
     uint64_t data_hash;
 } Outline;
 
@@ -31,6 +32,10 @@ int32_t outline_observed_length(const Prompts *source, int32_t tokens);
 // The largest figure that may stand for the tokens of the longest prompt: it leads to the same micro-batches
 // and the same refusals, and to little more memory.
 int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt);
+
+// The longest text that a role meets, and the rows of its micro-batches.
+int32_t outline_length(const Outline *outline, const Job *job, Role role);
+int32_t outline_micro_tokens(const Outline *outline, Role role);
 
 // Environment worker i lives on rank i mod ranks.
 int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks);

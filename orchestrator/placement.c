@@ -6,7 +6,7 @@
 // What a placement is made from.
 typedef struct {
     const Job *job;
-    const ModelConfig *config;
+    RoleConfigs configs;
     DeviceKind device;
     int32_t workers;
 } Request;
@@ -18,9 +18,12 @@ static int32_t asked_tp(const Job *job, Role role) {
     return job_role_tp(job, role) == JOB_AUTO || !job_needs_role(job, role) ? 1 : job_role_tp(job, role);
 }
 
-// Of the two roles that share the second pool of a split.
+// Of the roles that share the second pool of a split.
 static int32_t learning_tp(const Job *job) {
-    return LARGER(asked_tp(job, ROLE_TRAINER), asked_tp(job, ROLE_REFERENCE));
+    int32_t tp = 1;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        tp = role == ROLE_ROLLOUT ? tp : LARGER(tp, asked_tp(job, role));
+    return tp;
 }
 
 static int32_t largest_tp(const Job *job) {
@@ -58,9 +61,9 @@ static bool check_size(const ModelConfig *config, const char *key, const char *s
 static bool check_sizes(const Request *request, int32_t max_tp, Error *error) {
     const Job *job = request->job;
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (!check_size(request->config, role_names[role], ".tp", asked_tp(job, role), error))
+        if (!check_size(request->configs.of[role], role_names[role], ".tp", asked_tp(job, role), error))
             return false;
-    if (!check_size(request->config, "max_tp", "", max_tp, error))
+    if (!check_size(request->configs.of[ROLE_TRAINER], "max_tp", "", max_tp, error))
         return false;
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (max_tp % asked_tp(job, role) != 0)
@@ -103,10 +106,12 @@ static Pool choose_ranks(const Request *request, Role role) {
                                 : pool_of_range(point, request->workers, request->device);
 }
 
-static bool choose_layout(Pool *pool, const Job *job, Role role, Error *error) {
+static bool choose_layout(Pool *pool, const Request *request, Role role, Error *error) {
+    const Job *job = request->job;
     int32_t tp = asked_tp(job, role), trainer_tp = asked_tp(job, ROLE_TRAINER);
-    if (role == ROLE_REFERENCE && job->reference.tp == JOB_AUTO && pool->count > 0 &&
-        pool->count % trainer_tp == 0)
+    if (role != ROLE_ROLLOUT && job_role_tp(job, role) == JOB_AUTO && pool->count > 0 &&
+        pool->count % trainer_tp == 0 &&
+        check_size(request->configs.of[role], "", "", trainer_tp, &(Error){0}))
         tp = trainer_tp;
     pool->layout = (Layout){.tp = tp, .dp = pool->count / tp};
     return pool->count % tp == 0 ||
@@ -128,7 +133,7 @@ static bool arrange(Placement *placement, const Request *request, Error *error) 
                          asked_tp(job, ROLE_ROLLOUT), learning_tp(job), request->workers);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         placement->pools[role] = choose_ranks(request, role);
-        if (!choose_layout(&placement->pools[role], job, role, error))
+        if (!choose_layout(&placement->pools[role], request, role, error))
             return false;
     }
     return true;
@@ -145,10 +150,10 @@ static bool would_work(const Request *request) {
 // Appends a line with every pair of TPs that works under one kind of placement, if there is any.
 static void list_layouts(Request request, JobPlacementKind kind, const char *label, Buffer *out) {
     Job job = *request.job;
-    job.max_tp = job.reference.tp = JOB_AUTO;
+    job.max_tp = job.reference.tp = job.critic.tp = job.teacher.tp = job.reward_model.tp = JOB_AUTO;
     job.placement.kind = kind;
     request.job = &job;
-    int32_t most = SMALLER(request.workers, request.config->heads), found = 0;
+    int32_t most = SMALLER(request.workers, request.configs.of[ROLE_TRAINER]->heads), found = 0;
     for (job.rollout.tp = 1; job.rollout.tp <= most; job.rollout.tp++) {
         for (job.trainer.tp = 1; job.trainer.tp <= most; job.trainer.tp++) {
             if (!would_work(&request))
@@ -177,22 +182,27 @@ static bool suggest_layouts(const Request *request, Error *error) {
     return false;
 }
 
+static bool check_rank_devices(const Placement *placement, Role role, Error *error) {
+    const Pool *pool = &placement->pools[role];
+    for (int32_t member = 0; member < pool->count; member++)
+        if (placement_device(placement, pool->ranks[member]) != pool->device)
+            return error_set(error,
+                             "rank %d is in a cpu pool and in a cuda pool, but a rank drives one kind of "
+                             "device; give the %s ranks of its own",
+                             pool->ranks[member], role_names[role]);
+    return true;
+}
+
 static bool check_devices(const Placement *placement, Error *error) {
-    const Pool *trainer = &placement->pools[ROLE_TRAINER], *rollout = &placement->pools[ROLE_ROLLOUT],
-               *reference = &placement->pools[ROLE_REFERENCE];
+    const Pool *trainer = &placement->pools[ROLE_TRAINER], *rollout = &placement->pools[ROLE_ROLLOUT];
     if (rollout->device != trainer->device)
         return error_set(error,
                          "the rollout pool is on %s and the trainer's on %s, but they must be on the same "
-                         "kind of device to agree on probabilities; only the reference may be on another",
+                         "kind of device to agree on probabilities; only the other roles may be on another",
                          kind_names[rollout->device], kind_names[trainer->device]);
-    for (int32_t member = 0; reference->device != trainer->device && member < reference->count; member++) {
-        int32_t rank = reference->ranks[member];
-        if (pool_member(rollout, rank) >= 0 || pool_member(trainer, rank) >= 0)
-            return error_set(error,
-                             "rank %d is in a cpu pool and in a cuda pool, but a rank drives one kind of "
-                             "device; give the reference ranks of its own",
-                             rank);
-    }
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (!check_rank_devices(placement, role, error))
+            return false;
     return true;
 }
 
@@ -202,10 +212,10 @@ static int32_t count_workers(const Job *job, int32_t ranks) {
     return job->workers == JOB_AUTO ? ranks : job->workers;
 }
 
-bool placement_make(Placement *placement, const Job *job, const ModelConfig *config, DeviceKind device,
+bool placement_make(Placement *placement, const Job *job, RoleConfigs configs, DeviceKind device,
                     int32_t ranks, Error *error) {
     *placement = (Placement){0};
-    Request request = {job, config, device, count_workers(job, ranks)};
+    Request request = {job, configs, device, count_workers(job, ranks)};
     if (request.workers > ranks)
         return error_set(error,
                          job->workers == JOB_AUTO ? "the pools use %d ranks, but only %d were launched"
@@ -229,6 +239,13 @@ int32_t placement_least_ranks(const Job *job) {
     return count_workers(job, split ? asked_tp(job, ROLE_ROLLOUT) + learning_tp(job) : largest_tp(job));
 }
 
+int32_t placement_leaves(const Placement *placement, const ModelConfig *config) {
+    int32_t leaves = placement->max_tp;
+    while (placement->max_tp % leaves != 0 || !check_size(config, "", "", leaves, &(Error){0}))
+        leaves--;
+    return leaves;
+}
+
 int32_t pool_member(const Pool *pool, int32_t rank) {
     for (int32_t member = 0; member < pool->count; member++)
         if (pool->ranks[member] == rank)
@@ -237,6 +254,10 @@ int32_t pool_member(const Pool *pool, int32_t rank) {
 }
 
 DeviceKind placement_device(const Placement *placement, int32_t rank) {
-    bool holds_reference = pool_member(&placement->pools[ROLE_REFERENCE], rank) >= 0;
-    return placement->pools[holds_reference ? ROLE_REFERENCE : ROLE_TRAINER].device;
+    static const Role order[] = {ROLE_TRAINER, ROLE_ROLLOUT, ROLE_REFERENCE,
+                                 ROLE_CRITIC,  ROLE_TEACHER, ROLE_REWARD_MODEL};
+    for (size_t i = 0; i < LENGTH(order); i++)
+        if (pool_member(&placement->pools[order[i]], rank) >= 0)
+            return placement->pools[order[i]].device;
+    return placement->pools[ROLE_TRAINER].device;
 }

@@ -36,14 +36,13 @@ typedef struct {
 
 static bool open_model(Rank *rank, Error *error) {
     const Job *job = &rank->job;
-    if (!assets_open(&rank->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error))
+    if (!assets_open(&rank->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error) ||
+        !assets_open_roles(&rank->assets, job, false, error))
         return false;
     if (job->export.dtype != JOB_EXPORT_NONE && !storage_check_export(job, &rank->assets, error))
         return false;
-    // Some templates write the date, and a job must give the same weights on any day.
-    const int64_t july_26_2024 = 1721952000;
     if (rank->assets.chat && !getenv("SOURCE_DATE_EPOCH"))
-        chat_template_set_time(rank->assets.chat, july_26_2024);
+        chat_template_set_time(rank->assets.chat, ASSETS_TEMPLATE_TIME);
     return true;
 }
 
@@ -62,13 +61,13 @@ static bool claim_folder(Rank *rank, Error *error) {
 // A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
 static bool make_placement(const Rank *rank, Placement *placement, DeviceKind kind, int32_t earlier_max_tp,
                            Error *error) {
-    const ModelConfig *config = &rank->assets.source.config;
+    RoleConfigs configs = assets_configs(&rank->assets);
     Job kept = rank->job;
     kept.max_tp = earlier_max_tp;
     bool inherits = rank->job.max_tp == JOB_AUTO && earlier_max_tp > 0;
-    if (inherits && placement_make(placement, &kept, config, kind, rank->world->size, error))
+    if (inherits && placement_make(placement, &kept, configs, kind, rank->world->size, error))
         return true;
-    if (!placement_make(placement, &rank->job, config, kind, rank->world->size, error))
+    if (!placement_make(placement, &rank->job, configs, kind, rank->world->size, error))
         return false;
     if (inherits && rank->world->rank == 0)
         log_warning(

@@ -3,8 +3,11 @@
 #include "reshard/checkpoint/manifest.h"
 
 json_t *run_inputs(const Assets *assets, uint64_t data_hash) {
-    return json_pack("{s:o, s:o}", "model", json_hash(assets->source.fingerprint), "data.train",
-                     json_hash(data_hash));
+    json_t *inputs = json_pack("{s:o, s:o}", "model", json_hash(assets->source.fingerprint), "data.train",
+                               json_hash(data_hash));
+    if (assets->teacher.config_json)
+        json_object_set_new(inputs, "teacher.model", json_hash(assets->teacher.fingerprint));
+    return inputs;
 }
 
 bool run_inputs_check(json_t *now, const json_t *saved, Error *error) {

@@ -214,6 +214,16 @@ void model_source_close(ModelSource *source) {
     *source = (ModelSource){0};
 }
 
+// The head is the table's last tensor, so the others keep their places in the files.
+void model_source_add_value_head(ModelSource *source) {
+    if (source->config.value_head)
+        return;
+    source->has_new_head = source->config.value_head = true;
+    source->config.tied = false;
+    param_table_free(&source->table);
+    source->table = param_table_create(&source->config);
+}
+
 static void initialize_box(Shards *into, int32_t index, uint64_t key, float range, float *scratch) {
     Device *device = into->device;
     const Param *param = &into->table->params[index];
@@ -233,11 +243,19 @@ static void initialize_box(Shards *into, int32_t index, uint64_t key, float rang
 void model_source_load(const ModelSource *source, Shards *into, uint64_t seed, void *scratch) {
     REQUIRE(into->dtype == DTYPE_F32 || into->dtype == into->device->operand);
     REQUIRE(into->table->elements == source->table.elements);
+    ParamTable stored = *into->table;
+    Shards body = *into;
+    body.table = &stored;
+    if (source->has_new_head) {
+        int32_t head = --stored.count;
+        into->device->ops->fill(into->device, into->data[head], 0,
+                                (size_t)box_size(shards_box(into, head)) * dtype_size(into->dtype));
+    }
     Error error;
     if (source->random)
-        for (int32_t i = 0; i < into->table->count; i++)
+        for (int32_t i = 0; i < stored.count; i++)
             initialize_box(into, i, random_at(seed, STREAM_WEIGHTS), source->config.initializer_range,
                            scratch);
-    else if (!tensor_files_read(&source->weights, into, &error))
+    else if (!tensor_files_read(&source->weights, &body, &error))
         fatal("%s", error.message);
 }

@@ -12,7 +12,8 @@ typedef struct {
     json_t *config_json;
     char *folder; // where the tokenizer lies too; NULL for an inline config
     bool random;
-    Dtype dtype; // of most stored weights; when random, the config's, or fp32
+    bool has_new_head; // which its files lack, and which starts at 0
+    Dtype dtype;       // of most stored weights; when random, the config's, or fp32
     VECTOR(int32_t) eos_ids;
     // A hash of the architecture, the tensors' formats and samples of their bytes. It does not depend
     // on where the model lies, or on how it is split into files.
@@ -24,6 +25,9 @@ typedef struct {
 bool model_source_open(ModelSource *source, const char *name_or_folder, bool random_weights, Error *error);
 bool model_source_from_config(ModelSource *source, const json_t *config, Error *error);
 void model_source_close(ModelSource *source);
+
+// Gives a language model a value head in place of its own. A sequence classifier stays as it is.
+void model_source_add_value_head(ModelSource *source);
 
 // Fills this member's boxes, which are fp32 or the device's operand type. Random weights depend on
 // `seed` and on no layout. `scratch` is MODEL_LOAD_SCRATCH bytes of device memory, which only random

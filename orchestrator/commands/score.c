@@ -111,7 +111,7 @@ static size_t place(Scoring *scoring, Arena arena) {
 
 static bool load_model(Scoring *scoring, DeviceKind kind, Error *error) {
     const ModelSource *source = &scoring->assets.source;
-    if (!assets_check_device(&scoring->assets, kind, error))
+    if (!assets_check_device(&scoring->assets, ROLE_REFERENCE, kind, error))
         return false;
     Device *device = scoring->device = device_open((DeviceRequest){kind, .exact = true}, error);
     if (!device)

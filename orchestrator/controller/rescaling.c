@@ -37,14 +37,14 @@ static bool read_wishes(const json_t *command, Job *wishes, json_t *overrides, E
 
 // The run's max_tp stays if it can, and with it the run's bits.
 static bool find_placement(const Controller *controller, Job *wishes, Placement *target, Error *error) {
-    const ModelConfig *config = &controller->setup->train->assets->source.config;
+    RoleConfigs configs = assets_configs(controller->setup->train->assets);
     DeviceKind device = controller->placement.pools[ROLE_TRAINER].device;
     int32_t ranks = LARGER(wishes->workers, controller->placement.workers);
     wishes->max_tp = controller->placement.max_tp;
-    if (placement_make(target, wishes, config, device, ranks, error))
+    if (placement_make(target, wishes, configs, device, ranks, error))
         return true;
     wishes->max_tp = JOB_AUTO;
-    return placement_make(target, wishes, config, device, ranks, error);
+    return placement_make(target, wishes, configs, device, ranks, error);
 }
 
 static void note_max_tp(const Controller *controller, const Placement *target, json_t *reply) {

@@ -19,7 +19,7 @@ static void ask(Crew *crew, ReadingTask task, int32_t tag) {
     Episode *episodes = NEW(Episode, task.count);
     for (int32_t i = 0; i < task.count; i++)
         episodes[i] = *task.episodes[i];
-    MicroBatchList micro = pack_episodes(episodes, task.count, crew->outline->micro_tokens);
+    MicroBatchList micro = pack_episodes(episodes, task.count, outline_micro_tokens(crew->outline, role));
     for (int32_t i = 0; i < (int32_t)micro.count; i++) {
         MicroBatch batch = micro.items[i];
         Message request = {MESSAGE_SCORE,

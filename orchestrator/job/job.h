@@ -26,6 +26,10 @@ typedef enum {
 } Role;
 extern const char *const role_names[]; // NULL ends it
 
+static inline bool role_is_trained(Role role) {
+    return role == ROLE_TRAINER || role == ROLE_CRITIC;
+}
+
 typedef enum { JOB_DEVICE_AUTO, JOB_DEVICE_CPU, JOB_DEVICE_CUDA } JobDevice;
 typedef enum {
     JOB_PLACEMENT_AUTO,

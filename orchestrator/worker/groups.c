@@ -55,9 +55,9 @@ Groups groups_open(World *world, Device *device, const Placement *placement, dou
         if (member < 0)
             continue;
         groups->shards[role] = open_group(&opening, pool->ranks + member - member % tp, tp, 1);
-        if (role == ROLE_TRAINER) {
-            groups->replicas = open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp);
-            groups->trainers = open_group(&opening, pool->ranks, pool->count, 1);
+        if (role_is_trained(role)) {
+            groups->replicas[role] = open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp);
+            groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1);
         }
     }
     groups->sync = open_sync(&opening, &placement->pools[ROLE_TRAINER], &placement->pools[ROLE_ROLLOUT]);

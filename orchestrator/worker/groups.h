@@ -13,9 +13,9 @@ typedef struct {
 // Each is NULL where the worker has no part in it. Those with the same members are one group, since
 // NCCL takes time and memory for each.
 typedef struct {
-    Group *shards[ROLE_COUNT]; // of this worker's replica
-    Group *replicas;           // of the trainer's shard
-    Group *trainers;
+    Group *shards[ROLE_COUNT];   // of this worker's replica
+    Group *replicas[ROLE_COUNT]; // of its shard, for a role that is trained,
+    Group *members[ROLE_COUNT];  // and all of that role's pool
     Group *sync; // the trainer's ranks and then the rollout's others; NULL if the two pools are the same
     VECTOR(OpenGroup) open;
 } Groups;

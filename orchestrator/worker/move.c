@@ -102,22 +102,30 @@ bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Err
     if (!prepare(&move, station, target, error))
         return false;
     Roles *old = station_roles(station), *new = &move.next->roles;
-    int64_t updates = old->optimizer.updates, sent[ROLE_COUNT];
-    world_broadcast(station->world, &updates, sizeof updates, old->placement->pools[ROLE_TRAINER].ranks[0]);
+    int64_t updates[ROLE_COUNT] = {0}, sent[ROLE_COUNT];
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const Pool *pool = &old->placement->pools[role];
+        if (role_is_trained(role) && pool->count > 0) {
+            updates[role] = roles_optimizer(old, role)->updates;
+            world_broadcast(station->world, &updates[role], sizeof *updates, pool->ranks[0]);
+        }
+    }
     if (!take_memory(station, &move, error)) {
         abandon(&move);
         return false;
     }
-    bool trains = roles_holds(new, ROLE_TRAINER);
-    if (trains)
-        optimizer_reset(&new->optimizer);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (roles_trains(new, role))
+            optimizer_reset(roles_optimizer(new, role));
     cargo_deliver(&move.cargo, station, old, new, sent);
     cargo_free(&move.cargo);
     tenancy_free(station->tenancy);
     station->tenancy = move.next;
-    if (trains) {
-        new->optimizer.updates = updates;
-        optimizer_publish(&new->optimizer);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (roles_trains(new, role)) {
+            roles_optimizer(new, role)->updates = updates[role];
+            optimizer_publish(roles_optimizer(new, role));
+        }
     }
     sync_weights(new);
     *sent_bytes = total_sent(station, sent);

@@ -13,7 +13,7 @@
 
 // The choices that depend on the memory there is. None of them changes a result.
 typedef struct {
-    SchedulerLimits sampling;
+    SchedulerLimits sampling, teaching; // of the rollout, and of a teacher with a gate
     bool recompute;
     size_t lasting_bytes, total_bytes;
 } MemoryPlan;
@@ -33,15 +33,37 @@ typedef struct {
     // These are set only for the roles that the worker holds.
     Shards weights[ROLE_COUNT];
     Model models[ROLE_COUNT];
-    Engine engine;
-    Scorer scorer;
-    Optimizer optimizer;
-    Trainer trainer;
-    TransferPlan *sync; // from the trainer's weights to the sampler's, with Groups.sync
+    Engine engine, teacher_engine;
+    Optimizer optimizer, critic_optimizer;
+    Scorer scorers[ROLE_COUNT];   // of frozen models
+    Trainer trainers[ROLE_COUNT]; // of trained ones
+    TransferPlan *sync;           // from the trainer's weights to the sampler's, with Groups.sync
 } Roles;
 
 static inline bool roles_holds(const Roles *roles, Role role) {
     return pool_member(&roles->placement->pools[role], roles->rank) >= 0;
+}
+
+static inline bool roles_trains(const Roles *roles, Role role) {
+    return role_is_trained(role) && roles_holds(roles, role);
+}
+
+static inline bool roles_samples(const Roles *roles, Role role) {
+    return (role == ROLE_ROLLOUT || (role == ROLE_TEACHER && roles->job->teacher.gate_samples > 0)) &&
+           roles_holds(roles, role);
+}
+
+// These give the policy's, unless the role has its own.
+static inline Optimizer *roles_optimizer(Roles *roles, Role role) {
+    return role == ROLE_CRITIC ? &roles->critic_optimizer : &roles->optimizer;
+}
+
+static inline Engine *roles_engine(Roles *roles, Role role) {
+    return role == ROLE_TEACHER ? &roles->teacher_engine : &roles->engine;
+}
+
+static inline SchedulerLimits *roles_limits(Roles *roles, Role role) {
+    return role == ROLE_TEACHER ? &roles->plan.teaching : &roles->plan.sampling;
 }
 
 // Memory that is free between phases: at least what loading and the sync need.
@@ -49,11 +71,21 @@ static inline void *roles_scratch(const Roles *roles) {
     return roles->memory + roles->plan.lasting_bytes;
 }
 
+typedef struct {
+    size_t lasting, sampling, teaching, rest; // each of the others includes the first
+} Footprint;
+
+// Lays out every buffer by the plan. With an arena that has no memory it is a dry run.
+Footprint roles_place(Roles *roles, Arena arena);
+void roles_unplace(Roles *roles);
+
 // Fits the roles into `available` bytes by dry runs, or says how much is missing. The fields up to
 // `groups` must be set.
 bool roles_plan(Roles *roles, size_t available, Error *error);
 // Takes the memory. All workers call it.
 bool roles_allocate(Roles *roles, Error *error);
+// Loads a role's model from its source: for a trained role, into the master weights.
+void roles_load(Roles *roles, Role role);
 // Loads the models that are not trained.
 void roles_load_frozen(Roles *roles);
 

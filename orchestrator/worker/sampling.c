@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     const Roles *roles;
     Inbox *inbox;
+    Role role;
     MessageKind kind; // of every request that it has taken,
     int64_t tag;      // and their tag
     Generation generation;
@@ -64,8 +65,11 @@ static void send_sampled(void *context, const Episode *episode) {
 static Sampling sampling_for(const Roles *roles, const Message *request) {
     bool is_evaluation = request->kind == MESSAGE_EVALUATE;
     const Job *job = roles->job;
-    const ModelSource *source = &roles->assets->source;
-    Sampling sampling = {.key = random_at(job->seed, is_evaluation ? STREAM_EVALUATION : STREAM_SAMPLING),
+    const ModelSource *source = assets_source(roles->assets, request->role);
+    int stream = is_evaluation                   ? STREAM_EVALUATION
+                 : request->role == ROLE_TEACHER ? STREAM_GATE
+                                                 : STREAM_SAMPLING;
+    Sampling sampling = {.key = random_at(job->seed, stream),
                          .temperature =
                              (float)(is_evaluation ? job->eval.temperature : job->rollout.temperature),
                          .keep = {job->rollout.top_k, (float)job->rollout.top_p},
@@ -130,7 +134,7 @@ typedef struct {
 // Every shard runs the scheduler, so all must take a request before the same batch, and weigh the same
 // costs. They get the same requests, and shard 0 says how many have come.
 static void take_new_requests(Sampler *sampler) {
-    Group *shards = sampler->roles->groups.shards[ROLE_ROLLOUT];
+    Group *shards = sampler->roles->groups.shards[sampler->role];
     Lead lead = {.costs = generation_costs(&sampler->generation)};
     for (Message request; shards->member == 0 && !is_over(sampler) && inbox_poll(sampler->inbox, &request);
          lead.requests++) {
@@ -149,9 +153,10 @@ static void take_new_requests(Sampler *sampler) {
 }
 
 void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
-    Sampler sampler = {roles, inbox, request->kind, request->tag};
-    bool reports = model_shard(roles->engine.model) == 0; // all shards draw the same tokens
-    generation_begin(&sampler.generation, &roles->engine, sampling_for(roles, request),
+    Sampler sampler = {roles, inbox, request->role, request->kind, request->tag};
+    const Engine *engine = roles_engine(roles, request->role);
+    bool reports = model_shard(engine->model) == 0; // all shards draw the same tokens
+    generation_begin(&sampler.generation, engine, sampling_for(roles, request),
                      (SamplingHooks){meets_stop, reports ? send_sampled : NULL, &sampler});
     take_request(&sampler, request);
     while (!is_over(&sampler)) {

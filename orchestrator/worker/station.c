@@ -16,8 +16,9 @@ static bool open_device(const Station *station, Roles *roles, Error *error) {
                                             ? world_core_share(station->world, placement->workers)
                                             : job->threads,
                              .exact = job->numerics == JOB_NUMERICS_EXACT};
-    if (!assets_check_device(station->assets, request.kind, error))
-        return false;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (roles_holds(roles, role) && !assets_check_device(station->assets, role, request.kind, error))
+            return role >= ROLE_CRITIC && error_wrap(error, "%s.model", role_names[role]);
     roles->device = device_open(request, error);
     return roles->device != NULL;
 }

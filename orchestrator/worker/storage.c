@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool trains(const Roles *roles) {
-    return roles->memory && roles_holds(roles, ROLE_TRAINER);
+static bool trains(const Roles *roles, Role role) {
+    return roles->memory && roles_trains(roles, role);
 }
 
 static TrainedPart part_of(const char *name, Optimizer *optimizer) {
@@ -24,8 +24,10 @@ static TrainedPart part_of(const char *name, Optimizer *optimizer) {
 
 int32_t storage_parts(Roles *roles, TrainedPart parts[MAX_TRAINED_PARTS]) {
     int32_t count = 0;
-    if (trains(roles))
-        parts[count++] = part_of(PART_POLICY, &roles->optimizer);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (trains(roles, role))
+            parts[count++] =
+                part_of(role == ROLE_TRAINER ? PART_POLICY : role_names[role], roles_optimizer(roles, role));
     return count;
 }
 
@@ -110,8 +112,9 @@ static bool load_newest(World *world, Roles *roles, const char *shelf, Candidate
 
 bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, Error *error) {
     const Job *job = roles->job;
-    if (trains(roles))
-        optimizer_reset(&roles->optimizer);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (trains(roles, role))
+            optimizer_reset(roles_optimizer(roles, role));
     char *shelf = run_folder_shelf(job->output);
     Candidates candidates = {0};
     Candidate loaded = {0};
@@ -122,12 +125,14 @@ bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, 
     manifest_free(&candidates.manifest);
     shelf_list_free(&candidates.list);
     free(shelf);
-    if (!ok || !trains(roles))
-        return ok;
-    if (!loaded.name[0])
-        model_source_load(&roles->assets->source, &roles->optimizer.master, job->seed, roles_scratch(roles));
-    optimizer_publish(&roles->optimizer);
-    return true;
+    for (Role role = 0; ok && role < ROLE_COUNT; role++) {
+        if (!trains(roles, role))
+            continue;
+        if (!loaded.name[0])
+            roles_load(roles, role);
+        optimizer_publish(roles_optimizer(roles, role));
+    }
+    return ok;
 }
 
 static bool add_tokenizer(void *context, const char *folder, Error *error) {

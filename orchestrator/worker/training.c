@@ -1,7 +1,8 @@
 #include "orchestrator/worker/training.h"
 
 void training_score(Roles *roles, const Message *request, Message *answer) {
-    Scorer *scorer = request->role == ROLE_TRAINER ? &roles->trainer.scorer : &roles->scorer;
+    Scorer *scorer = role_is_trained(request->role) ? &roles->trainers[request->role].scorer
+                                                    : &roles->scorers[request->role];
     MicroBatch micro = {request->episodes, request->count};
     float *scores = scorer_score(scorer, micro, (float)roles->job->rollout.temperature);
     if (model_shard(scorer->model) == 0)
@@ -14,14 +15,15 @@ void training_round(Roles *roles, const Message *request, Message *answer) {
     const Job *job = roles->job;
     Objective objective = {&job->algorithm, (float)job->rollout.temperature, request->step,
                            (float)job->critic.clip};
-    answer->totals = trainer_round(&roles->trainer, (MicroBatch){request->episodes, request->count},
-                                   request->active, &objective);
+    answer->totals =
+        trainer_round(&roles->trainers[request->role], (MicroBatch){request->episodes, request->count},
+                      request->active, &objective);
 }
 
 void training_update(Roles *roles, const Message *request, Message *answer) {
     const JobTrainer *job = &roles->job->trainer;
     AdamSettings settings = {request->learning_rate, job->beta1,        job->beta2,
                              job->epsilon,           job->weight_decay, job->clip_norm};
-    answer->gradient_norm = optimizer_update(&roles->optimizer, settings);
+    answer->gradient_norm = optimizer_update(roles_optimizer(roles, request->role), settings);
     roles->device->ops->wait(roles->device);
 }

@@ -28,6 +28,7 @@ static void ignore(Worker *worker, Message *request, Message *answer) {
 }
 
 static void score(Worker *worker, Message *request, Message *answer) {
+    fail_set_phase(role_names[request->role]);
     training_score(worker->roles, request, answer);
 }
 

@@ -24,13 +24,16 @@ static void load(const char *settings) {
 
 static bool place(const ModelConfig *model, int32_t ranks) {
     placement_free(&placement);
-    return placement_make(&placement, &job, model, DEVICE_CUDA, ranks, &error);
+    RoleConfigs configs;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        configs.of[role] = model;
+    return placement_make(&placement, &job, configs, DEVICE_CUDA, ranks, &error);
 }
 
 // The TP and the ranks of rollout, reference and trainer, then max_tp. The caller frees it.
 static char *describe(void) {
     Buffer text = {0};
-    for (Role role = 0; role < ROLE_COUNT; role++) {
+    for (Role role = 0; role <= ROLE_TRAINER; role++) {
         const Pool *pool = &placement.pools[role];
         ck_assert_int_eq(pool->count, (int64_t)pool->layout.tp * pool->layout.dp);
         buffer_format(&text, "%d:", pool->layout.tp);

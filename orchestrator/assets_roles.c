@@ -1,0 +1,96 @@
+// The models of the roles that do not compute with the job's own.
+#include "orchestrator/assets.h"
+
+#include "base/files.h"
+#include "base/integers.h"
+
+#include <string.h>
+
+static bool same_tokens(const Tokenizer *ours, const Tokenizer *theirs, Error *error) {
+    for (int32_t id = 0; id < SMALLER(tokenizer_size(ours), tokenizer_size(theirs)); id++) {
+        size_t our_size, their_size;
+        const char *our = tokenizer_bytes(ours, id, &our_size),
+                   *their = tokenizer_bytes(theirs, id, &their_size);
+        if (our_size != their_size || (our_size > 0 && memcmp(our, their, our_size) != 0))
+            return error_set(error, "its tokenizer is not the job's: they differ at the id %d", id);
+    }
+    return true;
+}
+
+// The critic and the teacher read the ids that the policy sampled, spare rows among them.
+static bool reads_policy_ids(const Assets *assets, const ModelSource *source, Error *error) {
+    if (source->config.vocab < assets->source.config.vocab)
+        return error_set(error, "its vocab_size is %d, and the job's model may sample any of %d ids",
+                         source->config.vocab, assets->source.config.vocab);
+    if (!source->folder || !assets_has_tokenizer_file(source->folder))
+        return true;
+    Tokenizer *theirs = tokenizer_load(source->folder, error);
+    bool ok = theirs && same_tokens(assets->tokenizer, theirs, error);
+    if (theirs)
+        tokenizer_free(theirs);
+    return ok;
+}
+
+static bool open_critic(Assets *assets, const Job *job, bool random_weights, Error *error) {
+    bool is_own = job->critic.model.name || job->critic.model.config;
+    bool ok = is_own ? assets_open_source(&assets->critic, job->critic.model, random_weights, error) &&
+                           reads_policy_ids(assets, &assets->critic, error)
+                     : assets_open_source(&assets->critic, job->model, assets->source.random, error);
+    if (ok)
+        model_source_add_value_head(&assets->critic);
+    return ok;
+}
+
+static bool open_teacher(Assets *assets, const Job *job, bool random_weights, Error *error) {
+    ModelSource *teacher = &assets->teacher;
+    if (!assets_open_source(teacher, job->teacher.model, random_weights, error))
+        return false;
+    if (teacher->config.value_head)
+        return error_set(error, "it is a sequence classifier, and a teacher must be a language model");
+    if (teacher->eos_ids.count == 0)
+        for (size_t i = 0; i < assets->source.eos_ids.count; i++)
+            PUSH(&teacher->eos_ids, assets->source.eos_ids.items[i]);
+    return reads_policy_ids(assets, teacher, error);
+}
+
+static bool open_reward_model(Assets *assets, const Job *job, bool random_weights, Error *error) {
+    JobModel model = job->reward_model.model;
+    Assets *own = assets->reward_model = NEW(Assets, 1);
+    if (!assets_open_source(&own->source, model, random_weights, error))
+        return false;
+    if (!own->source.config.value_head)
+        return error_set(error, "it is a language model, and a reward model must be a sequence classifier, "
+                                "such as LlamaForSequenceClassification");
+    if (!assets_open_tokenizer(own, model.config ? job->alphabet : NULL, error))
+        return false;
+    if (own->chat && !getenv("SOURCE_DATE_EPOCH"))
+        chat_template_set_time(own->chat, ASSETS_TEMPLATE_TIME);
+    return tokenizer_size(own->tokenizer) <= own->source.config.vocab ||
+           error_set(error, "its tokenizer has %d tokens, but its vocab_size is %d",
+                     tokenizer_size(own->tokenizer), own->source.config.vocab);
+}
+
+bool assets_open_roles(Assets *assets, const Job *job, bool random_weights, Error *error) {
+    static bool (*const openers[ROLE_COUNT])(Assets *, const Job *, bool, Error *) = {
+        [ROLE_CRITIC] = open_critic, [ROLE_TEACHER] = open_teacher, [ROLE_REWARD_MODEL] = open_reward_model};
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (openers[role] && job_needs_role(job, role) && !openers[role](assets, job, random_weights, error))
+            return error_wrap(error, "%s.model", role_names[role]);
+    return true;
+}
+
+const ModelSource *assets_source(const Assets *assets, Role role) {
+    if (role == ROLE_CRITIC && assets->critic.config_json)
+        return &assets->critic;
+    if (role == ROLE_TEACHER && assets->teacher.config_json)
+        return &assets->teacher;
+    return role == ROLE_REWARD_MODEL && assets->reward_model ? &assets->reward_model->source
+                                                             : &assets->source;
+}
+
+RoleConfigs assets_configs(const Assets *assets) {
+    RoleConfigs configs;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        configs.of[role] = &assets_source(assets, role)->config;
+    return configs;
+}
