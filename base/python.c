@@ -49,7 +49,7 @@ static char *default_interpreter(void) {
     return program_on_path("python3");
 }
 
-static char *find_interpreter(const char *python, Error *error) {
+char *python_find(const char *python, Error *error) {
     const char *named = python ? python : getenv("BATON_PYTHON");
     char *found = NULL;
     if (!named || !*named)
@@ -70,7 +70,7 @@ char **python_command(const char *python, const char *module, const char *const 
         error_format(error, "Baton's Python package is not installed with this program, in lib/baton/python");
         return NULL;
     }
-    char *package = path_parent(marker), *interpreter = find_interpreter(python, error);
+    char *package = path_parent(marker), *interpreter = python_find(python, error);
     VECTOR(char *) words = {0};
     if (interpreter) {
         PUSH(&words, interpreter);

@@ -5,9 +5,12 @@
 
 #include <sys/types.h>
 
-// The words of a command that runs `module`, such as "baton.parquet". NULL ends them, and `arguments` too.
 // The interpreter is `python` (the job's setting) unless that is NULL; then $BATON_PYTHON, the active
-// virtual or conda environment's, or python3 on the PATH. NULL if there is none.
+// virtual or conda environment's, or python3 on the PATH. The caller frees it. NULL if there is none.
+char *python_find(const char *python, Error *error);
+
+// The words of a command that runs `module`, such as "baton.parquet". NULL ends them, and `arguments` too.
+// NULL if python_find gives no interpreter.
 char **python_command(const char *python, const char *module, const char *const *arguments, Error *error);
 void python_command_free(char **command);
 

@@ -1,90 +1,96 @@
 #include "envs/rewards.h"
 
+#include "base/integers.h"
 #include "base/memory.h"
-#include "envs/answer.h"
+#include "envs/builtin/code.h"
+#include "envs/builtin/countdown.h"
+#include "envs/builtin/math/answer.h"
+#include "envs/builtin/pattern.h"
 
 #include <math.h>
+#include <utf8proc.h>
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-// Limits on work, unlike those on time, give the same result on every machine.
-enum { MATCH_STEPS = 10 * 1000 * 1000, MATCH_HEAP_KIB = 64 * 1024 };
-
-const char *const reward_type_names[] = {"math",    "regex",  "task",        "python", "http",
-                                         "program", "plugin", "environment", NULL};
+const char *const reward_type_names[] = {"math",      "regex",       "task",   "exact", "length",
+                                         "countdown", "code",        "python", "http",  "program",
+                                         "plugin",    "environment", NULL};
 
 struct Reward {
-    RewardType type;
-    bool strict;
+    RewardSpec spec;
     TaskSpec task;
-    pcre2_code *pattern;
-    pcre2_match_data *match;
-    pcre2_match_context *limits;
+    Pattern *pattern;
+    Sandbox *sandbox;
 };
+
+static bool needs_answer(const RewardSpec *spec) {
+    return spec->type == REWARD_MATH || spec->type == REWARD_EXACT;
+}
 
 bool rewards_need_answer(const RewardSpec *specs, int32_t count) {
     for (int32_t i = 0; i < count; i++)
-        if (specs[i].type == REWARD_MATH)
+        if (needs_answer(&specs[i]))
             return true;
     return false;
 }
 
 bool reward_needs_row(const RewardSpec *spec) {
-    (void)spec;
-    return false;
+    return spec->type == REWARD_COUNTDOWN || spec->type == REWARD_CODE;
 }
 
-static bool compile(Reward *reward, const char *pattern, Error *error) {
-    if (!pattern || !*pattern)
-        return error_set(error, "a regex reward needs a pattern; quote one that begins with #");
-    int code;
-    PCRE2_SIZE offset;
-    // A completion may stop in the middle of a character.
-    uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MATCH_INVALID_UTF | PCRE2_NEVER_BACKSLASH_C;
-    reward->pattern =
-        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &code, &offset, NULL);
-    if (!reward->pattern) {
-        PCRE2_UCHAR cause[256];
-        pcre2_get_error_message(code, cause, sizeof cause);
-        return error_set(error, "bad pattern \"%.200s\": %s, at offset %zu", pattern, (const char *)cause,
-                         offset);
+bool rewards_check_row(const RewardSpec *specs, int32_t count, const json_t *row, Error *error) {
+    for (int32_t i = 0; i < count; i++) {
+        Countdown puzzle;
+        if (specs[i].type == REWARD_COUNTDOWN && !countdown_from_row(&puzzle, row, error))
+            return false;
+        if (specs[i].type == REWARD_CODE) {
+            json_t *tests = code_read_tests(row, specs[i].tests_key, error);
+            if (!tests)
+                return false;
+            json_decref(tests);
+        }
     }
-    reward->match = pcre2_match_data_create(1, NULL);
-    reward->limits = pcre2_match_context_create(NULL);
-    REQUIRE(reward->match && reward->limits);
-    pcre2_set_match_limit(reward->limits, MATCH_STEPS);
-    pcre2_set_heap_limit(reward->limits, MATCH_HEAP_KIB);
     return true;
 }
 
-static bool prepare(Reward *reward, const RewardSpec *spec, Error *error) {
-    if (spec->type == REWARD_TASK && reward->task.kind == TASK_NONE)
-        return error_set(error, "a task reward needs the job to have a task");
-    if (spec->type == REWARD_MATH && reward->task.kind == TASK_RANDOM)
-        return error_set(error, "a math reward needs answers, and the task random has none");
-    return spec->type != REWARD_REGEX || compile(reward, spec->pattern, error);
+static bool check_suits_task(const RewardSpec *spec, TaskKind task, Error *error) {
+    const char *type = reward_type_names[spec->type];
+    if (task == TASK_NONE)
+        return spec->type != REWARD_TASK || error_set(error, "a task reward needs the job to have a task");
+    if (needs_answer(spec) && task == TASK_RANDOM)
+        return error_set(error, "%s %s reward needs answers, and the task random has none",
+                         spec->type == REWARD_EXACT ? "an" : "a", type);
+    return !reward_needs_row(spec) || (spec->type == REWARD_COUNTDOWN && task == TASK_COUNTDOWN) ||
+           error_set(error, "a %s reward needs rows of data, and the task %s has none", type,
+                     task_names[task]);
+}
+
+bool reward_check(const RewardSpec *spec, const TaskSpec *task, Error *error) {
+    if (spec->type == REWARD_REGEX && (!spec->pattern || !*spec->pattern))
+        return error_set(error, "a regex reward needs a pattern; quote one that begins with #");
+    if (spec->pattern) {
+        Pattern *pattern = pattern_compile(spec->pattern, error);
+        if (!pattern)
+            return false;
+        pattern_free(pattern);
+    }
+    return check_suits_task(spec, task->kind, error);
 }
 
 Reward *reward_create(const RewardSpec *spec, const TaskSpec *task, Error *error) {
+    REQUIRE(reward_is_builtin(spec));
     Reward *reward = NEW(Reward, 1);
-    *reward = (Reward){.type = spec->type, .strict = spec->strict, .task = *task};
-    if (prepare(reward, spec, error))
+    *reward = (Reward){*spec, *task};
+    if (reward_check(spec, task, error) &&
+        (!spec->pattern || (reward->pattern = pattern_compile(spec->pattern, error))) &&
+        (spec->type != REWARD_CODE || (reward->sandbox = sandbox_open(&spec->sandbox, error))))
         return reward;
     reward_free(reward);
     return NULL;
 }
 
 void reward_free(Reward *reward) {
-    pcre2_match_context_free(reward->limits);
-    pcre2_match_data_free(reward->match);
-    pcre2_code_free(reward->pattern);
+    pattern_free(reward->pattern);
+    sandbox_close(reward->sandbox);
     free(reward);
-}
-
-static Span span_of(const char *text, size_t size) {
-    const char *start = size ? text : "";
-    return (Span){start, start + size};
 }
 
 static double score_math(const Reward *reward, Span completion, Span solution) {
@@ -92,22 +98,85 @@ static double score_math(const Reward *reward, Span completion, Span solution) {
     if (!answer_find_marked(solution, &expected))
         expected = solution;
     bool found = answer_find_marked(completion, &given) ||
-                 (!reward->strict && answer_find_last_number(completion, &given));
+                 (!reward->spec.strict && answer_find_last_number(completion, &given));
     return found && answer_equal(given, expected);
 }
 
-static double score_regex(Reward *reward, Span text) {
-    int result = pcre2_match(reward->pattern, (PCRE2_SPTR)text.start, (size_t)(text.end - text.start), 0, 0,
-                             reward->match, reward->limits);
-    if (result >= 0)
-        return 1;
-    return result == PCRE2_ERROR_NOMATCH ? 0 : NAN;
+static double score_of_match(Match match) {
+    return match == MATCH_GAVE_UP ? NAN : (double)(match == MATCH_FOUND);
+}
+
+static bool same_bytes(Span a, Span b) {
+    return span_size(a) == span_size(b) && memcmp(a.start, b.start, span_size(a)) == 0;
+}
+
+// Text that is not UTF-8 equals only itself.
+static bool same_in_any_case(Span a, Span b) {
+    Span texts[2] = {a, b};
+    utf8proc_uint8_t *folded[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        utf8proc_ssize_t size =
+            utf8proc_map((const utf8proc_uint8_t *)texts[i].start, (utf8proc_ssize_t)span_size(texts[i]),
+                         &folded[i], UTF8PROC_CASEFOLD | UTF8PROC_DECOMPOSE);
+        if (size >= 0)
+            texts[i] = span_of((const char *)folded[i], (size_t)size);
+    }
+    bool same = same_bytes(texts[0], texts[1]);
+    free(folded[0]);
+    free(folded[1]);
+    return same;
+}
+
+static double score_exact(const Reward *reward, Span completion, Span answer) {
+    Span given = completion;
+    Match match = reward->pattern ? pattern_find_last(reward->pattern, completion, &given) : MATCH_FOUND;
+    if (match != MATCH_FOUND)
+        return score_of_match(match);
+    return (reward->spec.ignore_case ? same_in_any_case : same_bytes)(span_trim(given), span_trim(answer));
+}
+
+static double score_length(const Reward *reward, const Attempt *attempt) {
+    int32_t limit = attempt->max_new_tokens;
+    int32_t buffer = reward->spec.buffer_tokens > 0 ? reward->spec.buffer_tokens : LARGER(limit / 5, 1);
+    int32_t over = SMALLER(attempt->completion_count, limit) - (limit - buffer);
+    return over > 0 ? -(double)over / buffer : 0;
+}
+
+static double score_countdown(const Reward *reward, Span completion, const Attempt *attempt) {
+    if (reward->task.kind == TASK_COUNTDOWN)
+        return task_score(&reward->task, attempt);
+    Countdown puzzle;
+    Error ignored;
+    return countdown_from_row(&puzzle, attempt->row, &ignored)
+               ? (double)countdown_is_solved(&puzzle, completion)
+               : NAN;
+}
+
+static double score_code(const Reward *reward, Span completion, const json_t *row) {
+    Error ignored;
+    json_t *tests = code_read_tests(row, reward->spec.tests_key, &ignored);
+    double score = tests ? code_score(reward->sandbox, code_find(completion), tests) : NAN;
+    json_decref(tests);
+    return score;
 }
 
 double reward_score(Reward *reward, const Attempt *attempt) {
     Span completion = span_of(attempt->completion, attempt->completion_size);
-    if (reward->type == REWARD_MATH)
-        return score_math(reward, completion, span_of(attempt->answer, attempt->answer_size));
-    return reward->type == REWARD_REGEX ? score_regex(reward, completion)
-                                        : task_score(&reward->task, attempt);
+    Span answer = span_of(attempt->answer, attempt->answer_size);
+    switch (reward->spec.type) {
+    case REWARD_MATH:
+        return score_math(reward, completion, answer);
+    case REWARD_REGEX:
+        return score_of_match(pattern_search(reward->pattern, completion));
+    case REWARD_EXACT:
+        return score_exact(reward, completion, answer);
+    case REWARD_LENGTH:
+        return score_length(reward, attempt);
+    case REWARD_COUNTDOWN:
+        return score_countdown(reward, completion, attempt);
+    case REWARD_CODE:
+        return score_code(reward, completion, attempt->row);
+    default:
+        return task_score(&reward->task, attempt);
+    }
 }

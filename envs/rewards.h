@@ -3,12 +3,17 @@
 
 #include "base/fail.h"
 #include "envs/external.h"
+#include "envs/sandbox/spec.h"
 #include "envs/task.h"
 
 typedef enum {
     REWARD_MATH,
     REWARD_REGEX,
     REWARD_TASK,
+    REWARD_EXACT,
+    REWARD_LENGTH,
+    REWARD_COUNTDOWN,
+    REWARD_CODE,
     // The types from here on are not built in.
     REWARD_PYTHON,
     REWARD_HTTP,
@@ -21,8 +26,12 @@ typedef struct {
     RewardType type;
     char *name; // unique in its job
     double weight;
-    char *pattern; // regex
-    bool strict;   // math: only a marked answer counts
+    char *pattern;         // regex, exact
+    bool strict;           // math: only a marked answer counts
+    bool ignore_case;      // exact
+    int32_t buffer_tokens; // length; below 1, a fifth of the limit
+    char *tests_key;       // code
+    SandboxSpec sandbox;   // code
     External external;
 } RewardSpec;
 
@@ -39,10 +48,16 @@ extern const char *const reward_type_names[];
 // Whether every row of the data must hold an answer.
 bool rewards_need_answer(const RewardSpec *specs, int32_t count);
 
+// Whether a row of the data holds what the built-in rewards read, other than its answer.
+bool rewards_check_row(const RewardSpec *specs, int32_t count, const json_t *row, Error *error);
+
+// Refuses a bad pattern, or a type that does not suit the task. It starts no process.
+bool reward_check(const RewardSpec *spec, const TaskSpec *task, Error *error);
+
 // A reward that is ready to score. It serves one thread.
 typedef struct Reward Reward;
 
-// NULL for a bad pattern, or a type that does not suit the task. It keeps neither argument.
+// NULL if reward_check fails, or it cannot work on this host. The spec's texts outlive it.
 Reward *reward_create(const RewardSpec *spec, const TaskSpec *task, Error *error);
 // Unweighted. NaN if there is no telling, as when a pattern runs into its limit on work.
 double reward_score(Reward *reward, const Attempt *attempt);

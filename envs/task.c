@@ -3,8 +3,16 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "envs/builtin/countdown.h"
 
-const char *const task_names[] = {"none", "reverse", "sort", "random", NULL};
+const char *const task_names[] = {"none", "reverse", "sort", "random", "countdown", NULL};
+
+bool task_check(const TaskSpec *task, Error *error) {
+    return task->kind != TASK_COUNTDOWN ||
+           (task->length >= COUNTDOWN_MIN_MADE && task->length <= COUNTDOWN_MAX_MADE) ||
+           error_set(error, "task.length must be from %d to %d for countdown", COUNTDOWN_MIN_MADE,
+                     COUNTDOWN_MAX_MADE);
+}
 
 static int compare_digits(const void *a, const void *b) {
     return *(const char *)a - *(const char *)b;
@@ -29,11 +37,20 @@ static void make_ids(const TaskSpec *task, uint64_t key, int32_t vocab, TaskProm
         out->ids[i] = (int32_t)random_below(random_at(key, (uint64_t)i), (uint64_t)vocab);
 }
 
+static void make_countdown(const TaskSpec *task, uint64_t key, TaskPrompt *out) {
+    Buffer text = {0}, solution = {0};
+    countdown_make(key, task->length, &text, &solution);
+    out->text = buffer_take(&text);
+    out->answer = buffer_take(&solution);
+}
+
 void task_make(const TaskSpec *task, uint64_t key, int32_t vocab, TaskPrompt *out) {
     REQUIRE(task->kind != TASK_NONE && task->length > 0);
     *out = (TaskPrompt){0};
     if (task->kind == TASK_RANDOM)
         make_ids(task, key, vocab, out);
+    else if (task->kind == TASK_COUNTDOWN)
+        make_countdown(task, key, out);
     else
         make_digits(task, key, out);
 }
@@ -59,7 +76,15 @@ static double share_of_right_places(const Attempt *attempt) {
     return longer ? (double)right / (double)longer : 0;
 }
 
+static bool solves_countdown(const Attempt *attempt) {
+    Countdown puzzle;
+    return countdown_from_solution(&puzzle, span_of(attempt->answer, attempt->answer_size)) &&
+           countdown_is_solved(&puzzle, span_of(attempt->completion, attempt->completion_size));
+}
+
 double task_score(const TaskSpec *task, const Attempt *attempt) {
     REQUIRE(task->kind != TASK_NONE);
+    if (task->kind == TASK_COUNTDOWN)
+        return solves_countdown(attempt);
     return task->kind == TASK_RANDOM ? hash_of_ids(attempt) : share_of_right_places(attempt);
 }

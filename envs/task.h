@@ -1,20 +1,23 @@
 // Built-in tasks, which make their own prompts and need no data.
 #pragma once
 
+#include "base/fail.h"
+
 #include <jansson.h>
 #include <stddef.h>
 #include <stdint.h>
 
 typedef enum {
     TASK_NONE,
-    TASK_REVERSE, // "381=" is answered by "183"
-    TASK_SORT,    // "381=" is answered by "138"
-    TASK_RANDOM,  // random ids and a meaningless score, for benchmarks
+    TASK_REVERSE,   // "381=" is answered by "183"
+    TASK_SORT,      // "381=" is answered by "138"
+    TASK_RANDOM,    // random ids and a meaningless score, for benchmarks
+    TASK_COUNTDOWN, // numbers and a target, in words; the answer is one solution
 } TaskKind;
 
 typedef struct {
     TaskKind kind;
-    int32_t length; // digits, or tokens for TASK_RANDOM
+    int32_t length; // digits; tokens for TASK_RANDOM; numbers for TASK_COUNTDOWN
 } TaskSpec;
 
 // Either `text` and `answer`, or `ids`. The others are NULL.
@@ -34,6 +37,8 @@ typedef struct {
     int32_t max_new_tokens;
     const json_t *row; // NULL for a task, and unless reward_needs_row
 } Attempt;
+
+bool task_check(const TaskSpec *task, Error *error);
 
 // The same key gives the same prompt.
 void task_make(const TaskSpec *task, uint64_t key, int32_t vocab, TaskPrompt *out);

@@ -1,20 +1,24 @@
-// The tools of a job, and the built-in ones. docs/tools.md says what each one does.
+// The tools of a job, and the built-in ones. docs/rewards.md says what each one does.
 #pragma once
 
 #include "base/buffer.h"
 #include "envs/external.h"
+#include "envs/sandbox/spec.h"
 
 typedef enum {
     TOOL_PYTHON,
     TOOL_ENVIRONMENT,
     TOOL_PROGRAM,
     TOOL_FIRST_BUILTIN, // the types from here on are built in
+    TOOL_CALCULATOR = TOOL_FIRST_BUILTIN,
+    TOOL_CODE,
 } ToolType;
 
 typedef struct {
     ToolType type;
-    char *name;       // of an environment, for rows to choose it by
-    char *class_name; // of an environment
+    char *name;          // of an environment, for rows to choose it by
+    char *class_name;    // of an environment
+    SandboxSpec sandbox; // of the code tool
     External external;
 } ToolSpec;
 

@@ -107,6 +107,8 @@ static bool settle_prompts(Job *job, const Source *source) {
     if (job->task.kind == TASK_NONE)
         return job->data.train.count ||
                refuse(source, "data", "data.train is required, unless the job has a task");
+    if (!task_check(&job->task, source->error))
+        return error_wrap(source->error, "%s", place_of(source, "task.length"));
     const char *data = job->data.train.count ? "data.train" : "data.eval";
     if (job->data.train.count || job->data.eval.count)
         return refuse(source, data, "%s cannot go with a task, which makes its own prompts", data);
@@ -178,11 +180,11 @@ static bool check_reward(const Job *job, const RewardSpec *spec, const Node *nod
         return error_wrap(error, "%s", node->place);
     if (!reward_is_builtin(spec))
         return true;
-    Reward *reward = reward_create(spec, &job->task, error);
-    if (!reward)
-        return error_wrap(error, "%s", (pattern ? pattern : node)->place);
-    reward_free(reward);
-    return true;
+    if (spec->type == REWARD_LENGTH && spec->buffer_tokens > job->rollout.max_new_tokens)
+        return error_set(error, "%s: buffer_tokens (%d) exceeds rollout.max_new_tokens (%d)", node->place,
+                         spec->buffer_tokens, job->rollout.max_new_tokens);
+    return reward_check(spec, &job->task, error) ||
+           error_wrap(error, "%s", (pattern ? pattern : node)->place);
 }
 
 static bool settle_rewards(Job *job, const Source *source) {
@@ -209,6 +211,23 @@ static bool settle_rewards(Job *job, const Source *source) {
     return true;
 }
 
+// A program that runs out of time must end as a wrong answer, before its worker is taken for hung.
+static bool settle_sandbox(Job *job, const Source *source) {
+    bool used = false;
+    job->env.sandbox.python = job->python;
+    for (int32_t i = 0; i < job->env.rewards.count; i++) {
+        job->env.rewards.items[i].sandbox = job->env.sandbox;
+        used |= job->env.rewards.items[i].type == REWARD_CODE;
+    }
+    for (int32_t i = 0; i < job->env.tools.count; i++) {
+        job->env.tools.items[i].sandbox = job->env.sandbox;
+        used |= job->env.tools.items[i].type == TOOL_CODE;
+    }
+    return !used || sandbox_wall_seconds(&job->env.sandbox) < job->env.timeout ||
+           refuse(source, "env", "env.timeout (%g) must exceed twice env.sandbox.cpu_seconds (%d)",
+                  job->env.timeout, job->env.sandbox.cpu_seconds);
+}
+
 static bool apply_overrides(const Source *source, char *const *overrides, int count) {
     Node *root = source->root;
     if (node_is_null(root))
@@ -233,8 +252,9 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
     bool ok = source.root && apply_overrides(&source, overrides, count) &&
               settings_read(&job_settings, job, source.root, folder, error) &&
               settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
-              settle_prompts(job, &source) && settle_rewards(job, &source) && check_bounds(job, &source) &&
-              check_hosts(job, &source) && check_algorithm(job, &source) && check_pools(job, &source);
+              settle_prompts(job, &source) && settle_rewards(job, &source) && settle_sandbox(job, &source) &&
+              check_bounds(job, &source) && check_hosts(job, &source) && check_algorithm(job, &source) &&
+              check_pools(job, &source);
     free(folder);
     node_free(source.root);
     if (!ok)

@@ -133,7 +133,8 @@ typedef struct {
     double max_failure_rate;
     ToolList tools;
     int32_t max_turns, max_calls, max_reply_bytes, max_observation_tokens;
-    Catalog catalog;    // no setting: a rank fills it before it opens the prompts
+    Catalog catalog; // no setting: a rank fills it before it opens the prompts
+    SandboxSpec sandbox;
     RewardList rewards; // empty only with a reward model, or where nothing is learned from rewards
 } JobEnv;
 

@@ -9,12 +9,15 @@ Attempt attempt_of(const char *completion, const char *answer) {
                      .answer_size = strlen(answer)};
 }
 
-double score_of(RewardSpec spec, const char *completion, const char *answer) {
+double score_attempt(RewardSpec spec, Attempt attempt) {
     Error error;
     Reward *reward = reward_create(&spec, &(TaskSpec){0}, &error);
     REQUIRE(reward);
-    Attempt attempt = attempt_of(completion, answer);
     double score = reward_score(reward, &attempt);
     reward_free(reward);
     return score;
+}
+
+double score_of(RewardSpec spec, const char *completion, const char *answer) {
+    return score_attempt(spec, attempt_of(completion, answer));
 }

@@ -5,4 +5,5 @@
 
 Attempt attempt_of(const char *completion, const char *answer);
 // For a job with no task.
+double score_attempt(RewardSpec spec, Attempt attempt);
 double score_of(RewardSpec spec, const char *completion, const char *answer);

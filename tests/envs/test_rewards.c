@@ -1,84 +1,49 @@
-#include "base/buffer.h"
 #include "base/memory.h"
-#include "base/random.h"
-#include "envs/answer.h"
 #include "tests/envs/attempts.h"
 #include "tests/support/suite.h"
 
 #include <math.h>
 
-static const struct {
-    const char *completion, *answer;
-    bool lenient, strict;
-} math_cases[] = {
-    {"#### 72", "48 + 24 = 72\n#### 72", 1, 1},
-    {"#### 72\nBut 5 more are left.", "72", 1, 1},
-    {"#### 71\n#### 72", "72", 1, 1},
-    {"#### 72\n#### 71", "72", 0, 0},
-    {"72, so\n#### 71", "72", 0, 0},
-    {"#### Step 1\n\\boxed{72}", "72", 1, 1},
-    {"\\boxed{71}\n####\n72", "72", 1, 1},
-    {"\\boxed{72} and \\boxed{7", "72", 1, 1},
-    {"#### 72\n#### ", "72", 1, 1},
-    {"So she has 72.", "72", 1, 0},
-    {"It is 72, not 71", "72", 0, 0},
-    {"#### $1,234.50.", "1234.5", 1, 1},
-    {"\\boxed{\\$1{,}234}", "#### 1,234", 1, 1},
-    {"#### **72**", " 72.0\n", 1, 1},
-    {"1,2,34", "34", 1, 0},
-    {"#### -$5", "-5", 1, 1},
-    {"#### 5", "-5", 0, 0},
-    {"x = -3", "-3", 1, 0},
-    {"x = −3", "-3", 1, 0},
-    {"pages 10-3", "3", 1, 0},
-    {"about .5", "1/2", 1, 0},
-    {"It ends.5", "5", 1, 0},
-    {"\\boxed{\\frac{3}{4}}", "0.75", 1, 1},
-    {"It is \\dfrac{6}{8}.", "3/4", 1, 0},
-    {"#### 0.333", "1/3", 0, 0},
-    {"#### 0/0", "5", 0, 0},
-    {"#### 72 apples", "72", 1, 1},
-    {"#### 72%", "72", 1, 1},
-    {"\\boxed{72\\text{ km}}", "72", 1, 1},
-    {"#### 72 or 73", "72", 0, 0},
-    {"#### 72x", "72", 0, 0},
-    {"\\boxed{2 \\pi}", "2", 0, 0},
-    {"\\boxed{2}", "2\\sqrt{3}", 0, 0},
-    {"\\boxed{2 \\sqrt{3}}", "2\\sqrt{3}", 1, 1},
-    {"#### 9007199254740993", "9007199254740992", 0, 0},
-    {"#### 18446744073709551617", "1", 0, 0},
-    {"#### 123456789012345678901234567890", "123456789012345678901234567890", 1, 1},
-    {"#### 1.000000000000000000000000", "1", 1, 1},
-    {"\\boxed{}", "", 0, 0},
-    {"", "0", 0, 0},
-};
-
-START_TEST(math_compares_final_answers) {
-    const char *completion = math_cases[_i].completion, *answer = math_cases[_i].answer;
-    ck_assert_msg(score_of((RewardSpec){REWARD_MATH}, completion, answer) == math_cases[_i].lenient, "%s",
-                  completion);
-    ck_assert_msg(score_of((RewardSpec){REWARD_MATH, .strict = true}, completion, answer) ==
-                      math_cases[_i].strict,
-                  "strict: %s", completion);
+START_TEST(exact_ignores_only_the_space_around) {
+    RewardSpec spec = {REWARD_EXACT}, any_case = {REWARD_EXACT, .ignore_case = true};
+    ck_assert(score_of(spec, " New York\n", "New York ") == 1);
+    ck_assert(score_of(spec, "NewYork", "New York") == 0);
+    ck_assert(score_of(spec, "New York.", "New York") == 0);
+    ck_assert(score_of(spec, "new york", "New York") == 0);
+    ck_assert(score_of(any_case, "ÉCOLE STRASSE", "école Straße") == 1);
+    ck_assert(score_of(any_case, "ecole", "école") == 0);
+    ck_assert(score_of(any_case, "\xc3", "\xc4") == 0);
 }
 
-START_TEST(an_answer_lies_within_any_text_and_equals_itself) {
-    static const char *const pieces[] = {"####", "\\boxed{", "\\frac{",     "{",  "}",    "}{",
-                                         "1",    "000",      "99999999999", ",",  ".",    "-",
-                                         "/",    "$",        " ",           "\n", "\xff", "a"};
-    for (uint64_t seed = 0; seed < 20000; seed++) {
-        Buffer text = {0};
-        for (uint64_t i = 0; i <= seed % 12; i++)
-            buffer_append_text(&text, pieces[random_below(random_at(seed, i), LENGTH(pieces))]);
-        char *bytes = CLONE(char, text.data, text.size); // no NUL, so a sanitizer sees any read past the end
-        Span whole = {bytes, bytes + text.size}, found;
-        if (answer_find_marked(whole, &found))
-            REQUIRE(whole.start < found.start && found.start <= found.end && found.end <= whole.end);
-        if (answer_find_last_number(whole, &found))
-            REQUIRE(answer_equal(found, found));
-        free(bytes);
-        buffer_free(&text);
-    }
+START_TEST(exact_takes_the_last_match_of_its_pattern) {
+    RewardSpec spec = {REWARD_EXACT, .pattern = "<a>(.*?)</a>|none"};
+    ck_assert(score_of(spec, "<a>B</a> or <a> C </a>", "C") == 1);
+    ck_assert(score_of(spec, "<a>B</a> or <a>C</a>", "B") == 0);
+    ck_assert(score_of(spec, "C", "C") == 0);
+    ck_assert(score_of(spec, "<a>C</a>, or none", "C") == 0);
+    ck_assert(score_of((RewardSpec){REWARD_EXACT, .pattern = "\\d*"}, "12 then 34 é", "34") == 1);
+}
+
+static double penalty(int32_t buffer, int32_t limit, int32_t length) {
+    return score_attempt((RewardSpec){REWARD_LENGTH, .buffer_tokens = buffer},
+                         (Attempt){.completion_count = length, .max_new_tokens = limit});
+}
+
+START_TEST(length_falls_to_minus_one_over_the_buffer) {
+    for (int32_t length = 0; length <= 100; length++)
+        ck_assert(penalty(40, 100, length) == fmin((60 - length) / 40.0, 0));
+    ck_assert(penalty(40, 100, 150) == -1);
+    ck_assert(penalty(-1, 20480, 16384) == 0 && penalty(-1, 20480, 18432) == -0.5);
+    ck_assert(penalty(-1, 3, 2) == 0 && penalty(-1, 3, 3) == -1);
+}
+
+START_TEST(a_reward_must_suit_the_task) {
+    Error error;
+    ck_assert(reward_check(&(RewardSpec){REWARD_COUNTDOWN}, &(TaskSpec){TASK_COUNTDOWN, 3}, &error));
+    ck_assert(!reward_check(&(RewardSpec){REWARD_COUNTDOWN}, &(TaskSpec){TASK_SORT, 3}, &error));
+    assert_contains(error.message, "needs rows of data");
+    ck_assert(!reward_check(&(RewardSpec){REWARD_EXACT}, &(TaskSpec){TASK_RANDOM, 3}, &error));
+    assert_contains(error.message, "needs answers");
 }
 
 START_TEST(regex_searches_the_completion) {
@@ -95,18 +60,21 @@ START_TEST(regex_gives_up_on_endless_backtracking) {
     ck_assert(isnan(score_of(spec, "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!", "")));
 }
 
-START_TEST(only_math_needs_the_rows_answer) {
+START_TEST(only_comparisons_need_the_rows_answer) {
     const RewardSpec specs[] = {{REWARD_REGEX}, {REWARD_TASK}, {REWARD_MATH}};
     ck_assert(!rewards_need_answer(specs, 2));
     ck_assert(rewards_need_answer(specs, 3));
+    ck_assert(rewards_need_answer(&(RewardSpec){REWARD_EXACT}, 1));
 }
 
 int main(void) {
     TCase *tests = tcase_create("rewards");
-    tcase_add_loop_test(tests, math_compares_final_answers, 0, LENGTH(math_cases));
-    tcase_add_test(tests, an_answer_lies_within_any_text_and_equals_itself);
+    tcase_add_test(tests, exact_ignores_only_the_space_around);
+    tcase_add_test(tests, exact_takes_the_last_match_of_its_pattern);
+    tcase_add_test(tests, length_falls_to_minus_one_over_the_buffer);
+    tcase_add_test(tests, a_reward_must_suit_the_task);
     tcase_add_test(tests, regex_searches_the_completion);
     tcase_add_test(tests, regex_gives_up_on_endless_backtracking);
-    tcase_add_test(tests, only_math_needs_the_rows_answer);
+    tcase_add_test(tests, only_comparisons_need_the_rows_answer);
     return suite_run("rewards", tests);
 }

@@ -1,0 +1,15 @@
+// Gives the many ways of typesetting one answer a single spelling.
+#pragma once
+
+#include "base/buffer.h"
+#include "envs/builtin/span.h"
+
+// Words that were set as text stand between these in the result.
+#define LATEX_TEXT "`"
+
+// Drops spacing, sizes, fonts, currency, degrees and percent signs, and joins groups of digits. "and" and
+// "or" become commas, and the arguments of \frac and \sqrt get braces.
+void latex_normalize(Span text, Buffer *out);
+
+// Like span_eat_token, except that \in is not the start of \infty.
+bool latex_eat(Span *text, const char *token);

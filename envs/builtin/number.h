@@ -1,0 +1,15 @@
+// Numbers as people write them. One that is too long for a Rational is read whole, and its value is unknown.
+// Each function leaves the text as it was if it does not begin with such a number.
+#pragma once
+
+#include "envs/builtin/rational.h"
+#include "envs/builtin/span.h"
+
+typedef enum { DIGITS_PLAIN, DIGITS_GROUPED } DigitStyle;
+
+// 12, 1.5 or .5, and where digits are grouped, 1,234.5 or 1{,}234.5
+bool number_eat_decimal(Span *text, DigitStyle style, Rational *value);
+// Scales the value if e3 or E-3 follows.
+bool number_eat_exponent(Span *text, Rational *value);
+// A grouped decimal, 3/4 or \frac{3}{4}, after any sign and dollar.
+bool number_eat(Span *text, Rational *value);

@@ -1,0 +1,102 @@
+// Pieces of a text that need not end in a NUL, and the steps that every small parser here takes over them.
+#pragma once
+
+#include <ctype.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+// The bytes from `start` up to `end`.
+typedef struct {
+    const char *start, *end;
+} Span;
+
+// `text` may be NULL where `size` is 0.
+static inline Span span_of(const char *text, size_t size) {
+    const char *start = size ? text : "";
+    return (Span){start, start + size};
+}
+
+// Empty unless the value is text.
+static inline Span span_of_json(const json_t *value) {
+    return span_of(json_string_value(value), json_string_length(value));
+}
+
+static inline size_t span_size(Span text) {
+    return (size_t)(text.end - text.start);
+}
+
+// The byte `offset` into the text, or NUL past its end.
+static inline unsigned char span_peek(Span text, ptrdiff_t offset) {
+    return offset < text.end - text.start ? (unsigned char)text.start[offset] : '\0';
+}
+
+static inline bool is_one_of(unsigned char byte, const char *set) {
+    return byte && strchr(set, byte);
+}
+
+// Moves past `word` if the text begins with it.
+static inline bool span_eat(Span *text, const char *word) {
+    size_t size = strlen(word);
+    if (span_size(*text) < size || memcmp(text->start, word, size) != 0)
+        return false;
+    text->start += size;
+    return true;
+}
+
+static inline void span_skip_spaces(Span *text) {
+    while (isspace(span_peek(*text, 0)))
+        text->start++;
+}
+
+// Like span_eat, after any white space.
+static inline bool span_eat_token(Span *text, const char *word) {
+    span_skip_spaces(text);
+    return span_eat(text, word);
+}
+
+static inline Span span_trim(Span text) {
+    span_skip_spaces(&text);
+    while (text.end > text.start && isspace((unsigned char)text.end[-1]))
+        text.end--;
+    return text;
+}
+
+static inline int span_count_digits(Span text) {
+    int count = 0;
+    while (isdigit(span_peek(text, count)))
+        count++;
+    return count;
+}
+
+static inline bool span_is(Span text, const char *word) {
+    return span_eat(&text, word) && text.start == text.end;
+}
+
+// NULL if the text lacks the word.
+static inline const char *span_find(Span text, const char *word) {
+    return memmem(text.start, span_size(text), word, strlen(word));
+}
+
+// Takes the text up to the next line break, and moves past that.
+static inline Span span_take_line(Span *text) {
+    const char *end = span_find(*text, "\n");
+    Span line = {text->start, end ? end : text->end};
+    text->start = end ? end + 1 : text->end;
+    return line;
+}
+
+// Takes the text up to the brace that closes one which is open at the start, and moves past that.
+static inline bool span_take_braced(Span *text, Span *inside) {
+    int depth = 1;
+    for (const char *at = text->start; at < text->end; at++) {
+        depth += (*at == '{') - (*at == '}');
+        if (depth == 0) {
+            *inside = (Span){text->start, at};
+            text->start = at + 1;
+            return true;
+        }
+    }
+    return false;
+}
