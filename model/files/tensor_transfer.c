@@ -23,7 +23,8 @@ typedef struct {
 } Staging;
 
 static Staging staging_create(void) {
-    return (Staging){NEW(float, PIECE_VALUES), NEW(char, PIECE_VALUES *dtype_size(DTYPE_BF16))};
+    return (Staging){memory_resize(NULL, PIECE_VALUES, sizeof(float)),
+                     memory_resize(NULL, PIECE_VALUES, dtype_size(DTYPE_BF16))};
 }
 
 static void staging_free(Staging staging) {

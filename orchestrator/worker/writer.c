@@ -48,7 +48,8 @@ void writer_close(Writer *writer) {
 static size_t memory_limit(const Writer *writer, const Job *job) {
     if (job->checkpoint.snapshot_mb != JOB_AUTO)
         return (size_t)job->checkpoint.snapshot_mb << 20;
-    return (host_memory_available() / (size_t)writer->ranks_on_host + writer->memory.bytes) / 2;
+    size_t share = host_memory_available() / 2 / (size_t)writer->ranks_on_host;
+    return LARGER(share, writer->memory.bytes);
 }
 
 static void warn_once(Writer *writer, const char *trouble) {
@@ -57,11 +58,6 @@ static void warn_once(Writer *writer, const char *trouble) {
             "%s, so training waits longer for each checkpoint (see the setting `checkpoint.snapshot_mb`)",
             trouble);
     writer->has_warned = true;
-}
-
-static Device *gpu_of(const TrainedPart *parts, int32_t count) {
-    Device *device = count > 0 ? parts[0].sets[0]->device : NULL;
-    return device && device->kind != DEVICE_CPU ? device : NULL;
 }
 
 static void reserve(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count) {
@@ -73,18 +69,18 @@ static void reserve(Writer *writer, const Job *job, const TrainedPart *parts, in
     if (job->checkpoint.snapshot_mb == JOB_AUTO &&
         writer->memory.bytes < snapshot_bytes(parts, count, SIZE_MAX))
         warn_once(writer, "host memory is too short for a whole snapshot");
-    Device *gpu = gpu_of(parts, count);
-    writer->keeps_memory = gpu != NULL;
-    if (!gpu || !writer->memory.base || writer->pinned_by)
+    writer->keeps_memory = true;
+    if (!writer->memory.base || writer->pinned_by)
         return;
-    if (gpu->ops->pin(gpu, writer->memory.base, writer->memory.bytes))
-        writer->pinned_by = gpu;
+    Device *device = parts[0].sets[0]->device;
+    if (device->ops->pin(device, writer->memory.base, writer->memory.bytes))
+        writer->pinned_by = device;
     else
         warn_once(writer, "the driver will not pin the snapshot's host memory");
 }
 
 void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count) {
-    if (job->checkpoint.every > 0 && gpu_of(parts, count))
+    if (job->checkpoint.every > 0 && count > 0)
         reserve(writer, job, parts, count);
 }
 

@@ -31,8 +31,8 @@ void writer_open(Writer *writer, Link *link, int32_t ranks_on_host);
 // Waits for what is being written, and releases the memory.
 void writer_close(Writer *writer);
 
-// Pins the host memory for a GPU's snapshots, which takes longer than a copy into it, so that memory stays
-// between saves. On a CPU it is the device's memory too, and goes after each.
+// Takes and pins the host memory before the first save needs it. That takes longer than a copy into it, so
+// the memory stays between saves.
 void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count);
 // Returns once the parts may change or go. Whatever happens, one MESSAGE_SAVED follows.
 void writer_save(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count, int32_t step,

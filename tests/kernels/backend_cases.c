@@ -20,6 +20,21 @@ void memory_is_aligned_filled_and_bounded(Device *device) {
         ck_assert_ptr_null(device->ops->allocate(device, (size_t)1 << 50));
 }
 
+// The block can be pinned again, and keeps its contents when it is unpinned.
+void downloads_reach_pinned_memory(Device *device) {
+    enum { BYTES = 4 << 20, ALIGNMENT = 1 << 16 };
+    uint8_t *memory = test_poisoned(device, BYTES), *host = aligned_alloc(ALIGNMENT, BYTES);
+    for (int round = 1; round <= 2; round++) {
+        device->ops->fill(device, memory, round, BYTES);
+        ck_assert(device->ops->pin(device, host, BYTES));
+        device->ops->download(device, host, memory, BYTES);
+        device->ops->unpin(device, host);
+        for (size_t at = 0; at < BYTES; at++)
+            EXPECT(host[at] == round, "byte %zu is %d", at, host[at]);
+    }
+    free(host);
+}
+
 enum { COUNT = 100 };
 
 typedef struct {

@@ -10,6 +10,7 @@
 
 #define EACH_CASE(APPLY)                                                                                     \
     APPLY(memory_is_aligned_filled_and_bounded)                                                              \
+    APPLY(downloads_reach_pinned_memory)                                                                     \
     APPLY(replay_repeats_work_on_new_contents)                                                               \
     APPLY(counts_of_zero_do_nothing)                                                                         \
     APPLY(matmul_matches_reference)                                                                          \

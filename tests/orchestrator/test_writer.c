@@ -45,14 +45,12 @@ static void unpin(Device *device, void *host) {
     pinned_blocks--;
 }
 
-// A "GPU" computes as the CPU does.
-static void policy_open(Policy *policy, DeviceKind kind) {
+static void policy_open(Policy *policy) {
     *policy = (Policy){param_table_create(&config), .updates = 7};
     policy->part = (TrainedPart){PART_POLICY, .updates = &policy->updates, group_alone(), &policy->tally};
     for (int set = 0; set < CHECKPOINT_SETS; set++) {
         Shards *shards = policy->part.sets[set] = &policy->sets[set];
         *shards = host_shards_create(&policy->table, (Layout){1, 1, true}, 0, DTYPE_F32);
-        shards->device->kind = kind;
         ((DeviceOps *)shards->device->ops)->pin = pin;
         ((DeviceOps *)shards->device->ops)->unpin = unpin;
         host_shards_fill(shards, (uint64_t)set);
@@ -96,7 +94,7 @@ static void assert_saved(int32_t step) {
     json_t *json = message_json(&report);
     ck_assert(parts_add(&parts, json) && parts.count == 1 && parts.items[0].updates == 7);
     Policy loaded;
-    policy_open(&loaded, DEVICE_CPU);
+    policy_open(&loaded);
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         host_shards_fill(&loaded.sets[set], 99);
     char *folder = shelf_partial(shelf, step);
@@ -120,7 +118,7 @@ START_TEST(the_device_and_the_parts_may_go_while_it_writes) {
     sem_t gate;
     sem_init(&gate, 0, 0);
     Policy policy;
-    policy_open(&policy, _i ? DEVICE_CUDA : DEVICE_CPU);
+    policy_open(&policy);
     save(&policy, 1, (OnProgress){wait_at_gate, &gate});
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         host_shards_fill(&policy.sets[set], 99);
@@ -133,16 +131,16 @@ START_TEST(the_device_and_the_parts_may_go_while_it_writes) {
 }
 END_TEST
 
-START_TEST(only_a_gpu_keeps_its_memory_and_pins_it_once) {
+START_TEST(the_memory_is_kept_and_pinned_once) {
     Policy policy;
-    policy_open(&policy, _i ? DEVICE_CUDA : DEVICE_CPU);
+    policy_open(&policy);
     writer_prepare(&writer, &job, &policy.part, 1);
     for (int32_t step = 1; step <= 2; step++) {
         save(&policy, step, (OnProgress){0});
         assert_saved(step);
-        ck_assert_uint_eq(writer.memory.bytes, _i ? 12 * (size_t)policy.table.elements : 0);
+        ck_assert_uint_eq(writer.memory.bytes, 12 * (size_t)policy.table.elements);
     }
-    ck_assert_int_eq(pins, _i);
+    ck_assert_int_eq(pins, 1);
     writer_release(&writer);
     policy_close(&policy);
 }
@@ -152,7 +150,7 @@ START_TEST(what_passes_the_limit_is_written_at_once) {
     job.checkpoint.snapshot_mb = _i;
     can_pin = false;
     Policy policy;
-    policy_open(&policy, DEVICE_CUDA);
+    policy_open(&policy);
     save(&policy, 1, (OnProgress){0});
     ck_assert_uint_eq(writer.memory.bytes, (size_t)_i * 4 * (size_t)policy.table.elements);
     policy_close(&policy);
@@ -163,7 +161,7 @@ END_TEST
 START_TEST(a_host_that_is_short_of_memory_still_saves) {
     writer.ranks_on_host = INT32_MAX;
     Policy policy;
-    policy_open(&policy, DEVICE_CUDA);
+    policy_open(&policy);
     save(&policy, 1, (OnProgress){0});
     ck_assert(!writer.memory.base && writer.has_warned);
     policy_close(&policy);
@@ -174,7 +172,7 @@ END_TEST
 START_TEST(a_failure_is_reported_with_its_cause) {
     job.checkpoint.snapshot_mb = _i ? JOB_AUTO : 0;
     Policy policy;
-    policy_open(&policy, DEVICE_CPU);
+    policy_open(&policy);
     writer_save(&writer, &job, &policy.part, 1, 5, (OnProgress){0});
     Message report;
     message_await(&post.link, &report);
@@ -183,6 +181,7 @@ START_TEST(a_failure_is_reported_with_its_cause) {
     assert_contains(cause, "step-5.partial/master.safetensors: cannot open");
     free(cause);
     message_free(&report);
+    writer_release(&writer);
     policy_close(&policy);
 }
 END_TEST
@@ -190,8 +189,8 @@ END_TEST
 int main(void) {
     TCase *tests = tcase_create("writer");
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_loop_test(tests, the_device_and_the_parts_may_go_while_it_writes, 0, 2);
-    tcase_add_loop_test(tests, only_a_gpu_keeps_its_memory_and_pins_it_once, 0, 2);
+    tcase_add_test(tests, the_device_and_the_parts_may_go_while_it_writes);
+    tcase_add_test(tests, the_memory_is_kept_and_pinned_once);
     tcase_add_loop_test(tests, what_passes_the_limit_is_written_at_once, 0, 4);
     tcase_add_test(tests, a_host_that_is_short_of_memory_still_saves);
     tcase_add_loop_test(tests, a_failure_is_reported_with_its_cause, 0, 2);

@@ -101,6 +101,13 @@ def test_a_change_that_cannot_apply_is_refused(baton, job, folder, change, cause
     assert contents(folder) == before
 
 
+def test_a_misspelt_key_on_resume_gets_the_nearest(baton, job, folder):
+    baton.run(job, folder, "steps=2")
+    before = contents(folder)
+    assert "checkpoint.every" in baton.run(job, folder, "checkpoint.evry=1", status=2).messages
+    assert contents(folder) == before
+
+
 def test_changed_data_is_refused(baton, job, folder):
     baton.run(job, folder, "steps=2")
     before, data = contents(folder), job.parent / "train.jsonl"
@@ -133,7 +140,10 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(baton, job, folder, tm
     shutil.copytree(whole.folder, folder)
     damage(folder / "checkpoints" / "step-4" / name)
     run = baton.run(job, folder, ranks=2)
-    assert re.search(f"warning: .*step-4.*{name.split('.')[0]}", run.messages), run.messages
+    (warning,) = re.findall("warning: .*", run.messages)
+    assert f"step-4/{name}" in warning
+    kept = sorted(path.name for path in (folder / "checkpoints").iterdir())
+    assert kept == ["step-2", "step-4", "step-4.damaged"]
     assert "after step 2" in run.messages
     run.assert_same_results(whole)
 

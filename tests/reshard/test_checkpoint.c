@@ -23,7 +23,7 @@ static void assert_steps(const char *expected, Layout layout) {
 
 // At TP 4 two shards hold each KV head.
 static const Layout layouts[] = {{1, 1, true}, {1, 2, true}, {1, 3, true}, {1, 4, true},
-                                 {2, 2, true}, {4, 1, true}, {2, 3, true}};
+                                 {2, 2, true}, {4, 1, true}, {2, 3, true}, {4, 2, true}};
 
 START_TEST(any_layout_loads_what_another_saved) {
     save(1, 1, layouts[_i]);
