@@ -53,6 +53,17 @@ static bool open_teacher(Assets *assets, const Job *job, bool random_weights, Er
     return reads_policy_ids(assets, teacher, error);
 }
 
+// So that a template that cannot render a conversation stops the job before any work.
+static bool try_template(const ChatTemplate *chat, Error *error) {
+    json_t *messages = json_pack("[{s:s, s:s}, {s:s, s:s}]", "role", "user", "content", "1 + 1?", "role",
+                                 "assistant", "content", "2");
+    Buffer text = {0};
+    bool ok = chat_template_render(chat, messages, NULL, false, NULL, &text, error);
+    buffer_free(&text);
+    json_decref(messages);
+    return ok;
+}
+
 static bool open_reward_model(Assets *assets, const Job *job, bool random_weights, Error *error) {
     JobModel model = job->reward_model.model;
     Assets *own = assets->reward_model = NEW(Assets, 1);
@@ -65,6 +76,8 @@ static bool open_reward_model(Assets *assets, const Job *job, bool random_weight
         return false;
     if (own->chat && !getenv("SOURCE_DATE_EPOCH"))
         chat_template_set_time(own->chat, ASSETS_TEMPLATE_TIME);
+    if (own->chat && !try_template(own->chat, error))
+        return false;
     return tokenizer_size(own->tokenizer) <= own->source.config.vocab ||
            error_set(error, "its tokenizer has %d tokens, but its vocab_size is %d",
                      tokenizer_size(own->tokenizer), own->source.config.vocab);

@@ -16,9 +16,10 @@ typedef enum {
 
 // What the rewards made of an episode.
 typedef struct {
-    Buffer completion; // as they saw it
-    double *rewards;   // [the job's rewards] before weighting
-    bool failed;       // its environment worker crashed or timed out, so its reward is 0
+    Buffer completion;  // as they saw it
+    double *rewards;    // [the job's rewards] before weighting
+    bool failed;        // its environment worker crashed or timed out, so its reward is 0
+    double model_score; // the reward model's, before weighting
 } Verdict;
 
 typedef struct {

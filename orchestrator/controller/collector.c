@@ -1,5 +1,6 @@
 #include "orchestrator/controller/collector.h"
 
+#include "orchestrator/controller/imitation.h"
 #include "orchestrator/controller/rewarding.h"
 #include "trainer/advantages.h"
 
@@ -28,10 +29,13 @@ static void list_ready(Collector *collector, Cohort *cohort, EpisodeList *lists)
 static void send_to_replica(Collector *collector, int32_t replica, EpisodeList list) {
     Crew *crew = collector->crew;
     Message request = {collector->channel == CHANNEL_EVAL ? MESSAGE_EVALUATE : MESSAGE_SAMPLE,
-                       collector->channel, .step = collector->quota.version, .episodes = list.items,
+                       collector->channel,
+                       .role = collector->role,
+                       .step = collector->quota.version,
+                       .episodes = list.items,
                        .count = (int32_t)list.count};
-    for (int32_t shard = 0; shard < crew->placement->pools[ROLE_ROLLOUT].layout.tp; shard++)
-        crew_post(crew, crew_shard(crew, ROLE_ROLLOUT, replica, shard), &request,
+    for (int32_t shard = 0; shard < crew->placement->pools[collector->role].layout.tp; shard++)
+        crew_post(crew, crew_shard(crew, collector->role, replica, shard), &request,
                   shard == 0 ? request.count : 0);
 }
 
@@ -53,6 +57,8 @@ static void admit(Collector *collector) {
         int64_t position = collector->position + (int64_t)collector->cohorts.count;
         Cohort *cohort = cohort_create(collector->source, position, collector->group);
         cohort->tag = position * CHANNELS + collector->channel;
+        if (imitation_applies(collector->source))
+            imitation_fill(cohort, collector->quota.version);
         PUSH(&collector->cohorts, cohort);
     }
 }
@@ -125,7 +131,7 @@ static void hold_all(Collector *collector, bool is_held) {
 }
 
 void collector_forget_replicas(Collector *collector) {
-    int32_t replicas = crew_replicas(collector->crew, ROLE_ROLLOUT);
+    int32_t replicas = crew_replicas(collector->crew, collector->role);
     pace_free(&collector->pace);
     collector->pace = pace_create(replicas);
     collector->is_held = memory_resize(collector->is_held, (size_t)replicas, sizeof(bool));
@@ -135,7 +141,8 @@ void collector_forget_replicas(Collector *collector) {
 }
 
 void collector_open(Collector *collector, Crew *crew, const Prompts *source, Channel channel, int32_t group) {
-    *collector = (Collector){crew, source, channel, group};
+    *collector =
+        (Collector){crew, source, channel, group, channel == CHANNEL_GATE ? ROLE_TEACHER : ROLE_ROLLOUT};
     collector_forget_replicas(collector);
     crew_listen(crew, (Listener){MESSAGE_SAMPLED, hear_sample, collector});
     crew_listen(crew, (Listener){MESSAGE_RESULT, hear_result, collector});
@@ -208,12 +215,13 @@ Collection collector_collect(Collector *collector, Quota quota) {
     return take_cohorts(collector, count);
 }
 
-static bool has_another_role(const Crew *crew, int32_t replica) {
+static bool has_another_role(const Collector *collector, int32_t replica) {
+    const Crew *crew = collector->crew;
     const Pool *pools = crew->placement->pools;
-    for (int32_t shard = 0; shard < pools[ROLE_ROLLOUT].layout.tp; shard++)
+    for (int32_t shard = 0; shard < pools[collector->role].layout.tp; shard++)
         for (Role role = 0; role < ROLE_COUNT; role++)
-            if (role != ROLE_ROLLOUT &&
-                pool_member(&pools[role], crew_shard(crew, ROLE_ROLLOUT, replica, shard).rank) >= 0)
+            if (role != collector->role &&
+                pool_member(&pools[role], crew_shard(crew, collector->role, replica, shard).rank) >= 0)
                 return true;
     return false;
 }
@@ -221,11 +229,11 @@ static bool has_another_role(const Crew *crew, int32_t replica) {
 static void recall(Collector *collector, bool only_shared) {
     Crew *crew = collector->crew;
     for (int32_t replica = 0; replica < collector->pace.count; replica++) {
-        if (collector->is_held[replica] || (only_shared && !has_another_role(crew, replica)))
+        if (collector->is_held[replica] || (only_shared && !has_another_role(collector, replica)))
             continue;
         collector->is_held[replica] = true;
         if (collector->cohorts.count > 0)
-            crew_ask_replica(crew, ROLE_ROLLOUT, replica, &(Message){MESSAGE_RECALL});
+            crew_ask_replica(crew, collector->role, replica, &(Message){MESSAGE_RECALL});
     }
     for (Message answer; crew_next(crew, &answer);)
         message_free(&answer);

@@ -7,7 +7,7 @@
 #include "orchestrator/controller/pace.h"
 
 // Tells the messages of collectors apart.
-typedef enum { CHANNEL_TRAIN, CHANNEL_EVAL, CHANNELS } Channel;
+typedef enum { CHANNEL_TRAIN, CHANNEL_EVAL, CHANNEL_GATE, CHANNELS } Channel;
 
 typedef struct {
     int32_t prompts; // to collect
@@ -23,6 +23,7 @@ typedef struct {
     const Prompts *source;
     Channel channel;
     int32_t group;
+    Role role;                // that samples: for the gate, the teacher
     int64_t position;         // of the first prompt that has not been collected
     VECTOR(Cohort *) cohorts; // from that position on
     int32_t kept;             // those of them that are not dropped

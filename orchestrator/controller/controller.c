@@ -1,8 +1,11 @@
 #include "orchestrator/controller/controller.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/gate.h"
+#include "orchestrator/controller/imitation.h"
 #include "orchestrator/controller/orders.h"
 #include "orchestrator/controller/recording.h"
+#include "orchestrator/controller/reward_model.h"
 #include "orchestrator/controller/saving.h"
 #include "orchestrator/placement_copy.h"
 
@@ -23,6 +26,9 @@ static void run_step(Controller *controller, int32_t step) {
     collector_recall_shared(&controller->training);
 
     times->rollout = controller_enter(controller, "reference");
+    reward_model_judge(&result.collection, crew);
+    if (controller->gate.crew)
+        gate_judge(&controller->gate, &result.collection);
     learning_score(&result.collection, crew, step);
 
     times->reference = controller_enter(controller, "training");
@@ -45,6 +51,9 @@ static void begin(Controller *controller) {
     const Job *job = controller->job;
     collector_open(&controller->training, &controller->crew, setup->train, CHANNEL_TRAIN, job->rollout.group);
     collector_open(&controller->evaluation, &controller->crew, setup->eval, CHANNEL_EVAL, job->eval.samples);
+    if (job->teacher.gate_samples > 0)
+        collector_open(&controller->gate, &controller->crew, setup->train, CHANNEL_GATE,
+                       job->teacher.gate_samples);
     orders_listen(controller);
     saving_open(controller);
     if (controller->step == 0)
@@ -61,7 +70,8 @@ static void deliver_model(Controller *controller) {
         crew_call_trainers(&controller->crew, &(Message){MESSAGE_EXPORT});
         log_info("the trained model is in %s/model", controller->job->output);
     }
-    if (controller->first_evaluation.count > 0 && controller->last_evaluation.count > 0)
+    if (controller->first_evaluation.count > 0 && controller->last_evaluation.count > 0 &&
+        !imitation_applies(controller->setup->eval))
         progress_compare(&controller->first_evaluation, &controller->last_evaluation);
 }
 
@@ -69,6 +79,8 @@ static void finish(Controller *controller) {
     progress_end_line(&controller->progress);
     collector_close(&controller->training);
     collector_close(&controller->evaluation);
+    if (controller->gate.crew)
+        collector_close(&controller->gate);
     // The export comes after the last checkpoint, which its failure would otherwise cut short.
     saving_wait(controller, &(Error){0});
     if (!controller->is_stopping)

@@ -93,3 +93,12 @@ void learning_add_metrics(json_t *metrics, const Collection *collection, const L
     if (job_needs_role(job, ROLE_TEACHER))
         add_teacher(metrics, collection);
 }
+
+void learning_add_model_score(json_t *metrics, const Collection *collection) {
+    if (!job_needs_role(collection->source->job, ROLE_REWARD_MODEL))
+        return;
+    double sum = 0;
+    for (int32_t i = 0; i < collection->count; i++)
+        sum += collection_verdict(collection, i)->model_score;
+    set_real(metrics, "reward_model/score", sum / collection->count);
+}

@@ -34,6 +34,7 @@ static void add_rewards(json_t *metrics, const Collection *collection) {
         set_real(metrics, name, sum / collection->count);
         free(name);
     }
+    learning_add_model_score(metrics, collection);
     set_count(metrics, "env/failures", collection_failures(collection));
 }
 

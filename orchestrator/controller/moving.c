@@ -34,6 +34,8 @@ bool moving_go(Controller *controller, const Placement *target, MoveCost *cost, 
     controller->placement = next;
     collector_forget_replicas(&controller->training);
     collector_forget_replicas(&controller->evaluation);
+    if (controller->gate.crew)
+        collector_forget_replicas(&controller->gate);
     cost->seconds = controller_enter(controller, "recording");
     return true;
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "orchestrator/controller/metrics.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,6 +26,22 @@ static void append_duration(Buffer *out, double seconds) {
         buffer_format(out, "%ldm%02lds", whole / 60, whole % 60);
 }
 
+// The reward, or in a job that has none, the figure that should fall.
+static void append_headline(Buffer *out, const json_t *metrics, const char *prefix) {
+    static const char *const figures[][2] = {
+        {"reward/mean", "reward"}, {"teacher/kl", "KL to the teacher"}, {"loss", "loss"}};
+    for (size_t i = 0; i < LENGTH(figures); i++) {
+        char *name = string_format("%s%s", prefix, figures[i][0]);
+        double value = metric_value(metrics, name);
+        free(name);
+        if (!isnan(value)) {
+            buffer_format(out, "%s %.3f", figures[i][1], value);
+            return;
+        }
+    }
+    buffer_append_text(out, "no reward");
+}
+
 void progress_step(Progress *progress, const json_t *metrics) {
     const double memory = 0.8, pause = progress->rewrites_line ? 0.1 : 2;
     int32_t step = (int32_t)metric_value(metrics, "step");
@@ -37,8 +54,9 @@ void progress_step(Progress *progress, const json_t *metrics) {
         return;
     progress->seconds_unshown = 0;
     Buffer line = {0};
-    buffer_format(&line, "step %d/%d  reward %.3f  length %.1f  %.0f tokens/s  ", step, progress->steps,
-                  metric_value(metrics, "reward/mean"), metric_value(metrics, "length/mean"),
+    buffer_format(&line, "step %d/%d  ", step, progress->steps);
+    append_headline(&line, metrics, "");
+    buffer_format(&line, "  length %.1f  %.0f tokens/s  ", metric_value(metrics, "length/mean"),
                   metric_value(metrics, "tokens_per_second"));
     append_duration(&line, (progress->steps - step) * progress->seconds_a_step);
     fprintf(stderr, progress->rewrites_line ? "\r%s left\033[K" : "%s left\n", line.data);
@@ -59,8 +77,11 @@ void progress_evaluation(Progress *progress, const json_t *metrics) {
     }
     buffer_append_text(&parts, ")");
     progress_end_line(progress);
-    log_info("evaluation at step %.0f: reward %.3f%s", metric_value(metrics, "step"),
-             metric_value(metrics, "eval/reward/mean"), count > 1 ? parts.data : "");
+    Buffer headline = {0};
+    append_headline(&headline, metrics, "eval/");
+    log_info("evaluation at step %.0f: %s%s", metric_value(metrics, "step"), headline.data,
+             count > 1 ? parts.data : "");
+    buffer_free(&headline);
     buffer_free(&parts);
 }
 

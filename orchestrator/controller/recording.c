@@ -1,7 +1,11 @@
 #include "orchestrator/controller/recording.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/imitation.h"
+#include "orchestrator/controller/reward_model.h"
 #include "orchestrator/controller/saving.h"
+
+#include <math.h>
 
 // Whole groups come first, since a sample's advantage means little without the others.
 static void log_samples(Controller *controller, LogFile log, const Collection *collection) {
@@ -24,7 +28,13 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
     controller->evaluation.position = 0;
     *collection =
         collector_collect(&controller->evaluation, (Quota){(int32_t)setup->eval->count, .version = step});
+    reward_model_judge(collection, &controller->crew);
+    double loss = controller->job->algorithm.name == ALGORITHM_SFT
+                      ? imitation_loss(collection, &controller->crew)
+                      : NAN;
     json_t *metrics = metrics_of_evaluation(collection, step, controller_enter(controller, "recording"));
+    if (isfinite(loss))
+        json_object_set_new(metrics, "eval/loss", json_real(loss));
     run_folder_append(setup->folder, LOG_EVALUATIONS, metrics);
     log_samples(controller, LOG_EVAL_SAMPLES, collection);
     progress_evaluation(&controller->progress, metrics);

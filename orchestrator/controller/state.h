@@ -21,6 +21,7 @@ typedef struct {
     Placement placement; // which the crew points to
     Crew crew;
     Collector training, evaluation;
+    Collector gate; // open only if the teacher has one
     Progress progress;
     Saving *saving;
 

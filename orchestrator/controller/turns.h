@@ -15,6 +15,7 @@ typedef struct {
     DialogueFormat format;
     json_t *tool_seconds; // by a tool's name: how long its turns have taken of late
     bool has_warned;
+    Role sampler;
 } Turns;
 
 // Refuses, before any work, a job with tools that the model's chat template has no place for.
