@@ -19,7 +19,8 @@ typedef enum {
     STREAM_EVALUATION,
     STREAM_TASK,
     STREAM_JUDGES,
-    STREAM_GATE
+    STREAM_GATE,
+    STREAM_LENGTHS
 } RandomStream;
 
 // The SplitMix64 finaliser: a bijection in which each input bit reaches each output bit.

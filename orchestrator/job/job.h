@@ -111,6 +111,7 @@ typedef struct {
     int32_t top_k;
     TextList stop;
     bool ignore_eos;
+    int32_t tail_median; // 0 is off
     int32_t max_lag;
     int32_t tp, max_sequences, prefill_tokens, kv_tokens; // or JOB_AUTO
     ParkingPolicy waiting_kv;

@@ -109,6 +109,10 @@ static const Setting job_rows[] = {
     {JOB(rollout.top_k, COUNT, "0"), "Samples from this many of the likeliest tokens; 0 is all."},
     {JOB(rollout.stop, TEXTS, "[]"), "A completion ends once it holds any of these."},
     {JOB(rollout.ignore_eos, FLAG, "false"), "Samples on past an end-of-sequence token, for benchmarks."},
+    {JOB(rollout.tail_median, COUNT, "0"),
+     "For benchmarks: ends each sample at a length that is log-normal, with this median and sigma 1. 0 is "
+     "off.",
+     .max = MAX_TOKENS},
     {JOB(rollout.max_lag, COUNT, "0"),
      "Steps by which a token's sampler may trail the trainer. Above 0, [rollout runs "
      "ahead](asynchronous.md).",

@@ -3,6 +3,7 @@
 #include "base/random.h"
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -39,9 +40,19 @@ static bool ends_with_stop(Sampler *sampler, const Episode *episode, const char 
     return memmem(buffer_text(&sampler->tail), sampler->tail.size, stop, stop_size) != NULL;
 }
 
+// By Box and Muller's transform.
+static double drawn_length(const Job *job, const Episode *episode) {
+    uint64_t key = random_at(random_at(job->seed, STREAM_LENGTHS), (uint64_t)episode->id);
+    double radius = sqrt(-2 * log(1 - random_unit(random_at(key, 0))));
+    return job->rollout.tail_median * exp(radius * cos(2 * M_PI * random_unit(random_at(key, 1))));
+}
+
 static bool meets_stop(void *context, const Episode *episode) {
     Sampler *sampler = context;
-    TextList stops = sampler->roles->job->rollout.stop;
+    const Job *job = sampler->roles->job;
+    if (job->rollout.tail_median > 0 && episode->completion_length >= drawn_length(job, episode))
+        return true;
+    TextList stops = job->rollout.stop;
     for (int32_t i = 0; i < stops.count; i++)
         if (ends_with_stop(sampler, episode, stops.items[i]))
             return true;
