@@ -137,7 +137,7 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *context) {
 }
 
 // libcurl reads the proxy variables itself, but leaves these to its callers.
-static void trust_certificates(CURL *curl) {
+void download_trust_certificates(CURL *curl) {
     const char *const bundles[] = {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
                                    "SSL_CERT_FILE"}; // the last one wins
     for (size_t i = 0; i < LENGTH(bundles); i++) {
@@ -171,7 +171,7 @@ static CURL *create_handle(Exchange *exchange) {
         curl_easy_setopt(curl, CURLOPT_RANGE, range);
         free(range);
     }
-    trust_certificates(curl);
+    download_trust_certificates(curl);
     return curl;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/fail.h"
 
+#include <curl/curl.h>
 #include <jansson.h>
 #include <stdint.h>
 
@@ -16,6 +17,9 @@ typedef struct {
 // redirects until one brings the header `enough`, which may be NULL. It fails only if there is no answer.
 bool download_headers(const DownloadRequest *request, const char *enough, long *status, json_t *headers,
                       Error *error);
+
+// For a handle of the caller's own: applies the certificate variables.
+void download_trust_certificates(CURL *curl);
 
 enum { DOWNLOAD_UNKNOWN_SIZE = -1 }; // the file is then whatever one whole answer brings
 

@@ -1,6 +1,8 @@
 #include "base/spawner.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "base/processes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +26,7 @@ struct Spawner {
 // A request, and then its reply. Both ends are one program, so a function's address means the same to each.
 typedef struct {
     ChildMain *child_main; // what to start; NULL asks to kill `pid`
+    const void *context;
     pid_t pid;
     int result; // of a start, 0 or an errno; of a kill, the wait status
 } Packet;
@@ -93,7 +96,7 @@ static void drop_mpi_variables(void) {
     *kept = NULL;
 }
 
-__attribute__((noreturn)) static void run_child(ChildMain *child_main, int socket, pid_t parent) {
+__attribute__((noreturn)) static void run_child(const Packet *packet, int socket, pid_t parent) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) // it died before the line above
@@ -104,7 +107,7 @@ __attribute__((noreturn)) static void run_child(ChildMain *child_main, int socke
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    int status = child_main(KEPT_SOCKET);
+    int status = packet->child_main(KEPT_SOCKET, packet->context);
     fflush(NULL);
     _exit(status);
 }
@@ -119,7 +122,7 @@ static int start_child(Packet *packet) {
     pid_t self = getpid();
     packet->pid = fork();
     if (packet->pid == 0)
-        run_child(packet->child_main, ends[1], self);
+        run_child(packet, ends[1], self);
     packet->result = packet->pid < 0 ? errno : 0;
     close(ends[1]);
     if (packet->pid < 0) {
@@ -137,6 +140,21 @@ static int end_child(pid_t pid) {
     return wait_for(pid);
 }
 
+// A daemon leaves its process group and its parent, but it keeps its environment.
+static char *mark_descendants(void) {
+    char *entry = string_format("BATON_SPAWNER=%d-%.6f", (int)getpid(), clock_now());
+    putenv(entry);
+    return entry;
+}
+
+static void end_marked(const char *entry) {
+    ProcessList list = processes_list();
+    for (size_t i = 0; i < list.count; i++)
+        if (process_has_variable(list.items[i].pid, entry))
+            kill(list.items[i].pid, SIGKILL);
+    free(list.items);
+}
+
 // Serves until the rank's end of the socket closes. To clean up after any death of the rank, the spawner
 // stays out of its process group and takes no signals.
 __attribute__((noreturn)) static void run_spawner(int socket) {
@@ -147,6 +165,7 @@ __attribute__((noreturn)) static void run_spawner(int socket) {
     setpgid(0, 0);
     keep_only(socket);
     drop_mpi_variables();
+    char *mark = mark_descendants();
     VECTOR(pid_t) children = {0};
     Packet packet;
     int descriptor;
@@ -165,6 +184,7 @@ __attribute__((noreturn)) static void run_spawner(int socket) {
     }
     for (size_t i = 0; i < children.count; i++)
         end_child(children.items[i]);
+    end_marked(mark);
     _exit(EXIT_DONE);
 }
 
@@ -207,9 +227,9 @@ static int ask(Spawner *spawner, Packet *packet) {
     return descriptor;
 }
 
-bool spawner_spawn(Spawner *spawner, ChildMain *child_main, Child *child, Error *error) {
+bool spawner_spawn(Spawner *spawner, ChildMain *child_main, const void *context, Child *child, Error *error) {
     REQUIRE(child_main);
-    Packet packet = {.child_main = child_main};
+    Packet packet = {child_main, context};
     int socket = ask(spawner, &packet);
     if (packet.result != 0)
         return error_set(error, "cannot start a process: %s", strerror(packet.result));

@@ -1,7 +1,7 @@
 # Compiler options for all C code.
 
 include(GNUInstallDirs)
-include_directories(${PROJECT_SOURCE_DIR})
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 add_compile_definitions(_GNU_SOURCE BATON_VERSION="${PROJECT_VERSION}")
 
 # The compiler may not fuse a multiply with an add: where a rounding happens is part of the result.

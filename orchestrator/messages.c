@@ -101,11 +101,7 @@ static Message wire_message(Wire *wire, Message message) {
     REAL(message.totals.stale_tokens);
     REAL(message.totals.stale_weight);
     REAL(message.totals.gap_max);
-    BYTES(message.prompt);
-    BYTES(message.completion);
-    BYTES(message.answer);
     BYTES(message.phase);
-    BYTES(message.rewards);
     BYTES(message.payload);
     INTEGER(message.count);
     Episode *episodes = wire->packer ? message.episodes : NEW(Episode, message.count);

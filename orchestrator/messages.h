@@ -25,14 +25,16 @@ typedef enum {
     // outcome (1 if it was refused) with payload (why).
     MESSAGE_MOVE,
     // To environments.
-    MESSAGE_REWARD, // one episode, prompt, completion, answer -> MESSAGE_RESULT with outcome, rewards
+    MESSAGE_ERRAND, // payload (envs/pool/errand.h) -> MESSAGE_RESULT, unless it only closes environments
+    MESSAGE_RESIZE, // active (the rank's workers). It has no answer.
     // To anyone. It has no answer.
     MESSAGE_QUIT, // outcome (the exit status)
     // To the controller.
     MESSAGE_DONE,
     MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions and payload (ParkingCounts) since the
                      // last
-    MESSAGE_RESULT,  // of an environment's work on a cohort
+    MESSAGE_RESULT,  // payload (an errand's answer)
+    MESSAGE_TOOL_PROGRESS, // before that, any number of times: payload (a double, the seconds left)
     MESSAGE_SAVED,   // step, outcome (an exit status), payload (the parts' records as JSON, or the error)
     MESSAGE_PULSE,   // progress, phase, payload (a GpuReading); an empty one returns, as a sign of life
     MESSAGE_COMMAND, // from the operator: payload -> payload, both JSON; see controller/orders.h
@@ -56,8 +58,7 @@ typedef struct {
     uint64_t weights_hash;
     double learning_rate, gradient_norm;
     LossTotals totals;
-    Bytes prompt, completion, answer, phase;
-    Bytes rewards; // doubles, not aligned
+    Bytes phase;
     Bytes payload; // in a form that the kind of message decides
     Episode *episodes;
     int32_t count;

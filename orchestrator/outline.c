@@ -112,6 +112,6 @@ int32_t outline_micro_tokens(const Outline *outline, Role role) {
     return LARGER(outline->micro_tokens, role == ROLE_REWARD_MODEL ? outline->reward_tokens : 0);
 }
 
-int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks) {
-    return outline->env_workers / ranks + (rank < outline->env_workers % ranks);
+int32_t outline_env_workers_on(int32_t workers, int32_t rank, int32_t ranks) {
+    return workers / ranks + (rank < workers % ranks);
 }

@@ -38,4 +38,4 @@ int32_t outline_length(const Outline *outline, const Job *job, Role role);
 int32_t outline_micro_tokens(const Outline *outline, Role role);
 
 // Environment worker i lives on rank i mod ranks.
-int32_t outline_env_workers_on(const Outline *outline, int32_t rank, int32_t ranks);
+int32_t outline_env_workers_on(int32_t workers, int32_t rank, int32_t ranks);

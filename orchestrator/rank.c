@@ -17,7 +17,7 @@
 
 typedef struct {
     World *world;
-    Spawner *spawner;
+    Environments *environments;
     Job job;
     Assets assets;
     Placement placement; // to begin with
@@ -52,6 +52,10 @@ static bool agree_on_job(Rank *rank, Error *error) {
 
 static bool agree_on_files(Rank *rank, Error *error) {
     return agreement_on_files(rank->world, &rank->job, &rank->assets, error);
+}
+
+static bool load_environments(Rank *rank, Error *error) {
+    return environments_load(rank->environments, rank->world, &rank->job.env.catalog, error);
 }
 
 static bool claim_folder(Rank *rank, Error *error) {
@@ -132,8 +136,8 @@ static bool begin_run(Rank *rank, Error *error) {
 // Every rank ends a stage before any begins the next, and all stop if one fails.
 static bool start_up(Rank *rank, Error *error) {
     static bool (*const stages[])(Rank *, Error *) = {
-        agree_on_job, claim_folder, open_model,      agree_on_files, place_roles, read_data,
-        take_roles,   load_weights, publish_weights, prepare_saving, begin_run};
+        agree_on_job, claim_folder, load_environments, open_model,      agree_on_files, place_roles,
+        read_data,    take_roles,   load_weights,      publish_weights, prepare_saving, begin_run};
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;
@@ -152,9 +156,7 @@ static void *control(void *context) {
 static int serve(Rank *rank) {
     World *world = rank->world;
     launch_report(world, station_roles(&rank->station), &rank->folder, rank->steps_done);
-    Environments environments;
-    environments_start(&environments, &rank->job, rank->spawner, world_link(world, PARTY_ENVIRONMENTS),
-                       outline_env_workers_on(&rank->outline, world->rank, world->size));
+    environments_serve(rank->environments, world_link(world, PARTY_ENVIRONMENTS));
     bool controls = world->rank == 0;
     sentinel_end_start_up();
     if (controls)
@@ -165,7 +167,7 @@ static int serve(Rank *rank) {
     int status = worker_serve(&rank->station, &rank->writer, world_link(world, PARTY_WORKER));
     if (controls)
         pthread_join(controller, NULL);
-    environments_join(&environments);
+    environments_join(rank->environments);
     return status;
 }
 
@@ -181,7 +183,8 @@ static void shut_down(Rank *rank) {
     placement_free(&rank->placement);
     free(rank->processes);
     assets_close(&rank->assets);
-    spawner_stop(rank->spawner);
+    environments_free(rank->environments);
+    catalog_free(&rank->job.env.catalog);
     world_close(rank->world);
 }
 
@@ -190,9 +193,10 @@ int rank_run(const char *job_path, char *const *overrides, int override_count) {
     Rank rank = {0};
     Error error;
     bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
-    if (loaded)
+    if (loaded) {
         sentinel_start(&rank.job);
-    rank.spawner = spawner_start();
+        rank.environments = environments_create(&rank.job);
+    }
     rank.world = world_open();
     writer_open(&rank.writer, world_link(rank.world, PARTY_WORKER), rank.world->local_size);
     bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);

@@ -9,11 +9,12 @@ Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count) {
                        .episodes = NEW(Episode, count),
                        .stages = NEW(Stage, count),
                        .verdicts = NEW(Verdict, count),
-                       .replica = -1};
+                       .replica = -1,
+                       .env_rank = -1};
     const TokenList *ids = &cohort->prompt.ids;
     for (int32_t i = 0; i < count; i++) {
         cohort->episodes[i] = episode_create(position * count + i, position, ids->items, (int32_t)ids->count);
-        cohort->verdicts[i].rewards = NEW(double, source->job->env.rewards.count);
+        cohort->verdicts[i] = verdict_create(source->job->env.rewards.count);
     }
     return cohort;
 }
@@ -21,10 +22,8 @@ Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count) {
 void cohort_free(Cohort *cohort) {
     if (cohort->episodes)
         episodes_free(cohort->episodes, cohort->count);
-    for (int32_t i = 0; i < cohort->count; i++) {
-        buffer_free(&cohort->verdicts[i].completion);
-        free(cohort->verdicts[i].rewards);
-    }
+    for (int32_t i = 0; i < cohort->count; i++)
+        verdict_free(&cohort->verdicts[i]);
     transcripts_free(cohort->dialogues, cohort->count);
     prompt_free(&cohort->prompt);
     free(cohort->stages);

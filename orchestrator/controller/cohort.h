@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/episode.h"
+#include "envs/verdict.h"
 #include "orchestrator/controller/transcript.h"
 #include "orchestrator/prompts.h"
 
@@ -14,14 +15,6 @@ typedef enum {
     STAGE_DONE,
 } Stage;
 
-// What the rewards made of an episode.
-typedef struct {
-    Buffer completion;  // as they saw it
-    double *rewards;    // [the job's rewards] before weighting
-    bool failed;        // its environment worker crashed or timed out, so its reward is 0
-    double model_score; // the reward model's, before weighting
-} Verdict;
-
 typedef struct {
     const Prompts *source;
     int64_t position; // among the source's prompts
@@ -33,6 +26,7 @@ typedef struct {
     Verdict *verdicts;     // [count]
     Transcript *dialogues; // [count], or NULL in a job without tools
     int32_t replica;       // that samples it, or -1
+    int32_t env_rank;      // that holds its environment objects, or -1
     bool is_settled;       // every episode is done, and the collector has counted that
     bool is_dropped;       // by dynamic sampling
     bool fails_gate;       // the teacher could not answer its prompt

@@ -6,6 +6,7 @@
 #include "orchestrator/controller/orders.h"
 #include "orchestrator/controller/recording.h"
 #include "orchestrator/controller/reward_model.h"
+#include "orchestrator/controller/reward_report.h"
 #include "orchestrator/controller/saving.h"
 #include "orchestrator/placement_copy.h"
 
@@ -24,6 +25,7 @@ static void run_step(Controller *controller, int32_t step) {
     controller_enter(controller, "rollout");
     result.collection = collector_collect(&controller->training, quota_of(controller->job, step));
     collector_recall_shared(&controller->training);
+    reward_report_check(&result.collection, &controller->progress, step);
 
     times->rollout = controller_enter(controller, "reference");
     reward_model_judge(&result.collection, crew);

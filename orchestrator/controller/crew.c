@@ -3,16 +3,17 @@
 #include <stdio.h>
 #include <string.h>
 
+static void count_env_workers(Crew *crew, int32_t workers) {
+    crew->env_workers = workers;
+    for (int32_t rank = 0; rank < crew->ranks; rank++)
+        crew->environments[rank].pool.workers = outline_env_workers_on(workers, rank, crew->ranks);
+}
+
 Crew crew_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
                  int32_t ranks) {
-    return (Crew){link,
-                  outline,
-                  placement,
-                  ranks,
-                  job->timeout,
-                  NEW(Party, ranks),
-                  NEW(Party, ranks),
-                  .reward_time_limit = job->timeout + job->env.timeout};
+    Crew crew = {link, outline, placement, ranks, job->timeout, NEW(Party, ranks), NEW(Party, ranks)};
+    count_env_workers(&crew, outline->env_workers);
+    return crew;
 }
 
 static Address worker_address(int32_t rank) {
@@ -20,7 +21,14 @@ static Address worker_address(int32_t rank) {
 }
 
 Address crew_environment(const Crew *crew, int64_t number) {
-    return (Address){PARTY_ENVIRONMENTS, (int32_t)(number % crew->outline->env_workers % crew->ranks)};
+    return (Address){PARTY_ENVIRONMENTS, (int32_t)(number % crew->env_workers % crew->ranks)};
+}
+
+void crew_resize_environments(Crew *crew, int32_t workers) {
+    count_env_workers(crew, workers);
+    for (int32_t rank = 0; rank < crew->ranks; rank++)
+        message_send(crew->link, (Address){PARTY_ENVIRONMENTS, rank},
+                     &(Message){MESSAGE_RESIZE, .active = crew->environments[rank].pool.workers});
 }
 
 void crew_dismiss(Crew *crew, int status) {
@@ -28,8 +36,8 @@ void crew_dismiss(Crew *crew, int status) {
     message_send(crew->link, operator_address, &quit);
     for (int32_t rank = 0; rank < crew->ranks; rank++)
         message_send(crew->link, worker_address(rank), &quit);
-    for (int32_t i = 0; i < crew->outline->env_workers; i++)
-        message_send(crew->link, crew_environment(crew, i), &quit);
+    for (int32_t rank = 0; rank < crew->ranks; rank++)
+        message_send(crew->link, (Address){PARTY_ENVIRONMENTS, rank}, &quit);
     free(crew->workers);
     free(crew->environments);
     free(crew->listeners.items);
@@ -82,7 +90,7 @@ static void check_progress(const Crew *crew) {
     bool any = false;
     for (int32_t rank = 0; rank < crew->ranks; rank++)
         any |= is_stalled(&crew->workers[rank], now, crew->time_limit) ||
-               is_stalled(&crew->environments[rank], now, crew->reward_time_limit);
+               is_stalled(&crew->environments[rank], now, crew->time_limit);
     if (!any)
         return;
     Buffer stuck = {0};
@@ -95,7 +103,7 @@ static void check_progress(const Crew *crew) {
                           is_silent ? "silent, and last seen" : "still",
                           worker->phase[0] ? worker->phase : "start-up",
                           worker->is_writing ? " and writing a checkpoint" : "");
-        if (is_stalled(&crew->environments[rank], now, crew->reward_time_limit))
+        if (is_stalled(&crew->environments[rank], now, crew->time_limit))
             buffer_format(&stuck, "; the environments of rank %d", rank);
     }
     // A list of many GPUs would not fit into the one line.
@@ -123,7 +131,10 @@ static void note_message(Crew *crew, const Message *message) {
     }
     party->progressed_at = crew_now(crew);
     party->is_writing &= message->kind != MESSAGE_SAVED;
-    party->owed -= message->kind != MESSAGE_PULSE && message->kind != MESSAGE_SAVED;
+    if (message->kind == MESSAGE_RESULT)
+        errand_add_report(&party->pool, message->payload.data, message->payload.size);
+    party->owed -= message->kind != MESSAGE_PULSE && message->kind != MESSAGE_SAVED &&
+                   message->kind != MESSAGE_TOOL_PROGRESS;
     REQUIRE(party->owed >= 0);
 }
 

@@ -1,6 +1,7 @@
 // The controller's view of the ranks: who owes an answer, and whether they are getting anywhere.
 #pragma once
 
+#include "envs/pool/errand.h"
 #include "orchestrator/gpu_gauge.h"
 #include "orchestrator/messages.h"
 #include "orchestrator/outline.h"
@@ -12,6 +13,7 @@ typedef struct {
     char phase[32];
     bool is_writing; // a checkpoint: it owes a MESSAGE_SAVED too
     GpuReading gpu;  // from its last pulse
+    PoolReport pool; // of environments, since the last step
 } Party;
 
 // For messages that may come at any time. `hear` returns false if the message is another listener's.
@@ -29,8 +31,8 @@ typedef struct {
     int32_t ranks;
     double time_limit;             // without progress
     Party *workers, *environments; // [ranks]
-    double reward_time_limit;
-    int64_t awaited; // answers to crew_ask
+    int32_t env_workers;           // before any growth
+    int64_t awaited;               // answers to crew_ask
     double next_check;
     VECTOR(Listener) listeners;
 } Crew;
@@ -62,6 +64,8 @@ static inline int32_t crew_replicas(const Crew *crew, Role role) {
 
 // Spreads work over the environment workers by its number.
 Address crew_environment(const Crew *crew, int64_t number);
+// From now on there are so many, and no more. Calls and episodes that are under way are not disturbed.
+void crew_resize_environments(Crew *crew, int32_t workers);
 
 // Waits for the next answer to crew_ask, which the caller frees, and serves the listeners meanwhile.
 // Returns false once none is left. A party that owes anything and makes no progress within the time

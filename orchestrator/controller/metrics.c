@@ -2,6 +2,7 @@
 
 #include "orchestrator/controller/eval_metrics.h"
 #include "orchestrator/controller/learning_metrics.h"
+#include "orchestrator/controller/reward_report.h"
 #include "orchestrator/json_values.h"
 #include "trainer/advantages.h"
 
@@ -25,17 +26,8 @@ static void add_rewards(json_t *metrics, const Collection *collection) {
     RewardSpread spread = reward_spread(collection->episodes, collection->count);
     set_real(metrics, "reward/mean", spread.mean);
     set_real(metrics, "reward/std", spread.deviation);
-    RewardList specs = collection->source->job->env.rewards;
-    for (int32_t i = 0; i < specs.count; i++) {
-        double sum = 0;
-        for (int32_t episode = 0; episode < collection->count; episode++)
-            sum += collection_verdict(collection, episode)->rewards[i];
-        char *name = string_format("rewards/%s", specs.items[i].name);
-        set_real(metrics, name, sum / collection->count);
-        free(name);
-    }
+    reward_report_add_metrics(metrics, collection);
     learning_add_model_score(metrics, collection);
-    set_count(metrics, "env/failures", collection_failures(collection));
 }
 
 static void add_lengths(json_t *metrics, const Collection *collection) {
@@ -115,6 +107,8 @@ json_t *metrics_of_sample(const Collection *collection, int32_t episode, int32_t
                              buffer_text(completion), completion->size, "ending", endings[sample->ending]);
     REQUIRE(line);
     set_real(line, "reward", sample->reward);
+    verdict_describe(collection_verdict(collection, episode), collection->source->job->env.rewards.items,
+                     line);
     if (collection->source->use == PROMPTS_TRAIN)
         set_real(line, "advantage", sample->advantage);
     json_object_set_new(line, "prompt_ids", json_ids(sample->tokens, sample->prompt_length));

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "orchestrator/controller/imitation.h"
 #include "orchestrator/controller/reward_model.h"
+#include "orchestrator/controller/reward_report.h"
 #include "orchestrator/controller/saving.h"
 
 #include <math.h>
@@ -28,6 +29,7 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
     controller->evaluation.position = 0;
     *collection =
         collector_collect(&controller->evaluation, (Quota){(int32_t)setup->eval->count, .version = step});
+    reward_report_check(collection, &controller->progress, step);
     reward_model_judge(collection, &controller->crew);
     double loss = controller->job->algorithm.name == ALGORITHM_SFT
                       ? imitation_loss(collection, &controller->crew)
@@ -44,16 +46,11 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
 }
 
 static void warn_of_trouble(Controller *controller, const StepResult *result) {
-    int32_t failures = collection_failures(&result->collection);
-    if (result->lesson.policy.skipped_updates == 0 && failures == 0)
+    if (result->lesson.policy.skipped_updates == 0)
         return;
     progress_end_line(&controller->progress);
-    if (result->lesson.policy.skipped_updates > 0)
-        log_warning("step %d: skipped %d of %d updates, whose gradient was not finite", result->step,
-                    result->lesson.policy.skipped_updates, result->lesson.policy.updates);
-    if (failures > 0)
-        log_warning("step %d: scoring crashed or timed out for %d of %d samples, whose reward is 0",
-                    result->step, failures, result->collection.count);
+    log_warning("step %d: skipped %d of %d updates, whose gradient was not finite", result->step,
+                result->lesson.policy.skipped_updates, result->lesson.policy.updates);
 }
 
 // Weights that give no finite gradient will not mend, and must not be exported as a result.
@@ -69,6 +66,7 @@ static void check_divergence(Controller *controller, const StepResult *result) {
 
 void recording_step(Controller *controller, const StepResult *result) {
     json_t *metrics = metrics_of_step(result);
+    reward_report_add_pools(metrics, &controller->crew);
     progress_step(&controller->progress, metrics);
     warn_of_trouble(controller, result);
     log_samples(controller, LOG_SAMPLES, &result->collection);

@@ -119,8 +119,11 @@ bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply
     bool ok = needs_relaunch(controller, command, &target)
                   ? relaunch(controller, command, reply, error)
                   : move_live(controller, command, &target, reply, error);
-    if (ok && !json_is_true(json_object_get(command, "dry_run")))
+    if (ok && !json_is_true(json_object_get(command, "dry_run"))) {
         controller->wishes = wishes;
+        if (json_object_get(overrides, "env.workers"))
+            crew_resize_environments(&controller->crew, wishes.env.workers);
+    }
     placement_free(&target);
     return ok;
 }

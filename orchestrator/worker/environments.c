@@ -1,51 +1,156 @@
 #include "orchestrator/worker/environments.h"
 
-#include "envs/worker.h"
+#include "base/clock.h"
+#include "base/integers.h"
 #include "orchestrator/messages.h"
+#include "orchestrator/outline.h"
 
-static Attempt attempt_of(const Message *request) {
-    return (Attempt){.prompt = request->prompt.data,
-                     .prompt_size = request->prompt.size,
-                     .completion = request->completion.data,
-                     .completion_size = request->completion.size,
-                     .answer = request->answer.data,
-                     .answer_size = request->answer.size,
-                     .completion_ids = episode_completion(request->episodes),
-                     .completion_count = request->episodes->completion_length};
+#include <math.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum { MOST_WORKERS_A_HOST = 256 };
+
+typedef VECTOR(Message) MessageList;
+
+// A link has no descriptor to poll beside the workers' sockets, so one thread waits on it and wakes the
+// other.
+struct Environments {
+    const Job *job;
+    EnvPool *pool;
+    Link *link;
+    pthread_t receiver, driver;
+    int wake;
+    pthread_mutex_t lock;
+    MessageList arrived; // under the lock
+    double spoke_at;
+    int64_t pulses;
+};
+
+EnvSpec environments_spec(const Job *job) {
+    const JobEnv *env = &job->env;
+    return (EnvSpec){env->rewards.items, env->rewards.count, env->tools.items, env->tools.count,
+                     job->task,          job->python,        env->timeout,     env->start_timeout};
 }
 
-static void *serve(void *context) {
-    const Environments *environments = context;
-    const Job *job = environments->job;
-    RewardList rewards = job->env.rewards;
-    EnvWorker *worker = env_worker_start(environments->spawner, rewards.items, rewards.count, &job->task);
-    double *values = NEW(double, rewards.count);
-    Link *link = environments->link;
-    Message request;
-    for (message_await(link, &request); request.kind != MESSAGE_QUIT; message_await(link, &request)) {
-        Attempt attempt = attempt_of(&request);
-        Message answer = {MESSAGE_RESULT, request.tag, request.item,
-                          .rewards = {values, sizeof *values * (size_t)rewards.count}};
-        answer.outcome = (int32_t)env_worker_score(worker, &attempt, job->env.timeout, values);
-        message_send(link, controller_address, &answer);
-        message_free(&request);
+Environments *environments_create(const Job *job) {
+    EnvSpec spec = environments_spec(job);
+    EnvPool *pool = env_pool_create(&spec);
+    Environments *environments = NEW(Environments, 1);
+    *environments = (Environments){job, pool, .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (environments->wake < 0)
+        fatal("cannot make a descriptor for the environments");
+    return environments;
+}
+
+static void tell_controller(Environments *environments, const Message *message) {
+    environments->spoke_at = clock_now();
+    message_send(environments->link, controller_address, message);
+}
+
+static void send_answer(void *context, Ticket ticket, const Buffer *answer) {
+    tell_controller(context, &(Message){MESSAGE_RESULT, ticket.tag, ticket.item,
+                                        .payload = {answer->data, answer->size}});
+}
+
+static void send_progress(void *context, Ticket ticket, double seconds_left) {
+    tell_controller(context, &(Message){MESSAGE_TOOL_PROGRESS, ticket.tag, ticket.item,
+                                        .payload = {&seconds_left, sizeof seconds_left}});
+}
+
+static PoolSize size_on(const JobEnv *env, const World *world) {
+    bool is_auto = env->workers == JOB_AUTO;
+    int32_t workers = is_auto ? 1 : outline_env_workers_on(env->workers, world->rank, world->size);
+    int32_t most = is_auto ? MOST_WORKERS_A_HOST / world->local_size : workers;
+    if (env->max_workers != JOB_AUTO)
+        most = outline_env_workers_on(env->max_workers, world->rank, world->size);
+    return (PoolSize){workers, LARGER(workers, most), world_core_share(world, world->size)};
+}
+
+bool environments_load(Environments *environments, const World *world, Catalog *catalog, Error *error) {
+    return env_pool_start(environments->pool, size_on(&environments->job->env, world),
+                          (PoolListener){send_answer, send_progress, environments}, catalog, error);
+}
+
+static void *receive(void *context) {
+    Environments *environments = context;
+    for (bool goes_on = true; goes_on;) {
+        Message message;
+        message_await(environments->link, &message);
+        goes_on = message.kind != MESSAGE_QUIT;
+        pthread_mutex_lock(&environments->lock);
+        PUSH(&environments->arrived, message);
+        pthread_mutex_unlock(&environments->lock);
+        eventfd_write(environments->wake, 1);
     }
-    message_free(&request);
-    free(values);
-    env_worker_stop(worker);
     return NULL;
 }
 
-void environments_start(Environments *environments, const Job *job, Spawner *spawner, Link *link,
-                        int32_t count) {
-    *environments = (Environments){job, spawner, link, NEW(pthread_t, count), count};
-    for (int32_t i = 0; i < count; i++)
-        if (pthread_create(&environments->threads[i], NULL, serve, environments) != 0)
-            fatal("cannot start a thread for environment worker %d of %d", i + 1, count);
+static void obey(Environments *environments, const Message *message) {
+    if (message->kind == MESSAGE_RESIZE) {
+        env_pool_resize(environments->pool, message->active);
+    } else if (message->kind == MESSAGE_ERRAND) {
+        if (env_pool_owed(environments->pool) == 0)
+            environments->spoke_at = clock_now();
+        Buffer errand = {0};
+        buffer_append(&errand, message->payload.data, message->payload.size);
+        env_pool_submit(environments->pool, (Ticket){message->tag, message->item}, &errand);
+    }
+}
+
+// False after MESSAGE_QUIT.
+static bool obey_arrived(Environments *environments) {
+    eventfd_read(environments->wake, &(eventfd_t){0});
+    pthread_mutex_lock(&environments->lock);
+    MessageList arrived = environments->arrived;
+    environments->arrived = (MessageList){0};
+    pthread_mutex_unlock(&environments->lock);
+    bool goes_on = true;
+    for (size_t i = 0; i < arrived.count; i++) {
+        goes_on &= arrived.items[i].kind != MESSAGE_QUIT;
+        obey(environments, &arrived.items[i]);
+        message_free(&arrived.items[i]);
+    }
+    free(arrived.items);
+    return goes_on;
+}
+
+// The pool keeps every call's deadline itself, so while it runs it is getting somewhere, however long its
+// queues are. Returns when the next pulse is due.
+static double keep_pulse(Environments *environments) {
+    if (env_pool_owed(environments->pool) == 0)
+        return INFINITY;
+    if (clock_now() >= environments->spoke_at + PULSE_SECONDS)
+        tell_controller(environments, &(Message){MESSAGE_PULSE, .progress = ++environments->pulses});
+    return environments->spoke_at + PULSE_SECONDS;
+}
+
+static void *drive(void *context) {
+    Environments *environments = context;
+    while (obey_arrived(environments))
+        env_pool_work(environments->pool, environments->wake, keep_pulse(environments));
+    return NULL;
+}
+
+void environments_serve(Environments *environments, Link *link) {
+    environments->link = link;
+    if (pthread_create(&environments->receiver, NULL, receive, environments) != 0 ||
+        pthread_create(&environments->driver, NULL, drive, environments) != 0)
+        fatal("cannot start the environments' threads");
 }
 
 void environments_join(Environments *environments) {
-    for (int32_t i = 0; i < environments->count; i++)
-        pthread_join(environments->threads[i], NULL);
-    free(environments->threads);
+    pthread_join(environments->receiver, NULL);
+    pthread_join(environments->driver, NULL);
+}
+
+void environments_free(Environments *environments) {
+    if (!environments)
+        return;
+    env_pool_free(environments->pool);
+    close(environments->wake);
+    pthread_mutex_destroy(&environments->lock);
+    free(environments);
 }

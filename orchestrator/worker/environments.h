@@ -1,23 +1,21 @@
-// A rank's environment workers. Each has a thread, which takes the next request from the rank's
-// mailbox when its process is free.
+// A rank's pool of environment workers, which serves the controller's errands from a thread of its own.
 #pragma once
 
-#include "base/spawner.h"
-#include "comm/link.h"
+#include "comm/world.h"
+#include "envs/pool/pool.h"
 #include "orchestrator/job/job.h"
 
-#include <pthread.h>
+typedef struct Environments Environments;
 
-// It must not move while its threads run.
-typedef struct {
-    const Job *job;
-    Spawner *spawner;
-    Link *link;
-    pthread_t *threads;
-    int32_t count;
-} Environments;
+// It points into the job.
+EnvSpec environments_spec(const Job *job);
 
-void environments_start(Environments *environments, const Job *job, Spawner *spawner, Link *link,
-                        int32_t count);
-// Returns once each thread has had its MESSAGE_QUIT.
+// It forks, so call it before MPI_Init and before any other thread exists. The job must outlive it.
+Environments *environments_create(const Job *job);
+// Starts this rank's workers, and waits until they have loaded the job's rewards and tools.
+bool environments_load(Environments *environments, const World *world, Catalog *catalog, Error *error);
+void environments_serve(Environments *environments, Link *link);
+// Returns once the link has brought MESSAGE_QUIT.
 void environments_join(Environments *environments);
+// NULL is fine.
+void environments_free(Environments *environments);

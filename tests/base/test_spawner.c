@@ -31,17 +31,19 @@ static bool reaches_end(int socket) {
 static Child spawn(Spawner *spawner, ChildMain *child_main) {
     Child child;
     Error error;
-    REQUIRE(spawner_spawn(spawner, child_main, &child, &error));
+    REQUIRE(spawner_spawn(spawner, child_main, NULL, &child, &error));
     return child;
 }
 
-static int double_a_number(int socket) {
+static int double_a_number(int socket, const void *context) {
+    (void)context;
     send_number(socket, 2 * receive_number(socket));
     return 7;
 }
 
 // Both processes hold the socket, so it closes only once both are dead.
-static int hang_with_a_child(int socket) {
+static int hang_with_a_child(int socket, const void *context) {
+    (void)context;
     if (fork() == 0)
         send_number(socket, 1);
     alarm(60);
@@ -49,7 +51,8 @@ static int hang_with_a_child(int socket) {
     return 0;
 }
 
-static int report_surroundings(int socket) {
+static int report_surroundings(int socket, const void *context) {
+    (void)context;
     int open_count = 0, death_signal = 0;
     for (int descriptor = 0; descriptor < 1024; descriptor++)
         open_count += fcntl(descriptor, F_GETFD) != -1;
@@ -131,7 +134,7 @@ START_TEST(running_out_of_descriptors_is_an_error) {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max});
     Child child;
     Error error;
-    bool started = spawner_spawn(spawner, double_a_number, &child, &error);
+    bool started = spawner_spawn(spawner, double_a_number, NULL, &child, &error);
     setrlimit(RLIMIT_NOFILE, &limit);
     ck_assert(!started);
     assert_contains(error.message, "open files");

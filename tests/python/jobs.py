@@ -63,7 +63,9 @@ def results_only(metrics):
         {
             name: value
             for name, value in step.items()
-            if "time" not in name and name not in ("tokens_per_second", "workers", "rollout/preemptions")
+            if "time" not in name
+            and name
+            not in ("tokens_per_second", "workers", "rollout/preemptions", "env/workers", "env/replaced")
         }
         for step in metrics
     ]

@@ -1,0 +1,49 @@
+#include "envs/pool/call.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void queue_push(CallQueue *queue, EnvCall *call) {
+    call->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = call;
+    queue->last = call;
+    queue->count++;
+}
+
+EnvCall *queue_find(const CallQueue *queue, int64_t id) {
+    EnvCall *call = queue->first;
+    while (call && call->id != id)
+        call = call->next;
+    return call;
+}
+
+void queue_remove(CallQueue *queue, EnvCall *call) {
+    EnvCall *before = NULL;
+    for (EnvCall *at = queue->first; at != call; at = at->next)
+        before = at;
+    *(before ? &before->next : &queue->first) = call->next;
+    if (queue->last == call)
+        queue->last = before;
+    queue->count--;
+}
+
+EnvCall *queue_pop(CallQueue *queue) {
+    EnvCall *call = queue->first;
+    if (call)
+        queue_remove(queue, call);
+    return call;
+}
+
+void call_fail(EnvCall *call, CallQueue *finished, const char *format, ...) {
+    Error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    va_end(arguments);
+    Fields reply = {0};
+    fields_text(&reply, "type", "error");
+    fields_text(&reply, "message", error.message);
+    fields_append_map(&call->reply, &reply);
+    fields_free(&reply);
+    queue_push(finished, call);
+}

@@ -1,0 +1,37 @@
+// A call on its way through a pool.
+#pragma once
+
+#include "envs/pool/errand.h"
+
+// A worker runs one serial call at a time, and beside it many concurrent ones.
+typedef enum { LANE_SERIAL, LANE_CONCURRENT, LANES } Lane;
+
+typedef struct Errand Errand;
+
+typedef struct EnvCall EnvCall;
+struct EnvCall {
+    EnvCall *next; // in its queue
+    Errand *errand;
+    CallRequest request;
+    int32_t local_target; // as its worker counts
+    Lane lane;
+    bool may_repeat; // on another worker, if this one dies
+    int64_t id;
+    double queued_at, sent_at;
+    Buffer reply;
+};
+
+// All zeros is an empty one.
+typedef struct {
+    EnvCall *first, *last;
+    int32_t count;
+} CallQueue;
+
+void queue_push(CallQueue *queue, EnvCall *call);
+// Each is NULL if there is no such call.
+EnvCall *queue_pop(CallQueue *queue);
+EnvCall *queue_find(const CallQueue *queue, int64_t id);
+void queue_remove(CallQueue *queue, EnvCall *call);
+
+// Gives the call an error as its reply, and puts it among the finished.
+void call_fail(EnvCall *call, CallQueue *finished, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -1,0 +1,38 @@
+// What the parts of a pool share.
+#pragma once
+
+#include "envs/pool/directory.h"
+#include "envs/pool/pool.h"
+#include "envs/pool/service.h"
+
+#include <poll.h>
+
+struct Errand {
+    Errand *before, *after; // among the pool's
+    Ticket ticket;
+    Buffer bytes; // which the calls point into
+    VECTOR(EnvCall) calls;
+    size_t unfinished;
+    EnvCall *method; // of an environment: those run one at a time, in order
+    CallQueue later_methods;
+    bool wants_answer;
+};
+
+struct EnvPool {
+    EnvSpec spec;
+    ServicePlans plans;
+    Spawner *spawner;
+    EnvService *services; // [plans.count]
+    json_t **offers;      // [plans.count]
+    Directory directory;
+    int32_t cores;
+    PoolListener listener;
+    WorkerNews news;
+    Errand *errands;
+    int32_t owed;
+    VECTOR(struct pollfd) watched;
+};
+
+// Answers the errands whose calls have all finished. True if any call had finished.
+bool routing_deliver(EnvPool *pool);
+void routing_drop_errands(EnvPool *pool);

@@ -1,0 +1,40 @@
+// Turns samples into calls of a job's rewards.
+#pragma once
+
+#include "envs/catalog.h"
+#include "envs/pool/errand.h"
+#include "envs/spec.h"
+
+typedef struct {
+    int64_t episode;        // unique among those under way
+    const Buffer *text;     // without special tokens
+    const Buffer *raw_text; // with them; needed only if scoring_needs_raw_text
+    const json_t *messages; // the model's and the tools'; NULL for a single turn
+    // The prompt with what its environment's reset added. Both are NULL if that added nothing.
+    const json_t *prompt_messages;
+    const char *prompt;
+    const int32_t *ids; // [count]
+    int32_t count;
+    bool is_cut; // at the limit on tokens
+} ScoreSample;
+
+// One prompt with some of its samples.
+typedef struct {
+    const char *prompt;           // as rendered
+    const char *answer, *source;  // may be NULL
+    const json_t *messages, *row; // may be NULL
+    int32_t step, steps;          // trained so far, and in all
+    int32_t max_new_tokens;
+    bool has_environments; // the samples' are open
+    const ScoreSample *samples;
+    int32_t count;
+} ScoreRequest;
+
+bool scoring_needs_raw_text(const EnvSpec *spec);
+
+// Adds a call of each reward that takes a sample at a time, for a request with one.
+void scoring_ask_sample(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
+                        const ScoreRequest *request);
+// Adds a call of each reward that takes groups.
+void scoring_ask_group(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
+                       const ScoreRequest *request);

@@ -1,0 +1,121 @@
+#include "envs/verdict.h"
+
+#include "base/memory.h"
+#include "envs/protocol/unpack.h"
+
+#include <math.h>
+
+// A sum of a step's rewards, and their squares, must be finite too.
+static const double largest_value = 1e30;
+
+Verdict verdict_create(int32_t rewards) {
+    return (Verdict){.marks = NEW(Mark, rewards), .count = rewards};
+}
+
+void verdict_free(Verdict *verdict) {
+    for (int32_t i = 0; i < verdict->count; i++) {
+        free(verdict->marks[i].cause);
+        json_decref(verdict->marks[i].extras);
+        json_decref(verdict->marks[i].metrics);
+    }
+    free(verdict->marks);
+    free(verdict->fault);
+    buffer_free(&verdict->completion);
+}
+
+void verdict_note_opening(Verdict *verdict, const json_t *result) {
+    if (json_is_true(json_object_get(result, "failed")))
+        verdict->fault =
+            string_format("its environment could not be opened: %s", map_text(result, "content"));
+}
+
+static Mark failure(char *cause) {
+    return (Mark){MARK_FAILED, .cause = cause};
+}
+
+static Mark mark_of(const json_t *value) {
+    if (json_is_null(value))
+        return (Mark){MARK_NOT_APPLICABLE};
+    if (json_is_string(value))
+        return failure(string_clone(json_string_value(value)));
+    if (!json_is_number(value) && !json_is_boolean(value))
+        return failure(string_clone("it gave a list or a map in place of a number"));
+    double number = json_is_true(value) ? 1 : json_number_value(value);
+    if (fabs(number) > largest_value)
+        return failure(string_format("it gave %g, and a reward may be at most %g", number, largest_value));
+    return (Mark){MARK_GIVEN, number};
+}
+
+static json_t *extras_of(const json_t *reply, size_t sample, size_t count) {
+    json_t *extras = NULL, *column;
+    const char *name;
+    json_object_foreach(json_object_get(reply, "extras"), name, column) {
+        if (json_array_size(column) != count)
+            continue;
+        extras = extras ? extras : json_object();
+        json_object_set(extras, name, json_array_get(column, sample));
+    }
+    return extras;
+}
+
+static Mark read_mark(const json_t *reply, size_t sample, size_t count) {
+    const json_t *values = json_object_get(reply, "values");
+    if (!map_is(reply, "result"))
+        return failure(string_clone(map_text(reply, "message")));
+    if (json_array_size(values) != count)
+        return failure(string_format("it gave %zu values for %zu samples", json_array_size(values), count));
+    Mark mark = mark_of(json_array_get(values, sample));
+    mark.extras = extras_of(reply, sample, count);
+    json_t *metrics = json_object_get(reply, "metrics");
+    mark.metrics = sample == 0 && json_is_object(metrics) ? json_incref(metrics) : NULL;
+    return mark;
+}
+
+void verdicts_take(Verdict *group, int32_t count, int32_t sample, const Catalog *catalog,
+                   const json_t *replies) {
+    for (size_t i = 0; i < json_array_size(replies); i++) {
+        const json_t *reply = json_array_get(replies, i);
+        int32_t reward = (int32_t)json_integer_value(json_object_get(reply, "target"));
+        bool is_group = catalog_takes_groups(catalog, reward);
+        Verdict *first = is_group ? group : &group[sample];
+        size_t samples = is_group ? (size_t)count : 1;
+        for (size_t at = 0; at < samples; at++) {
+            REQUIRE(reward < first[at].count && first[at].marks[reward].kind == MARK_PENDING);
+            first[at].marks[reward] =
+                first[at].fault ? failure(string_clone(first[at].fault)) : read_mark(reply, at, samples);
+        }
+    }
+}
+
+int32_t verdict_count(const Verdict *verdict, MarkKind kind) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < verdict->count; i++)
+        count += verdict->marks[i].kind == kind;
+    return count;
+}
+
+double verdict_total(const Verdict *verdict, const RewardSpec *rewards) {
+    double total = 0;
+    for (int32_t i = 0; i < verdict->count; i++)
+        total += rewards[i].weight * verdict->marks[i].value;
+    return verdict_count(verdict, MARK_FAILED) > 0 ? 0 : total;
+}
+
+// Takes the value over.
+static void put(json_t *line, const char *section, const char *name, json_t *value) {
+    if (!json_object_get(line, section))
+        json_object_set_new(line, section, json_object());
+    json_object_set_new(json_object_get(line, section), name, value);
+}
+
+void verdict_describe(const Verdict *verdict, const RewardSpec *rewards, json_t *line) {
+    for (int32_t i = 0; i < verdict->count; i++) {
+        const Mark *mark = &verdict->marks[i];
+        put(line, "rewards", rewards[i].name,
+            mark->kind == MARK_GIVEN ? json_real(mark->value) : json_null());
+        if (mark->extras)
+            put(line, "extras", rewards[i].name, json_incref(mark->extras));
+        if (mark->cause)
+            put(line, "failures", rewards[i].name, json_string(mark->cause));
+    }
+}

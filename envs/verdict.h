@@ -1,0 +1,41 @@
+// What a job's rewards made of one sample.
+#pragma once
+
+#include "envs/catalog.h"
+#include "envs/spec.h"
+
+typedef enum { MARK_PENDING, MARK_GIVEN, MARK_NOT_APPLICABLE, MARK_FAILED } MarkKind;
+
+// One reward's part.
+typedef struct {
+    MarkKind kind;
+    double value;    // before weighting; 0 unless it was given
+    char *cause;     // of a failure
+    json_t *extras;  // what else it said of the sample, by name; may be NULL
+    json_t *metrics; // what it logged for the whole call; only the call's first sample has them
+} Mark;
+
+typedef struct {
+    Buffer completion; // as the rewards saw it
+    Mark *marks;       // [count] one for each of the job's rewards
+    int32_t count;
+    char *fault;        // why its environment could not be opened, or NULL
+    bool failed;        // one of the rewards did, or the reward model
+    double model_score; // the reward model's, before weighting
+} Verdict;
+
+Verdict verdict_create(int32_t rewards);
+void verdict_free(Verdict *verdict);
+
+// For the calling_result of the sample's opening. If that failed, so will all of its rewards.
+void verdict_note_opening(Verdict *verdict, const json_t *result);
+// Takes the replies to an errand of scoring_ask_sample, for `group[sample]`, and of scoring_ask_group. They
+// may hold anything: what is not a number or nil for each sample is a failure.
+void verdicts_take(Verdict *group, int32_t count, int32_t sample, const Catalog *catalog,
+                   const json_t *replies);
+
+int32_t verdict_count(const Verdict *verdict, MarkKind kind);
+// The weighted sum, in the job's order. 0 if any reward failed.
+double verdict_total(const Verdict *verdict, const RewardSpec *rewards);
+// Adds "rewards", "extras" and "failures", each by the reward's name, where they have anything.
+void verdict_describe(const Verdict *verdict, const RewardSpec *rewards, json_t *line);

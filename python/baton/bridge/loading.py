@@ -1,0 +1,134 @@
+"""Finds the user's functions and classes, and says where their exceptions came from."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_user_files: set[str] = set()
+
+
+class Refusal(Exception):
+    """A fault that the bridge found itself, so that its message says it all."""
+
+
+def _search_too(folder: str) -> None:
+    """After the standard library, which a neighbour named math.py must not hide, and before packages."""
+    if folder not in sys.path:
+        packages = [at for at, entry in enumerate(sys.path) if entry.endswith("-packages")]
+        sys.path.insert(min(packages, default=len(sys.path)), folder)
+
+
+def _is_importable(name: str, path: str) -> bool:
+    if not name.isidentifier() or name == "__main__":
+        return False
+    spec = importlib.util.find_spec(name)
+    return spec is not None and spec.origin == path
+
+
+@functools.cache
+def _load_file(path: str) -> ModuleType:
+    if not os.path.isfile(path):
+        raise Refusal(f"{path}: there is no such file")
+    _user_files.add(path)
+    folder, name = os.path.split(os.path.splitext(path)[0])
+    _search_too(folder)
+    if _is_importable(name, path):  # then its neighbours that import it get the same module
+        return importlib.import_module(name)
+    loader = importlib.machinery.SourceFileLoader(f"_baton_user_{len(_user_files)}", path)
+    spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _load_module(dotted: str) -> tuple[ModuleType, list[str]]:
+    """The longest start of the name that is a module, and the rest."""
+    parts = dotted.replace(":", ".").split(".")
+    if len(parts) < 2 or not all(parts):
+        raise Refusal(f'"{dotted}" needs a path, or its module before it, as in package.module.{dotted}')
+    module = importlib.import_module(parts[0])
+    used = 1
+    while used < len(parts) - 1 and hasattr(module, "__path__"):
+        name = ".".join(parts[: used + 1])
+        if importlib.util.find_spec(name) is None:
+            break
+        module, used = importlib.import_module(name), used + 1
+    return module, parts[used:]
+
+
+def _own_callables(module: ModuleType) -> str:
+    names = [
+        name
+        for name, value in vars(module).items()
+        if callable(value)
+        and not name.startswith("_")
+        and getattr(value, "__module__", "") == module.__name__
+    ]
+    return f"; it defines {', '.join(names[:20])}" if names else ""
+
+
+def find(path: str | None, name: str | None, usual: tuple[str, ...] = ()) -> Any:
+    """What a file or an installed module calls `name`; without that, the first `usual` name that it has."""
+    _search_too(os.getcwd())
+    if path:
+        module = _load_file(path)
+        name = name or next((each for each in usual if hasattr(module, each)), " or ".join(usual))
+        attributes = name.split(".")
+    elif name:
+        module, attributes = _load_module(name)
+    else:
+        raise Refusal("it needs a path, a function, or both")
+    found: Any = module
+    for attribute in attributes:
+        if not hasattr(found, attribute):
+            raise Refusal(f"{path or module.__name__} has no {'.'.join(attributes)}{_own_callables(module)}")
+        found = getattr(found, attribute)
+    if not callable(found):
+        raise Refusal(f"{name} cannot be called: it is a {type(found).__name__}")
+    return found
+
+
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _place_of(error: BaseException) -> str:
+    """The innermost line in a file that the job names, or else in anything but Baton and the importer."""
+    if isinstance(error, SyntaxError) and os.path.isfile(error.filename or ""):
+        return f"{error.filename}:{error.lineno}: "
+    lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    others = [
+        at for at in lines if not at[0].startswith((_PACKAGE + os.sep, "<")) and "importlib" not in at[0]
+    ]
+    lines = [at for at in others if at[0] in _user_files] or others
+    return f"{lines[-1][0]}:{lines[-1][1]}: " if lines else ""
+
+
+def text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return type(error).__name__
+
+
+def describe(error: BaseException) -> str:
+    """One line: the file, the line and the cause."""
+    if isinstance(error, Refusal):
+        return str(error)
+    text = f"{_place_of(error)}{type(error).__name__}: {text_of(error)[:500]}"
+    if error.__cause__ is not None:
+        text += f" (from {type(error.__cause__).__name__}: {text_of(error.__cause__)[:200]})"
+    if isinstance(error, ModuleNotFoundError):
+        text += f" (the interpreter is {sys.executable}; the job's `python` names another)"
+    return " ".join(text.splitlines())
