@@ -71,6 +71,8 @@ START_TEST(a_program_passes_only_by_passing_its_tests) {
 START_TEST(a_row_without_tests_is_refused) {
     static const char *const rows[] = {
         "{}",
+        "{\"tests\": \"Paris\"}",
+        "{\"test\": \"def check(candidate): assert 0\"}",
         "{\"tests\": []}",
         "{\"tests\": \" \"}",
         "{\"tests\": \"[]\"}",
