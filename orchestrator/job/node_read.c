@@ -1,6 +1,8 @@
 // Builds the tree from libyaml's events.
 #include "orchestrator/job/node.h"
 
+#include "text/data/encoding.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -66,11 +68,15 @@ static bool advance(Reader *reader) {
         for (size_t i = 0; i < parser->problem_offset; i++)
             line_index += reader->bytes[i] == '\n';
     const char *problem = parser->problem ? parser->problem : "out of memory";
-    if (parser->context && reader->in_file)
+    if (parser->error == YAML_READER_ERROR && strstr(problem, "UTF-8"))
+        error_format(reader->error, "the text is not UTF-8; save it as UTF-8");
+    else if (parser->context && reader->in_file)
         error_format(reader->error, "bad YAML: %s, %s from line %zu", problem, parser->context,
                      parser->context_mark.line + 1);
     else
         error_format(reader->error, "bad YAML: %s", problem);
+    if (strncmp(reader->bytes, "```", 3) == 0)
+        error_format(reader->error, "bad YAML: remove the Markdown fence");
     hint_at_invisibles(reader, line_index);
     return refuse_at(reader, line_index);
 }
@@ -235,6 +241,23 @@ Node *node_read_text(const char *text, const char *place, Error *error) {
     return read_bytes(text, strlen(text), place, false, error);
 }
 
+// libyaml knows UTF-16 only by its byte-order mark, and its places and the hints here count UTF-8 bytes.
+static Node *read_encoded(char *bytes, size_t size, const char *path, Error *error) {
+    const char *encoding = encoding_detect(bytes, size);
+    if (!encoding)
+        return read_bytes(bytes, size, path, true, error);
+    char *text = NULL;
+    size_t text_size = 0;
+    FILE *in = fmemopen(bytes, size, "rb"), *out = open_memstream(&text, &text_size);
+    REQUIRE(in && out);
+    bool ok = encoding_convert(in, out, encoding, path, error);
+    fclose(in);
+    fclose(out);
+    Node *root = ok ? read_bytes(text, text_size, path, true, error) : NULL;
+    free(text);
+    return root;
+}
+
 Node *node_read_file(const char *path, Error *error) {
     FILE *file = fopen(path, "rbe");
     if (!file) {
@@ -250,7 +273,7 @@ Node *node_read_file(const char *path, Error *error) {
     else if (size > NODE_MAX_FILE_BYTES)
         error_format(error, "%s: too large: more than %d bytes", path, NODE_MAX_FILE_BYTES);
     else
-        root = read_bytes(bytes, size, path, true, error);
+        root = read_encoded(bytes, size, path, error);
     fclose(file);
     free(bytes);
     return root;

@@ -259,7 +259,7 @@ static const struct {
     {TASK_JOB "log:\n\tsamples: 1", ":4: bad YAML"},
     {TASK_JOB "log:\n\tsamples: 1", "line 4 has a tab"},
     {TASK_JOB "steps:\u00a01\nseed: 1", "line 3 has a no-break space"},
-    {TASK_JOB "alphabet: \xff", ":3: bad YAML"},
+    {TASK_JOB "alphabet: \xff", ":3: the text is not UTF-8"},
     {TASK_JOB "alphabet: \"a\\0\"", "NUL"},
     {TASK_JOB "steps: !!int 1", "tag"},
     {TASK_JOB "log: &a {samples: *a}", "no finished anchor"},

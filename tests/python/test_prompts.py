@@ -115,10 +115,49 @@ def test_bad_rows_name_their_cause(prompts):
         ({"q": 3}, "neither text nor a list"),
         ({"q": ["hello"]}, 'no "role"'),
         ({"q": [{"role": "user"}]}, 'no "content"'),
-        ({"q": [USER]}, "no chat template"),
+        ({"q": [USER], "a": 1}, "no chat template"),
         ({"q": "a\0b"}, "NUL"),
         ({"q": "?"}, 'no "a"'),
         ({"q": "?", "a": None}, '"a" is null'),
     ]
     for (_, cause), prompt in zip(cases, prompts([row for row, _ in cases], answer_key="a"), strict=True):
         assert cause in prompt["error"]
+
+
+def test_the_tools_of_the_job_replace_those_of_the_row(prompts, small):
+    edit_json(small / "tokenizer_config.json", chat_template="{{ tools | tojson }}" + TEMPLATE)
+    rows = [{"q": "?", "tools": [1]}, {"q": [USER], "tools": "[2]"}]
+    assert [p["text"].split(BOS)[0] for p in prompts(rows, tools=TOOLS)] == [json.dumps(TOOLS)] * 2
+    assert [p["text"].split(BOS)[0] for p in prompts(rows)] == ["?", "[2]"]
+
+
+def test_completions_are_those_that_trl_trains(prompts, public_data, tmp_path):
+    from datasets import Dataset
+    from transformers import LlamaConfig, LlamaForCausalLM
+    from trl import SFTConfig, SFTTrainer
+
+    write_published(public_data, "SmolLM2", tmp_path)
+    shutil.copyfile(public_data / "templates" / "SmolLM2-Instruct.jinja", tmp_path / "chat_template.jinja")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    shape = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **shape))
+    settings = SFTConfig(tmp_path / "trl", use_cpu=True, bf16=False, report_to="none")
+    reply = {"role": "assistant", "content": "It is 36."}
+    plain = [(QUESTION, " 36"), ("The sky is ", "blue"), ("1 a", "b" + tokenizer.eos_token)]
+    chats = [([USER], [reply]), ([SYSTEM, USER, reply, USER], [reply])]
+    for pairs in (plain, chats):
+        rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
+        trainer = SFTTrainer(
+            model, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+        )
+        built = prompts(rows, prompt_key="prompt", completion_key="completion")
+        for ours, theirs in zip(built, trainer.train_dataset, strict=True):
+            trained = trainer.data_collator([theirs])["labels"][0].tolist()
+            unsampled = tokenizer("\n").input_ids if pairs is chats else []
+            assert ours["ids"] + ours["completion_ids"] + unsampled == theirs["input_ids"]
+            assert [-100] * len(ours["ids"]) + ours["completion_ids"] + unsampled == trained
+            assert ours["completion_ids"][-1] == tokenizer.eos_token_id
+    assert prompts([{"q": [USER, reply]}], completion_key="q") == built[:1]
+    assert prompts([{"q": QUESTION, "a": reply["content"]}], completion_key="a", chat=True) == built[:1]
+    assert "no tokens" in prompts([{"q": "a", "a": "b"}], completion_key="a")[0]["error"]  # they merge
+    assert "not the assistant's" in prompts([{"q": [SYSTEM, USER]}], completion_key="q")[0]["error"]

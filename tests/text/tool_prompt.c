@@ -1,5 +1,6 @@
 // tool_prompt FOLDER DATA FORMAT prints one JSON line for each row of DATA: its prompt, or its error.
 // FORMAT is a PromptFormat as a JSON object.
+#include "orchestrator/json_values.h"
 #include "text/dataset.h"
 #include "text/prompt.h"
 
@@ -11,14 +12,16 @@ static PromptFormat read_format(const json_t *object) {
                           .system = json_string_value(json_object_get(object, "system")),
                           .template = json_string_value(json_object_get(object, "template")),
                           .chat = json_is_true(json_object_get(object, "chat")),
-                          .template_variables = json_object_get(object, "template_variables")};
+                          .template_variables = json_object_get(object, "template_variables"),
+                          .tools = json_object_get(object, "tools"),
+                          .completion_key = json_string_value(json_object_get(object, "completion_key"))};
 }
 
 static json_t *describe(const Prompt *prompt) {
-    json_t *ids = json_array();
-    for (size_t i = 0; i < prompt->ids.count; i++)
-        json_array_append_new(ids, json_integer(prompt->ids.items[i]));
-    return json_pack("{ss so ss?}", "text", prompt->text, "ids", ids, "answer", prompt->answer);
+    const TokenList *ids = &prompt->ids, *completion = &prompt->completion_ids;
+    return json_pack("{ss so so ss?}", "text", prompt->text, "ids", json_ids(ids->items, (int32_t)ids->count),
+                     "completion_ids", json_ids(completion->items, (int32_t)completion->count), "answer",
+                     prompt->answer);
 }
 
 int main(int argc, char **argv) {

@@ -53,7 +53,7 @@ static bool read_cell(Stretch *text, char delimiter, Buffer *out, Error *error) 
         skip_spaces(text);
         if (ends_cell(*text, delimiter))
             return true;
-        if (delimiter != '\t')
+        if (delimiter != '\t' || stretch_line_ends((Stretch){start, text->at}) > 0)
             return error_set(error, "text follows a cell's closing quote; double each quote within a cell");
         // Many TSV files quote nothing, so this was a cell that begins with a quotation.
         text->at = start;

@@ -84,6 +84,7 @@ bool encoding_check_text(const char *start, size_t size, Error *error) {
         {"ARROW1", 6, "in Arrow's format; save it as Parquet or JSONL"},
         {"\xff\xff\xff\xff", 4, "in Arrow's format; save it as Parquet or JSONL"},
         {"{\\rtf", 5, "rich text; save it as plain text"},
+        {"```", 3, "in a Markdown fence; remove its first and last lines"},
         {"<!DOCTYPE html", 14, "a web page; download the raw file"},
         {"<!doctype html", 14, "a web page; download the raw file"},
         {"version https://git-lfs", 23, "a Git LFS pointer; run `git lfs pull`"},

@@ -10,11 +10,8 @@
 #include <strings.h>
 #include <xxhash.h>
 
-enum {
-    WINDOW_BYTES = 256 << 10,
-    // What is found this near the end of a window may be due to the cut, and not to the file.
-    MARGIN = 16
-};
+// What is found this near the end of a window may be due to the cut, and not to the file.
+enum { MARGIN = 16 };
 
 typedef struct {
     RowIndex *index;
@@ -53,7 +50,7 @@ static bool is_table(Stretch start, const char *label) {
 
 static bool read_start(Pass *pass, const char *label, const char *const *keys) {
     Stretch text;
-    if (!window_at(&pass->window, 0, WINDOW_BYTES, &text, pass->error) ||
+    if (!window_at(&pass->window, 0, INDEX_WINDOW_BYTES, &text, pass->error) ||
         !encoding_check_text(text.at, stretch_size(text), pass->error))
         return false;
     pass->index->is_table = is_table(text, label);
@@ -64,7 +61,7 @@ static bool read_start(Pass *pass, const char *label, const char *const *keys) {
     bool ok = header_find(&pass->index->header, &text, keys, usual, pass->error);
     advance(pass, start, text.at);
     return ok && (pass->window.is_last || text.at < text.end ||
-                  error_set(pass->error, "no header ends within the first %d KiB", WINDOW_BYTES >> 10));
+                  error_set(pass->error, "no header ends within the first %d KiB", INDEX_WINDOW_BYTES >> 10));
 }
 
 static bool refuse_long_row(const Pass *pass) {
@@ -87,7 +84,7 @@ static bool add_row(Pass *pass, Stretch row) {
 
 // Reads one row or what stands between two, and tries again with a wider window until that fits.
 static bool step(Pass *pass, bool *finished) {
-    const size_t widest = INDEX_MAX_ROW_BYTES + WINDOW_BYTES;
+    const size_t widest = INDEX_MAX_ROW_BYTES + INDEX_WINDOW_BYTES;
     for (size_t wanted = MARGIN;;) {
         Stretch text, row;
         if (!window_at(&pass->window, pass->offset, wanted, &text, pass->error))
@@ -116,7 +113,7 @@ static bool step(Pass *pass, bool *finished) {
 
 bool index_build(RowIndex *index, int descriptor, const char *label, const char *const *keys, Error *error) {
     *index = (RowIndex){0};
-    Pass pass = {index, {descriptor, WINDOW_BYTES}, .line = 1, .error = error};
+    Pass pass = {index, {descriptor, INDEX_WINDOW_BYTES}, .line = 1, .error = error};
     bool ok = read_start(&pass, label, keys);
     for (bool finished = false; ok && !finished;)
         ok = step(&pass, &finished);

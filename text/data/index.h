@@ -3,7 +3,7 @@
 
 #include "text/data/header.h"
 
-enum { INDEX_MAX_ROW_BYTES = 64 << 20 };
+enum { INDEX_MAX_ROW_BYTES = 64 << 20, INDEX_WINDOW_BYTES = 256 << 10 };
 
 typedef struct {
     int64_t offset;

@@ -39,6 +39,7 @@ bool json_expected(Stretch text, const char *what, Error *error) {
                                            {"\u00a0", "this is a no-break space"},
                                            {"/", "JSON has no comments"},
                                            {"#", "JSON has no comments"},
+
                                            {"True", "JSON writes true"},
                                            {"False", "JSON writes false"},
                                            {"None", "JSON writes null"}};

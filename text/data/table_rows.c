@@ -52,7 +52,8 @@ static bool check_cells(const Header *header, const Cells *cells, Error *error) 
 
 static bool repeats_header(const Header *header, const Cells *cells) {
     const Buffer *written = &header->written.text;
-    return cells->text.size == written->size && memcmp(cells->text.data, written->data, written->size) == 0;
+    return header->names.count > 1 && cells->text.size == written->size &&
+           memcmp(cells->text.data, written->data, written->size) == 0;
 }
 
 bool table_rows_next(const Header *header, Cells *cells, Stretch *text, Stretch *row, Error *error) {
