@@ -2,10 +2,12 @@
 //
 // A folder's parts: config.json, generation_config.json, the index, a safetensors header without its length,
 // the tensors that follow it, and the whole of a second file.
-// An input that begins with "HTTP" is a hub's replies instead, one in each part.
+// An input that begins with "HTTP" is a hub's replies instead, one in each part. They also answer for a data
+// file's URL.
 #include "base/files.h"
 #include "model/files/folder.h"
 #include "model/files/source.h"
+#include "orchestrator/data/cache.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <curl/curl.h>
@@ -103,6 +105,12 @@ static void open_model(const char *name) {
     model_source_close(&source);
 }
 
+static void fetch_data(void) {
+    char *path;
+    cache_download("http://files.invalid/rows", "rows", &path, &(Error){0});
+    free(path);
+}
+
 static void open_from_hub(FuzzBytes replies) {
     char *cache = path_join(fuzz_folder(), "cache");
     REQUIRE(setenv("HF_HUB_CACHE", cache, 1) == 0 && setenv("HF_ENDPOINT", "http://hub.invalid", 1) == 0 &&
@@ -110,6 +118,10 @@ static void open_from_hub(FuzzBytes replies) {
     hub.replies = replies;
     open_model("owner/model");
     open_model("owner/model"); // from the cache that the first attempt left
+    REQUIRE(setenv("BATON_CACHE", cache, 1) == 0);
+    hub.replies = replies;
+    fetch_data();
+    fetch_data();
     Error error;
     REQUIRE(path_remove(cache, &error));
     free(cache);

@@ -1,6 +1,9 @@
-// What a resumed run reads back. Parts: a checkpoint's manifest.json, metrics.jsonl, samples.jsonl.
+// What a resumed run, and the status of a stopped one, read back.
+// Parts: a checkpoint's manifest.json, metrics.jsonl, samples.jsonl.
 #include "base/files.h"
+#include "orchestrator/operator/traces.h"
 #include "orchestrator/run_folder.h"
+#include "reshard/checkpoint/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>
@@ -35,6 +38,24 @@ static void check_kept(FuzzBytes written) {
     free(path);
 }
 
+// A fuzzer cannot guess a checksum, so a manifest that is sound but for that is also written anew.
+static void check_round_trip(FuzzBytes text) {
+    json_t *json = json_loadb(text.data, text.size, 0, NULL);
+    Manifest given = {STEP, .inputs = json_object_get(json, "inputs"),
+                      .state = json_object_get(json, "state")};
+    Error error;
+    if (parts_add(&given.parts, json_object_get(json, "parts")) && json_is_object(given.inputs) &&
+        json_is_object(given.state) && manifest_write(&given, fuzz_folder(), &error)) {
+        Manifest read;
+        if (manifest_read(&read, fuzz_folder(), &error) != MANIFEST_WHOLE)
+            fatal("%s", error.message);
+        REQUIRE(read.parts.count == given.parts.count && json_equal(read.state, given.state));
+        manifest_free(&read);
+    }
+    free(given.parts.items);
+    json_decref(json);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!folder_exists(the_job()->output))
         resume(0);
@@ -42,7 +63,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_write("run/checkpoints/step-2/manifest.json", manifest);
     fuzz_write("run/metrics.jsonl", metrics);
     fuzz_write("run/samples.jsonl", rest);
+    json_t *status = traces_status(the_job()->output);
+    REQUIRE(status);
+    json_decref(status);
     resume(STEP);
     check_kept(metrics);
+    check_round_trip(manifest);
     return 0;
 }
