@@ -55,7 +55,8 @@ static int32_t read_size(Parser *parser, const json_t *object, const char *key, 
     if (size >= 1 && size <= limit)
         return (int32_t)size;
     if (value)
-        REFUSE(parser, "%s must be a whole number from 1 to %d", key, limit);
+        REFUSE(parser, "%s must be a whole number from 1 to %d%s", key, limit,
+               json_is_string(value) ? ", without quotes" : "");
     return fallback;
 }
 

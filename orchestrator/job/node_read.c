@@ -41,21 +41,24 @@ static bool refuse_at(Reader *reader, size_t line_index) {
 #define refuse(reader, ...)                                                                                  \
     (error_format((reader)->error, __VA_ARGS__), refuse_at(reader, (reader)->event.start_mark.line))
 
-// Editors do not show these characters, and the parser may stumble only a line later.
+// Editors do not show these characters, and the parser may stumble only at the next line that holds a value.
 static void hint_at_invisibles(const Reader *reader, size_t line_index) {
-    const char *line = reader->bytes;
+    const char *line = reader->bytes, *found = NULL;
+    size_t found_index = 0;
     for (size_t i = 0; i <= line_index && *line; i++) {
         size_t size = strcspn(line, "\n");
-        const char *found = line[strspn(line, " ")] == '\t'   ? "a tab in its indentation"
-                            : memmem(line, size, "\u00a0", 2) ? "a no-break space"
-                                                              : NULL;
-        if (found && i + 1 >= line_index) {
-            error_format(reader->error, "%s (line %zu has %s: use plain spaces)", reader->error->message,
-                         i + 1, found);
-            return;
+        char first = line[strspn(line, " ")];
+        if (!strchr("#\r\n", first) && (i < line_index || !found)) {
+            found = first == '\t'                     ? "a tab in its indentation"
+                    : memmem(line, size, "\u00a0", 2) ? "a no-break space"
+                                                      : NULL;
+            found_index = i;
         }
         line += size + (line[size] == '\n');
     }
+    if (found)
+        error_format(reader->error, "%s (line %zu has %s: use plain spaces)", reader->error->message,
+                     found_index + 1, found);
 }
 
 static bool advance(Reader *reader) {
@@ -77,6 +80,8 @@ static bool advance(Reader *reader) {
         error_format(reader->error, "bad YAML: %s", problem);
     if (strncmp(reader->bytes, "```", 3) == 0)
         error_format(reader->error, "bad YAML: remove the Markdown fence");
+    else if (strncmp(reader->bytes, "//", 2) == 0)
+        error_format(reader->error, "%s (a comment begins with #, not //)", reader->error->message);
     hint_at_invisibles(reader, line_index);
     return refuse_at(reader, line_index);
 }
