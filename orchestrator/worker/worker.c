@@ -7,6 +7,7 @@
 #include "orchestrator/worker/sync.h"
 #include "orchestrator/worker/training.h"
 
+#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -100,11 +101,20 @@ static const struct {
     [MESSAGE_MOVE] = {"rescale", move},
 };
 
+// Other threads may still read an earlier name, so each has its own memory.
+static const char *name_wait_after(MessageKind kind) {
+    static char names[LENGTH(services)][PHASE_BYTES];
+    if (!names[kind][0])
+        snprintf(names[kind], PHASE_BYTES, "the wait after %s", services[kind].phase);
+    return names[kind];
+}
+
 static void serve(Worker *worker, Message *request) {
     REQUIRE(request->kind < LENGTH(services));
     fail_set_phase(services[request->kind].phase);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
     services[request->kind].serve(worker, request, &answer);
+    fail_set_phase(name_wait_after(request->kind));
     if (!services[request->kind].answers_itself)
         message_send(worker->inbox.link, controller_address, &answer);
     buffer_free(&answer.body);
