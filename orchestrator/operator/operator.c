@@ -109,7 +109,7 @@ static void stop_if_due(Operator *self) {
 static void note_rescale(const json_t *request, json_t *answer) {
     json_t *settings = json_object();
     request_add_settings(request, settings);
-    json_object_update(settings, json_object_get(answer, "settings"));
+    json_object_update(settings, json_object_get(answer, "overrides"));
     json_t *note = json_pack("{s:s, s:o}", "note", NOTE_RESCALED, "settings", settings);
     if (json_object_get(answer, "relaunch")) { // the supervisor will say how it went, under this ticket
         json_object_set_new(note, "ticket", json_string(ticket_draw().text));

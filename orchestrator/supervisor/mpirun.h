@@ -5,7 +5,7 @@
 
 typedef struct {
     int32_t ranks;
-    HostList hosts;   // each with its slots, which ranks fill in order; none is this host alone
+    HostList hosts;   // ranks fill their slots in order, but this host's first; none is this host alone
     char **arguments; // for this program, after its name; NULL ends them
 } Launch;
 
