@@ -1,8 +1,8 @@
 #include "orchestrator/controller/collector.h"
 
+#include "orchestrator/controller/dynamic_sampling.h"
 #include "orchestrator/controller/imitation.h"
 #include "orchestrator/controller/rewarding.h"
-#include "trainer/advantages.h"
 
 #include <string.h>
 
@@ -63,15 +63,12 @@ static void admit(Collector *collector) {
     }
 }
 
-static bool rewards_are_equal(const Cohort *cohort) {
-    return reward_spread(cohort->episodes, cohort->count).deviation == 0;
-}
-
 // Whether a cohort is dropped depends on its rewards and its place alone, so the first cohorts that
 // are kept are the same in whatever order they finish.
 static void settle(Collector *collector, Cohort *cohort) {
     cohort->is_settled = true;
-    if (cohort->position - collector->position >= collector->quota.droppable || !rewards_are_equal(cohort))
+    if (cohort->position - collector->position >= collector->quota.droppable ||
+        !dynamic_sampling_drops(cohort))
         return;
     cohort->is_dropped = true;
     collector->kept--;

@@ -23,7 +23,7 @@ static const char *const presets[][MOST_VALUES] = {
     [ALGORITHM_PPO] = {"algorithm.advantage=gae", "algorithm.kl_in=reward", "algorithm.kl=0"},
     [ALGORITHM_DISTILL] = {"algorithm.advantage=teacher", "algorithm.kl=0"},
     [ALGORITHM_SFT] = {"algorithm.advantage=one", "algorithm.surrogate=likelihood", "algorithm.kl=0",
-                       "rollout.group=1"},
+                       "rollout.group=1", "trainer.lr=1e-5"},
 };
 
 // Defaults that follow from one part, whichever algorithm chose it. Each may set off later ones.
@@ -59,7 +59,23 @@ static void suggest(Node *root, const char *assignment) {
     free(key);
 }
 
+// A built-in task's answers have a fixed length, which a penalty would only work against.
+static void suggest_length_penalty(Node *root) {
+    const Node *rewards = node_find(root, "env.rewards");
+    bool has_task = node_find(root, "task.name") && !says(root, "task.name", "none");
+    if (has_task || !rewards || rewards->kind != NODE_LIST || rewards->children.count == 0)
+        return;
+    for (size_t i = 0; i < rewards->children.count; i++)
+        if (says(rewards->children.items[i], "type", "length"))
+            return;
+    char *assignment = string_format("env.rewards.%zu={type: length}", rewards->children.count);
+    node_override(root, assignment, &(Error){0});
+    free(assignment);
+}
+
 void presets_apply(Node *root) {
+    if (says(root, "algorithm.name", algorithm_names[ALGORITHM_DAPO]))
+        suggest_length_penalty(root);
     for (size_t name = 0; name < LENGTH(presets); name++)
         for (size_t i = 0; i < MOST_VALUES && presets[name][i]; i++)
             if (says(root, "algorithm.name", algorithm_names[name]))
