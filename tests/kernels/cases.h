@@ -27,6 +27,7 @@
     APPLY(scores_match_reference)                                                                            \
     APPLY(scores_ignore_the_batch)                                                                           \
     APPLY(loss_matches_known_values)                                                                         \
+    APPLY(loss_matches_reference_in_every_variant)                                                           \
     APPLY(loss_is_finite_at_extreme_ratios)                                                                  \
     APPLY(samples_follow_the_distribution)                                                                   \
     APPLY(samples_break_ties_by_id)                                                                          \

@@ -4,7 +4,8 @@ typedef struct {
     int32_t m, n, k;
 } Size;
 
-// On a GPU, the sizes that are not counts of tokens are rounded up to 8.
+// On a GPU, sizes are rounded up to 8, except counts of tokens and the sum of an input gradient: that runs
+// over a vocabulary, or over the one output of a value head.
 static const Size sizes[] = {{1, 64, 64},    {3, 7, 5},      {17, 200, 577}, {64, 50, 96},
                              {128, 97, 130}, {129, 193, 33}, {530, 70, 300}, {45, 401, 1}};
 
@@ -20,7 +21,8 @@ static size_t extent(Matrix matrix) {
 }
 
 static Matrix random_matrix(Device *device, int64_t rows, int64_t cols, bool wide) {
-    Matrix matrix = {rows, cols, cols + 8, random_operands(device, (size_t)(rows * cols), 1)};
+    int64_t stride = (device->kind == DEVICE_CUDA ? ROUND_UP(cols, 8) : cols) + 8;
+    Matrix matrix = {rows, cols, stride, random_operands(device, (size_t)(rows * cols), 1)};
     float *spaced = HOST(float, extent(matrix));
     for (int64_t at = 0; at < (int64_t)extent(matrix); at++)
         spaced[at] =
@@ -52,7 +54,7 @@ static Problem random_problem(Device *device, MatmulForm form, Size size) {
     bool a_transposed = form == MATMUL_WEIGHT_GRADIENT;
     if (device->kind == DEVICE_CUDA)
         size = (Size){a_transposed ? ROUND_UP(size.m, 8) : size.m, ROUND_UP(size.n, 8),
-                      a_transposed ? size.k : ROUND_UP(size.k, 8)};
+                      form == MATMUL_FORWARD ? ROUND_UP(size.k, 8) : size.k};
     describe("form %d, m %d, n %d, k %d", form, size.m, size.n, size.k);
     Matrix a = a_transposed ? random_matrix(device, size.k, size.m, false)
                             : random_matrix(device, size.m, size.k, false);

@@ -1,4 +1,4 @@
-// Scores, the loss, and the gradient of the logits.
+// Scores, and the gradient of the logits.
 #include "tests/kernels/cases.h"
 #include "tests/kernels/logits.h"
 
@@ -94,47 +94,5 @@ void scores_ignore_the_batch(Device *device) {
         const float *got =
             test_download(device, score(device, &part, tokens + first), rows * sizeof(TokenScore));
         expect_same_bits("scores", got, wanted + first * FIELDS, rows * FIELDS);
-    }
-}
-
-static TokenLoss loss_of(Device *device, float logprob, TokenGoal goal, float kl) {
-    TokenLoss *loss = test_poisoned(device, sizeof *loss);
-    device->ops->loss(device, loss, test_upload(device, &(TokenScore){logprob}, sizeof(TokenScore)),
-                      test_upload(device, &goal, sizeof goal), 1,
-                      (LossSettings){SURROGATE_CLIPPED_RATIO, 0.2F, 0.28F, 3, true, kl, KL_K3});
-    return *(TokenLoss *)test_download(device, loss, sizeof *loss);
-}
-
-void loss_matches_known_values(Device *device) {
-    static const struct {
-        float ratio, advantage;
-        TokenLoss wanted; // before the weight and the KL term
-    } known[] = {
-        {1, 2, {-2, -2}},    {1.25F, 2, {-2.5F, -2.5F}},          {1.5F, 2, {-2.56F, 0, .clipped = 1}},
-        {0.5F, 2, {-1, -1}}, {0.5F, -2, {1.6F, 0, .clipped = 1}}, {2, -2, {4, 4}},
-        {1.5F, 0, {0, 0}},   {4, -2, {6, 0, .clipped = 1}},
-    };
-    const float logprob = -2, weight = 0.25F, coefficient = 0.5F, kl = 1 - logf(2);
-    for (size_t i = 0; i < LENGTH(known); i++) {
-        describe("ratio %g, advantage %g", known[i].ratio, known[i].advantage);
-        // The reference finds the token twice as likely, where the KL estimate has a slope of -1.
-        TokenGoal goal = {logprob - logf(known[i].ratio), logprob + logf(2), known[i].advantage, weight};
-        TokenLoss got = loss_of(device, logprob, goal, coefficient), wanted = known[i].wanted;
-        expect_close("loss, d_logprob and kl", (float[]){got.loss, got.d_logprob, got.kl},
-                     (double[]){weight * (wanted.loss + coefficient * kl),
-                                weight * (wanted.d_logprob - coefficient), kl},
-                     1, 3, float_tolerance(device));
-        EXPECT(got.clipped == wanted.clipped, "clipped is %d", got.clipped);
-    }
-}
-
-void loss_is_finite_at_extreme_ratios(Device *device) {
-    for (int signs = 0; signs < 8; signs++) {
-        TokenGoal goal = {signs & 1 ? -1 : -201, signs & 2 ? -1 : -201, signs & 4 ? 1 : -1, 1};
-        describe("old %g, reference %g, advantage %g", goal.old_logprob, goal.reference_logprob,
-                 goal.advantage);
-        TokenLoss got = loss_of(device, -101, goal, 0.1F);
-        EXPECT(isfinite(got.loss) && got.d_logprob == 0 && got.kl == 10, "loss %g, d_logprob %g, kl %g",
-               got.loss, got.d_logprob, got.kl);
     }
 }
