@@ -27,3 +27,10 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("no public test data: set BATON_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    from algorithm_jobs import Workshop  # here, since it brings in PyTorch
+
+    return Workshop(tmp_path_factory.mktemp("workshop"))

@@ -20,6 +20,7 @@ from tiny_models import (
     PRECISIONS,
     assert_agrees,
     assert_scores_agree,
+    assert_tensors_agree,
     execute,
     joined,
     load,
@@ -30,7 +31,7 @@ from tiny_models import (
     write_model,
 )
 
-AGGREGATIONS = ["token_mean", "sequence_mean", "constant"]  # in the order of the C enum
+AGGREGATIONS = ["token_mean", "sequence_mean", "constant", "sequence_sum"]  # in the order of the C enum
 LOSS = {"clip_low": 0.2, "clip_high": 0.28, "dual_clip": 3.0, "kl": 0.1}
 TEMPERATURE = 0.7
 
@@ -51,17 +52,9 @@ def grpo(logprobs, old, reference, samples, aggregation, max_new_tokens):
         "token_mean": losses.mean(),
         "sequence_mean": (losses / lengths.repeat_interleave(lengths)).sum() / len(samples),
         "constant": losses.sum() / (len(samples) * max_new_tokens),
+        "sequence_sum": losses.sum() / len(samples),
     }[aggregation]
     return loss, kl.detach(), policy != plain
-
-
-def assert_tensors_agree(what, ours, theirs, tolerance, slack=1.0):
-    """A tensor may have as few as 16 values, so each alone gets more slack than all together."""
-    assert ours.keys() == theirs[0].keys()
-    whole = [torch.cat([tensors[name].flatten().cpu() for name in ours]) for tensors in (ours, *theirs)]
-    assert_agrees(what, whole[0], whole[1:], tolerance, slack)
-    for name, value in ours.items():
-        assert_agrees(f"  {name}", value, [tensors[name] for tensors in theirs], tolerance, 1.5 * slack)
 
 
 # Each group is a prompt's length and its completions' lengths. A prompt of 1 shares nothing.

@@ -12,7 +12,7 @@ import mpi
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizer_folders import write_llama3_style
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
 
 DEVICE = os.environ.get("BATON_TEST_DEVICE", "cpu")
 ON_GPU = DEVICE == "cuda"
@@ -39,11 +39,15 @@ FAMILIES = {
 torch.set_num_threads(1)
 
 
-def write_model(folder, family, dtype=torch.bfloat16, shard="5GB", **keys):
+def write_model(folder, family, dtype=torch.bfloat16, shard="5GB", classifier=False, **keys):
     """Activations are of order 1, and no gain is 1 or bias 0, so that each parameter matters."""
-    config = AutoConfig.for_model(**SIZES | FAMILIES[family] | keys)
+    config = AutoConfig.for_model(
+        **SIZES | FAMILIES[family] | ({"num_labels": 1} if classifier else {}) | keys
+    )
     with torch.device(DEVICE):
-        model = AutoModelForCausalLM.from_config(config)
+        model = (AutoModelForSequenceClassification if classifier else AutoModelForCausalLM).from_config(
+            config
+        )
     torch.manual_seed(0)
     for name, parameter in model.named_parameters():
         deviation = parameter.shape[1] ** -0.5 if parameter.ndim == 2 else 0.3
@@ -102,6 +106,15 @@ def assert_agrees(what, ours, theirs, tolerance, slack=1.0):
         print(f"{what}: Baton {error:.2e}, PyTorch bf16 {their_error:.2e}, ratio {error / their_error:.2f}")
         tolerance = slack * their_error
     assert error <= tolerance, f"{what}: relative error {error:.2e} exceeds {tolerance:.2e}"
+
+
+def assert_tensors_agree(what, ours, theirs, tolerance, slack=1.0):
+    """A tensor may have as few as 16 values, so each alone gets more slack than all together."""
+    assert ours.keys() == theirs[0].keys()
+    whole = [torch.cat([tensors[name].flatten().cpu() for name in ours]) for tensors in (ours, *theirs)]
+    assert_agrees(what, whole[0], whole[1:], tolerance, slack)
+    for name, value in ours.items():
+        assert_agrees(f"  {name}", value, [tensors[name] for tensors in theirs], tolerance, 1.5 * slack)
 
 
 def execute(*command, status=0):
