@@ -4,6 +4,7 @@
 #include "comm/world.h"
 #include "orchestrator/agreement.h"
 #include "orchestrator/controller/controller.h"
+#include "orchestrator/controller/turns.h"
 #include "orchestrator/launch_report.h"
 #include "orchestrator/operator/operator.h"
 #include "orchestrator/supervisor/sentinel.h"
@@ -98,7 +99,8 @@ static bool place_roles(Rank *rank, Error *error) {
 static bool read_data(Rank *rank, Error *error) {
     DeviceKind trainer = rank->placement.pools[ROLE_TRAINER].device;
     bool ok = rank->world->rank > 0 ||
-              (prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
+              (turns_check(&rank->job, &rank->assets, error) &&
+               prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
                prompts_open(&rank->eval, &rank->job, &rank->assets, PROMPTS_EVAL, error) &&
                outline_make(&rank->outline, &rank->train, &rank->eval, trainer, rank->world->size, error));
     world_broadcast(rank->world, &rank->outline, sizeof rank->outline, 0);

@@ -59,6 +59,7 @@ static void admit(Collector *collector) {
         cohort->tag = position * CHANNELS + collector->channel;
         if (imitation_applies(collector->source))
             imitation_fill(cohort, collector->quota.version);
+        turns_begin(&collector->turns, cohort);
         PUSH(&collector->cohorts, cohort);
     }
 }
@@ -91,6 +92,17 @@ static Cohort *cohort_at(const Collector *collector, int64_t position) {
     return collector->cohorts.items[index];
 }
 
+// The replica that may have keys of the cohort's episodes, or -1.
+static int32_t keeper_of(const Collector *collector, const Cohort *cohort) {
+    return cohort->replica >= 0 && !collector->is_held[cohort->replica] ? cohort->replica : -1;
+}
+
+// The cohort that a message from environments is about, or NULL if it is another collector's.
+static Cohort *cohort_of(const Collector *collector, const Message *message) {
+    return message->tag % CHANNELS == collector->channel ? cohort_at(collector, message->tag / CHANNELS)
+                                                         : NULL;
+}
+
 static bool hear_sample(void *context, Message *message) {
     Collector *collector = context;
     if (message->tag != collector->channel)
@@ -104,22 +116,28 @@ static bool hear_sample(void *context, Message *message) {
     pace_return(&collector->pace, cohort->replica,
                 sampled.completion_length - message->episodes->completion_length, crew_now(collector->crew));
     collector->preemptions += message->preemptions;
-    if (sampled.ending == ENDING_NONE)
-        cohort->stages[index] = STAGE_READY;
-    else
-        rewarding_begin(cohort, collector->crew, index);
+    turns_take_sample(&collector->turns, cohort, index, keeper_of(collector, cohort), message);
     advance(collector, cohort);
     return true;
 }
 
 static bool hear_result(void *context, Message *message) {
     Collector *collector = context;
-    if (message->tag % CHANNELS != collector->channel)
+    Cohort *cohort = cohort_of(collector, message);
+    if (!cohort)
         return false;
-    Cohort *cohort = cohort_at(collector, message->tag / CHANNELS);
-    rewarding_take(cohort, collector->crew, message);
+    if (!turns_take_result(&collector->turns, cohort, keeper_of(collector, cohort), message))
+        rewarding_take(cohort, collector->crew, message);
     advance(collector, cohort);
     return true;
+}
+
+static bool hear_progress(void *context, Message *message) {
+    Collector *collector = context;
+    const Cohort *cohort = cohort_of(collector, message);
+    if (cohort)
+        turns_take_progress(&collector->turns, cohort, keeper_of(collector, cohort), message);
+    return cohort != NULL;
 }
 
 static void hold_all(Collector *collector, bool is_held) {
@@ -140,7 +158,9 @@ void collector_forget_replicas(Collector *collector) {
 void collector_open(Collector *collector, Crew *crew, const Prompts *source, Channel channel, int32_t group) {
     *collector =
         (Collector){crew, source, channel, group, channel == CHANNEL_GATE ? ROLE_TEACHER : ROLE_ROLLOUT};
+    collector->turns = turns_create(crew, source, channel, collector->role);
     collector_forget_replicas(collector);
+    crew_listen(crew, (Listener){MESSAGE_TOOL_PROGRESS, hear_progress, collector});
     crew_listen(crew, (Listener){MESSAGE_SAMPLED, hear_sample, collector});
     crew_listen(crew, (Listener){MESSAGE_RESULT, hear_result, collector});
 }
@@ -160,6 +180,7 @@ void collector_close(Collector *collector) {
         cohort_free(collector->cohorts.items[i]);
     free(collector->cohorts.items);
     free(collector->is_held);
+    turns_free(&collector->turns);
     pace_free(&collector->pace);
 }
 

@@ -5,6 +5,7 @@
 #include "orchestrator/controller/collection.h"
 #include "orchestrator/controller/crew.h"
 #include "orchestrator/controller/pace.h"
+#include "orchestrator/controller/turns.h"
 
 // Tells the messages of collectors apart.
 typedef enum { CHANNEL_TRAIN, CHANNEL_EVAL, CHANNEL_GATE, CHANNELS } Channel;
@@ -29,6 +30,7 @@ typedef struct {
     int32_t kept;             // those of them that are not dropped
     Quota quota;
     Pace pace;
+    Turns turns;
     bool *is_held; // [replicas] it gets no work
     int64_t preemptions;
 } Collector;

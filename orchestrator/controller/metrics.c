@@ -3,6 +3,7 @@
 #include "orchestrator/controller/eval_metrics.h"
 #include "orchestrator/controller/learning_metrics.h"
 #include "orchestrator/controller/reward_report.h"
+#include "orchestrator/controller/turn_metrics.h"
 #include "orchestrator/json_values.h"
 #include "trainer/advantages.h"
 
@@ -61,6 +62,7 @@ json_t *metrics_of_step(const StepResult *result) {
     set_count(metrics, "step", result->step);
     add_rewards(metrics, &result->collection);
     add_lengths(metrics, &result->collection);
+    turn_metrics_add(metrics, &result->collection);
     learning_add_metrics(metrics, &result->collection, &result->lesson);
     set_real(metrics, "time/step", result->times.step);
     set_real(metrics, "time/rollout", result->times.rollout);
@@ -84,6 +86,7 @@ json_t *metrics_of_evaluation(const Collection *collection, int32_t step, double
     json_t *plain = json_object(), *metrics = json_object(), *value;
     add_rewards(plain, collection);
     add_lengths(plain, collection);
+    turn_metrics_add(plain, collection);
     eval_metrics_add(plain, collection);
     set_real(plain, "time", seconds);
     set_count(metrics, "step", step);
@@ -115,5 +118,6 @@ json_t *metrics_of_sample(const Collection *collection, int32_t episode, int32_t
     json_object_set_new(line, "completion_ids",
                         json_ids(episode_completion(sample), sample->completion_length));
     json_object_set_new(line, "logprobs", json_floats(sample->logprobs, sample->completion_length));
+    turn_metrics_describe(line, collection, episode);
     return line;
 }

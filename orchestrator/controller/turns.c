@@ -24,8 +24,8 @@ bool turns_check(const Job *job, const Assets *assets, Error *error) {
     return true;
 }
 
-Turns turns_create(Crew *crew, const Prompts *source, int64_t channel) {
-    Turns turns = {crew, channel, .tool_seconds = json_object()};
+Turns turns_create(Crew *crew, const Prompts *source, int64_t channel, Role sampler) {
+    Turns turns = {crew, channel, sampler, .tool_seconds = json_object()};
     Error error;
     if (job_has_turns(source->job) && !open_format(&turns.format, source->job, source->assets, &error))
         fatal("%s", error.message);
@@ -110,13 +110,8 @@ static bool may_have_another_turn(const Episode *episode, const Job *job) {
            (job->env.max_turns == 0 || episode->turn + 1 < job->env.max_turns);
 }
 
-void turns_take_sample(Turns *turns, Cohort *cohort, int32_t index, int32_t replica, const Message *sampled) {
-    if (!cohort->dialogues) {
-        rewarding_begin(cohort, turns->crew, index);
-        return;
-    }
+static void end_turn(const Turns *turns, Cohort *cohort, int32_t index, int32_t replica) {
     Transcript *transcript = &cohort->dialogues[index];
-    add_parking(&transcript->counts.parking, sampled->payload);
     turn_text_read(&turns->format, cohort, index);
     bool has_calls = transcript_calls(transcript) != NULL;
     if (has_calls && may_have_another_turn(&cohort->episodes[index], cohort->source->job)) {
@@ -125,6 +120,17 @@ void turns_take_sample(Turns *turns, Cohort *cohort, int32_t index, int32_t repl
     }
     transcript->counts.unanswered += has_calls;
     end_episode(turns, cohort, index, replica);
+}
+
+void turns_take_sample(Turns *turns, Cohort *cohort, int32_t index, int32_t replica, const Message *sampled) {
+    if (cohort->dialogues)
+        add_parking(&cohort->dialogues[index].counts.parking, sampled->payload);
+    if (cohort->episodes[index].ending == ENDING_NONE)
+        cohort->stages[index] = STAGE_READY;
+    else if (cohort->dialogues)
+        end_turn(turns, cohort, index, replica);
+    else
+        rewarding_begin(cohort, turns->crew, index);
 }
 
 static void warn_once(Turns *turns, const Episode *episode, const Error *error) {
@@ -152,6 +158,7 @@ static void take_replies(Turns *turns, Cohort *cohort, int32_t index, int32_t re
 }
 
 static void take_observation(Turns *turns, Cohort *cohort, int32_t index, const json_t *result) {
+    tooling_note_opening(cohort, index, result);
     tooling_note_opening(cohort, index, result);
     Error error;
     if (!turn_text_observe(&turns->format, cohort, index, result, &error))
