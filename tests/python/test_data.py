@@ -138,6 +138,49 @@ def test_parquet_is_read_as_pyarrow_reads_it_and_only_once(reader, tmp_path, mon
     assert "moved: cannot find the Python interpreter" in reader.refusal(tmp_path / "moved")
 
 
+def random_column(draw, depth=0):
+    """A type, and a function that draws a value of it."""
+    if depth < 3 and draw.random() < 0.3:
+        item, draw_item = random_column(draw, depth + 1)
+        kind = draw.choice([pa.list_, pa.large_list])(item)
+        return kind, or_null(draw, lambda: [draw_item() for _ in range(draw.randrange(3))])
+    if depth < 3 and draw.random() < 0.4:
+        fields = {f"{i}{random_text(draw)}": random_column(draw, depth + 1) for i in range(2)}
+        kind = pa.struct({name: field[0] for name, field in fields.items()})
+        return kind, or_null(draw, lambda: {name: field[1]() for name, field in fields.items()})
+    leaves = [
+        (pa.string(), lambda: random_text(draw) + chr(draw.randrange(128))),
+        (pa.large_string(), lambda: random_text(draw)),
+        (pa.string(), str),
+        (pa.int64(), lambda: draw.randrange(-(2**63), 2**63)),
+        (pa.bool_(), lambda: draw.random() < 0.5),
+        (pa.float64(), draw.random),
+        (pa.null(), lambda: None),
+    ]
+    kind, draw_value = draw.choice(leaves)
+    return kind, or_null(draw, draw_value)
+
+
+def or_null(draw, draw_value):
+    share = draw.choice([0, 0.2])
+    return lambda: None if draw.random() < share else draw_value()
+
+
+def test_parquet_of_any_nesting_becomes_the_text_that_python_writes(reader, tmp_path, cache):
+    """Checkpoints hold a hash of that text."""
+    draw = random.Random(1)
+    columns = [random_column(draw) for _ in range(20)]
+    table = pa.table(
+        {f"c{i}": pa.array([value() for _ in range(2500)], kind) for i, (kind, value) in enumerate(columns)}
+    )
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=2300)
+    rows = table.to_pylist()
+    assert reader.rows(tmp_path / "a.parquet") == rows
+    [converted] = cache.iterdir()
+    lines = [json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode() for row in rows]
+    assert converted.read_bytes().splitlines() == lines
+
+
 def test_parquet_types_that_json_lacks(reader, tmp_path):
     nested = pa.struct([("maps", pa.list_(pa.map_(pa.string(), pa.map_(pa.int8(), pa.int8()))))])
     columns = {
@@ -166,6 +209,11 @@ def test_parquet_faults_name_their_cause_and_leave_nothing(reader, tmp_path, cac
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert "pip install pyarrow" in reader.refusal(path)
     assert list(cache.iterdir()) == []
+
+
+def test_parquet_with_no_rows(reader, tmp_path):
+    pq.write_table(pa.table({"prompt": pa.array([], pa.string())}), tmp_path / "a.parquet")
+    assert "a.parquet: the file has no rows" in reader.refusal(tmp_path / "a.parquet")
 
 
 class Files(BaseHTTPRequestHandler):
