@@ -20,6 +20,7 @@ typedef enum {
     STREAM_TASK,
     STREAM_JUDGES,
     STREAM_GATE,
+    STREAM_ADAPTERS,
     STREAM_LENGTHS
 } RandomStream;
 

@@ -23,6 +23,9 @@ static void place_inner_values(LayerActivations *layer, const Model *model, int6
     layer->ffn_normed = take_operands(arena, model, rows * config->hidden);
     layer->gate_up = take_operands(arena, model, rows * 2 * ffn);
     layer->gated = take_operands(arena, model, rows * ffn);
+    for (LayerProduct product = 0; product < LAYER_PRODUCTS; product++)
+        layer->reduced[product] =
+            take_operands(arena, model, rows * projection_of(model, 0, product).a.outputs);
 }
 
 Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
@@ -45,8 +48,10 @@ Activations activations_place(const Model *model, BatchLimits limits, Retention 
         activations.layers[i] = layer;
     }
     activations.hidden = take_operands(arena, model, rows * config->hidden);
-    activations.sums =
-        sum_scratch_place(model, LARGER(rows * config->hidden, head_gains_size(config)), arena);
+    AdapterWidths widths = adapter_widths(model);
+    activations.wide = TAKE(arena, float, rows *widths.wide);
+    int64_t largest_sum = LARGER(rows * LARGER(config->hidden, widths.reduced), head_gains_size(config));
+    activations.sums = sum_scratch_place(model, largest_sum, arena);
     activations.staging = arena_take(arena, model->device->ops->staged_bytes(model_heads(model), limits));
     return activations;
 }

@@ -2,21 +2,22 @@
 // layers were given the same memory.
 #pragma once
 
-#include "model/parallel.h"
+#include "model/projection.h"
 
 typedef struct {
-    float *x;         // [rows, hidden] the residual stream as it enters
-    void *normed;     // operand [rows, hidden]
-    void *qkv;        // operand [rows, heads + 2 kv_heads, head_dim]
-    void *q;          // operand [rows, heads, head_dim]
-    KvCache kv;       // this batch's keys and values, among any earlier ones
-    void *attended;   // operand [rows, heads, head_dim]
-    float *log_sum;   // [rows, heads]
-    float *middle;    // [rows, hidden] the stream after attention
-    void *ffn_normed; // operand [rows, hidden]
-    void *gate_up;    // operand [rows, 2, ffn]
-    void *gated;      // operand [rows, ffn]
-    float *y;         // [rows, hidden] the stream as it leaves: the next layer's x
+    float *x;                      // [rows, hidden] the residual stream as it enters
+    void *normed;                  // operand [rows, hidden]
+    void *qkv;                     // operand [rows, heads + 2 kv_heads, head_dim]
+    void *q;                       // operand [rows, heads, head_dim]
+    KvCache kv;                    // this batch's keys and values, among any earlier ones
+    void *attended;                // operand [rows, heads, head_dim]
+    float *log_sum;                // [rows, heads]
+    float *middle;                 // [rows, hidden] the stream after attention
+    void *ffn_normed;              // operand [rows, hidden]
+    void *gate_up;                 // operand [rows, 2, ffn]
+    void *gated;                   // operand [rows, ffn]
+    float *y;                      // [rows, hidden] the stream as it leaves: the next layer's x
+    void *reduced[LAYER_PRODUCTS]; // see Projection
 } LayerActivations;
 
 typedef enum {
@@ -31,6 +32,7 @@ typedef struct {
     Retention retention;
     LayerActivations *layers;
     void *hidden; // operand [rows, hidden] the result, after the final norm
+    float *wide;  // see Projection
     SumScratch sums;
     void *staging; // the batch
 } Activations;

@@ -11,8 +11,9 @@ Backward backward_place(const Model *model, const Activations *activations, cons
         backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
     backward.d_chunk = TAKE(arena, float, (int64_t)head->capacity * config->hidden);
     int64_t table_rows = ROUND_UP(model_vocabulary(model, model_shard(model)).count, HEAD_ROW_MULTIPLE);
-    backward.d_table =
-        TAKE(arena, float, LARGER(table_rows, model_padded_head(model).outputs) * config->hidden);
+    if (!model->adapters)
+        backward.d_table =
+            TAKE(arena, float, LARGER(table_rows, model_padded_head(model).outputs) * config->hidden);
     backward.d_x = TAKE(arena, float, stream);
     backward.d_x_operand = take_operands(arena, model, stream);
     backward.d_normed = TAKE(arena, float, stream);
@@ -22,7 +23,11 @@ Backward backward_place(const Model *model, const Activations *activations, cons
     backward.attention.d_q = TAKE(arena, float, queries);
     backward.attention.d_kv = TAKE(arena, float, 2 * queries);
     backward.attention.scratch = TAKE(arena, float, heads);
-    backward.d_qkv = take_operands(arena, model, (int64_t)rows * model_linear(model, 0, PARAM_Q).outputs);
+    int64_t qkv = model_linear(model, 0, PARAM_Q).outputs;
+    backward.d_qkv = take_operands(arena, model, rows * qkv);
+    backward.d_reduced = take_operands(arena, model, rows * adapter_widths(model).reduced);
+    if (model->adapters)
+        backward.unwanted = take_operands(arena, model, LARGER(qkv, config->hidden));
     backward.heads = head_gradients_place(model, rows, arena);
     backward.sorted = TAKE(arena, int32_t, 3 * (int64_t)rows + 1);
     return backward;
@@ -62,8 +67,9 @@ static TokenRows sort_rows_by_token(Device *device, int32_t *memory, Span held, 
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows) {
     Device *device = model->device;
     size_t bytes = sizeof(float) * (size_t)rows * (size_t)model->config->hidden;
-    backward->token_rows = sort_rows_by_token(device, backward->sorted,
-                                              model_vocabulary(model, model_shard(model)), tokens, rows);
+    if (!model->adapters)
+        backward->token_rows = sort_rows_by_token(device, backward->sorted,
+                                                  model_vocabulary(model, model_shard(model)), tokens, rows);
     backward->table_is_new = true;
     device->ops->fill(device, backward->d_x, 0, bytes);
     device->ops->fill(device, backward->d_normed, 0, bytes); // for the rows that no chunk holds
@@ -76,7 +82,8 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
     const void *d_logits =
         operand_at(device, backward->d_logits, model_outputs(model, model_shard(model)).first);
     Product d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
-    linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
+    if (!model->adapters)
+        linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
     backward->table_is_new = false;
     parallel_input_gradient(model, backward->sums, linear, backward->d_chunk, d_logits, count);
     device->ops->scatter(device, backward->d_normed, backward->d_chunk, rows, count,
@@ -104,21 +111,7 @@ typedef struct {
 } Pass;
 
 static void *gradient_of(const Pass *pass, ParamKind kind) {
-    return shards_find(pass->gradient, pass->block, kind);
-}
-
-// From the stream into a branch, whose gradient each shard has its own part of.
-static void into_branch(const Pass *pass, Linear linear, ParamKind kind, void *d_x, const void *x) {
-    const void *d_y = pass->backward->d_x_operand;
-    linear_weight_gradient(pass->device, linear, as_operand(gradient_of(pass, kind)), d_y, x, pass->rows);
-    linear_input_gradient(pass->device, linear, as_operand(d_x), d_y, pass->rows);
-}
-
-// From a branch back to its norm's output, where the shards' parts meet.
-static void out_of_branch(const Pass *pass, Linear linear, ParamKind kind, const void *d_y, const void *x) {
-    linear_weight_gradient(pass->device, linear, as_operand(gradient_of(pass, kind)), d_y, x, pass->rows);
-    parallel_input_gradient(pass->model, pass->backward->sums, linear, pass->backward->d_normed, d_y,
-                            pass->rows);
+    return pass->model->adapters ? pass->backward->unwanted : shards_find(pass->gradient, pass->block, kind);
 }
 
 static void through_rope(const Pass *pass, const Rope *rope, const Batch *batch) {
@@ -129,7 +122,7 @@ static void through_rope(const Pass *pass, const Rope *rope, const Batch *batch)
     if (rope->q_gain)
         head_gradients_aim_gains(pass->model, b->heads, &gradients);
     pass->device->ops->rope_backward(pass->device, &gradients, rope, batch);
-    if (rope->q_gain)
+    if (rope->q_gain && !pass->model->adapters)
         head_gradients_join_gains(pass->model, b->heads, b->sums, gradient_of(pass, PARAM_Q_NORM),
                                   gradient_of(pass, PARAM_K_NORM));
 }
@@ -144,16 +137,19 @@ static void through_layer(const Pass *pass, const LayerSteps *steps, const Layer
                           const Batch *batch) {
     Device *device = pass->device;
     const Backward *b = pass->backward;
-    into_branch(pass, steps->down, PARAM_DOWN, b->d_gated, values->gated);
-    device->ops->swiglu_backward(device, b->d_gate_up, b->d_gated, values->gate_up, pass->rows,
-                                 steps->down.inputs);
-    out_of_branch(pass, steps->gate_up, PARAM_GATE, b->d_gate_up, values->ffn_normed);
+    ProjectionGradients gradients = {pass->gradient, b->d_reduced};
+    int32_t rows = pass->rows;
+    projection_join_backward(&steps->down, gradients, b->d_gated, b->d_x_operand, values->gated, rows);
+    device->ops->swiglu_backward(device, b->d_gate_up, b->d_gated, values->gate_up, rows,
+                                 steps->down.weight.inputs);
+    projection_split_backward(&steps->gate_up, gradients, b->d_normed, b->d_gate_up, values->ffn_normed,
+                              rows);
     through_norm(pass, &steps->ffn_norm, PARAM_FFN_NORM);
 
-    into_branch(pass, steps->out, PARAM_O, b->d_attended, values->attended);
+    projection_join_backward(&steps->out, gradients, b->d_attended, b->d_x_operand, values->attended, rows);
     device->ops->attention_backward(device, &b->attention, &steps->attention, batch);
     through_rope(pass, &steps->rope, batch);
-    out_of_branch(pass, steps->qkv, PARAM_Q, b->d_qkv, values->normed);
+    projection_split_backward(&steps->qkv, gradients, b->d_normed, b->d_qkv, values->normed, rows);
     through_norm(pass, &steps->attention_norm, PARAM_ATTENTION_NORM);
 }
 
@@ -168,7 +164,7 @@ void backward_block(const Model *model, const Backward *backward, const Activati
         Norm norm = final_norm(model, activations, batch->rows);
         through_norm(&pass, &norm, PARAM_FINAL_NORM);
         // A tied head's gradient stays in d_table, where the embedding's joins it.
-        if (!config->tied) {
+        if (!config->tied && !model->adapters) {
             device->ops->narrow(device, gradient_of(&pass, PARAM_HEAD), backward->d_table,
                                 (int64_t)model_head(model).outputs * config->hidden);
             device->ops->fill(device, backward->d_table, 0, sizeof(float) * (size_t)table_size);
@@ -180,7 +176,7 @@ void backward_block(const Model *model, const Backward *backward, const Activati
         if (activations->retention == KEEP_INPUTS && block < config->layers)
             layer_forward_inner(model, &steps, values, batch);
         through_layer(&pass, &steps, values, batch);
-    } else {
+    } else if (!model->adapters) {
         device->ops->embed_backward(device, backward->d_table, backward->d_x, backward->token_rows,
                                     config->hidden);
         device->ops->narrow(device, gradient_of(&pass, PARAM_EMBEDDING), backward->d_table, table_size);

@@ -13,7 +13,7 @@
 typedef struct {
     void *d_logits;    // operand [chunk, stride] which the caller fills before backward_head
     float *d_chunk;    // [chunk, hidden]
-    float *d_table;    // [this shard's tokens, hidden] of the head, and then of the embedding
+    float *d_table;    // [this shard's tokens, hidden] of the head, then of the embedding, unless frozen
     bool table_is_new; // the next chunk overwrites d_table
     float *d_x;        // [rows, hidden] of the residual stream
     void *d_x_operand; // operand [rows, hidden]
@@ -25,6 +25,8 @@ typedef struct {
     HeadGradients heads;
     SumScratch sums;
     void *d_qkv;     // operand [rows, heads + 2 kv_heads, head_dim]
+    void *d_reduced; // see ProjectionGradients
+    void *unwanted;  // operand: where kernels put the gradients of frozen gains and biases
     int32_t *sorted; // [3 rows + 1] the memory of `token_rows`
     TokenRows token_rows;
 } Backward;
@@ -42,6 +44,6 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
 void backward_values(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
                      int32_t count, const float *slopes);
 
-// Writes the block's tensors of `gradient`, which is laid out like the weights.
+// Writes the block's tensors of `gradient`, which is laid out like model_trained.
 void backward_block(const Model *model, const Backward *backward, const Activations *activations,
                     const Batch *batch, int32_t block, const Shards *gradient);

@@ -10,12 +10,21 @@ static Norm norm_of(const Model *model, const float *x, int32_t block, ParamKind
                   shards_find(model->weights, block, gain)};
 }
 
+static Projection projection_in(const Model *model, const Activations *activations, int32_t layer,
+                                LayerProduct product) {
+    Projection projection = projection_of(model, layer, product);
+    projection.sums = activations->sums;
+    projection.reduced = activations->layers[layer].reduced[product];
+    projection.wide = activations->wide;
+    return projection;
+}
+
 LayerSteps layer_steps(const Model *model, const Activations *activations, int32_t layer, int32_t rows) {
     const LayerActivations *values = &activations->layers[layer];
     int32_t block = 1 + layer;
     return (LayerSteps){
         .attention_norm = norm_of(model, values->x, block, PARAM_ATTENTION_NORM, rows),
-        .qkv = model_linear(model, layer, PARAM_Q),
+        .qkv = projection_in(model, activations, layer, PRODUCT_QKV),
         .rope = {.shape = model_heads(model),
                  .epsilon = model->config->norm_epsilon,
                  .qkv = values->qkv,
@@ -24,11 +33,10 @@ LayerSteps layer_steps(const Model *model, const Activations *activations, int32
                  .k_gain = shards_find(model->weights, block, PARAM_K_NORM),
                  .angles = model->angles},
         .attention = {model_heads(model), values->q, values->kv, values->attended, values->log_sum},
-        .out = model_linear(model, layer, PARAM_O),
+        .out = projection_in(model, activations, layer, PRODUCT_OUT),
         .ffn_norm = norm_of(model, values->middle, block, PARAM_FFN_NORM, rows),
-        .gate_up = model_linear(model, layer, PARAM_GATE),
-        .down = model_linear(model, layer, PARAM_DOWN),
-        .sums = activations->sums,
+        .gate_up = projection_in(model, activations, layer, PRODUCT_GATE_UP),
+        .down = projection_in(model, activations, layer, PRODUCT_DOWN),
     };
 }
 
@@ -43,14 +51,18 @@ void layer_forward_inner(const Model *model, const LayerSteps *steps, const Laye
     const DeviceOps *ops = device->ops;
     int32_t rows = batch->rows;
     ops->norm(device, values->normed, &steps->attention_norm);
-    linear_forward(device, steps->qkv, as_operand(values->qkv), values->normed, rows);
+    projection_reduce(&steps->qkv, values->normed, rows);
+    projection_split(&steps->qkv, values->qkv, values->normed, rows);
     ops->rope(device, values->q, values->kv, &steps->rope, batch);
     ops->attention(device, &steps->attention, batch);
-    parallel_forward(model, steps->sums, steps->out, values->middle, values->x, values->attended, rows);
+    projection_reduce(&steps->out, values->attended, rows);
+    projection_join(&steps->out, values->middle, values->x, values->attended, rows);
 
     ops->norm(device, values->ffn_normed, &steps->ffn_norm);
-    linear_forward(device, steps->gate_up, as_operand(values->gate_up), values->ffn_normed, rows);
-    ops->swiglu(device, values->gated, values->gate_up, rows, steps->down.inputs);
+    projection_reduce(&steps->gate_up, values->ffn_normed, rows);
+    projection_split(&steps->gate_up, values->gate_up, values->ffn_normed, rows);
+    ops->swiglu(device, values->gated, values->gate_up, rows, steps->down.weight.inputs);
+    projection_reduce(&steps->down, values->gated, rows);
 }
 
 void model_forward(const Model *model, const Activations *activations, const Batch *batch) {
@@ -65,9 +77,17 @@ void model_forward(const Model *model, const Activations *activations, const Bat
         const LayerActivations *values = &activations->layers[layer];
         LayerSteps steps = layer_steps(model, activations, layer, batch->rows);
         layer_forward_inner(model, &steps, values, batch);
-        parallel_forward(model, steps.sums, steps.down, values->y, values->middle, values->gated,
-                         batch->rows);
+        projection_join(&steps.down, values->y, values->middle, values->gated, batch->rows);
     }
     Norm norm = final_norm(model, activations, batch->rows);
     device->ops->norm(device, activations->hidden, &norm);
+}
+
+bool model_is_batch_invariant(const Model *model, int32_t rows) {
+    for (LayerProduct product = 0; product < LAYER_PRODUCTS; product++) {
+        Projection projection = projection_of(model, 0, product);
+        if (!projection_is_batch_invariant(&projection, rows))
+            return false;
+    }
+    return parallel_is_batch_invariant(model, model_padded_head(model), rows, true);
 }

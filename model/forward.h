@@ -10,6 +10,9 @@ Batch model_stage(const Model *model, const Activations *activations, const Batc
 // Ends at Activations.hidden.
 void model_forward(const Model *model, const Activations *activations, const Batch *batch);
 
+// Whether every product of the forward pass gives a row the same bits in any batch up to `rows`.
+bool model_is_batch_invariant(const Model *model, int32_t rows);
+
 // The rest is shared with the backward pass.
 
 // A layer's operations, with their weights and inputs.
@@ -17,8 +20,7 @@ typedef struct {
     Norm attention_norm, ffn_norm;
     Rope rope;
     Attention attention;
-    Linear qkv, out, gate_up, down;
-    SumScratch sums;
+    Projection qkv, out, gate_up, down;
 } LayerSteps;
 
 LayerSteps layer_steps(const Model *model, const Activations *activations, int32_t layer, int32_t rows);

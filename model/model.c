@@ -36,12 +36,10 @@ Span model_outputs(const Model *model, int32_t shard) {
 static Linear linear_of(const Shards *weights, int32_t block, ParamKind kind) {
     int32_t first = param_find(weights->table, block, kind);
     Linear linear = {weights->data[first], .inputs = (int32_t)shards_box(weights, first).cols, .param = first,
-                     .fused = kind == PARAM_Q      ? 3
-                              : kind == PARAM_GATE ? 2
-                                                   : 1};
+                     .fused = param_fused(kind)};
     for (int32_t i = 0; i < linear.fused; i++)
         linear.outputs += (int32_t)shards_box(weights, first + i).rows;
-    linear.x_stride = linear.inputs;
+    linear.x_stride = linear.weight_stride = linear.inputs;
     linear.y_stride = linear.outputs;
     return linear;
 }
@@ -79,7 +77,7 @@ void linear_forward(Device *device, Linear linear, Product y, const void *x, int
                      x,
                      linear.weight,
                      .a_stride = linear.x_stride,
-                     .b_stride = linear.x_stride,
+                     .b_stride = linear.weight_stride,
                      .out_stride = linear.y_stride};
     multiply(device, matmul, y);
 }
@@ -92,7 +90,7 @@ void linear_input_gradient(Device *device, Linear linear, Product d_x, const voi
                      d_y,
                      linear.weight,
                      .a_stride = linear.y_stride,
-                     .b_stride = linear.x_stride,
+                     .b_stride = linear.weight_stride,
                      .out_stride = linear.x_stride};
     multiply(device, matmul, d_x);
 }
@@ -107,6 +105,6 @@ void linear_weight_gradient(Device *device, Linear linear, Product d_weight, con
                      x,
                      .a_stride = linear.y_stride,
                      .b_stride = linear.x_stride,
-                     .out_stride = linear.x_stride};
+                     .out_stride = linear.weight_stride};
     multiply(device, matmul, d_weight);
 }

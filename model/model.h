@@ -7,12 +7,18 @@
 typedef struct {
     Device *device;
     const ModelConfig *config;
-    const Shards *weights; // operand
-    float *angles;         // on the device, as rope_angles makes them, for every position of the job
-    int32_t leaves;        // of each sum that tensor parallelism may cut: see parallel.h
-    Group *peers;          // the shards of this replica, in order; it may be NULL where there is one
-    bool sums_freely;      // the transport may add the shards in its own order
+    const Shards *weights;  // operand
+    float *angles;          // on the device, as rope_angles makes them, for every position of the job
+    int32_t leaves;         // of each sum that tensor parallelism may cut: see parallel.h
+    Group *peers;           // the shards of this replica, in order; it may be NULL where there is one
+    bool sums_freely;       // the transport may add the shards in its own order
+    const Shards *adapters; // operand, in the weights' layout, or NULL; with them the weights are frozen
 } Model;
+
+// The tensors that training changes.
+static inline const Shards *model_trained(const Model *model) {
+    return model->adapters ? model->adapters : model->weights;
+}
 
 static inline int32_t model_shards(const Model *model) {
     return model->weights->layout.tp;
@@ -45,7 +51,7 @@ static inline void *take_operands(Arena *arena, const Model *model, int64_t coun
 typedef struct {
     const void *weight; // operand [outputs, inputs]
     int32_t outputs, inputs;
-    int64_t x_stride;     // also the weight's
+    int64_t x_stride, weight_stride;
     int64_t y_stride;     // the head's spans all shards' outputs, in whole blocks
     int32_t param, fused; // the tensors that make up the weight
 } Linear;

@@ -141,7 +141,7 @@ static void leaf_input_gradient(const Model *model, Linear linear, int32_t leaf,
         if (span.count == 0)
             continue;
         Linear part = linear;
-        part.weight = operand_at(device, linear.weight, first * linear.x_stride);
+        part.weight = operand_at(device, linear.weight, first * linear.weight_stride);
         part.outputs = span.count;
         linear_input_gradient(device, part, as_wide(d_x, so_far), operand_at(device, d_y, first), rows);
         so_far = d_x;
@@ -162,19 +162,10 @@ void parallel_input_gradient(const Model *model, SumScratch scratch, Linear line
     add_leaves(model, scratch, d_x, NULL, size);
 }
 
-bool model_is_batch_invariant(const Model *model, int32_t rows) {
-    const Linear products[] = {model_linear(model, 0, PARAM_Q), model_linear(model, 0, PARAM_GATE),
-                               model_linear(model, 0, PARAM_O), model_linear(model, 0, PARAM_DOWN),
-                               model_padded_head(model)};
+bool parallel_is_batch_invariant(const Model *model, Linear linear, int32_t rows, bool wide) {
     Device *device = model->device;
-    for (size_t i = 0; i < LENGTH(products); i++) {
-        Linear linear = products[i];
-        if (model->weights->table->params[linear.param].axis == SHARD_COLS)
-            linear.inputs = leaf_span(model, linear.param, 0).count;
-        bool wide = linear.fused == 1; // the fused ones are rounded at once
-        if (linear.outputs > 0 &&
-            !device->ops->matmul_is_invariant(device, rows, linear.outputs, linear.inputs, wide))
-            return false;
-    }
-    return true;
+    if (model->weights->table->params[linear.param].axis == SHARD_COLS)
+        linear.inputs = leaf_span(model, linear.param, 0).count;
+    return linear.outputs == 0 ||
+           device->ops->matmul_is_invariant(device, rows, linear.outputs, linear.inputs, wide);
 }

@@ -30,5 +30,5 @@ void parallel_merge(const Model *model, SumScratch scratch, float *values, int64
 // That of shard first + i is [starts[i], starts[i + 1]).
 void parallel_share(const Model *model, float *values, const int64_t *starts, int32_t first, int32_t count);
 
-// Whether every product of the forward pass gives a row the same bits in any batch up to `rows`.
-bool model_is_batch_invariant(const Model *model, int32_t rows);
+// Whether this shard's forward product, or its leaves', gives a row the same bits in any batch up to `rows`.
+bool parallel_is_batch_invariant(const Model *model, Linear linear, int32_t rows, bool wide);

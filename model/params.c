@@ -54,7 +54,8 @@ static void add_param(ParamTable *table, const ModelConfig *config, ParamKind ki
                      .repeats_units =
                          kind == PARAM_K || kind == PARAM_V || kind == PARAM_K_BIAS || kind == PARAM_V_BIAS,
                      .init = row.init,
-                     .first = table->elements};
+                     .first = table->elements,
+                     .scale = 1};
     if (kind > PARAM_EMBEDDING && kind < PARAM_FINAL_NORM)
         snprintf(param->name, sizeof param->name, "model.layers.%d.%s", param->block - 1, row.name);
     else

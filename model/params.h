@@ -30,6 +30,13 @@ typedef enum {
     PARAM_KINDS
 } ParamKind;
 
+enum { MAX_FUSED = 3 };
+
+// The tensors of the matrix that starts with this one.
+static inline int32_t param_fused(ParamKind kind) {
+    return kind == PARAM_Q ? 3 : kind == PARAM_GATE ? 2 : 1;
+}
+
 // How tensor parallelism cuts a tensor.
 typedef enum { SHARD_NONE, SHARD_ROWS, SHARD_COLS } ShardAxis;
 
@@ -39,8 +46,11 @@ enum { HEAD_ROW_MULTIPLE = 8 };
 
 typedef enum { INIT_NORMAL, INIT_ONES, INIT_ZEROS } ParamInit;
 
+// Which half of a low-rank adapter a tensor is, if any: see lora.h. It has its target's kind.
+typedef enum { FACTOR_NONE, FACTOR_A, FACTOR_B } Factor;
+
 typedef struct {
-    char name[64]; // as in Hugging Face's files
+    char name[80]; // as in Hugging Face's files
     ParamKind kind;
     int32_t block; // see ParamTable
     int64_t rows, cols;
@@ -50,6 +60,8 @@ typedef struct {
     bool repeats_units; // where shards outnumber KV heads, neighbours hold the same one; others go empty
     ParamInit init;
     int64_t first; // the logical index of its first element: the size of all tensors before it
+    Factor factor;
+    double scale; // what is stored is this multiple of the parameter
 } Param;
 
 // A block is the tensors whose gradients are ready together. Block 0 is the embedding, block 1 + i

@@ -12,7 +12,10 @@ void shards_free(Shards *shards) {
 }
 
 // Whether the tensor goes on from the one before it, as part of one fused matrix.
-static bool continues_run(ParamKind kind) {
+static bool continues_run(const Param *param) {
+    if (param->factor != FACTOR_NONE)
+        return param->factor == FACTOR_A && param[-1].factor == FACTOR_A;
+    ParamKind kind = param->kind;
     return kind == PARAM_K || kind == PARAM_V || kind == PARAM_K_BIAS || kind == PARAM_V_BIAS ||
            kind == PARAM_UP;
 }
@@ -30,7 +33,7 @@ void shards_place_block(Shards *shards, int32_t block, Arena *arena) {
     int32_t end = table->block_starts[block + 1];
     for (int32_t first = table->block_starts[block], next; first < end; first = next) {
         size_t bytes = tensor_bytes(shards, first);
-        for (next = first + 1; next < end && continues_run(table->params[next].kind); next++)
+        for (next = first + 1; next < end && continues_run(&table->params[next]); next++)
             bytes += tensor_bytes(shards, next);
         char *run = arena_take(arena, bytes);
         for (int32_t i = first; run && i < next; run += tensor_bytes(shards, i++))
@@ -41,6 +44,14 @@ void shards_place_block(Shards *shards, int32_t block, Arena *arena) {
 void shards_place(Shards *shards, Arena *arena) {
     for (int32_t block = 0; block < shards->table->blocks; block++)
         shards_place_block(shards, block, arena);
+}
+
+char *shards_place_on_host(Shards *shards) {
+    Arena dry_run = {0};
+    shards_place(shards, &dry_run);
+    Arena arena = {NEW(char, dry_run.used), .capacity = dry_run.used};
+    shards_place(shards, &arena);
+    return arena.base;
 }
 
 void *shards_find(const Shards *shards, int32_t block, ParamKind kind) {

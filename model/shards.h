@@ -20,6 +20,8 @@ void shards_free(Shards *shards);
 // Gives a block's tensors one run of memory, in table order.
 void shards_place_block(Shards *shards, int32_t block, Arena *arena);
 void shards_place(Shards *shards, Arena *arena);
+// Places them in new host memory, which the caller frees.
+char *shards_place_on_host(Shards *shards);
 
 static inline Box shards_box(const Shards *shards, int32_t param) {
     return layout_box(shards->layout, shards->member, &shards->table->params[param]);

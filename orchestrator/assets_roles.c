@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
+#include "orchestrator/job/lora.h"
 
 #include <string.h>
 
@@ -86,6 +87,7 @@ static bool open_reward_model(Assets *assets, const Job *job, bool random_weight
 bool assets_open_roles(Assets *assets, const Job *job, bool random_weights, Error *error) {
     static bool (*const openers[ROLE_COUNT])(Assets *, const Job *, bool, Error *) = {
         [ROLE_CRITIC] = open_critic, [ROLE_TEACHER] = open_teacher, [ROLE_REWARD_MODEL] = open_reward_model};
+    model_source_add_adapters(&assets->source, job_lora(job));
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (openers[role] && job_needs_role(job, role) && !openers[role](assets, job, random_weights, error))
             return error_wrap(error, "%s.model", role_names[role]);

@@ -35,6 +35,8 @@ static void report(const Roles *roles, const Worker *workers, int32_t ranks, Run
     const Placement *placement = roles->placement;
     log_info("%.4g million parameters; roles on one rank share its memory",
              (double)roles->assets->source.table.elements / 1e6);
+    if (roles->job->lora.rank > 0)
+        log_info("they are frozen, and adapters of rank %d are trained", roles->job->lora.rank);
     json_t *launch = json_pack("{s:i, s:I, s:s, s:i, s:i, s:i, s:i}", "step", steps_done, "unix_time",
                                (json_int_t)time(NULL), "version", BATON_VERSION, "ranks", ranks, "workers",
                                placement->workers, "max_tp", placement->max_tp, "micro_tokens",

@@ -112,6 +112,13 @@ static Tally collect_tally(const Optimizer *optimizer) {
     return join_tallies(optimizer->everyone, mine);
 }
 
+static double largest_scale(const ParamTable *table) {
+    double largest = 1;
+    for (int32_t i = 0; i < table->count; i++)
+        largest = fmax(largest, table->params[i].scale);
+    return largest;
+}
+
 // The squares are added as integers, in units that the largest element sets, so the norm is the
 // same however the gradient is sharded.
 static double gradient_norm(const Optimizer *optimizer) {
@@ -127,26 +134,27 @@ static double gradient_norm(const Optimizer *optimizer) {
         return largest;
 
     int exponent;
-    frexpf(largest, &exponent);
+    frexp(largest * largest_scale(gradient->table), &exponent);
     exponent = LARGER(exponent, -126); // so that the scale is finite
     for (int32_t i = 0; i < gradient->table->count; i++)
         if (!layout_repeats(gradient->layout, gradient->member, &gradient->table->params[i]))
             device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
-                                       ldexpf(1, -exponent));
+                                       (float)ldexp(gradient->table->params[i].scale, -exponent));
     Tally total = collect_tally(optimizer);
     return ldexp(sqrt(ldexp((double)total.squares_high, 31) + (double)total.squares_low), exponent - 31);
 }
 
-static AdamStep adam_step(AdamSettings settings, int64_t update, double norm) {
+static AdamStep adam_step(AdamSettings settings, const Param *param, int64_t update, double norm) {
+    double rate = settings.learning_rate * (param->factor == FACTOR_B ? settings.b_rate_ratio : 1);
     double clip = settings.clip_norm > 0 ? fmin(1, settings.clip_norm / (norm + 1e-6)) : 1;
     return (AdamStep){
-        .gradient_scale = (float)clip,
+        .gradient_scale = (float)(clip * param->scale),
         .one_minus_beta1 = (float)(1 - settings.beta1),
         .one_minus_beta2 = (float)(1 - settings.beta2),
-        .step_size = (float)(settings.learning_rate / (1 - pow(settings.beta1, (double)update))),
+        .step_size = (float)(rate * param->scale / (1 - pow(settings.beta1, (double)update))),
         .second_correction = (float)(1 / sqrt(1 - pow(settings.beta2, (double)update))),
         .epsilon = (float)settings.epsilon,
-        .decay = (float)(settings.learning_rate * settings.weight_decay),
+        .decay = (float)(rate * settings.weight_decay),
     };
 }
 
@@ -154,7 +162,7 @@ double optimizer_update(Optimizer *optimizer, AdamSettings settings) {
     const Shards *master = &optimizer->master;
     double norm = gradient_norm(optimizer);
     if (isfinite(norm)) {
-        AdamStep step = adam_step(settings, ++optimizer->updates, norm);
+        optimizer->updates++;
         for (int32_t i = 0; i < master->table->count; i++) {
             AdamState state = {.count = size_of(master, i),
                                .master = master->data[i],
@@ -162,6 +170,7 @@ double optimizer_update(Optimizer *optimizer, AdamSettings settings) {
                                .second_moment = optimizer->second_moment.data[i],
                                .gradient = optimizer->gradient.data[i],
                                .weights = owned_rows(optimizer->weights, i, optimizer->group->member).data};
+            AdamStep step = adam_step(settings, &master->table->params[i], optimizer->updates, norm);
             master->device->ops->adamw(master->device, &state, step);
         }
         gather_weights(optimizer);

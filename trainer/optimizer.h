@@ -1,4 +1,7 @@
 // AdamW over fp32 master weights. Each replica owns some rows of every tensor.
+//
+// Where a tensor is stored as Param.scale times the parameter, the gradient that it is given is that of
+// what is stored. The norm, the moments and the step are the parameter's own.
 #pragma once
 
 #include "comm/group.h"
@@ -6,7 +9,8 @@
 
 typedef struct {
     double learning_rate, beta1, beta2, epsilon, weight_decay;
-    double clip_norm; // 0 turns clipping off
+    double clip_norm;    // 0 turns clipping off
+    double b_rate_ratio; // the learning rate of an adapter's B is this multiple
 } AdamSettings;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include "model/family.h"
 #include "model/files/folder.h"
+#include "model/files/lora_export.h"
 #include "model/files/together.h"
 
 #include <dirent.h>
@@ -10,13 +11,9 @@
 #include <sys/stat.h>
 
 typedef struct {
-    const ModelSource *source;
-    const Shards *master;
+    const ModelExport *export;
     Group *group;
-    Dtype dtype;
-    bool (*add_files)(void *context, const char *folder, Error *error);
-    void *context;
-} Export;
+} Exporters;
 
 static bool is_empty(const char *folder) {
     DIR *listing = opendir(folder);
@@ -36,15 +33,17 @@ bool model_export_check(const ModelSource *source, const char *folder, Error *er
     if (source->folder && stat(source->folder, &origin) == 0 && origin.st_dev == target.st_dev &&
         origin.st_ino == target.st_ino)
         return error_set(error, "%s: an export would replace the model that it started from", folder);
-    if (is_empty(folder) || (folder_holds(folder, CONFIG_FILE) && folder_holds_weights(folder)))
+    if (is_empty(folder) || (folder_holds(folder, CONFIG_FILE) && folder_holds_weights(folder)) ||
+        (folder_holds(folder, ADAPTER_CONFIG_FILE) && folder_holds(folder, ADAPTER_FILE)))
         return true;
     return error_set(error, "%s: it exists and is not a model's folder, so an export will not replace it",
                      folder);
 }
 
 static bool is_exported(const char *name) {
-    static const char *const patterns[] = {".", "..", CONFIG_FILE, WEIGHTS_STEM "*.safetensors",
-                                           WEIGHTS_INDEX};
+    static const char *const patterns[] = {
+        ".",         "..", CONFIG_FILE, WEIGHTS_STEM "*.safetensors", WEIGHTS_INDEX, ADAPTER_CONFIG_FILE,
+        ADAPTER_FILE};
     bool found = false;
     for (size_t i = 0; i < LENGTH(patterns); i++)
         found |= fnmatch(patterns[i], name, 0) == 0;
@@ -73,7 +72,7 @@ static void name_family(json_t *json, const ModelConfig *config) {
     json_object_set_new(json, "architectures", json_pack("[s]", family->architecture));
 }
 
-static bool write_config(const Export *job, const char *folder, Error *error) {
+static bool write_config(const ModelExport *job, const char *folder, Error *error) {
     json_t *json = json_deep_copy(job->source->config_json);
     name_family(json, &job->source->config);
     // Older versions of transformers read the second key.
@@ -95,24 +94,45 @@ static bool copy_if_there(const char *from_folder, const char *to_folder, const 
     return ok;
 }
 
+static bool write_master(const ModelExport *job, const char *folder, Dtype dtype, Group *group,
+                         Error *error) {
+    return job->master
+               ? tensor_files_write(folder, WEIGHTS_STEM, job->master, dtype, TENSOR_FILE_BYTES, group, error)
+               : job->copy_master(job->context, folder, dtype, error);
+}
+
+// The shards of the adapters meet on disk, so a run and a checkpoint of it take the same way from there.
+static bool write_adapters(const ModelExport *job, const char *folder, Group *group, Error *error) {
+    char *stored = path_join(folder, "stored");
+    bool leads = group->member == 0;
+    bool ok = together_agree(group, !leads || folder_create(stored, error), error) &&
+              write_master(job, stored, DTYPE_F32, group, error) &&
+              together_agree(group, lora_export_share(job, stored, folder, group, error), error) &&
+              (!leads || path_remove(stored, error));
+    free(stored);
+    return ok;
+}
+
 static bool fill_folder(void *context, const char *folder, Error *error) {
-    const Export *job = context;
-    if (job->master && !tensor_files_write(folder, WEIGHTS_STEM, job->master, job->dtype, TENSOR_FILE_BYTES,
-                                           job->group, error))
+    const Exporters *exporters = context;
+    const ModelExport *job = exporters->export;
+    Group *group = exporters->group;
+    bool has_adapters = job->source->lora.rank > 0;
+    if (!(has_adapters ? write_adapters(job, folder, group, error)
+                       : write_master(job, folder, job->dtype, group, error)))
         return false;
-    if (job->group->member != 0)
+    if (group->member != 0)
         return true;
     for (size_t i = 0; job->source->folder && i < LENGTH(COMPANION_FILES); i++)
         if (!copy_if_there(job->source->folder, folder, COMPANION_FILES[i], error))
             return false;
-    return write_config(job, folder, error) &&
+    // transformers would take a folder with a config.json for a whole model.
+    return ((has_adapters && !job->merges) || write_config(job, folder, error)) &&
            (!job->add_files || job->add_files(job->context, folder, error));
 }
 
-bool model_export(const ModelSource *source, const Shards *master, Group *group, Dtype dtype,
-                  const char *folder, bool (*add_files)(void *context, const char *folder, Error *error),
-                  void *context, Error *error) {
-    Export job = {source, master, group, dtype, add_files, context};
-    return together_agree(group, group->member != 0 || model_export_check(source, folder, error), error) &&
-           together_write_folder(folder, group, fill_folder, &job, error);
+bool model_export(const ModelExport *export, Group *group, const char *folder, Error *error) {
+    bool may_write = group->member != 0 || model_export_check(export->source, folder, error);
+    return together_agree(group, may_write, error) &&
+           together_write_folder(folder, group, fill_folder, &(Exporters){export, group}, error);
 }

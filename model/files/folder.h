@@ -11,6 +11,9 @@
 #define WEIGHTS_STEM "model"
 #define WEIGHTS_FILE WEIGHTS_STEM ".safetensors"
 #define WEIGHTS_INDEX WEIGHTS_FILE ".index.json"
+#define ADAPTER_CONFIG_FILE "adapter_config.json"
+#define ADAPTER_STEM "adapter_model"
+#define ADAPTER_FILE ADAPTER_STEM ".safetensors"
 
 // What goes with the config and the weights, where a model has it.
 static const char *const COMPANION_FILES[] = {GENERATION_FILE, "tokenizer.json", "tokenizer_config.json",

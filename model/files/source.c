@@ -177,6 +177,11 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
 }
 
 static bool find_model(ModelSource *source, const char *name, Error *error) {
+    if (folder_holds(name, ADAPTER_CONFIG_FILE) && !folder_holds(name, CONFIG_FILE))
+        return error_set(error,
+                         "%s: it holds an adapter, where a whole model is expected; merge it first, as "
+                         "`baton export --format merged` does",
+                         name);
     if (folder_exists(name)) {
         source->folder = string_clone(name);
         return open_config(source, error);
@@ -208,6 +213,7 @@ bool model_source_from_config(ModelSource *source, const json_t *config, Error *
 void model_source_close(ModelSource *source) {
     tensor_files_close(&source->weights);
     param_table_free(&source->table);
+    param_table_free(&source->adapters);
     json_decref(source->config_json);
     free(source->folder);
     free(source->eos_ids.items);
@@ -222,6 +228,12 @@ void model_source_add_value_head(ModelSource *source) {
     source->config.tied = false;
     param_table_free(&source->table);
     source->table = param_table_create(&source->config);
+}
+
+void model_source_add_adapters(ModelSource *source, Lora lora) {
+    source->lora = lora;
+    if (lora.rank > 0)
+        source->adapters = lora_table_create(&source->table, lora, LORA_AS_STORED);
 }
 
 static void initialize_box(Shards *into, int32_t index, uint64_t key, float range, float *scratch) {

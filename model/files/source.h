@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "model/files/tensor_files.h"
+#include "model/lora.h"
 
 enum { MODEL_LOAD_SCRATCH = 64 << 20 };
 
@@ -19,6 +20,8 @@ typedef struct {
     // on where the model lies, or on how it is split into files.
     uint64_t fingerprint;
     TensorFiles weights; // none when random
+    Lora lora;
+    ParamTable adapters; // empty where the rank is 0
 } ModelSource;
 
 // Both check all that loading relies on, and leave nothing to close when they fail.
@@ -28,6 +31,13 @@ void model_source_close(ModelSource *source);
 
 // Gives a language model a value head in place of its own. A sequence classifier stays as it is.
 void model_source_add_value_head(ModelSource *source);
+
+// Freezes the weights, and gives them adapters. A rank of 0 changes nothing.
+void model_source_add_adapters(ModelSource *source, Lora lora);
+
+static inline const ParamTable *model_source_trained(const ModelSource *source) {
+    return source->lora.rank > 0 ? &source->adapters : &source->table;
+}
 
 // Fills this member's boxes, which are fp32 or the device's operand type. Random weights depend on
 // `seed` and on no layout. `scratch` is MODEL_LOAD_SCRATCH bytes of device memory, which only random

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "model/files/export.h"
 #include "model/files/folder.h"
+#include "orchestrator/job/lora.h"
 #include "orchestrator/job/paths.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/run_model.h"
@@ -14,13 +15,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { NEWEST = -1, SLICE_BYTES = 256 << 20 };
+enum { NEWEST = -1 };
 
 typedef struct {
     const char *run;
     char *to;
     int64_t step;    // or NEWEST
     JobExport dtype; // JOB_EXPORT_NONE leaves it to the job
+    JobFormat format;
+    bool has_format;
     Job job;
     bool has_job;
     Assets assets;
@@ -47,6 +50,14 @@ static bool parse_dtype(const char *text, JobExport *dtype, Error *error) {
     return error_set(error, "--dtype takes auto, bf16, fp16 or fp32, not \"%s\"", text);
 }
 
+static bool parse_format(const char *text, Export *export, Error *error) {
+    export->has_format = true;
+    for (export->format = 0; export_format_names[export->format]; export->format++)
+        if (strcmp(text, export_format_names[export->format]) == 0)
+            return true;
+    return error_set(error, "--format takes auto, adapter or merged, not \"%s\"", text);
+}
+
 // The folder is put in place by its name, which must be neither "." nor a link.
 static char *true_path(const char *path) {
     char *existing = realpath(path, NULL);
@@ -58,6 +69,7 @@ static bool parse_arguments(Export *export, int argc, char **argv, Error *error)
     static const struct option options[] = {{"to", required_argument, NULL, 't'},
                                             {"step", required_argument, NULL, 's'},
                                             {"dtype", required_argument, NULL, 'd'},
+                                            {"format", required_argument, NULL, 'f'},
                                             {0}};
     const char *to = "";
     bool ok = true;
@@ -70,6 +82,8 @@ static bool parse_arguments(Export *export, int argc, char **argv, Error *error)
             ok = parse_step(optarg, &export->step, error);
         else if (found == 'd')
             ok = parse_dtype(optarg, &export->dtype, error);
+        else if (found == 'f')
+            ok = parse_format(optarg, export, error);
         else if (found == OPERAND && !export->run)
             export->run = optarg;
         else if (found == NO_VALUE)
@@ -89,7 +103,15 @@ static bool load_job(Export *export, Error *error) {
     char *path = path_join(export->run, "job.yaml");
     export->has_job = job_load(&export->job, path, NULL, 0, error);
     free(path);
-    return export->has_job;
+    if (!export->has_job)
+        return false;
+    Job *job = &export->job;
+    if (export->dtype != JOB_EXPORT_NONE)
+        job->export.dtype = export->dtype;
+    if (export->has_format)
+        job->export.format = export->format;
+    const char *objection = lora_export_objection(job);
+    return !objection || error_set(error, "--format: %s", objection);
 }
 
 static bool has_wanted_step(const Export *export, const ShelvedList *list, Error *error) {
@@ -110,17 +132,23 @@ static bool has_wanted_step(const Export *export, const ShelvedList *list, Error
 
 static bool open_model(Export *export, Error *error) {
     const Job *job = &export->job;
-    return assets_open(&export->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet,
-                       error) &&
-           model_export_check_contents(export->to, error) &&
+    if (!assets_open(&export->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error))
+        return false;
+    model_source_add_adapters(&export->assets.source, job_lora(job));
+    return model_export_check_contents(export->to, error) &&
            model_export_check(&export->assets.source, export->to, error);
 }
 
-static bool add_weights(void *context, const char *folder, Error *error) {
+static bool copy_master(void *context, const char *folder, Dtype dtype, Error *error) {
     Export *export = context;
     export->copy.to_folder = folder;
-    return part_copy_master(&export->copy, &export->is_damaged, error) &&
-           run_model_add_tokenizer(&export->job, &export->assets, folder, error);
+    export->copy.dtype = dtype;
+    return part_copy_master(&export->copy, &export->is_damaged, error);
+}
+
+static bool add_tokenizer(void *context, const char *folder, Error *error) {
+    const Export *export = context;
+    return run_model_add_tokenizer(&export->job, &export->assets, folder, error);
 }
 
 static bool write_model(Export *export, const char *folder, const Manifest *manifest, Error *error) {
@@ -133,10 +161,13 @@ static bool write_model(Export *export, const char *folder, const Manifest *mani
     json_decref(inputs);
     if (!ok)
         return false;
-    Dtype dtype =
-        run_model_dtype(export->dtype == JOB_EXPORT_NONE ? export->job.export.dtype : export->dtype, source);
-    export->copy = (PartCopy){folder, policy, &source->table, .stem = WEIGHTS_STEM, dtype, SLICE_BYTES};
-    ok = model_export(source, NULL, group_alone(), dtype, export->to, add_weights, export, error);
+    export->copy = (PartCopy){folder, policy, model_source_trained(source), .stem = WEIGHTS_STEM,
+                              .slice_bytes = EXPORT_SLICE_BYTES};
+    ModelExport model = run_model_export(&export->job, source);
+    model.copy_master = copy_master;
+    model.add_files = add_tokenizer;
+    model.context = export;
+    ok = model_export(&model, group_alone(), export->to, error);
     export->is_target_at_fault = !export->is_damaged;
     return ok;
 }

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "orchestrator/job/contradictions.h"
 #include "orchestrator/job/hosts.h"
+#include "orchestrator/job/lora.h"
 #include "orchestrator/job/pools.h"
 #include "orchestrator/job/presets.h"
 #include "orchestrator/job/schema.h"
@@ -139,6 +140,8 @@ static bool check_hosts(const Job *job, const Source *source) {
 
 static bool check_algorithm(const Job *job, const Source *source) {
     Contradiction found = find_contradiction(job);
+    if (!found.key)
+        found = lora_contradiction(job);
     return !found.key || refuse(source, found.key, "%s", found.reason);
 }
 

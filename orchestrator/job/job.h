@@ -48,6 +48,8 @@ typedef enum {
     JOB_EXPORT_NONE
 } JobExport;
 
+typedef enum { JOB_FORMAT_AUTO, JOB_FORMAT_ADAPTER, JOB_FORMAT_MERGED } JobFormat;
+
 // Exactly one is set.
 typedef struct {
     char *name;     // a hub name, or a folder if it begins with '/'
@@ -192,6 +194,11 @@ typedef struct {
     Algorithm algorithm;
     JobTrainer trainer;
     struct {
+        int32_t rank;
+        double alpha, b_lr_ratio;
+        IntegerList targets; // of lora_target_names
+    } lora;
+    struct {
         int32_t tp; // or JOB_AUTO
     } reference;
     JobCritic critic;
@@ -207,6 +214,7 @@ typedef struct {
     } checkpoint;
     struct {
         JobExport dtype;
+        JobFormat format;
     } export;
     struct {
         int32_t samples; // or JOB_ALL

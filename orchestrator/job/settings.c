@@ -1,5 +1,6 @@
 #include "orchestrator/job/settings.h"
 
+#include "orchestrator/job/lora.h"
 #include "orchestrator/job/presets.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -252,6 +253,16 @@ static const Setting job_rows[] = {
      "Saves memory by computing activations again in the backward pass. It changes no result."},
     {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` is 1.", RANKS_OR_AUTO},
 
+    {JOB(lora.rank, COUNT, "0"),
+     "Above 0, the weights are frozen and [adapters](lora.md) of this rank are trained.", .fixed = true,
+     .max = 4096},
+    {JOB(lora.alpha, REAL, LORA_DEFAULT_ALPHA), "An adapter's product is multiplied by `alpha / rank`.",
+     .fixed = true, .min = 1e-3, .max = 1e5},
+    {JOB(lora.targets, CHOICES, "all-linear"), "The modules of each layer that get an adapter.",
+     .fixed = true, .choices = lora_target_names},
+    {JOB(lora.b_lr_ratio, REAL, "1"), "B learns at this multiple of `trainer.lr`, as in LoRA+.",
+     .above_min = true, .max = 1e6},
+
     {JOB(reference.tp, COUNT, "auto"),
      "The reference's tensor-parallel size. `auto` is the trainer's if that fits its pool, or else 1.",
      RANKS_OR_AUTO},
@@ -300,8 +311,13 @@ static const Setting job_rows[] = {
      OR_AUTO},
 
     {JOB(export.dtype, CHOICE, "auto"),
-     "The number format of the trained model. `auto` is the source's; `none` writes no model.",
+     "The number format of the trained model. `auto` is the source's, or fp32 for an adapter; `none` writes "
+     "no model.",
      .choices = WORDS("auto", "bf16", "fp16", "fp32", "none")},
+    {JOB(export.format, CHOICE, "auto"),
+     "With LoRA: PEFT's files, or a whole model with the adapters merged in. `auto` merges only into random "
+     "weights.",
+     .choices = export_format_names},
 
     {JOB(log.samples, COUNT, "4"), "Samples of each step that go to `samples.jsonl`.", .word = "all"},
 };

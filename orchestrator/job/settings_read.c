@@ -162,12 +162,14 @@ static bool read_tools(const Value *value, ToolList *out) {
 
 static bool read_integers(const Value *value, IntegerList *out) {
     const Node *list = value->node;
-    if (list->kind != NODE_LIST)
+    bool single = list->kind != NODE_LIST;
+    if (single && !value->setting->choices)
         return refuse(value);
-    out->items = NEW(int32_t, list->children.count);
-    for (size_t i = 0; i < list->children.count; i++) {
+    size_t count = single ? 1 : list->children.count;
+    out->items = NEW(int32_t, count);
+    for (size_t i = 0; i < count; i++) {
         Value item = *value;
-        item.node = list->children.items[i];
+        item.node = single ? list : list->children.items[i];
         if (item.node->kind != NODE_SCALAR)
             return refuse(&item);
         int32_t *integer = &out->items[out->count++];

@@ -15,8 +15,10 @@ static size_t tensor_bytes(const Shards *shards, int32_t param) {
     return (size_t)box_size(shards_box(shards, param)) * dtype_size(shards->dtype);
 }
 
-static Parcel parcel_of(const Shards *set) {
-    Parcel parcel = {shards_like(set, set->device)};
+static Parcel parcel_of(const Shards *set, Role role, Role lender) {
+    Parcel parcel = {shards_like(set, set->device), .lender = lender};
+    if (lender != role)
+        return parcel;
     Arena dry_run = {0};
     shards_place(&parcel.shards, &dry_run);
     parcel.bytes = dry_run.used;
@@ -30,7 +32,7 @@ Cargo cargo_of(Roles *roles) {
         Shards *sets[MAX_STATE_SETS];
         cargo.counts[role] = roles_holds(roles, role) ? roles_state(roles, role, sets) : 0;
         for (int32_t i = 0; i < cargo.counts[role]; i++) {
-            cargo.parcels[role][i] = parcel_of(sets[i]);
+            cargo.parcels[role][i] = parcel_of(sets[i], role, roles_lender(roles, role, roles->rank));
             cargo.bytes += cargo.parcels[role][i].bytes;
             cargo.largest = LARGER(cargo.largest, cargo.parcels[role][i].bytes);
         }
@@ -52,7 +54,8 @@ static void stow(Parcel *parcel) {
 void cargo_stow(Cargo *cargo) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         for (int32_t i = 0; i < cargo->counts[role]; i++)
-            stow(&cargo->parcels[role][i]);
+            if (cargo->parcels[role][i].lender == role)
+                stow(&cargo->parcels[role][i]);
 }
 
 void cargo_free(Cargo *cargo) {
@@ -141,6 +144,25 @@ static int64_t carry_parcel(const Convoy *convoy, const Parcel *parcel, const Sh
     return sent;
 }
 
+// Its values, as this role's member holds them.
+static Parcel parcel_to_give(const Cargo *cargo, Role role, int32_t set) {
+    const Parcel *own = &cargo->parcels[role][set];
+    if (own->lender == role)
+        return *own;
+    Parcel lent = cargo->parcels[own->lender][cargo->counts[own->lender] - 1];
+    lent.shards.layout = own->shards.layout;
+    lent.shards.member = own->shards.member;
+    return lent;
+}
+
+static bool borrows_everywhere(const Roles *roles, Role role) {
+    const Pool *pool = &roles->placement->pools[role];
+    for (int32_t member = 0; member < pool->count; member++)
+        if (roles_lender(roles, role, pool->ranks[member]) == role)
+            return false;
+    return true;
+}
+
 void cargo_deliver(const Cargo *cargo, const Station *station, const Roles *old, Roles *new,
                    int64_t sent_bytes[ROLE_COUNT]) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
@@ -148,11 +170,13 @@ void cargo_deliver(const Cargo *cargo, const Station *station, const Roles *old,
         int32_t taken = roles_holds(new, role) ? roles_state(new, role, targets) : 0;
         int32_t given = cargo->counts[role], sets = LARGER(taken, given);
         sent_bytes[role] = 0;
-        if (sets == 0)
+        if (sets == 0 || borrows_everywhere(new, role))
             continue;
         Convoy convoy = convoy_open(station, old, new, role);
-        for (int32_t i = 0; i < sets; i++)
-            sent_bytes[role] += carry_parcel(&convoy, given ? &cargo->parcels[role][i] : NULL, targets[i]);
+        for (int32_t i = 0; i < sets; i++) {
+            Parcel parcel = given ? parcel_to_give(cargo, role, i) : (Parcel){0};
+            sent_bytes[role] += carry_parcel(&convoy, given ? &parcel : NULL, targets[i]);
+        }
         convoy_close(&convoy);
     }
 }

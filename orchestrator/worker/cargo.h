@@ -8,6 +8,7 @@ typedef struct {
     Shards shards;
     char *stowed; // host memory, laid out as shards_place lays it out
     size_t bytes;
+    Role lender; // if this is another role, it has the values as its last parcel, and this one has no bytes
 } Parcel;
 
 typedef struct {

@@ -5,24 +5,52 @@
 
 #include <string.h>
 
-static bool samples_with_trainer_weights(const Roles *roles) {
-    const Shards *sampler = &roles->weights[ROLE_ROLLOUT], *trainer = &roles->weights[ROLE_TRAINER];
-    int32_t tp = sampler->layout.tp;
-    return roles_holds(roles, ROLE_TRAINER) && trainer->layout.tp == tp &&
-           trainer->member % tp == sampler->member % tp;
+static bool has_adapters(const Roles *roles, Role role) {
+    return roles->job->lora.rank > 0 && (role == ROLE_TRAINER || role == ROLE_ROLLOUT);
+}
+
+static bool has_frozen_weights(const Roles *roles, Role role) {
+    return has_adapters(roles, role) || (role != ROLE_ROLLOUT && !role_is_trained(role));
+}
+
+static bool hold_same_shard(const Placement *placement, Role role, Role other, int32_t rank) {
+    const Pool *mine = &placement->pools[role], *theirs = &placement->pools[other];
+    int32_t tp = mine->layout.tp, member = pool_member(theirs, rank);
+    return member >= 0 && theirs->layout.tp == tp && member % tp == pool_member(mine, rank) % tp;
+}
+
+Role roles_lender(const Roles *roles, Role role, int32_t rank) {
+    if (roles->job->lora.rank == 0 || (role != ROLE_ROLLOUT && role != ROLE_REFERENCE))
+        return role;
+    if (hold_same_shard(roles->placement, role, ROLE_TRAINER, rank))
+        return ROLE_TRAINER;
+    return hold_same_shard(roles->placement, role, ROLE_ROLLOUT, rank) ? ROLE_ROLLOUT : role;
+}
+
+// Fills in sets[role], in the memory of sets[owner].
+static const Shards *place_set(const Roles *roles, Shards *sets, const ParamTable *table, Role role,
+                               Role owner, Arena *arena) {
+    const Pool *pool = &roles->placement->pools[role];
+    sets[role] = shards_create(roles->device, table, pool->layout, pool_member(pool, roles->rank),
+                               roles->device->operand);
+    if (owner == role)
+        shards_place(&sets[role], arena);
+    else
+        memcpy(sets[role].data, sets[owner].data, (size_t)table->count * sizeof *sets->data);
+    return &sets[role];
 }
 
 static void place_model(Roles *roles, Role role, float *policy_angles, Arena *arena) {
     const ModelSource *source = assets_source(roles->assets, role);
     const Pool *pool = &roles->placement->pools[role];
-    Shards *weights = &roles->weights[role];
-    *weights = shards_create(roles->device, &source->table, pool->layout, pool_member(pool, roles->rank),
-                             roles->device->operand);
-    if (role == ROLE_ROLLOUT && samples_with_trainer_weights(roles))
-        memcpy(weights->data, roles->weights[ROLE_TRAINER].data,
-               (size_t)source->table.count * sizeof *weights->data);
-    else
-        shards_place(weights, arena);
+    bool follows_trainer =
+        role == ROLE_ROLLOUT && hold_same_shard(roles->placement, role, ROLE_TRAINER, roles->rank);
+    Role trained = follows_trainer ? ROLE_TRAINER : role;
+    Role owner = has_frozen_weights(roles, role) ? roles_lender(roles, role, roles->rank) : trained;
+    const Shards *weights = place_set(roles, roles->weights, &source->table, role, owner, arena);
+    const Shards *adapters = has_adapters(roles, role)
+                                 ? place_set(roles, roles->adapters, &source->adapters, role, trained, arena)
+                                 : NULL;
     float *angles =
         source == &roles->assets->source
             ? policy_angles
@@ -35,7 +63,8 @@ static void place_model(Roles *roles, Role role, float *policy_angles, Arena *ar
                 angles,
                 .leaves = is_exact ? placement_leaves(roles->placement, &source->config) : pool->layout.tp,
                 .peers = roles->groups.shards[role],
-                .sums_freely = !is_exact};
+                .sums_freely = !is_exact,
+                .adapters = adapters};
 }
 
 static void place_lasting(Roles *roles, Arena *arena) {
@@ -47,8 +76,9 @@ static void place_lasting(Roles *roles, Arena *arena) {
             place_model(roles, role, angles, arena);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(roles, role))
-            *roles_optimizer(roles, role) = optimizer_place(
-                &roles->weights[role], roles->groups.replicas[role], roles->groups.members[role], arena);
+            *roles_optimizer(roles, role) =
+                optimizer_place(model_trained(&roles->models[role]), roles->groups.replicas[role],
+                                roles->groups.members[role], arena);
 }
 
 // Each of these two begins at `arena`, and returns where it ends.
@@ -92,6 +122,7 @@ void roles_unplace(Roles *roles) {
             engine_free(roles_engine(roles, role));
         scorer_free(&roles->scorers[role]);
         shards_free(&roles->weights[role]);
+        shards_free(&roles->adapters[role]);
     }
 }
 
@@ -125,32 +156,40 @@ bool roles_allocate(Roles *roles, Error *error) {
 }
 
 // Random weights of a model that judges the policy must not be the policy's own.
-void roles_load(Roles *roles, Role role) {
+static void load_model(Roles *roles, Role role, Shards *into) {
     uint64_t seed = roles->job->seed;
     if (role == ROLE_TEACHER || role == ROLE_REWARD_MODEL)
         seed = random_at(random_at(seed, STREAM_JUDGES), role);
-    Shards *into = role_is_trained(role) ? &roles_optimizer(roles, role)->master : &roles->weights[role];
     model_source_load(assets_source(roles->assets, role), into, seed, roles_scratch(roles));
+}
+
+void roles_load(Roles *roles, Role role) {
+    Shards *master = &roles_optimizer(roles, role)->master;
+    if (has_adapters(roles, role))
+        lora_initialize(master, roles->assets->source.lora, roles->job->seed);
+    else
+        load_model(roles, role, master);
 }
 
 void roles_load_frozen(Roles *roles) {
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (role != ROLE_ROLLOUT && !role_is_trained(role) && roles_holds(roles, role))
-            roles_load(roles, role);
+        if (roles_holds(roles, role) && has_frozen_weights(roles, role) &&
+            roles_lender(roles, role, roles->rank) == role)
+            load_model(roles, role, &roles->weights[role]);
 }
 
+// The sync fills what a sampler has of trained tensors.
 int32_t roles_state(Roles *roles, Role role, Shards *sets[MAX_STATE_SETS]) {
-    if (role == ROLE_ROLLOUT) // the sync fills it
-        return 0;
-    if (!role_is_trained(role)) {
-        sets[0] = &roles->weights[role];
-        return 1;
+    int32_t count = 0;
+    if (role_is_trained(role)) {
+        Optimizer *optimizer = roles_optimizer(roles, role);
+        sets[count++] = &optimizer->master;
+        sets[count++] = &optimizer->first_moment;
+        sets[count++] = &optimizer->second_moment;
     }
-    Optimizer *optimizer = roles_optimizer(roles, role);
-    sets[0] = &optimizer->master;
-    sets[1] = &optimizer->first_moment;
-    sets[2] = &optimizer->second_moment;
-    return 3;
+    if (has_frozen_weights(roles, role))
+        sets[count++] = &roles->weights[role];
+    return count;
 }
 
 void roles_free(Roles *roles) {

@@ -2,7 +2,9 @@
 //
 // Weights and optimizer state stay. The rest is shared: sampling, scoring, training and the weight
 // sync take turns, so KV pages and activations are the same bytes. A sampler that holds the same
-// shard as the worker's trainer computes with the trainer's weights.
+// shard as the worker's trainer computes with the trainer's weights. With LoRA those are the adapters, and
+// the policy's roles that hold the same shard, the reference among them, share one copy of the frozen
+// weights.
 #pragma once
 
 #include "orchestrator/outline.h"
@@ -31,13 +33,13 @@ typedef struct {
     char *memory;
 
     // These are set only for the roles that the worker holds.
-    Shards weights[ROLE_COUNT];
+    Shards weights[ROLE_COUNT], adapters[ROLE_COUNT];
     Model models[ROLE_COUNT];
     Engine engine, teacher_engine;
     Optimizer optimizer, critic_optimizer;
     Scorer scorers[ROLE_COUNT];   // of frozen models
     Trainer trainers[ROLE_COUNT]; // of trained ones
-    TransferPlan *sync;           // from the trainer's weights to the sampler's, with Groups.sync
+    TransferPlan *sync;           // from the trainer's trained tensors to the sampler's, with Groups.sync
 } Roles;
 
 static inline bool roles_holds(const Roles *roles, Role role) {
@@ -84,13 +86,18 @@ void roles_unplace(Roles *roles);
 bool roles_plan(Roles *roles, size_t available, Error *error);
 // Takes the memory. All workers call it.
 bool roles_allocate(Roles *roles, Error *error);
-// Loads a role's model from its source: for a trained role, into the master weights.
+// Gives a trained role's master weights the values that a run starts with.
 void roles_load(Roles *roles, Role role);
-// Loads the models that are not trained.
+// Loads the weights that are not trained.
 void roles_load_frozen(Roles *roles);
 
-enum { MAX_STATE_SETS = 3 };
-// The tensors that a role must take along to another placement, and their number. The role must be held.
+// The role whose frozen weights this one computes with on a rank: itself, unless they are shared. Any rank
+// may ask about any other.
+Role roles_lender(const Roles *roles, Role role, int32_t rank);
+
+enum { MAX_STATE_SETS = 4 };
+// The tensors that a role must take along to another placement, and their number. Frozen weights come last.
+// The role must be held.
 int32_t roles_state(Roles *roles, Role role, Shards *sets[MAX_STATE_SETS]);
 
 void roles_free(Roles *roles);

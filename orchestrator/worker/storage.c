@@ -141,11 +141,12 @@ static bool add_tokenizer(void *context, const char *folder, Error *error) {
 }
 
 bool storage_export(Roles *roles, Error *error) {
-    const ModelSource *source = &roles->assets->source;
+    ModelExport export = run_model_export(roles->job, &roles->assets->source);
+    export.master = &roles->optimizer.master;
+    export.add_files = add_tokenizer;
+    export.context = roles;
     char *folder = path_join(roles->job->output, "model");
-    bool ok =
-        model_export(source, &roles->optimizer.master, roles->optimizer.everyone,
-                     run_model_dtype(roles->job->export.dtype, source), folder, add_tokenizer, roles, error);
+    bool ok = model_export(&export, roles->optimizer.everyone, folder, error);
     free(folder);
     return ok;
 }

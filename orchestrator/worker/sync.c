@@ -28,16 +28,16 @@ void sync_plan(Roles *roles, const int32_t *hosts) {
         member_hosts[member] = hosts[ranks[member]];
     }
     Dtype dtype = roles->device->operand;
-    roles->sync = plan_create(&roles->assets->source.table, (Placed){trainer->layout, from, dtype},
-                              (Placed){rollout->layout, to, dtype}, (Topology){group->size, member_hosts},
-                              bucket_bytes(roles));
+    roles->sync = plan_create(model_source_trained(&roles->assets->source),
+                              (Placed){trainer->layout, from, dtype}, (Placed){rollout->layout, to, dtype},
+                              (Topology){group->size, member_hosts}, bucket_bytes(roles));
     free(member_hosts);
     free(to);
     free(from);
 }
 
 static const Shards *weights_of(const Roles *roles, Role role) {
-    return roles_holds(roles, role) ? &roles->weights[role] : NULL;
+    return roles_holds(roles, role) ? model_trained(&roles->models[role]) : NULL;
 }
 
 PlanTotals sync_weights(const Roles *roles) {

@@ -1,4 +1,4 @@
-// Brings the sampler's weights up to the trainer's.
+// Brings the sampler's weights up to the trainer's. With LoRA, only the adapters.
 #pragma once
 
 #include "orchestrator/worker/roles.h"

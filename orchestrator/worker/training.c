@@ -22,8 +22,9 @@ void training_round(Roles *roles, const Message *request, Message *answer) {
 
 void training_update(Roles *roles, const Message *request, Message *answer) {
     const JobTrainer *job = &roles->job->trainer;
-    AdamSettings settings = {request->learning_rate, job->beta1,        job->beta2,
-                             job->epsilon,           job->weight_decay, job->clip_norm};
+    AdamSettings settings = {
+        request->learning_rate,     job->beta1, job->beta2, job->epsilon, job->weight_decay, job->clip_norm,
+        roles->job->lora.b_lr_ratio};
     answer->gradient_norm = optimizer_update(roles_optimizer(roles, request->role), settings);
     roles->device->ops->wait(roles->device);
 }

@@ -46,15 +46,6 @@ bool part_load(const TrainedPart *part, const char *folder, const PartRecord *re
     return true;
 }
 
-// Returns the memory, which the caller frees.
-static char *place_slice(Shards *slice) {
-    Arena dry_run = {0};
-    shards_place(slice, &dry_run);
-    Arena arena = {NEW(char, dry_run.used), .capacity = dry_run.used};
-    shards_place(slice, &arena);
-    return arena.base;
-}
-
 // One process plays each member of a layout in turn.
 static bool copy_slices(const PartCopy *copy, const TensorFiles *files, Device *cpu, bool *is_damaged,
                         Error *error) {
@@ -63,7 +54,7 @@ static bool copy_slices(const PartCopy *copy, const TensorFiles *files, Device *
     bool ok = true;
     for (int32_t i = 0; ok && i < slices; i++) {
         Shards slice = shards_create(cpu, copy->table, (Layout){1, slices, true}, i, DTYPE_F32);
-        char *memory = place_slice(&slice);
+        char *memory = shards_place_on_host(&slice);
         *is_damaged = !tensor_files_read(files, &slice, error);
         ok = !*is_damaged && tensor_files_write_share(copy->to_folder, copy->stem, &slice, copy->dtype,
                                                       TENSOR_FILE_BYTES, (OnProgress){0}, error);

@@ -90,7 +90,8 @@ static void write_member(Group *group, void *context) {
     Error error = {0};
     bool ok = w->file_bytes
                   ? tensor_files_write(w->folder, "model", &master, w->dtype, w->file_bytes, group, &error)
-                  : model_export(w->source, &master, group, w->dtype, w->folder, w->add_files, NULL, &error);
+                  : model_export(&(ModelExport){w->source, w->dtype, &master, .add_files = w->add_files},
+                                 group, w->folder, &error);
     w->failures += !ok;
     if (group->member == group->size - 1)
         w->last_members_error = error;

@@ -47,7 +47,7 @@ static void export_member(Group *group, void *context) {
     Shards master = host_shards_create(&job->source->table, job->layout, group->member, DTYPE_F32);
     model_source_load(job->source, &master, 0, NULL);
     Error error;
-    if (!model_export(job->source, &master, group, job->dtype, job->folder, NULL, NULL, &error) &&
+    if (!model_export(&(ModelExport){job->source, job->dtype, &master}, group, job->folder, &error) &&
         group->member == 0)
         job->status = log_bad_input(&error);
     host_shards_free(&master);

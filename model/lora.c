@@ -1,0 +1,88 @@
+#include "model/lora.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+const ParamKind lora_target_kinds[LORA_TARGETS] = {PARAM_Q,    PARAM_K,  PARAM_V,   PARAM_O,
+                                                   PARAM_GATE, PARAM_UP, PARAM_DOWN};
+const char *const lora_target_names[] = {"q_proj",  "k_proj",    "v_proj",     "o_proj", "gate_proj",
+                                         "up_proj", "down_proj", "all-linear", NULL};
+
+static bool is_target(Lora lora, ParamKind kind) {
+    for (int i = 0; i < LORA_TARGETS; i++)
+        if (lora_target_kinds[i] == kind)
+            return lora.targets >> i & 1;
+    return false;
+}
+
+// The stored names differ from PEFT's, so that no program takes a checkpoint for an adapter.
+static void name_factor(Param *param, const Param *target, LoraForm form) {
+    int module = (int)(strlen(target->name) - strlen(".weight"));
+    bool is_a = param->factor == FACTOR_A;
+    if (form == LORA_AS_PEFT)
+        snprintf(param->name, sizeof param->name, "base_model.model.%.*s.lora_%c.weight", module,
+                 target->name, is_a ? 'A' : 'B');
+    else
+        snprintf(param->name, sizeof param->name, "%.*s.%s", module, target->name,
+                 is_a ? "lora_A" : "scaled_lora_B");
+}
+
+static void add_factor(ParamTable *table, const Param *target, Factor factor, Lora lora, LoraForm form) {
+    Param *param = &table->params[table->count++];
+    *param = *target;
+    param->factor = factor;
+    param->first = table->elements;
+    *(factor == FACTOR_A ? &param->rows : &param->cols) =
+        form == LORA_AS_PEFT ? lora.rank : lora_padded_rank(lora);
+    if (target->axis == (factor == FACTOR_A ? SHARD_ROWS : SHARD_COLS)) {
+        param->axis = SHARD_NONE;
+        param->repeats_units = false;
+    }
+    if (factor == FACTOR_B && form == LORA_AS_STORED)
+        param->scale = lora.alpha / lora.rank;
+    name_factor(param, target, form);
+    table->elements += param->rows * param->cols;
+}
+
+ParamTable lora_table_create(const ParamTable *weights, Lora lora, LoraForm form) {
+    ParamTable table = {.params = NEW(Param, 2 * weights->count),
+                        .block_starts = NEW(int32_t, weights->blocks + 1)};
+    for (int32_t block = 0; block < weights->blocks; block++) {
+        const Param *end = weights->params + weights->block_starts[block + 1];
+        for (const Param *run = weights->params + weights->block_starts[block]; run < end;
+             run += param_fused(run->kind))
+            for (Factor factor = FACTOR_A; factor <= FACTOR_B; factor++)
+                for (int32_t i = 0; i < param_fused(run->kind); i++)
+                    if (is_target(lora, run[i].kind))
+                        add_factor(&table, &run[i], factor, lora, form);
+        table.block_starts[++table.blocks] = table.count;
+    }
+    return table;
+}
+
+int32_t lora_find(const ParamTable *adapters, int32_t block, ParamKind kind, Factor factor) {
+    for (int32_t i = adapters->block_starts[block]; i < adapters->block_starts[block + 1]; i++)
+        if (adapters->params[i].kind == kind && adapters->params[i].factor == factor)
+            return i;
+    return -1;
+}
+
+// A has the variance of PEFT's, which is uniform within 1 / sqrt(inputs).
+void lora_initialize(const Shards *adapters, Lora lora, uint64_t seed) {
+    REQUIRE(adapters->dtype == DTYPE_F32);
+    Device *device = adapters->device;
+    for (int32_t i = 0; i < adapters->table->count; i++) {
+        const Param *param = &adapters->table->params[i];
+        Box box = shards_box(adapters, i);
+        device->ops->fill(device, adapters->data[i], 0, (size_t)box_size(box) * sizeof(float));
+        box.rows = SMALLER(box.rows, lora.rank - box.row); // not the padding
+        if (param->factor == FACTOR_A && box.rows > 0)
+            device->ops->initialize(device, adapters->data[i], box_region(box, param),
+                                    random_at(seed, STREAM_ADAPTERS), 0,
+                                    (float)(1 / sqrt(3.0 * (double)param->cols)));
+    }
+}
