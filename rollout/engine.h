@@ -53,7 +53,8 @@ typedef struct {
 } Generation;
 
 void generation_begin(Generation *run, const Engine *engine, Sampling sampling, SamplingHooks hooks);
-// The episodes may have tokens already. They must stay where they are until the generation ends.
+// The episodes may have tokens already. They must stay where they are until the generation ends, or a
+// further turn takes their place.
 void generation_add(Generation *run, Episode *episodes, int32_t count);
 // Computes one batch, or returns false if no episode can run.
 bool generation_step(Generation *run);

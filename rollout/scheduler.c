@@ -63,6 +63,11 @@ static Sample *find_parked(const Scheduler *scheduler, int64_t id) {
     return NULL;
 }
 
+Episode *scheduler_parked(const Scheduler *scheduler, int64_t id) {
+    const Sample *sample = find_parked(scheduler, id);
+    return sample ? sample->episode : NULL;
+}
+
 static Sample unpark(Scheduler *scheduler, Sample *parked) {
     Sample sample = *parked;
     *parked = scheduler->parked.items[--scheduler->parked.count];

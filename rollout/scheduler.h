@@ -64,6 +64,9 @@ void scheduler_free(Scheduler *scheduler);
 // sample's episode with more tokens, and takes its keys over.
 void scheduler_add(Scheduler *scheduler, Episode *episodes, int32_t count);
 
+// The episode of a parked sample, or NULL.
+Episode *scheduler_parked(const Scheduler *scheduler, int64_t id);
+
 // Drops or parks the samples that have ended.
 void scheduler_retire(Scheduler *scheduler);
 // Says when a parked sample is expected back, or that it has no further turn. Other ids are ignored.

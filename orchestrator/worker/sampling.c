@@ -107,6 +107,15 @@ static void take_note(Scheduler *scheduler, Bytes payload) {
         scheduler_expect(scheduler, note.id, note.now, note.seconds);
 }
 
+// Each turn brings the whole episode, so keeping the earlier ones would take memory by the square of the
+// turns.
+static void add_episode(Generation *generation, Episode *episode) {
+    Episode *earlier = scheduler_parked(&generation->scheduler, episode->id);
+    generation_add(generation, episode, 1);
+    if (earlier)
+        episode_free(earlier);
+}
+
 static void take_request(Sampler *sampler, Message *request) {
     if (request->kind == MESSAGE_RECALL) {
         sampler->is_recalled = true;
@@ -118,7 +127,8 @@ static void take_request(Sampler *sampler, Message *request) {
         return;
     }
     REQUIRE(request->kind == sampler->kind && request->step == sampler->generation.sampling.version);
-    generation_add(&sampler->generation, request->episodes, request->count);
+    for (int32_t i = 0; i < request->count; i++)
+        add_episode(&sampler->generation, &request->episodes[i]);
     PUSH(&sampler->deliveries, (Delivery){request->episodes, request->count});
     request->episodes = NULL;
     request->count = 0;
