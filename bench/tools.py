@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""How well rollout hides the time of tools: bench/tools.py [BATON] [key=value ...]
+
+A model with random weights makes up to three calls an episode, each in a turn of its own. Every job runs
+with tools that answer at once, which gives the time of decoding alone, and with tools that take 200 ms.
+Both sample the same tokens. No rollout can beat the longer of that decoding and the slowest episode, which
+counts here with its waits only. The figures are those of the quicker of steps 2 and 3.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+TOOL_SECONDS = 0.2
+CALL = '<tool_call>{"name": "wait", "arguments": {}}</tool_call>'
+TEMPLATE = "{{ '!' if tools }}{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
+BLOCKING = 'import time\ndef wait() -> str:\n "Waits."\n time.sleep({seconds})\n return "1"'
+ASYNC = 'import asyncio\nasync def wait() -> str:\n "Waits."\n await asyncio.sleep({seconds})\n return "1"'
+
+
+class Case(NamedTuple):
+    name: str
+    prompts: int  # of 8 episodes each
+    width: int  # of the model
+    tool: str
+    workers: int
+
+
+CASES = [
+    Case("tools dominate, blocking", 2, 64, BLOCKING, 16),
+    Case("tools dominate, async", 8, 64, ASYNC, 1),
+    Case("both alike, async", 16, 256, ASYNC, 1),
+    Case("decoding dominates, async", 64, 384, ASYNC, 1),
+]
+
+
+def write_model(folder: Path, width: int) -> None:
+    """Of its 16 tokens one is a call, so a turn has 16 on average."""
+    level = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+    files = {
+        "tokenizer.json": {
+            "added_tokens": [{"id": 14, "content": CALL}, {"id": 15, "content": "<|end|>", "special": True}],
+            "pre_tokenizer": level,
+            "decoder": level,
+            "model": {"type": "BPE", "vocab": {c: i for i, c in enumerate("0123456789=!+-")}, "merges": []},
+        },
+        "tokenizer_config.json": {"eos_token": "<|end|>", "chat_template": TEMPLATE},
+        "config.json": {
+            "model_type": "llama",
+            "hidden_size": width,
+            "intermediate_size": 2 * width,
+            "num_hidden_layers": 2,
+            "num_attention_heads": width // 64,
+            "vocab_size": 16,
+            "initializer_range": 0.002,
+        },
+    }
+    for name, value in files.items():
+        (folder / name).write_text(json.dumps(value))
+
+
+def run_job(command: list[str], case: Case, seconds: float) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_model(folder, case.width)
+        (folder / "tool.py").write_text(case.tool.format(seconds=seconds))
+        job = {
+            "output": "run",
+            "model": name,
+            "weights": "random",
+            "steps": 3,
+            "device": "cpu",
+            "threads": 1,
+            "task": "reverse",
+            "env": {
+                "tools": [{"type": "python", "path": "tool.py", "function": "wait"}],
+                "max_turns": 4,
+                "workers": case.workers,
+            },
+            "rollout": {"prompts": case.prompts, "max_new_tokens": 128, "stop": [CALL], "ignore_eos": True},
+            "algorithm": {"kl": 0},
+            "eval": {"prompts": 0},
+            "trainer": {"lr": 0},
+        }
+        (folder / "job.yaml").write_text(json.dumps(job))
+        done = subprocess.run(
+            [command[0], "run", folder / "job.yaml", *command[1:]], capture_output=True, text=True
+        )
+        if done.returncode != 0:
+            sys.exit(done.stderr)
+        return [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()][1:]
+
+
+def main() -> None:
+    command = sys.argv[1:] or [str(Path(__file__).resolve().parents[1] / "build" / "baton")]
+    print(f"{'':26} episodes  calls  decoding  slowest  rollout  over the longer")
+    for case in CASES:
+        at_once, waiting = run_job(command, case, 0), run_job(command, case, TOOL_SECONDS)
+        alone, step = min(zip(at_once, waiting, strict=True), key=lambda pair: pair[1]["time/rollout"])
+        decoding, rollout = alone["time/rollout"], step["time/rollout"]
+        slowest = (step["turns/max"] - 1) * TOOL_SECONDS
+        print(
+            f"{case.name:26} {8 * case.prompts:8} {step['tools/calls']:6} {decoding:8.2f}s {slowest:7.2f}s "
+            f"{rollout:7.2f}s {rollout / max(decoding, slowest) - 1:+16.0%}",
+            flush=True,
+        )
+    print(f"load average {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores")
+
+
+if __name__ == "__main__":
+    main()
