@@ -44,13 +44,11 @@ include(cmake/Cuda.cmake)
 
 add_executable(baton orchestrator/main.c)
 target_link_libraries(baton PRIVATE baton_orchestrator)
-install(TARGETS baton)
 
 # The program finds its Python package by its own path.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBOLIC)
-install(DIRECTORY python/baton DESTINATION lib/baton/python PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY include/ TYPE INCLUDE OPTIONAL)
 
+include(cmake/Install.cmake)
 add_subdirectory(bench)
 
 if(BATON_TESTS AND CHECK_FOUND)

@@ -8,6 +8,8 @@
 #include "comm/post.h"
 
 #include <limits.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef struct {
@@ -52,6 +54,13 @@ static void meet_neighbours(MpiWorld *self) {
     MPI_Allgather(&mine, sizeof mine, MPI_BYTE, self->local_masks, sizeof mine, MPI_BYTE, host);
     MPI_Allgather(&world->rank, 1, MPI_INT, self->local_ranks, 1, MPI_INT, host);
     MPI_Comm_free(&host);
+}
+
+void world_describe_library(char *text, size_t size) {
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(version, &length);
+    snprintf(text, size, "%.*s", (int)strcspn(version, ",\n"), version);
 }
 
 World *world_open(void) {

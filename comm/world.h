@@ -18,6 +18,9 @@ bool world_is_launched(void);
 // binding that the user asked for. Call it before any thread or child starts, since they inherit it.
 void world_unbind(void);
 
+// The name and version of the MPI library. It needs no open world.
+void world_describe_library(char *text, size_t size);
+
 // Once in a process. It also gives fatal() the rank.
 World *world_open(void);
 // Delivers the letters that were sent, and sleeps until all ranks have come. Groups must be closed,

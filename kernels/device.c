@@ -6,34 +6,13 @@
 #include "kernels/cpu/cpu.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <pthread.h>
-#include <unistd.h>
 
 static void *module;
 static Error module_error;
 
-// Beside the program in a build folder, above a test program, or where it is installed.
-static char *find_module(void) {
-    static const char *const places[] = {"libbaton_cuda.so", "../libbaton_cuda.so",
-                                         "../lib/baton/libbaton_cuda.so"};
-    char program[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
-        return NULL;
-    char *folder = path_parent(program), *path = NULL;
-    for (size_t i = 0; i < LENGTH(places) && !path; i++) {
-        path = path_join(folder, places[i]);
-        if (!file_exists(path)) {
-            free(path);
-            path = NULL;
-        }
-    }
-    free(folder);
-    return path;
-}
-
 static void load_module(void) {
-    char *path = find_module();
+    char *path = path_installed("libbaton_cuda.so");
     if (!path)
         error_format(&module_error, "this build has no CUDA module: install the CUDA toolkit and NCCL, and "
                                     "build again");
@@ -56,6 +35,12 @@ void *device_cuda_symbol(const char *name) {
     return symbol;
 }
 
+bool device_check_cuda(Error *error) {
+    if (!has_module())
+        *error = module_error;
+    return has_module();
+}
+
 int device_gpu_count(void) {
     // Loading the module's libraries takes a while, which a machine with no driver is spared.
     if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) || !has_module())
@@ -67,10 +52,8 @@ int device_gpu_count(void) {
 Device *device_open(DeviceRequest request, Error *error) {
     if (request.kind == DEVICE_CPU)
         return cpu_open(request, error);
-    if (!has_module()) {
-        *error = module_error;
+    if (!device_check_cuda(error))
         return NULL;
-    }
     Device *(*open_gpu)(DeviceRequest, Error *) = device_cuda_symbol("cuda_open");
     return open_gpu(request, error);
 }

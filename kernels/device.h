@@ -300,5 +300,7 @@ typedef struct {
 Device *device_open(DeviceRequest request, Error *error);
 // 0 without the CUDA module, a driver or a GPU.
 int device_gpu_count(void);
+// Whether the CUDA module and its libraries load.
+bool device_check_cuda(Error *error);
 // A function of the CUDA module, which an open GPU has loaded.
 void *device_cuda_symbol(const char *name);

@@ -9,3 +9,6 @@ int command_rescale(int argc, char **argv);
 int command_checkpoint(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_score(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_settings(int argc, char **argv);
+int command_completion(int argc, char **argv);

@@ -244,6 +244,8 @@ int32_t job_pool_ranks(const Job *job);
 void job_write(const Job *job, Buffer *out);
 // Appends the page on settings, in Markdown.
 void job_write_reference(Buffer *out);
+// The caller releases it.
+json_t *job_json_schema(void);
 
 // Refuses a change that a resumed run could not honour. Otherwise it logs each change.
 bool job_check_resume(const Job *saved, const Job *now, Error *error);

@@ -1,0 +1,57 @@
+#include "orchestrator/commands/usage.h"
+
+#include "orchestrator/commands/commands.h"
+
+#include <string.h>
+
+const CommandRow command_table[] = {
+    {"run", "JOB.yaml [key=value ...]",
+     "Starts or resumes a job. It launches mpirun, unless it is already under it.",
+     "baton run configs/quickstart.yaml steps=50 trainer.lr=1e-3", 1, command_run},
+    {"status", "RUN [--json]", "Shows a job's step, metrics, placement and ranks. RUN is its output folder.",
+     "baton status runs/quickstart", 1, command_status},
+    {"rescale",
+     "RUN [--workers N] [--rollout-tp N] [--trainer-tp N] [--env-workers N] [--hosts NAME:RANKS,...] "
+     "[--dry-run]",
+     "Changes a running job's layout after its current step. The results stay the same.",
+     "baton rescale runs/quickstart --workers 2", 1, command_rescale},
+    {"checkpoint", "RUN", "Has a running job save after its current step.",
+     "baton checkpoint runs/quickstart", 1, command_checkpoint},
+    {"stop", "RUN", "Has a running job save and exit with 75. Running it again goes on from there.",
+     "baton stop runs/quickstart", 1, command_stop},
+    {"export", "RUN --to DIR [--step N] [--dtype auto|bf16|fp16|fp32]",
+     "Writes a checkpoint, by default the newest, as a Hugging Face folder. It needs no MPI and no GPU.",
+     "baton export runs/quickstart --to models/reverser --step 200", 1, command_export},
+    {"score", "MODEL FILE.jsonl [--device cpu|cuda]",
+     "Prints the ids of each row's prompt and completion, and the completion's log-probabilities.",
+     "baton score runs/quickstart/model rows.jsonl", 2, command_score},
+    {"doctor", "", "Checks MPI, core binding, GPUs, NCCL, the sandbox and Python, and says how to mend each.",
+     "baton doctor", 0, command_doctor},
+    {"settings", "[--schema]",
+     "Prints every key of a job file, with its default; or the same as a JSON Schema.",
+     "baton settings --schema > job.schema.json", 0, command_settings},
+    {"completion", "bash|zsh|fish", "Prints a script that has a shell complete commands, options and keys.",
+     "source <(baton completion bash)", 1, command_completion},
+    {0},
+};
+
+const CommandRow *usage_find(const char *name) {
+    for (const CommandRow *command = command_table; command->name; command++)
+        if (strcmp(name, command->name) == 0)
+            return command;
+    return NULL;
+}
+
+void usage_print_command(FILE *out, const CommandRow *command) {
+    fprintf(out, "baton %s %s\n    %s\n    Example: %s\n", command->name, command->arguments, command->help,
+            command->example);
+}
+
+void usage_print(FILE *out) {
+    fputs("Baton post-trains language models with reinforcement learning.\n", out);
+    for (const CommandRow *command = command_table; command->name; command++) {
+        fputc('\n', out);
+        usage_print_command(out, command);
+    }
+    fputs("\nExit status: 0 done, 1 failed, 2 bad input, 75 stopped early with a checkpoint.\n", out);
+}
