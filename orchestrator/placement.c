@@ -58,6 +58,10 @@ static bool check_size(const ModelConfig *config, const char *key, const char *s
            error_set(error, "%s%s is %d, which is not a power of a prime", key, suffix, tp);
 }
 
+bool placement_allows_tp(const ModelConfig *config, int32_t tp) {
+    return check_size(config, "", "", tp, &(Error){0});
+}
+
 static bool check_sizes(const Request *request, int32_t max_tp, Error *error) {
     const Job *job = request->job;
     for (Role role = 0; role < ROLE_COUNT; role++)
@@ -110,8 +114,7 @@ static bool choose_layout(Pool *pool, const Request *request, Role role, Error *
     const Job *job = request->job;
     int32_t tp = asked_tp(job, role), trainer_tp = asked_tp(job, ROLE_TRAINER);
     if (role != ROLE_ROLLOUT && job_role_tp(job, role) == JOB_AUTO && pool->count > 0 &&
-        pool->count % trainer_tp == 0 &&
-        check_size(request->configs.of[role], "", "", trainer_tp, &(Error){0}))
+        pool->count % trainer_tp == 0 && placement_allows_tp(request->configs.of[role], trainer_tp))
         tp = trainer_tp;
     pool->layout = (Layout){.tp = tp, .dp = pool->count / tp};
     return pool->count % tp == 0 ||
@@ -241,7 +244,7 @@ int32_t placement_least_ranks(const Job *job) {
 
 int32_t placement_leaves(const Placement *placement, const ModelConfig *config) {
     int32_t leaves = placement->max_tp;
-    while (placement->max_tp % leaves != 0 || !check_size(config, "", "", leaves, &(Error){0}))
+    while (placement->max_tp % leaves != 0 || !placement_allows_tp(config, leaves))
         leaves--;
     return leaves;
 }

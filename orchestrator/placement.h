@@ -31,6 +31,9 @@ void placement_free(Placement *placement);
 // The ranks that the job names, for `baton run` to launch, or 1 if it leaves that open.
 int32_t placement_least_ranks(const Job *job);
 
+// Whether a model can be cut into so many shards.
+bool placement_allows_tp(const ModelConfig *config, int32_t tp);
+
 // The leaves of a model's sums: max_tp, or for a model that cannot be cut so finely, its largest divisor
 // that fits. Every TP that the model allows divides it.
 int32_t placement_leaves(const Placement *placement, const ModelConfig *config);

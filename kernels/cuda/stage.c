@@ -7,15 +7,8 @@
 
 #include <string.h>
 
-enum { PART_ALIGNMENT = 16, PARTS = 9 };
-
 size_t cuda_staged_bytes(HeadShape shape, BatchLimits limits) {
-    size_t rows = (size_t)limits.rows, sequences = (size_t)limits.sequences;
-    size_t query_tiles = rows * (size_t)(shape.heads / shape.kv_heads) / TILE + sequences;
-    size_t segments = sequences * (size_t)segment_limit(limits.length), key_tiles = rows / TILE + sequences;
-    return sizeof(AttentionPlan) + (3 * rows + (size_t)limits.pages) * sizeof(int32_t) +
-           sequences * sizeof(Sequence) + (query_tiles + segments + key_tiles) * sizeof(WorkItem) +
-           (size_t)PARTS * PART_ALIGNMENT;
+    return staged_batch_bytes(shape, limits);
 }
 
 typedef struct {

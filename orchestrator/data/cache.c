@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/python.h"
+#include "orchestrator/cache_folder.h"
 #include "text/data/window.h"
 
 #include "base/memory.h"
@@ -18,19 +19,8 @@
 // Raise it when baton.parquet comes to write other rows.
 enum { PARQUET_FORMAT = 1 };
 
-static char *cache_folder(void) {
-    static const char *const places[][2] = {
-        {"BATON_CACHE", "data"}, {"XDG_CACHE_HOME", "baton/data"}, {"HOME", ".cache/baton/data"}};
-    for (size_t i = 0; i < LENGTH(places); i++) {
-        const char *parent = getenv(places[i][0]);
-        if (parent && *parent)
-            return path_join(parent, places[i][1]);
-    }
-    return string_clone(".cache/baton/data");
-}
-
 static char *cache_path(const char *name, Error *error) {
-    char *folder = cache_folder(), *path = NULL;
+    char *folder = cache_folder("data"), *path = NULL;
     if (folder_create(folder, error))
         path = path_join(folder, name);
     else

@@ -1,0 +1,44 @@
+// The work lists that `stage` adds to a batch for the attention kernels. They lie on the device, so
+// a recorded graph follows the batch as it grows. This header needs none of CUDA's, so that a GPU's
+// memory can be planned without one.
+#pragma once
+
+#include "kernels/device.h"
+
+enum {
+    TILE = 64,     // keys, and query pairs, that a block takes at a time
+    SEGMENT = 256, // keys under one online softmax; segments are folded in order
+};
+
+// A query pair is a row with one of the query heads that share a KV head: pair i of a sequence is
+// its row i / group, and head i % group. Pairs that share their keys thus share a tile.
+typedef struct {
+    Sequence sequence;
+    int32_t first; // a query pair, a segment or a row, by the list that this is in
+} __attribute__((aligned(16))) WorkItem;
+
+typedef struct {
+    const WorkItem *items; // the longest first
+    int32_t count;
+} WorkList;
+
+typedef struct {
+    WorkList query_tiles;
+    WorkList segments;  // only for a batch that splits
+    WorkList key_tiles; // of the batch's own rows, for backward
+} AttentionPlan;
+
+static inline int32_t segment_limit(int32_t length_limit) {
+    return (length_limit + SEGMENT - 1) / SEGMENT;
+}
+
+enum { PART_ALIGNMENT = 16, STAGED_PARTS = 9 };
+
+static inline size_t staged_batch_bytes(HeadShape shape, BatchLimits limits) {
+    size_t rows = (size_t)limits.rows, sequences = (size_t)limits.sequences;
+    size_t query_tiles = rows * (size_t)(shape.heads / shape.kv_heads) / TILE + sequences;
+    size_t segments = sequences * (size_t)segment_limit(limits.length), key_tiles = rows / TILE + sequences;
+    return sizeof(AttentionPlan) + (3 * rows + (size_t)limits.pages) * sizeof(int32_t) +
+           sequences * sizeof(Sequence) + (query_tiles + segments + key_tiles) * sizeof(WorkItem) +
+           (size_t)STAGED_PARTS * PART_ALIGNMENT;
+}

@@ -1,0 +1,20 @@
+// A worker's own memory planning, run with no device and no other rank.
+#pragma once
+
+#include "orchestrator/planning/brief.h"
+#include "orchestrator/worker/roles.h"
+
+// What a rank that held this role alone would take, with no limit on memory.
+bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Error *error);
+
+// A placement on a cluster, as its workers would plan it.
+typedef struct {
+    size_t role_bytes[ROLE_COUNT]; // the most that a rank of each pool takes
+    size_t bytes, lasting_bytes;   // of the rank that takes most
+    int64_t kv_tokens;             // the fewest of any sampler
+    bool recomputes;               // on any trainer
+    double excess;                 // the most that a rank lacks, or 0,
+    int32_t neediest_rank;         // and that rank
+} Occupancy;
+
+Occupancy dry_run_placement(Brief brief, const Placement *placement, const Cluster *cluster);

@@ -1,0 +1,16 @@
+// Devices whose figures are known without a calibration.
+#pragma once
+
+#include "reshard/planner/cluster.h"
+
+// What a rank leaves of its device's free memory for libraries, recorded graphs and the host's needs.
+enum { RESERVED_BYTES = 512 << 20 };
+
+// `name` is a device's own, or a part of it such as "h100". False if there is no such entry.
+bool catalogue_find(const char *name, DeviceType *type);
+
+// A GPU with these peaks on its data sheet (dense bf16), which is taken to reach the same shares of
+// them as an H100.
+DeviceType catalogue_gpu(double peak_flops, double peak_bandwidth);
+// A rank of so many threads on a server's cores.
+DeviceType catalogue_cpu(int32_t threads);

@@ -1,0 +1,69 @@
+// The devices that a job may use, and the wires between them. Units are bytes and seconds.
+#pragma once
+
+#include "base/memory.h"
+#include "kernels/device.h"
+
+// What a device sustains on each kind of work.
+typedef struct {
+    double matrix_flops, attention_flops;
+    double memory_bandwidth; // for weights, keys and optimizer state, which are read in long runs
+    double stream_bandwidth; // for activations, through norms, gates and softmaxes
+    double kernel_seconds;   // what any operation takes, however small
+} Rates;
+
+// What no work exceeds: a GPU's data sheet, or a CPU's calibration. Zeros where that is not known.
+typedef struct {
+    double flops, bandwidth;
+} Peaks;
+
+// Of one device, in each direction.
+typedef struct {
+    double bandwidth, latency;
+} Wire;
+
+typedef struct {
+    char name[128];
+    char origin[32]; // of the rates, for reports: "measured", "calibrated" and so on
+    DeviceKind kind;
+    double memory; // that one rank's roles may take
+    Rates rates;
+    Peaks peaks;
+    Wire link, network;    // within a host, and between hosts
+    double host_bandwidth; // to and from the host's memory
+    double group_seconds;  // to open one communicator
+    double lanes;          // ranks of a host that can compute at once, or 0 if each has its own device
+    double hourly_price;   // of one device, or 0 if it is not known
+} DeviceType;
+
+// Where a rank runs.
+typedef struct {
+    int32_t type, host; // hosts are numbered below the number of ranks
+    double slowdown;    // 1, unless the rank was found slower than its type
+} Seat;
+
+// All zeros is an empty one.
+typedef struct {
+    VECTOR(DeviceType) types;
+    VECTOR(Seat) seats; // by rank
+} Cluster;
+
+// Adds a rank. Equal types are kept once.
+void cluster_add(Cluster *cluster, const DeviceType *type, int32_t host);
+Cluster cluster_clone(const Cluster *cluster);
+void cluster_free(Cluster *cluster);
+
+static inline const DeviceType *cluster_type(const Cluster *cluster, int32_t rank) {
+    return &cluster->types.items[cluster->seats.items[rank].type];
+}
+
+static inline int32_t cluster_host(const Cluster *cluster, int32_t rank) {
+    return cluster->seats.items[rank].host;
+}
+
+// The slowest wire that joins ranks[0], ranks[stride] and so on.
+Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride);
+// By how much ranks that share cores, or a GPU, slow each other while `busy` of these are at work.
+double cluster_crowding(const Cluster *cluster, const int32_t *ranks, int32_t count, double busy);
+// Of ranks 0 to count - 1.
+double cluster_hourly_price(const Cluster *cluster, int32_t count);

@@ -1,0 +1,25 @@
+// Brings the cost model into line with what steps really take.
+#pragma once
+
+#include "reshard/planner/forecast.h"
+
+// The seconds that a step spent in, or waiting for, each phase.
+typedef struct {
+    double seconds[MAX_PARTS], sync;
+} Timings;
+
+// How far a run is with its lineup. All zeros is a run that has just begun.
+typedef struct {
+    int32_t steps;       // in this lineup
+    int32_t lessons;     // steps learned from, in any
+    PartSet with_new_tp; // since the last move
+} Experience;
+
+// The problem's workload must be the step's.
+void corrections_learn(Problem *problem, Experience *experience, const Lineup *lineup,
+                       const Timings *timings);
+// `overrun` is the move's real time over its price.
+void corrections_learn_move(Problem *problem, Experience *experience, const Lineup *from, const Lineup *to,
+                            double overrun);
+// Gives a problem what was learned about another of the same job. One of all zeros takes it back.
+void corrections_inherit(Problem *problem, const Problem *earlier);

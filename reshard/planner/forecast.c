@@ -1,0 +1,112 @@
+#include "reshard/planner/forecast.h"
+
+#include "base/integers.h"
+#include "reshard/planner/work.h"
+
+#include <math.h>
+
+PartSet *lineup_roles(const Problem *problem, const Lineup *lineup) {
+    PartSet *held = NEW(PartSet, problem->cluster.seats.count);
+    Team policy = lineup->teams[problem->policy], sampler = lineup->teams[problem->sampler];
+    if (policy.count > 0 && policy.tp == sampler.tp) {
+        int32_t *shards = NEW(int32_t, problem->cluster.seats.count);
+        for (int32_t i = 0, shard = 1; i < policy.count; i++, shard = shard == policy.tp ? 1 : shard + 1)
+            shards[policy.ranks[i]] = shard;
+        for (int32_t i = 0, shard = 1; i < sampler.count; i++, shard = shard == policy.tp ? 1 : shard + 1)
+            held[sampler.ranks[i]] = shards[sampler.ranks[i]] == shard ? SHARES_WEIGHTS : 0;
+        free(shards);
+    }
+    for (int32_t part = 0; part < MAX_PARTS; part++)
+        for (int32_t i = 0; i < lineup->teams[part].count; i++)
+            held[lineup->teams[part].ranks[i]] |= 1U << part;
+    return held;
+}
+
+static double lean_bytes(const Problem *problem, int32_t part, Team team) {
+    const Size *size = part_size(&problem->parts[part], team.tp);
+    return bytes_at(size->lean, team) +
+           (part == problem->sampler ? size->sequence_bytes * sampler_sequences(problem, team) : 0);
+}
+
+static bool needs_sync(const Problem *problem, const Lineup *lineup) {
+    Team policy = lineup->teams[problem->policy], sampler = lineup->teams[problem->sampler];
+    return policy.count > 0 && sampler.count > 0 && !teams_equal(policy, sampler);
+}
+
+// Roles take turns, so they need the largest of their working memories: see orchestrator/worker/roles.h.
+Need forecast_need(const Problem *problem, const Lineup *lineup, PartSet held) {
+    bool syncs = held & (1U << problem->policy | 1U << problem->sampler) && needs_sync(problem, lineup);
+    double lasting = 0, lean = syncs ? problem->sync_bytes : 0, working = lean;
+    for (int32_t part = 0; part < MAX_PARTS; part++) {
+        if (!(held >> part & 1))
+            continue;
+        Team team = lineup->teams[part];
+        const Size *size = part_size(&problem->parts[part], team.tp);
+        if (part != problem->sampler || !(held & SHARES_WEIGHTS))
+            lasting += bytes_at(size->lasting, team);
+        lean = fmax(lean, lean_bytes(problem, part, team));
+        working =
+            fmax(working, part != problem->sampler ? bytes_at(size->working, team)
+                                                   : lean_bytes(problem, part, team) +
+                                                         size->kv_bytes * sampler_sequences(problem, team));
+    }
+    return (Need){lasting, lasting + lean, lasting + fmax(lean, working)};
+}
+
+// Sets the memory figures, and the room that each part has to work in on its fullest device.
+static void fit(const Problem *problem, const Lineup *lineup, Forecast *result, double *rooms) {
+    PartSet *held = lineup_roles(problem, lineup), sampling = 1U << problem->sampler;
+    const Seat *seats = problem->cluster.seats.items;
+    result->overlaps = problem->work.overlaps;
+    for (size_t rank = 0; rank < problem->cluster.seats.count; rank++) {
+        if (rank > 0 && held[rank] == held[rank - 1] && seats[rank].type == seats[rank - 1].type)
+            continue;
+        Need need = forecast_need(problem, lineup, held[rank]);
+        double memory = cluster_type(&problem->cluster, (int32_t)rank)->memory;
+        result->bytes = fmax(result->bytes, need.least);
+        result->excess = fmax(result->excess, held[rank] ? need.least - memory : 0);
+        result->overlaps &= !(held[rank] & sampling) || held[rank] == sampling;
+        for (int32_t part = 0; part < MAX_PARTS; part++)
+            if (held[rank] >> part & 1)
+                rooms[part] = fmin(rooms[part], memory - need.lasting);
+    }
+    free(held);
+}
+
+Leeway forecast_leeway(const Problem *problem, int32_t index, Team team, double room) {
+    const Part *part = &problem->parts[index];
+    if (part->task != PART_SAMPLES) {
+        const Size *size = part_size(part, team.tp);
+        return (Leeway){.recomputes = part->must_recompute || (size->lean.fixed < size->working.fixed &&
+                                                               bytes_at(size->working, team) > room)};
+    }
+    DeviceKind kind = cluster_type(&problem->cluster, team.ranks[0])->kind;
+    double spare = problem->grows_kv ? fmax(0, room - lean_bytes(problem, index, team)) : 0;
+    return (Leeway){problem->least_kv_tokens + spare / shard_key_bytes(part->config, team.tp, kind)};
+}
+
+double forecast_step(const Problem *problem, const double *seconds, double sync, bool overlaps) {
+    double sampling = seconds[problem->sampler], rest = 0;
+    for (int32_t part = 0; part < MAX_PARTS; part++)
+        rest += part == problem->sampler ? 0 : seconds[part];
+    return (overlaps ? fmax(sampling, rest) : sampling + rest) + sync;
+}
+
+Forecast forecast(const Problem *problem, const Lineup *lineup) {
+    Forecast result = {0};
+    double rooms[MAX_PARTS];
+    for (int32_t part = 0; part < MAX_PARTS; part++)
+        rooms[part] = INFINITY;
+    fit(problem, lineup, &result, rooms);
+    for (int32_t part = 0; part < MAX_PARTS; part++) {
+        Team team = lineup->teams[part];
+        if (team.count == 0)
+            continue;
+        result.leeways[part] = forecast_leeway(problem, part, team, rooms[part]);
+        result.seconds[part] = phase_seconds(problem, part, team, result.leeways[part]);
+    }
+    if (needs_sync(problem, lineup))
+        result.sync = sync_seconds(problem, lineup->teams[problem->policy], lineup->teams[problem->sampler]);
+    result.step = forecast_step(problem, result.seconds, result.sync, result.overlaps);
+    return result;
+}

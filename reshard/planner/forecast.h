@@ -1,0 +1,41 @@
+// The time and the memory that a step takes in a lineup.
+#pragma once
+
+#include "reshard/planner/phases.h"
+
+typedef struct {
+    double seconds[MAX_PARTS], sync, step;
+    Leeway leeways[MAX_PARTS];
+    bool overlaps; // the sampler works while the others do
+    double bytes;  // the most that any device needs to run at all
+    double excess; // the most that any device lacks, or 0
+} Forecast;
+
+// A part with an empty team is left out, which can only lower the figures.
+Forecast forecast(const Problem *problem, const Lineup *lineup);
+
+// A step's time from its phases'.
+double forecast_step(const Problem *problem, const double *seconds, double sync, bool overlaps);
+
+// The roles of one rank: bit p stands for part p.
+typedef uint32_t PartSet;
+// A sampler that holds the same shard as the rank's policy computes with its weights.
+enum { SHARES_WEIGHTS = 1 << MAX_PARTS };
+
+// Each worker's roles, for all ranks of the cluster. The caller frees them.
+PartSet *lineup_roles(const Problem *problem, const Lineup *lineup);
+
+typedef struct {
+    double lasting, least;
+    double wanted; // for full speed
+} Need;
+
+Need forecast_need(const Problem *problem, const Lineup *lineup, PartSet held);
+// What a part makes of `room` bytes to work in.
+Leeway forecast_leeway(const Problem *problem, int32_t index, Team team, double room);
+
+// Whether one step time is better than another by more than the model can tell apart.
+static inline bool is_clearly_faster(double step, double than) {
+    const double least_share = 0.01, least_seconds = 0.01;
+    return than - step > least_share * than && than - step > least_seconds;
+}

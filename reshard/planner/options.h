@@ -1,0 +1,31 @@
+// The teams that the search considers for each role.
+//
+// Workers stand in a ring, with like devices together and hosts whole, and the ring is cut into a few
+// dozen blocks. A team is a run of blocks. On a small cluster a block is one rank.
+#pragma once
+
+#include "reshard/planner/forecast.h"
+
+enum { MAX_BLOCKS = 64 };
+
+typedef struct {
+    int32_t *ranks; // [2 × workers] twice round, so that every run lies in one piece
+    int32_t starts[MAX_BLOCKS + 1], blocks;
+    double memory[MAX_BLOCKS]; // of each block's first rank
+    uint64_t borders;          // the blocks that differ in kind from the one before, and the first
+} Ring;
+
+Ring ring_create(const Problem *problem);
+void ring_free(Ring *ring);
+
+typedef struct {
+    Team team;
+    uint64_t blocks; // none for a pinned team
+    double seconds;  // if no other role took any memory
+} Option;
+
+typedef VECTOR(Option) Options;
+
+// Those that fit, the fastest first. Turning the ring changes nothing between borders, so the teams of
+// one role can be `anchored`: they begin or end at one. The caller frees the items.
+Options options_list(const Problem *problem, const Ring *ring, int32_t part, bool anchored);

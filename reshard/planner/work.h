@@ -1,0 +1,39 @@
+// What one shard of a model does in a pass, in operations and bytes, and the seconds that this takes.
+#pragma once
+
+#include "reshard/planner/problem.h"
+
+// One shard of one replica.
+typedef struct {
+    const ModelConfig *config;
+    int32_t tp, leaves;
+    DeviceKind kind;
+    Rates rates;
+    Wire wire; // to the other shards
+} Shard;
+
+// Seconds for each unit of a batch. A pass costs their sum, which measurements bear out better than
+// the larger of its arithmetic and its traffic.
+typedef struct {
+    double pass;   // reading the weights, starting kernels, waiting for other shards
+    double row;    // a token through the layers
+    double logits; // a token through the head
+    double pair;   // a query against a key, in all layers
+    double key;    // a cached key and value, read for a single query
+} Tariff;
+
+Tariff tariff_forward(const Shard *shard);
+// Of the backward pass alone. Only `learning_share` of the weights get a gradient.
+Tariff tariff_backward(const Shard *shard, double learning_share);
+
+// Of the part of one prompt that its samples share.
+static inline double tariff_prompt(Tariff tariff, Lengths lengths) {
+    double rows = lengths_prefix(lengths);
+    return rows * tariff.row + rows * rows / 2 * tariff.pair;
+}
+
+double operand_bytes(DeviceKind kind);
+// The weights that one of `tp` shards holds, as a count.
+double shard_weights(const ModelConfig *config, int32_t tp);
+// Its keys and values for one token.
+double shard_key_bytes(const ModelConfig *config, int32_t tp, DeviceKind kind);
