@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 import mpi
-from jobs import MODEL, POISON, Run, write_small_job
+from jobs import DEVICE, MODEL, POISON, Run, write_small_job
 
 ENDLESS = "steps=1000000"
 PATIENCE = 180
@@ -27,7 +27,14 @@ def write_live_job(folder, **model_keys):
         placement="colocated",
         algorithm={"kl": 0.1},
         checkpoint={"every": 5},
+        sync={"bucket_mb": 1},
     )
+
+
+def short_timeout():
+    """Seconds for the setting `timeout`: few enough to wait for, and more than a healthy rank stalls here."""
+    queued = os.getloadavg()[0] / len(os.sched_getaffinity(0))
+    return round(max(3 if DEVICE == "cpu" else 15, 1.5 * queued))
 
 
 def wait_until(condition, what, pause=0.02):

@@ -10,7 +10,6 @@ import signal
 import time
 
 import pytest
-from jobs import DEVICE
 from live_jobs import (
     LiveJob,
     is_alive,
@@ -19,13 +18,13 @@ from live_jobs import (
     phase_reader,
     read_proc,
     send,
+    short_timeout,
     wait_until,
     write_live_job,
 )
 
 SEEDS = int(os.environ.get("BATON_CHAOS_SEEDS", 2))
 FAULTS = int(os.environ.get("BATON_CHAOS_FAULTS", 5))
-TIMEOUT = 3 if DEVICE == "cpu" else 15
 
 
 class Chaos:
@@ -131,7 +130,7 @@ def schedule(seed):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_job_survives_chaos_without_changing_a_bit(baton, tmp_path, seed):
-    settings = ["max_workers=2", f"timeout={TIMEOUT}", "max_restarts=20"]
+    settings = ["max_workers=2", f"timeout={short_timeout()}", "max_restarts=20"]
     with LiveJob(baton, write_live_job(tmp_path), tmp_path / "run", *settings) as live:
         chaos, done = Chaos(live, seed), collections.Counter()
         for fault in schedule(seed):

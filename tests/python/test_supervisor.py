@@ -15,6 +15,7 @@ from live_jobs import (
     parent_of,
     pause_when,
     phase_reader,
+    short_timeout,
     wait_until,
     write_live_job,
 )
@@ -79,14 +80,15 @@ def test_a_second_interrupt_does_not_wait_for_the_save(start):
 
 @pytest.mark.parametrize(("rank", "number"), [(1, signal.SIGKILL), (0, signal.SIGSTOP), (1, signal.SIGSTOP)])
 def test_a_rank_lost_in_a_weight_sync_ends_the_job_and_is_named(start, rank, number):
-    with start("max_workers=2", "rollout.tp=2", "timeout=4", "max_restarts=0") as live:
+    timeout = short_timeout()
+    with start("max_workers=2", "rollout.tp=2", f"timeout={timeout}", "max_restarts=0") as live:
         pid = live.pid_of(rank)
         pause_in(pid, "sync")
         os.kill(pid, number)
         messages = live.end(1).messages
     assert live.shared_memory
     assert re.search(rf"^baton: (?=.*rank {rank}\b)(?=.*\bsync\b)", messages, re.M), messages
-    assert ("signal 9" if number == signal.SIGKILL else " 4 s") in messages
+    assert ("signal 9" if number == signal.SIGKILL else f" {timeout} s") in messages
 
 
 def test_a_kill_with_samples_in_flight_trains_each_prompt_once_an_epoch(start):
@@ -131,9 +133,9 @@ def test_a_max_tp_that_a_rescale_has_raised_outlasts_a_crash(start):
 
 def test_a_paused_job_of_one_rank_is_launched_again(start):
     """First the rank alone is paused, and then its sentinel too, as when a host freezes."""
-    with start("timeout=2") as live:
+    with start(f"timeout={short_timeout()}") as live:
         os.kill(pid := live.pid_of(0), signal.SIGSTOP)
-        wait_until(lambda: re.search("rank 0, in .*: paused for 2 s", live.messages), "the sentinel")
+        wait_until(lambda: re.search("rank 0, in .*: paused for", live.messages), "the sentinel")
         pid = live.running(without=pid)["ranks"][0]["pid"]
         os.killpg(parent_of(pid), signal.SIGSTOP)
         wait_until(
