@@ -100,6 +100,7 @@ bool roles_plan(Roles *roles, size_t available, Error *error) {
     fit_pages(roles, ROLE_ROLLOUT, footprint.sampling, available);
     fit_pages(roles, ROLE_TEACHER, footprint.teaching, available);
     footprint = dry_run(roles);
+    plan->model_bytes = footprint.models;
     plan->lasting_bytes = footprint.lasting;
     plan->total_bytes = LARGER(LARGER(footprint.sampling, footprint.teaching), footprint.rest);
     if (plan->total_bytes > available)

@@ -67,13 +67,16 @@ static void place_model(Roles *roles, Role role, float *policy_angles, Arena *ar
                 .adapters = adapters};
 }
 
-static void place_lasting(Roles *roles, Arena *arena) {
+static void place_models(Roles *roles, Arena *arena) {
     float *angles = angles_place(&roles->assets->source.config, roles->plan.sampling.length, arena);
     if (roles_holds(roles, ROLE_TRAINER)) // first, since the sampler may share its weights
         place_model(roles, ROLE_TRAINER, angles, arena);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (role != ROLE_TRAINER && roles_holds(roles, role))
             place_model(roles, role, angles, arena);
+}
+
+static void place_optimizers(Roles *roles, Arena *arena) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(roles, role))
             *roles_optimizer(roles, role) =
@@ -101,15 +104,17 @@ static size_t place_passes(Roles *roles, Role role, Arena arena) {
 }
 
 Footprint roles_place(Roles *roles, Arena arena) {
-    place_lasting(roles, &arena);
-    Footprint footprint = {arena.used, place_engine(roles, ROLE_ROLLOUT, arena),
-                           place_engine(roles, ROLE_TEACHER, arena),
-                           arena.used + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH)};
+    Arena models = {roles->model_memory, .capacity = roles->plan.model_bytes};
+    place_models(roles, &models);
+    place_optimizers(roles, &arena);
+    size_t rest = arena.used + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         size_t end = place_passes(roles, role, arena);
-        footprint.rest = LARGER(footprint.rest, end);
+        rest = LARGER(rest, end);
     }
-    return footprint;
+    return (Footprint){models.used, models.used + arena.used,
+                       models.used + place_engine(roles, ROLE_ROLLOUT, arena),
+                       models.used + place_engine(roles, ROLE_TEACHER, arena), models.used + rest};
 }
 
 void roles_unplace(Roles *roles) {
@@ -136,19 +141,27 @@ static void agree_on_pages(Roles *roles, Role role) {
     free(all);
 }
 
+static char *take_block(Device *device, size_t bytes) {
+    char *block = device->ops->allocate(device, bytes);
+    // Tests turn this on: whatever reads memory that it did not write then meets NaN.
+    if (block && getenv("BATON_POISON"))
+        device->ops->fill(device, block, 0xff, bytes);
+    return block;
+}
+
 bool roles_allocate(Roles *roles, Error *error) {
     Device *device = roles->device;
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_samples(roles, role))
             agree_on_pages(roles, role);
-    roles->memory = device->ops->allocate(device, roles->plan.total_bytes);
+    size_t rest_bytes = roles->plan.total_bytes - roles->plan.model_bytes;
+    if (!roles->model_memory)
+        roles->model_memory = take_block(device, roles->plan.model_bytes);
+    roles->memory = roles->model_memory ? take_block(device, rest_bytes) : NULL;
     if (!roles->memory)
         return error_set(error, "cannot allocate %.1f GiB on %s", (double)roles->plan.total_bytes / (1 << 30),
                          device->name);
-    // Tests turn this on: whatever reads memory that it did not write then meets NaN.
-    if (getenv("BATON_POISON"))
-        device->ops->fill(device, roles->memory, 0xff, roles->plan.total_bytes);
-    roles_place(roles, (Arena){.base = roles->memory, .capacity = roles->plan.total_bytes});
+    roles_place(roles, (Arena){.base = roles->memory, .capacity = rest_bytes});
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_holds(roles, role))
             angles_upload(&roles->models[role], outline_length(roles->outline, roles->job, role));
@@ -196,9 +209,11 @@ void roles_free(Roles *roles) {
     if (roles->sync)
         plan_free(roles->sync);
     roles->sync = NULL;
-    if (!roles->memory)
-        return;
-    roles_unplace(roles);
-    roles->device->ops->release(roles->device, roles->memory);
-    roles->memory = NULL;
+    if (roles->memory) {
+        roles_unplace(roles);
+        roles->device->ops->release(roles->device, roles->memory);
+    }
+    if (roles->model_memory)
+        roles->device->ops->release(roles->device, roles->model_memory);
+    roles->memory = roles->model_memory = NULL;
 }

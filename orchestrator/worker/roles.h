@@ -1,4 +1,5 @@
-// A worker's roles, and the one block of device memory that they live in.
+// A worker's roles, and the two blocks of device memory that they live in. The models' weights have their
+// own, which a rescale can leave in place.
 //
 // Weights and optimizer state stay. The rest is shared: sampling, scoring, training and the weight
 // sync take turns, so KV pages and activations are the same bytes. A sampler that holds the same
@@ -17,7 +18,7 @@
 typedef struct {
     SchedulerLimits sampling, teaching; // of the rollout, and of a teacher with a gate
     bool recompute;
-    size_t lasting_bytes, total_bytes;
+    size_t model_bytes, lasting_bytes, total_bytes; // each includes the one before
 } MemoryPlan;
 
 // It points into itself, so it must not move.
@@ -30,7 +31,7 @@ typedef struct {
     Device *device;
     Groups groups;
     MemoryPlan plan;
-    char *memory;
+    char *model_memory, *memory;
 
     // These are set only for the roles that the worker holds.
     Shards weights[ROLE_COUNT], adapters[ROLE_COUNT];
@@ -70,21 +71,23 @@ static inline SchedulerLimits *roles_limits(Roles *roles, Role role) {
 
 // Memory that is free between phases: at least what loading and the sync need.
 static inline void *roles_scratch(const Roles *roles) {
-    return roles->memory + roles->plan.lasting_bytes;
+    return roles->memory + (roles->plan.lasting_bytes - roles->plan.model_bytes);
 }
 
 typedef struct {
-    size_t lasting, sampling, teaching, rest; // each of the others includes the first
+    size_t models, lasting;          // the second includes the first,
+    size_t sampling, teaching, rest; // and each of these the second
 } Footprint;
 
-// Lays out every buffer by the plan. With an arena that has no memory it is a dry run.
+// Lays out every buffer by the plan: weights in `model_memory`, and the rest in the arena. With no memory it
+// is a dry run.
 Footprint roles_place(Roles *roles, Arena arena);
 void roles_unplace(Roles *roles);
 
 // Fits the roles into `available` bytes by dry runs, or says how much is missing. The fields up to
 // `groups` must be set.
 bool roles_plan(Roles *roles, size_t available, Error *error);
-// Takes the memory. All workers call it.
+// Takes the memory, but for a `model_memory` that is set already. All workers call it.
 bool roles_allocate(Roles *roles, Error *error);
 // Gives a trained role's master weights the values that a run starts with.
 void roles_load(Roles *roles, Role role);

@@ -83,9 +83,35 @@ Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error 
     return NULL;
 }
 
+// -1 if the rank does not hold the role.
+static int32_t shard_of(const Roles *roles, Role role) {
+    const Pool *pool = &roles->placement->pools[role];
+    return roles_holds(roles, role) ? pool_member(pool, roles->rank) % pool->layout.tp : -1;
+}
+
+// Then the weights lie alike in both, and the transfer finds them where they belong.
+static bool hold_same_models(const Station *station, const Roles *old, const Roles *new) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (shard_of(old, role) != shard_of(new, role) ||
+            (roles_holds(old, role) &&
+             old->placement->pools[role].layout.tp != new->placement->pools[role].layout.tp))
+            return false;
+    return new->device &&
+           (new->device->kind == DEVICE_CPU || site_of(old->placement, station->hosts, old->rank).index ==
+                                                   site_of(new->placement, station->hosts, new->rank).index);
+}
+
 bool tenancy_allocate(const Station *station, Tenancy *tenancy, Error *error) {
-    return world_agree(station->world, !tenancy->roles.device || roles_allocate(&tenancy->roles, error),
-                       error);
+    Roles *old = station_roles(station), *new = &tenancy->roles;
+    bool inherits = old->model_memory && hold_same_models(station, old, new);
+    if (inherits) {
+        REQUIRE(new->plan.model_bytes == old->plan.model_bytes);
+        new->model_memory = old->model_memory;
+    }
+    bool ok = world_agree(station->world, !new->device || roles_allocate(new, error), error);
+    if (inherits)
+        (ok ? old : new)->model_memory = NULL;
+    return ok;
 }
 
 void tenancy_free(Tenancy *tenancy) {

@@ -10,7 +10,7 @@ from jobs import DEVICE, POISON
 from live_jobs import GROUP, PROMPTS, LiveJob, layout_of, resident_bytes, write_live_job
 
 # Workers, rollout TP and trainer TP. A job starts in the first.
-COLOCATED = [(1, 1, 1), (4, 2, 1), (4, 2, 4), (3, 1, 1), (2, 1, 2), (1, 1, 1)]
+COLOCATED = [(1, 1, 1), (3, 1, 1), (4, 2, 4), (4, 1, 2), (2, 1, 2), (1, 1, 1)]
 SPLIT = [(2, 1, 1), (4, 2, 2), (3, 1, 2), (3, 2, 1), (2, 1, 1)]
 THROUGH_HOST = {"BATON_MOVE_THROUGH_HOST": "1"}
 
