@@ -2,8 +2,8 @@
 """A live rescale between 2 and 4 CPU ranks, against a stop and a resume: bench/rescale.py [key=value ...]
 
 The figure is the pause in training: the time between the ends of two steps, less what the second took. The
-first step in new memory is slower than later ones, so its time is shown too. Each is a median. The run goes
-under TMPDIR, whose disk matters for the resume alone.
+first step in new memory is slower than later ones, so its time is shown too. Each is a median of ROUNDS, 3 by
+default. The run goes under TMPDIR, whose disk matters for the resume alone.
 """
 
 import json
@@ -28,7 +28,7 @@ SETTINGS = [
     "task.length=8",
     *sys.argv[1:],
 ]
-TARGETS = [4, 2] * 3
+TARGETS = [4, 2] * int(os.environ.get("ROUNDS", 3))
 
 
 class Cost(NamedTuple):
@@ -65,7 +65,7 @@ def measure(way: Callable[[Path], None]) -> dict[int, Cost]:
         ends: list[float] = []
         while not work.done():
             ends += [time.monotonic()] * (count_steps(log) - len(ends))
-            time.sleep(0.005)
+            time.sleep(0.01)
         work.result()
         steps = [json.loads(line) for line in log.read_text().splitlines()]
     costs = defaultdict(list)
