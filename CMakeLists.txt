@@ -37,10 +37,12 @@ baton_folder(rollout baton_model)
 baton_folder(trainer baton_model)
 baton_folder(reshard baton_model)
 baton_folder(envs baton_text)
-baton_folder(orchestrator baton_rollout baton_trainer baton_reshard baton_envs PkgConfig::YAML)
+baton_folder(orchestrator baton_rollout baton_trainer baton_reshard baton_envs PkgConfig::YAML
+             PkgConfig::MICROHTTPD)
 
 include(cmake/CpuKernels.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Page.cmake)
 
 add_executable(baton orchestrator/main.c)
 target_link_libraries(baton PRIVATE baton_orchestrator)

@@ -1,11 +1,14 @@
 #include "orchestrator/rank.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/trace.h"
 #include "comm/world.h"
 #include "orchestrator/agreement.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/controller/turns.h"
 #include "orchestrator/launch_report.h"
+#include "orchestrator/monitor/monitor.h"
 #include "orchestrator/operator/operator.h"
 #include "orchestrator/supervisor/sentinel.h"
 #include "orchestrator/worker/environments.h"
@@ -19,6 +22,7 @@
 typedef struct {
     World *world;
     Environments *environments;
+    double began;
     Job job;
     Assets assets;
     Placement placement; // to begin with
@@ -33,6 +37,7 @@ typedef struct {
     RunFolder folder;
     json_t *saved_state; // the controller's, or NULL
     Operator *operator_threads;
+    Monitor monitor;
 } Rank;
 
 static bool open_model(Rank *rank, Error *error) {
@@ -155,9 +160,21 @@ static void *control(void *context) {
     return NULL;
 }
 
+static void open_to_view(Rank *rank) {
+    char *folder = run_folder_trace(rank->job.output);
+    trace_open(folder, rank->world->rank, (int64_t)rank->job.log.trace_mb << 20);
+    trace_record(TRACK_DEVICE, "start-up", rank->began, clock_now(), 0);
+    free(folder);
+    if (rank->world->rank == 0)
+        monitor_start(&rank->monitor, rank->steps_done);
+    else
+        monitor_stop(&rank->monitor, false);
+}
+
 static int serve(Rank *rank) {
     World *world = rank->world;
     launch_report(world, station_roles(&rank->station), &rank->folder, rank->steps_done);
+    open_to_view(rank);
     environments_serve(rank->environments, world_link(world, PARTY_ENVIRONMENTS));
     bool controls = world->rank == 0;
     sentinel_end_start_up();
@@ -173,11 +190,13 @@ static int serve(Rank *rank) {
     return status;
 }
 
-static void shut_down(Rank *rank) {
+static void shut_down(Rank *rank, int status) {
     fail_set_phase("shutdown");
     writer_close(&rank->writer);
     json_decref(rank->saved_state);
     station_close(&rank->station);
+    trace_close();
+    monitor_stop(&rank->monitor, status == EXIT_DONE);
     run_folder_close(&rank->folder);
     operator_stop(rank->operator_threads);
     prompts_close(&rank->eval);
@@ -192,11 +211,12 @@ static void shut_down(Rank *rank) {
 
 int rank_run(const char *job_path, char *const *overrides, int override_count) {
     world_unbind();
-    Rank rank = {0};
+    Rank rank = {.began = clock_now()};
     Error error;
     bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
     if (loaded) {
         sentinel_start(&rank.job);
+        monitor_prepare(&rank.monitor, &rank.job);
         rank.environments = environments_create(&rank.job);
     }
     rank.world = world_open();
@@ -206,7 +226,7 @@ int rank_run(const char *job_path, char *const *overrides, int override_count) {
     if (!ok && rank.world->rank == 0)
         log_bad_input(&error);
     sentinel_begin_shutdown(status);
-    shut_down(&rank);
+    shut_down(&rank, status);
     if (loaded)
         job_free(&rank.job);
     return status;

@@ -7,10 +7,12 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/file.h>
+#include <time.h>
 #include <unistd.h>
 
-static const char *const log_names[LOG_COUNT] = {"metrics.jsonl", "samples.jsonl", "eval.jsonl",
-                                                 "eval_samples.jsonl", "logs/launches.jsonl"};
+static const char *const log_names[LOG_COUNT] = {"metrics.jsonl",       "samples.jsonl",
+                                                 "eval.jsonl",          "eval_samples.jsonl",
+                                                 "logs/launches.jsonl", "decisions.jsonl"};
 
 static FILE *open_file(const RunFolder *folder, const char *name, Error *error) {
     char *path = path_join(folder->job->output, name);
@@ -73,6 +75,14 @@ static bool check_fresh_start(const RunFolder *folder, Error *error) {
 
 char *run_folder_shelf(const char *run) {
     return path_join(run, "checkpoints");
+}
+
+char *run_folder_trace(const char *run) {
+    return path_join(run, "logs/trace");
+}
+
+char *run_folder_log(const char *run, LogFile log) {
+    return path_join(run, log_names[log]);
 }
 
 // Loading names the damaged ones that it passes over.
@@ -143,6 +153,10 @@ bool run_folder_begin(RunFolder *folder, int32_t step, Error *error) {
     // The shelf is tidied before anything is written, since an interrupted save may have filled the disk.
     bool ok = folder_create(logs, error) && take_lock(folder, error) && shelf_set_aside(shelf, step, error) &&
               write_job(folder->job, error);
+    char *trace = run_folder_trace(folder->job->output);
+    if (ok && step == 0)
+        path_remove(trace, &(Error){0});
+    free(trace);
     free(shelf);
     free(logs);
     for (LogFile log = 0; ok && log < LOG_COUNT; log++) {
@@ -168,7 +182,9 @@ static void check_written(const RunFolder *folder, LogFile log, bool ok) {
         fatal("%s/%s: cannot write: %s", folder->job->output, log_names[log], strerror(errno));
 }
 
-void run_folder_append(RunFolder *folder, LogFile log, const json_t *line) {
+void run_folder_append(RunFolder *folder, LogFile log, json_t *line) {
+    if (log == LOG_METRICS)
+        json_object_set_new(line, "unix_time", json_integer(time(NULL)));
     FILE *file = folder->logs[log];
     check_written(folder, log,
                   json_dumpf(line, file, JSON_LINE_FLAGS) == 0 && fputc('\n', file) != EOF &&

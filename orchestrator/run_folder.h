@@ -5,7 +5,15 @@
 
 #include <stdio.h>
 
-typedef enum { LOG_METRICS, LOG_SAMPLES, LOG_EVALUATIONS, LOG_EVAL_SAMPLES, LOG_LAUNCHES, LOG_COUNT } LogFile;
+typedef enum {
+    LOG_METRICS,
+    LOG_SAMPLES,
+    LOG_EVALUATIONS,
+    LOG_EVAL_SAMPLES,
+    LOG_LAUNCHES,
+    LOG_DECISIONS,
+    LOG_COUNT
+} LogFile;
 
 typedef struct {
     const Job *job;
@@ -14,8 +22,10 @@ typedef struct {
     FILE *logs[LOG_COUNT];
 } RunFolder;
 
-// The folder of a run's checkpoints, which the caller frees.
+// The paths of a run's checkpoints, of its trace and of a log. The caller frees them.
 char *run_folder_shelf(const char *run);
+char *run_folder_trace(const char *run);
+char *run_folder_log(const char *run, LogFile log);
 
 // Refuses a folder that another job is using, or whose run this job can neither resume nor replace
 // without loss. It changes nothing. Close the folder after a failure too.
@@ -24,7 +34,7 @@ bool run_folder_claim(RunFolder *folder, const Job *job, Error *error);
 bool run_folder_begin(RunFolder *folder, int32_t step, Error *error);
 void run_folder_close(RunFolder *folder);
 
-// A failure to write is fatal.
-void run_folder_append(RunFolder *folder, LogFile log, const json_t *line);
+// A step's metrics gain `unix_time`. A failure to write is fatal.
+void run_folder_append(RunFolder *folder, LogFile log, json_t *line);
 // Call it before a checkpoint is committed, so that no checkpoint is ahead of the logs.
 void run_folder_sync(RunFolder *folder);

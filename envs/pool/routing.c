@@ -1,6 +1,7 @@
 // Sends an errand's calls to their workers' queues, and gathers the replies.
 #include "base/clock.h"
 #include "base/integers.h"
+#include "base/trace.h"
 #include "envs/pool/state.h"
 
 #include <math.h>
@@ -125,9 +126,20 @@ static void answer(EnvPool *pool, const Errand *errand) {
     buffer_free(&bytes);
 }
 
+static void trace_call(const EnvPool *pool, const EnvCall *call) {
+    CallRoute route = call->request.route;
+    const char *name = route.kind == CALL_SCORE  ? pool->spec.rewards[route.target].name
+                       : route.kind == CALL_TOOL ? call->request.tool
+                       : route.kind == CALL_OPEN ? "open"
+                                                 : "close";
+    if (call->sent_at > 0) // an unknown tool is refused before it is queued
+        trace_record(TRACK_ENVIRONMENT, name, call->sent_at, clock_now(), 0);
+}
+
 bool routing_deliver(EnvPool *pool) {
     bool any = pool->news.finished.count > 0;
     for (EnvCall *call; (call = queue_pop(&pool->news.finished));) {
+        trace_call(pool, call);
         Errand *errand = call->errand;
         if (call == errand->method && errand->later_methods.count > 0)
             begin_method(pool, queue_pop(&errand->later_methods));

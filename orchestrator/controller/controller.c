@@ -57,6 +57,7 @@ static void begin(Controller *controller) {
         collector_open(&controller->gate, &controller->crew, setup->train, CHANNEL_GATE,
                        job->teacher.gate_samples);
     orders_listen(controller);
+    gpu_meter_open(&controller->gpus, &controller->crew);
     saving_open(controller);
     if (controller->step == 0)
         recording_evaluate(controller, NULL);
@@ -89,6 +90,7 @@ static void finish(Controller *controller) {
         deliver_model(controller);
     orders_close(controller);
     saving_close(controller);
+    gpu_meter_close(&controller->gpus);
     collection_free(&controller->first_evaluation);
     collection_free(&controller->last_evaluation);
     json_decref(controller->metrics);

@@ -65,7 +65,10 @@ static void check_divergence(Controller *controller, const StepResult *result) {
 }
 
 void recording_step(Controller *controller, const StepResult *result) {
+    trace_record(TRACK_STEP, "step", controller->phase_began - result->times.step, controller->phase_began,
+                 result->step);
     json_t *metrics = metrics_of_step(result);
+    gpu_meter_add_metrics(&controller->gpus, metrics);
     reward_report_add_pools(metrics, &controller->crew);
     progress_step(&controller->progress, metrics);
     warn_of_trouble(controller, result);

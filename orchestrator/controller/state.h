@@ -1,8 +1,10 @@
 // What the parts of the controller share.
 #pragma once
 
+#include "base/trace.h"
 #include "orchestrator/controller/collector.h"
 #include "orchestrator/controller/controller.h"
+#include "orchestrator/controller/gpu_meter.h"
 #include "orchestrator/controller/progress.h"
 
 // A user's command that waits for the end of a step.
@@ -23,6 +25,7 @@ typedef struct {
     Collector training, evaluation;
     Collector gate; // open only if the teacher has one
     Progress progress;
+    GpuMeter gpus;
     Saving *saving;
 
     int32_t step;       // the last one that is done,
@@ -39,10 +42,12 @@ typedef struct {
 
 // Begins a phase, and returns the seconds that the one before it took.
 static inline double controller_enter(Controller *controller, const char *phase) {
-    double before = controller->phase_began;
+    double before = controller->phase_began, now = crew_now(&controller->crew);
+    if (before > 0)
+        trace_record(TRACK_CONTROLLER, controller->phase, before, now, 0);
     controller->phase = phase;
-    controller->phase_began = crew_now(&controller->crew);
-    return controller->phase_began - before;
+    controller->phase_began = now;
+    return now - before;
 }
 
 // Whether something that happens every so many steps, and after the last, is due.

@@ -218,6 +218,12 @@ typedef struct {
     } export;
     struct {
         int32_t samples; // or JOB_ALL
+        bool serve, tensorboard;
+        char *address;
+        int32_t port; // or JOB_AUTO
+        char *wandb;
+        int32_t trace_mb;
+        double timeout;
     } log;
 } Job;
 

@@ -320,6 +320,16 @@ static const Setting job_rows[] = {
      .choices = export_format_names},
 
     {JOB(log.samples, COUNT, "4"), "Samples of each step that go to `samples.jsonl`.", .word = "all"},
+    {JOB(log.serve, FLAG, "true"),
+     "Serves [the run's page](metrics.md#the-page), and metrics for Prometheus."},
+    {JOB(log.address, TEXT, "127.0.0.1"), "Where that server listens. It has no password."},
+    {JOB(log.port, COUNT, "auto"), "Its port. `auto` is the first free one from 8640 on, and 0 is any.",
+     .max = 65535, OR_AUTO},
+    {JOB(log.tensorboard, FLAG, "true"), "Writes TensorBoard's event files."},
+    {JOB(log.wandb, TEXT, NULL), "A Weights & Biases project to log to."},
+    {JOB(log.trace_mb, COUNT, "32"), "MiB of its newest trace that each rank keeps; 0 is no trace."},
+    {JOB(log.timeout, REAL, "120"), "Seconds that a job waits at its end for metrics to be exported.",
+     .above_min = true, .max = 240},
 };
 
 static const Setting reward_rows[] = {

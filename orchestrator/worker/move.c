@@ -1,5 +1,6 @@
 #include "orchestrator/worker/move.h"
 
+#include "base/trace.h"
 #include "kernels/cpu/host_memory.h"
 #include "orchestrator/worker/cargo.h"
 #include "orchestrator/worker/sync.h"
@@ -117,7 +118,12 @@ bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Err
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(new, role))
             optimizer_reset(roles_optimizer(new, role));
+    TraceSpan span = trace_begin(TRACK_TRANSFER, "state");
     cargo_deliver(&move.cargo, station, old, new, sent);
+    int64_t known_bytes = 0; // of the roles that this rank had a part in
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        known_bytes += sent[role];
+    trace_end(span, known_bytes);
     cargo_free(&move.cargo);
     tenancy_free(station->tenancy);
     station->tenancy = move.next;

@@ -1,5 +1,6 @@
 #include "orchestrator/worker/sync.h"
 
+#include "base/trace.h"
 #include "reshard/executor.h"
 
 static size_t bucket_bytes(const Roles *roles) {
@@ -43,8 +44,11 @@ static const Shards *weights_of(const Roles *roles, Role role) {
 PlanTotals sync_weights(const Roles *roles) {
     if (!roles->sync)
         return (PlanTotals){0};
+    TraceSpan span = trace_begin(TRACK_TRANSFER, "weights");
     reshard(roles->sync, weights_of(roles, ROLE_TRAINER), weights_of(roles, ROLE_ROLLOUT), roles->device,
             roles->groups.sync, roles_scratch(roles), roles->job->sync.verify);
     roles->device->ops->wait(roles->device);
-    return plan_totals(roles->sync);
+    PlanTotals totals = plan_totals(roles->sync);
+    trace_end(span, totals.sent_bytes);
+    return totals;
 }

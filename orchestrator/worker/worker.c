@@ -1,5 +1,6 @@
 #include "orchestrator/worker/worker.h"
 
+#include "base/trace.h"
 #include "orchestrator/placement_copy.h"
 #include "orchestrator/worker/move.h"
 #include "orchestrator/worker/sampling.h"
@@ -23,13 +24,7 @@ static void sample(Worker *worker, Message *request, Message *answer) {
     sampling_serve(worker->roles, &worker->inbox, request);
 }
 
-// The sampler finished, or was recalled, before this came.
-static void ignore(Worker *worker, Message *request, Message *answer) {
-    (void)worker, (void)request, (void)answer;
-}
-
 static void score(Worker *worker, Message *request, Message *answer) {
-    fail_set_phase(role_names[request->role]);
     training_score(worker->roles, request, answer);
 }
 
@@ -85,13 +80,14 @@ static void move(Worker *worker, Message *request, Message *answer) {
 
 static const struct {
     const char *phase;
+    // NULL for what is meant for a sampler, which finished or was recalled before it came.
     void (*serve)(Worker *worker, Message *request, Message *answer);
     bool answers_itself;
 } services[] = {
     [MESSAGE_SAMPLE] = {"rollout", sample, .answers_itself = true},
     [MESSAGE_EVALUATE] = {"evaluation", sample, .answers_itself = true},
-    [MESSAGE_RECALL] = {"rollout", ignore},
-    [MESSAGE_PARK] = {"rollout", ignore, .answers_itself = true},
+    [MESSAGE_RECALL] = {"rollout"},
+    [MESSAGE_PARK] = {"rollout", .answers_itself = true},
     [MESSAGE_SCORE] = {"reference", score},
     [MESSAGE_TRAIN] = {"training", train},
     [MESSAGE_UPDATE] = {"update", update},
@@ -111,9 +107,14 @@ static const char *name_wait_after(MessageKind kind) {
 
 static void serve(Worker *worker, Message *request) {
     REQUIRE(request->kind < LENGTH(services));
-    fail_set_phase(services[request->kind].phase);
+    fail_set_phase(request->kind == MESSAGE_SCORE ? role_names[request->role]
+                                                  : services[request->kind].phase);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
-    services[request->kind].serve(worker, request, &answer);
+    if (services[request->kind].serve) {
+        TraceSpan span = trace_begin(TRACK_DEVICE, fail_phase());
+        services[request->kind].serve(worker, request, &answer);
+        trace_end(span, 0);
+    }
     fail_set_phase(name_wait_after(request->kind));
     if (!services[request->kind].answers_itself)
         message_send(worker->inbox.link, controller_address, &answer);

@@ -1,6 +1,7 @@
 #include "orchestrator/worker/writer.h"
 
 #include "base/log.h"
+#include "base/trace.h"
 #include "kernels/cpu/host_memory.h"
 #include "orchestrator/messages.h"
 #include "orchestrator/run_folder.h"
@@ -87,7 +88,9 @@ void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, in
 static void *write_snapshot(void *context) {
     Writer *writer = context;
     Error *error = &writer->error;
+    TraceSpan span = trace_begin(TRACK_STORAGE, "checkpoint");
     bool ok = !writer->has_failed && snapshot_write(&writer->snapshot, writer->on_progress, error);
+    trace_end(span, writer->step);
     json_t *parts = parts_to_json(&writer->snapshot.parts);
     snapshot_free(&writer->snapshot);
     give_up(writer, &writer->is_busy);

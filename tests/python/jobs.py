@@ -64,6 +64,7 @@ def results_only(metrics):
             name: value
             for name, value in step.items()
             if "time" not in name
+            and not name.startswith("gpu/")
             and name
             not in ("tokens_per_second", "workers", "rollout/preemptions", "env/workers", "env/replaced")
         }

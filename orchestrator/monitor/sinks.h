@@ -1,0 +1,8 @@
+// The monitor's work. Each sink has a thread, so none holds up another, and one that fails ends with a
+// warning.
+#pragma once
+
+#include "orchestrator/job/job.h"
+
+// Follows the run until the descriptor `ending` can be read, and returns when every sink has the last step.
+void sinks_run(const Job *job, int32_t steps_done, int ending);

@@ -1,0 +1,83 @@
+#include "orchestrator/monitor/site.h"
+
+#include "orchestrator/monitor/page.h"
+#include "orchestrator/monitor/page_data.h"
+#include "orchestrator/monitor/prometheus.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+enum { OK = 200, BAD_REQUEST = 400, FORBIDDEN = 403, NOT_FOUND = 404, NOT_ALLOWED = 405 };
+enum { SAMPLE_BYTES = 3 << 20, TIMELINE_BYTES = 4 << 20 };
+
+// A tunnel may have changed the port.
+static bool names_loopback(const char *host) {
+    if (strncmp(host, "[::1]", strlen("[::1]")) == 0)
+        return true;
+    char *name = string_format("%.*s", (int)strcspn(host, ":"), host);
+    struct in_addr address;
+    bool is_loopback = strcasecmp(name, "localhost") == 0 ||
+                       (inet_pton(AF_INET, name, &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
+    free(name);
+    return is_loopback;
+}
+
+// An absent one leaves `number` as it is.
+static bool read_number(const char *text, int64_t *number) {
+    enum { MOST_DIGITS = 18 };
+    size_t digits = text ? strspn(text, "0123456789") : 0;
+    if (digits > 0)
+        *number = strtoll(text, NULL, 10);
+    return !text || (digits > 0 && digits <= MOST_DIGITS && !text[digits]);
+}
+
+static SiteAnswer refusal(unsigned status, const char *reason) {
+    SiteAnswer answer = {status, "text/plain; charset=utf-8"};
+    buffer_format(&answer.body, "%s\n", reason);
+    return answer;
+}
+
+static json_t *find_data(const RunView *run, const char *path, int64_t from, int64_t to) {
+    if (strcmp(path, "/data/run") == 0)
+        return page_data_run(run);
+    if (strcmp(path, "/data/stamp") == 0)
+        return page_data_stamp(run);
+    if (strcmp(path, "/data/curves") == 0)
+        return page_data_curves(run, from);
+    if (strcmp(path, "/data/samples") == 0)
+        return page_data_samples(run, (SampleWish){LOG_SAMPLES, from, to, SAMPLE_BYTES});
+    if (strcmp(path, "/data/eval_samples") == 0)
+        return page_data_samples(run, (SampleWish){LOG_EVAL_SAMPLES, from, to, SAMPLE_BYTES});
+    return strcmp(path, "/data/timeline") == 0 ? page_data_timeline(run, TIMELINE_BYTES) : NULL;
+}
+
+static SiteAnswer answer_with_data(const RunView *run, const SiteRequest *request) {
+    int64_t from = 0, to = INT32_MAX;
+    if (!read_number(request->from, &from) || !read_number(request->to, &to))
+        return refusal(BAD_REQUEST, "`from` and `to` must be whole numbers.");
+    json_t *data = find_data(run, request->path, from, to);
+    if (!data)
+        return refusal(NOT_FOUND, "The page is at /, and Prometheus's metrics are at /metrics.");
+    SiteAnswer answer = {OK, "application/json"};
+    page_write_data(data, &answer.body);
+    return answer;
+}
+
+SiteAnswer site_answer(const RunView *run, bool is_private, const SiteRequest *request) {
+    if (is_private && request->host && !names_loopback(request->host))
+        return refusal(FORBIDDEN,
+                       "This job answers only to the name localhost: see the setting `log.address`.");
+    if (strcmp(request->method, "GET") != 0 && strcmp(request->method, "HEAD") != 0)
+        return refusal(NOT_ALLOWED, "This server is read-only.");
+    SiteAnswer answer = {OK};
+    if (strcmp(request->path, "/") == 0) {
+        answer.media_type = "text/html; charset=utf-8";
+        page_write_live(&answer.body);
+    } else if (strcmp(request->path, "/metrics") == 0) {
+        answer.media_type = PROMETHEUS_MEDIA_TYPE;
+        prometheus_describe(run, &answer.body);
+    } else {
+        answer = answer_with_data(run, request);
+    }
+    return answer;
+}
