@@ -50,6 +50,13 @@ static Contradiction in_roles(const Job *job) {
     return first_of(rules, LENGTH(rules));
 }
 
+static bool rewards_only_length(const Job *job) {
+    for (int32_t i = 0; i < job->env.rewards.count; i++)
+        if (job->env.rewards.items[i].type != REWARD_LENGTH)
+            return false;
+    return true;
+}
+
 static Contradiction in_advantage(const Job *job) {
     const Algorithm *a = &job->algorithm;
     bool is_discounted = a->advantage == ADVANTAGE_RETURN || a->advantage == ADVANTAGE_GAE;
@@ -65,6 +72,8 @@ static Contradiction in_advantage(const Job *job) {
         {a->dynamic_sampling && imitates,
          {"algorithm.dynamic_sampling", "algorithm.dynamic_sampling drops groups whose rewards are all "
                                         "equal, but this algorithm learns from those too"}},
+        {a->dynamic_sampling && rewards_only_length(job),
+         {"env.rewards", "algorithm.dynamic_sampling needs a reward other than `length` to compare"}},
         {is_discounted && scales_by_rewards,
          {"algorithm.advantage_scale", "these advantages differ from token to token, so "
                                        "algorithm.advantage_scale must be whiten or none"}},

@@ -73,14 +73,19 @@ static void suggest_length_penalty(Node *root) {
     free(assignment);
 }
 
+static void apply_consequences(Node *root) {
+    for (size_t i = 0; i < LENGTH(consequences); i++)
+        if (says(root, consequences[i].key, consequences[i].word))
+            suggest(root, consequences[i].value);
+}
+
 void presets_apply(Node *root) {
     if (says(root, "algorithm.name", algorithm_names[ALGORITHM_DAPO]))
         suggest_length_penalty(root);
+    apply_consequences(root); // of the parts that the job chose itself, which go before its preset
     for (size_t name = 0; name < LENGTH(presets); name++)
         for (size_t i = 0; i < MOST_VALUES && presets[name][i]; i++)
             if (says(root, "algorithm.name", algorithm_names[name]))
                 suggest(root, presets[name][i]);
-    for (size_t i = 0; i < LENGTH(consequences); i++)
-        if (says(root, consequences[i].key, consequences[i].word))
-            suggest(root, consequences[i].value);
+    apply_consequences(root);
 }
