@@ -1,9 +1,13 @@
 """TRL's own trainers, given the samples of a run, must reach the same losses and the same gradient."""
 
+import dataclasses
+import re
+
 import pytest
 import trl
 from algorithm_jobs import GROUP, NEW_TOKENS, PROMPTS, last_gradient, run_job
 from datasets import Dataset
+from jobs import ROOT
 from tiny_models import ON_GPU, assert_tensors_agree
 from transformers import AutoTokenizer
 
@@ -102,3 +106,25 @@ def test_rloo_trainer_has_the_same_gradient(baton, workshop, tmp_path):
     _, gradient = train(trl.RLOOTrainer, trl.RLOOConfig, job, run)
     assert 0 < run.series("clip_fraction")[-1] < 1
     assert_tensors_agree("gradient", last_gradient(run), [gradient], 1e-4)
+
+
+GUIDE = (ROOT / "docs" / "migrating.md").read_text()
+
+
+def quoted(text):
+    return [words.partition(": ")[::2] for words in re.findall("`(.+?)`", text)]
+
+
+def test_the_guide_names_only_settings_that_trl_has():
+    table = GUIDE.split("| `GRPOConfig` | Baton |")[1].split("\n\n")[0]
+    names = {key for row in table.splitlines()[2:] for key, _ in quoted(row.split("|")[1])}
+    assert len(names) > 30 and names <= {field.name for field in dataclasses.fields(trl.GRPOConfig)}
+
+
+def test_the_guide_names_only_settings_and_choices_that_baton_has(baton):
+    rows = {row.split("`")[1]: row for row in baton.call("settings")[0].splitlines() if row.startswith("| `")}
+    cells = [row.split("|")[2] for row in GUIDE.splitlines() if row.startswith("|")]
+    named = [pair for cell in cells for pair in quoted(cell)]
+    assert len(named) > 100
+    for key, value in named:
+        assert key in rows and (not value.isidentifier() or value in rows[key]), key
