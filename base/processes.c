@@ -62,7 +62,7 @@ static void add_tree(const ProcessList *list, pid_t root, int depth_left, TreeUs
     for (size_t i = 0; i < list->count; i++) {
         const ProcessEntry *process = &list->items[i];
         if (process->pid == root) {
-            use->is_running |= process->state == 'R';
+            use->is_running |= process->state == 'R' || process->state == 'D';
             use->bytes += process->bytes;
         } else if (process->parent == root && depth_left > 0) {
             add_tree(list, process->pid, depth_left - 1, use);

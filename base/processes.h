@@ -18,7 +18,7 @@ ProcessList processes_list(void);
 
 // What a process uses, together with its descendants.
 typedef struct {
-    bool is_running;
+    bool is_running; // or only held up by the disk
     double bytes;
 } TreeUse;
 

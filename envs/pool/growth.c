@@ -4,6 +4,7 @@
 #include "base/processes.h"
 
 #include <math.h>
+#include <poll.h>
 
 static const double patience = 0.1;      // seconds that a call waits before it counts as held up
 static const double long_call = 0.02;    // a worker that sleeps in a younger call may only be between two
@@ -42,7 +43,11 @@ double growth_deadline(const EnvService *service) {
     return fmax(oldest + patience, service->next_growth);
 }
 
+// Call it after the look at /proc. On a busy host a worker also sleeps because its answer has not been read
+// yet.
 static bool is_in_long_call(const EnvWorker *worker, double now) {
+    if (!wire_is_flushed(&worker->wire) || poll(&(struct pollfd){worker->wire.socket, POLLIN}, 1, 0) != 0)
+        return false;
     for (Lane lane = 0; lane < LANES; lane++)
         if (worker->running[lane].first && now - worker->running[lane].first->sent_at > long_call)
             return true;
