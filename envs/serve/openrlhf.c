@@ -25,13 +25,19 @@ static json_t *only_value(json_t *value) {
     return value;
 }
 
+// Lists and maps are left out: they make no metric, and may nest deeper than a frame can.
+static void add_extra(json_t *extras, const char *name, json_t *value) {
+    value = only_value(value);
+    if (value && !json_is_array(value) && !json_is_object(value))
+        json_object_set_new(extras, name, json_pack("[O]", value));
+}
+
 static json_t *extras_of(const json_t *reply) {
-    json_t *extras = json_object(), *scores = json_object_get(reply, "scores"), *value;
-    if (scores)
-        json_object_set_new(extras, "score", json_pack("[O]", only_value(scores)));
+    json_t *extras = json_object(), *value;
+    add_extra(extras, "score", json_object_get(reply, "scores"));
     const char *name;
     json_object_foreach(only_value(json_object_get(reply, "extra_logs")), name, value)
-        json_object_set_new(extras, name, json_pack("[O]", only_value(value)));
+        add_extra(extras, name, value);
     return extras;
 }
 
