@@ -52,6 +52,7 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python ${PROJECT_BINARY_DIR}/python SYMBO
 
 include(cmake/Install.cmake)
 add_subdirectory(bench)
+add_subdirectory(examples)
 
 if(BATON_TESTS AND CHECK_FOUND)
   enable_testing()

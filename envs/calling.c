@@ -28,7 +28,7 @@ void calling_tool(Buffer *errand, const Caller *caller, const json_t *call) {
     Fields fields = {0};
     fields_text(&fields, "name", map_text(call, "name"));
     fields_json(&fields, "arguments", json_object_get(call, "arguments"));
-    fields_text(&fields, "answer", caller->answer);
+
     add_call(errand, caller, CALL_TOOL, map_text(call, "name"), &fields);
 }
 

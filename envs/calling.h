@@ -9,7 +9,7 @@ typedef struct {
     const Catalog *catalog;
     int64_t episode, group; // each unique among those under way
     const json_t *row;      // NULL for a task
-    const char *answer;     // may be NULL
+
 } Caller;
 
 // These two are only for a catalog with environments.

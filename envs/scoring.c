@@ -48,24 +48,25 @@ static void append_sample(Buffer *out, const RewardSpec *reward, const ScoreSamp
     fields_free(&fields);
 }
 
-static void add_call(Buffer *errand, const RewardSpec *reward, int32_t index, const ScoreRequest *request) {
+static void add_call(Buffer *errand, const RewardSpec *reward, int32_t index, const Catalog *catalog,
+                     const ScoreRequest *request) {
     Fields fields = {0};
     const char *own_prompt = request->count == 1 ? request->samples[0].prompt : NULL;
-    fields_text(&fields, "prompt", own_prompt ? own_prompt : request->prompt);
-    fields_text(&fields, "answer", request->answer);
+    fields_text(&fields, "prompt", own_prompt ? own_prompt : request->prompt->text);
+    fields_text(&fields, "answer", request->prompt->answer);
     fields_integer(&fields, "max_new_tokens", request->max_new_tokens);
     if (reward_is_builtin(reward) ? reward_needs_row(reward) : reward->type != REWARD_HTTP)
-        fields_json(&fields, "row", request->row);
+        fields_json(&fields, "row", request->prompt->row);
     if (!is_native(reward)) {
-        fields_json(&fields, "messages", request->messages);
-        fields_text(&fields, "source", request->source);
+        fields_json(&fields, "messages", request->prompt->messages);
+        fields_text(&fields, "source", request->prompt->source);
         fields_integer(&fields, "step", request->step);
         fields_integer(&fields, "steps", request->steps);
     }
     fields_list(&fields, "samples", (size_t)request->count);
     for (int32_t i = 0; i < request->count; i++)
         append_sample(&fields.bytes, reward, &request->samples[i]);
-    int64_t episode = request->has_environments ? request->samples[0].episode : NO_EPISODE;
+    int64_t episode = catalog->environments ? request->samples[0].episode : NO_EPISODE;
     errand_add(errand, (CallRoute){CALL_SCORE, index, episode}, NULL, &fields);
     fields_free(&fields);
 }
@@ -75,12 +76,12 @@ void scoring_ask_sample(Buffer *errand, const EnvSpec *spec, const Catalog *cata
     REQUIRE(request->count == 1);
     for (int32_t i = 0; i < spec->reward_count; i++)
         if (!catalog_takes_groups(catalog, i))
-            add_call(errand, &spec->rewards[i], i, request);
+            add_call(errand, &spec->rewards[i], i, catalog, request);
 }
 
 void scoring_ask_group(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
                        const ScoreRequest *request) {
     for (int32_t i = 0; i < spec->reward_count; i++)
         if (catalog_takes_groups(catalog, i))
-            add_call(errand, &spec->rewards[i], i, request);
+            add_call(errand, &spec->rewards[i], i, catalog, request);
 }

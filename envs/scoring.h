@@ -4,6 +4,7 @@
 #include "envs/catalog.h"
 #include "envs/pool/errand.h"
 #include "envs/spec.h"
+#include "text/prompt.h"
 
 typedef struct {
     int64_t episode;        // unique among those under way
@@ -20,12 +21,10 @@ typedef struct {
 
 // One prompt with some of its samples.
 typedef struct {
-    const char *prompt;           // as rendered
-    const char *answer, *source;  // may be NULL
-    const json_t *messages, *row; // may be NULL
-    int32_t step, steps;          // trained so far, and in all
+    const Prompt *prompt;
+    int32_t step, steps; // trained so far, and in all
     int32_t max_new_tokens;
-    bool has_environments; // the samples' are open
+
     const ScoreSample *samples;
     int32_t count;
 } ScoreRequest;

@@ -12,4 +12,5 @@ typedef struct {
     TaskSpec task;
     const char *python; // may be NULL
     double timeout, start_timeout;
+    bool needs_scores; // the job has nothing else to learn from
 } EnvSpec;

@@ -9,7 +9,7 @@ const char *const tool_type_names[] = {"python", "environment", "program", "calc
 // Each takes one text. Its words are part of every prompt, so a change to them changes every job's weights.
 typedef struct {
     const char *description, *parameter, *parameter_description;
-    bool (*call)(Tool *tool, Span argument, const char *answer, Buffer *reply);
+    bool (*call)(Tool *tool, Span argument, Buffer *reply);
 } Builtin;
 
 struct Tool {
@@ -18,8 +18,8 @@ struct Tool {
     Sandbox *sandbox;
 };
 
-static bool calculate(Tool *tool, Span expression, const char *answer, Buffer *reply) {
-    (void)tool, (void)answer;
+static bool calculate(Tool *tool, Span expression, Buffer *reply) {
+    (void)tool;
     Quantity value;
     Error error;
     bool ok = arithmetic_evaluate(expression, &value, &error);
@@ -30,8 +30,8 @@ static bool calculate(Tool *tool, Span expression, const char *answer, Buffer *r
     return ok;
 }
 
-static bool run_code(Tool *tool, Span code, const char *answer, Buffer *reply) {
-    (void)answer;
+static bool run_code(Tool *tool, Span code, Buffer *reply) {
+
     Span bare = span_trim(code);
     return code_run_cell(tool->sandbox, span_eat(&bare, "```") ? code_find(code) : code, reply);
 }
@@ -60,10 +60,10 @@ json_t *tool_schema(const Tool *tool) {
                      builtin->parameter_description, "required", builtin->parameter);
 }
 
-bool tool_call(Tool *tool, const json_t *arguments, const char *answer, Buffer *reply) {
+bool tool_call(Tool *tool, const json_t *arguments, Buffer *reply) {
     const json_t *argument = json_object_get(arguments, tool->builtin->parameter);
     if (json_is_string(argument))
-        return tool->builtin->call(tool, span_of_json(argument), answer, reply);
+        return tool->builtin->call(tool, span_of_json(argument), reply);
     buffer_format(reply, "%s needs the argument \"%s\", a string", tool->name, tool->builtin->parameter);
     return false;
 }

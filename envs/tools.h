@@ -32,7 +32,6 @@ typedef struct Tool Tool;
 Tool *tool_create(const ToolSpec *spec, Error *error);
 // {"type": "function", "function": {name, description, parameters}}. The caller releases it.
 json_t *tool_schema(const Tool *tool);
-// Appends the reply or, if false, what went wrong. `arguments` is an object that the model wrote. `answer` is
-// the prompt's, or NULL.
-bool tool_call(Tool *tool, const json_t *arguments, const char *answer, Buffer *reply);
+// Appends the reply or, if false, what went wrong. `arguments` is an object that the model wrote.
+bool tool_call(Tool *tool, const json_t *arguments, Buffer *reply);
 void tool_free(Tool *tool);

@@ -94,6 +94,12 @@ int32_t verdict_count(const Verdict *verdict, MarkKind kind) {
     return count;
 }
 
+bool verdict_is_scored(const Verdict *verdict, bool ignores_failed) {
+    if (verdict_count(verdict, MARK_FAILED) > 0)
+        return !ignores_failed;
+    return verdict->count == 0 || verdict_count(verdict, MARK_GIVEN) > 0;
+}
+
 double verdict_total(const Verdict *verdict, const RewardSpec *rewards) {
     double total = 0;
     for (int32_t i = 0; i < verdict->count; i++)

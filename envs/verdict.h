@@ -35,6 +35,8 @@ void verdicts_take(Verdict *group, int32_t count, int32_t sample, const Catalog 
                    const json_t *replies);
 
 int32_t verdict_count(const Verdict *verdict, MarkKind kind);
+// False if none of the rewards applies, or if one failed and such samples are ignored.
+bool verdict_is_scored(const Verdict *verdict, bool ignores_failed);
 // The weighted sum, in the job's order. 0 if any reward failed.
 double verdict_total(const Verdict *verdict, const RewardSpec *rewards);
 // Adds "rewards", "extras" and "failures", each by the reward's name, where they have anything.

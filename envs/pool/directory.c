@@ -122,11 +122,16 @@ static const json_t *offered_reward(const Directory *directory, Destination wher
 
 bool directory_make_catalog(const Directory *directory, const EnvSpec *spec, Catalog *catalog, Error *error) {
     *catalog = (Catalog){.takes_groups = NEW(bool, spec->reward_count)};
+    bool any_applies = false;
     for (int32_t i = 0; i < spec->reward_count; i++) {
         Destination where = directory_reward(directory, &spec->rewards[i]);
         catalog->takes_groups[i] = is_set(offered_reward(directory, where), "groups");
         catalog->groups_share_workers |= catalog->takes_groups[i] && where.needs_environment;
+        any_applies |= !is_set(offered_reward(directory, where), "never_applies");
     }
+    if (spec->needs_scores && !any_applies)
+        return error_set(
+            error, "env.rewards: the job has nothing to learn from, since no environment has get_reward()");
     json_t *schemas = json_array();
     bool ok = true;
     for (int32_t i = 0; ok && i < spec->tool_count; i++)

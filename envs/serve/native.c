@@ -96,7 +96,7 @@ static Tool *tool_named(const Native *native, const char *name) {
 static void call(const Native *native, Wire *wire, const json_t *request) {
     Buffer reply = {0};
     bool ok = tool_call(tool_named(native, map_text(request, "name")), json_object_get(request, "arguments"),
-                        json_string_value(json_object_get(request, "answer")), &reply);
+                        &reply);
     json_t *result = json_pack("{s:o, s:b}", "content", json_stringn_nocheck(buffer_text(&reply), reply.size),
                                "failed", !ok);
     serve_result(wire, request, result);

@@ -47,18 +47,10 @@ static void ask(Cohort *cohort, Crew *crew, int32_t index) {
             decode_completion(cohort, first + i, true, &raw_texts[i]);
         samples[i] = sample_of(cohort, first + i, &raw_texts[i]);
     }
-    const Prompt *prompt = &cohort->prompt;
-    ScoreRequest request = {prompt->text,
-                            prompt->answer,
-                            prompt->source,
-                            prompt->messages,
-                            prompt->row,
-                            .step = newest_version(cohort->episodes + first, count),
-                            .steps = job->steps,
-                            .max_new_tokens = job->rollout.max_new_tokens,
-                            .has_environments = cohort->env_rank >= 0,
-                            .samples = samples,
-                            .count = count};
+    ScoreRequest request = {&cohort->prompt,     .step = newest_version(cohort->episodes + first, count),
+                            .steps = job->steps, .max_new_tokens = job->rollout.max_new_tokens,
+
+                            .samples = samples,  .count = count};
     (is_group ? scoring_ask_group : scoring_ask_sample)(&errand, &spec, &job->env.catalog, &request);
     tooling_send(cohort, crew, index, &errand, 1);
     for (int32_t i = 0; i < count; i++)
@@ -88,8 +80,7 @@ static void finish_if_whole(Cohort *cohort, Crew *crew, int32_t index) {
         stop_at_failure(cohort, verdict);
     Episode *episode = &cohort->episodes[index];
     episode->reward = verdict_total(verdict, env->rewards.items);
-    episode->unscored = verdict->failed ? env->on_failure == JOB_FAILURE_IGNORE
-                                        : verdict->count > 0 && verdict_count(verdict, MARK_GIVEN) == 0;
+    episode->unscored = !verdict_is_scored(verdict, env->on_failure == JOB_FAILURE_IGNORE);
     cohort->stages[index] = STAGE_DONE;
     if (cohort->env_rank >= 0)
         tooling_close(cohort, crew, index);

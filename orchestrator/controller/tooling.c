@@ -27,7 +27,7 @@ void tooling_send(Cohort *cohort, Crew *crew, int32_t index, Buffer *errand, int
 
 static Caller caller_of(const Cohort *cohort, int32_t index) {
     return (Caller){&cohort->source->job->env.catalog, tooling_episode_key(cohort, index), cohort->tag,
-                    cohort->prompt.row, cohort->prompt.answer};
+                    cohort->prompt.row};
 }
 
 void tooling_open(Cohort *cohort, Crew *crew, int32_t index) {

@@ -190,11 +190,35 @@ static bool check_reward(const Job *job, const RewardSpec *spec, const Node *nod
            error_wrap(error, "%s", (pattern ? pattern : node)->place);
 }
 
+static bool has_environments(const Job *job) {
+    for (int32_t i = 0; i < job->env.tools.count; i++)
+        if (job->env.tools.items[i].type == TOOL_ENVIRONMENT)
+            return true;
+    return false;
+}
+
+// As in TRL, an environment's get_reward counts without being asked for. A job lists it to name or weigh it.
+static void add_environment_reward(Job *job) {
+    RewardList *rewards = &job->env.rewards;
+    bool is_listed = false;
+    for (int32_t i = 0; i < rewards->count; i++)
+        is_listed |= rewards->items[i].type == REWARD_ENVIRONMENT;
+    if (is_listed || !has_environments(job))
+        return;
+    RewardSpec own = {.type = REWARD_ENVIRONMENT, .name = unused_name(rewards, "environment"), .weight = 1};
+    rewards->items = memory_resize(rewards->items, (size_t)rewards->count + 1, sizeof own);
+    rewards->items[rewards->count++] = own;
+}
+
+bool job_needs_env_rewards(const Job *job) {
+    return job_learns_from_rewards(job) && !job_needs_role(job, ROLE_REWARD_MODEL);
+}
+
 static bool settle_rewards(Job *job, const Source *source) {
     RewardList *rewards = &job->env.rewards;
     if (rewards->count == 0) {
         if (job->task.kind == TASK_NONE)
-            return !job_learns_from_rewards(job) || job_needs_role(job, ROLE_REWARD_MODEL) ||
+            return !job_needs_env_rewards(job) || has_environments(job) ||
                    refuse(source, "env", "env.rewards is required, unless the job has a task");
         RewardSpec own_score = {.type = REWARD_TASK, .name = string_clone("task"), .weight = 1};
         free(rewards->items);
@@ -258,6 +282,8 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
               settle_prompts(job, &source) && settle_rewards(job, &source) && settle_sandbox(job, &source) &&
               check_bounds(job, &source) && check_hosts(job, &source) && check_algorithm(job, &source) &&
               check_pools(job, &source);
+    if (ok)
+        add_environment_reward(job);
     free(folder);
     node_free(source.root);
     if (!ok)

@@ -234,6 +234,8 @@ void job_free(Job *job);
 
 // False for sft, and for distillation with no gate: their rewards, if any, are only measured.
 bool job_learns_from_rewards(const Job *job);
+// The same, and it has no reward model.
+bool job_needs_env_rewards(const Job *job);
 // Whether its episodes may call tools, and so have several turns.
 static inline bool job_has_turns(const Job *job) {
     return job->env.tools.count > 0 && job->algorithm.name != ALGORITHM_SFT;

@@ -30,8 +30,9 @@ struct Environments {
 
 EnvSpec environments_spec(const Job *job) {
     const JobEnv *env = &job->env;
-    return (EnvSpec){env->rewards.items, env->rewards.count, env->tools.items, env->tools.count,
-                     job->task,          job->python,        env->timeout,     env->start_timeout};
+    return (EnvSpec){env->rewards.items, env->rewards.count, env->tools.items,
+                     env->tools.count,   job->task,          job->python,
+                     env->timeout,       env->start_timeout, job_needs_env_rewards(job)};
 }
 
 Environments *environments_create(const Job *job) {
@@ -60,18 +61,19 @@ static void send_progress(void *context, Ticket ticket, double seconds_left) {
                                         .payload = {&seconds_left, sizeof seconds_left}});
 }
 
-static PoolSize size_on(const JobEnv *env, const World *world) {
+PoolSize environments_size(const JobEnv *env, const World *world, int32_t cores) {
     bool is_auto = env->workers == JOB_AUTO;
     int32_t workers = is_auto ? 1 : outline_env_workers_on(env->workers, world->rank, world->size);
     int32_t most = is_auto ? MOST_WORKERS_A_HOST / world->local_size : workers;
     if (env->max_workers != JOB_AUTO)
         most = outline_env_workers_on(env->max_workers, world->rank, world->size);
-    return (PoolSize){workers, LARGER(workers, most), world_core_share(world, world->size)};
+    return (PoolSize){workers, LARGER(workers, most), cores};
 }
 
 bool environments_load(Environments *environments, const World *world, Catalog *catalog, Error *error) {
-    return env_pool_start(environments->pool, size_on(&environments->job->env, world),
-                          (PoolListener){send_answer, send_progress, environments}, catalog, error);
+    PoolSize size = environments_size(&environments->job->env, world, world_core_share(world, world->size));
+    return env_pool_start(environments->pool, size, (PoolListener){send_answer, send_progress, environments},
+                          catalog, error);
 }
 
 static void *receive(void *context) {

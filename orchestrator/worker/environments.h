@@ -9,6 +9,8 @@ typedef struct Environments Environments;
 
 // It points into the job.
 EnvSpec environments_spec(const Job *job);
+// One rank's share of the job's workers.
+PoolSize environments_size(const JobEnv *env, const World *world, int32_t cores);
 
 // It forks, so call it before MPI_Init and before any other thread exists. The job must outlive it.
 Environments *environments_create(const Job *job);

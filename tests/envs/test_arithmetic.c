@@ -13,7 +13,7 @@ static char *calculate(json_t *arguments, bool succeeds) {
     Error error;
     Tool *tool = tool_create(&(ToolSpec){TOOL_CALCULATOR}, &error);
     Buffer reply = {0};
-    ck_assert_msg(tool_call(tool, arguments, NULL, &reply) == succeeds, "%s", buffer_text(&reply));
+    ck_assert_msg(tool_call(tool, arguments, &reply) == succeeds, "%s", buffer_text(&reply));
     tool_free(tool);
     json_decref(arguments);
     return buffer_take(&reply);

@@ -118,7 +118,7 @@ START_TEST(the_tool_replies_with_what_a_program_prints) {
     for (size_t i = 0; i < LENGTH(cells); i++) {
         json_t *arguments = json_pack("{ss}", parameter, cells[i].code);
         Buffer reply = {0};
-        ck_assert_msg(tool_call(tool, arguments, NULL, &reply) == cells[i].ok, "%s", cells[i].code);
+        ck_assert_msg(tool_call(tool, arguments, &reply) == cells[i].ok, "%s", cells[i].code);
         assert_contains(buffer_text(&reply), cells[i].reply);
         buffer_free(&reply);
         json_decref(arguments);

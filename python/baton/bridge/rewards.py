@@ -263,6 +263,10 @@ class EnvironmentReward(Reward):
     def __init__(self, environments: list[Environment]) -> None:
         places = [environment.reward_place for environment in environments]
         self.place = Place.MAIN if Place.MAIN in places else Place.ANYWHERE
+        self._never_applies = not any(places)
+
+    def offer(self) -> Message:
+        return {**super().offer(), "never_applies": self._never_applies}
 
     def work(self, request: Message, sessions: Sessions) -> Work:
         session = sessions.get(request["samples"][0]["episode"])
