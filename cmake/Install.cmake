@@ -4,7 +4,7 @@ set_target_properties(baton PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS baton)
 install(DIRECTORY python/baton DESTINATION lib/baton/python PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY include/ TYPE INCLUDE)
-install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/baton USE_SOURCE_PERMISSIONS
+install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/baton USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md LICENSE TYPE DOC)
