@@ -253,12 +253,14 @@ def with_advantages(samples, scale):
 class Replay:
     """Trains on a run's samples, computing in `dtype` over fp32 master weights."""
 
-    def __init__(self, job, dtype):
+    def __init__(self, job, dtype, model=None):
         self.trainer, self.algorithm = job["trainer"], job["algorithm"]
-        self.model, self.reference = load(job["model"], dtype), load(job["model"], dtype)
-        self.master = {name: p.detach().float().clone() for name, p in self.model.named_parameters()}
+        self.model, self.reference = model or load(job["model"], dtype), load(job["model"], dtype)
+        self.trained = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        self.master = {name: p.detach().float().clone() for name, p in self.trained.items()}
+        b_ratio = job.get("lora", {}).get("b_lr_ratio", 1)
         self.optimizer = torch.optim.AdamW(
-            self.master.values(),
+            [{"params": p, "ratio": b_ratio if "lora_B" in name else 1} for name, p in self.master.items()],
             betas=(self.trainer["beta1"], self.trainer["beta2"]),
             eps=self.trainer["epsilon"],
             weight_decay=self.trainer["weight_decay"],
@@ -270,7 +272,7 @@ class Replay:
         loss, kl, _ = grpo(logprobs, old, reference, samples, self.algorithm["aggregation"], NEW_TOKENS)
         self.model.zero_grad()
         loss.backward()
-        for name, parameter in self.model.named_parameters():
+        for name, parameter in self.trained.items():
             self.master[name].grad = parameter.grad.float()
         norm = torch.nn.utils.clip_grad_norm_(self.master.values(), self.trainer["clip_norm"])
         self.norms.append(norm.item())
@@ -280,7 +282,8 @@ class Replay:
 
     def step(self, step, samples):
         samples = with_advantages(samples, self.algorithm["advantage_scale"])
-        self.optimizer.param_groups[0]["lr"] = learning_rate(self.trainer, step)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["ratio"] * learning_rate(self.trainer, step)
         size, parts = len(samples) // self.trainer["updates"], []
         for first in range(0, len(samples), size):
             part = samples[first : first + size]

@@ -1,0 +1,157 @@
+// Adapters in bf16, on a stand-in for a GPU that enforces its rules for matrix products. The CPU's operands
+// are fp32, so nothing else short of a GPU tells a rounded buffer from a wide one.
+#include "model/activations.h"
+#include "model/files/source.h"
+#include "model/forward.h"
+#include "tests/support/suite.h"
+
+#include <math.h>
+
+enum { ROWS = 5, WIDEST = 96, VALUES = ROWS * WIDEST, MEMORY = 1 << 20 };
+
+static float element(const void *matrix, int64_t index) {
+    float value;
+    dtype_widen(&value, (const uint16_t *)matrix + index, DTYPE_BF16, 1);
+    return value;
+}
+
+static void strict_matmul(Device *device, const Matmul *p) {
+    (void)device;
+    REQUIRE(p->k > 0 && (p->wide || !p->addend));
+    REQUIRE((p->a_stride | p->b_stride | p->out_stride) % 8 == 0);
+    REQUIRE(((uintptr_t)p->a | (uintptr_t)p->b | (uintptr_t)p->out | (uintptr_t)p->addend) % 16 == 0);
+    for (int64_t m = 0; m < p->m; m++) {
+        for (int64_t n = 0; n < p->n; n++) {
+            int64_t at = m * p->out_stride + n;
+            float sum = p->addend ? p->addend[at] : 0;
+            for (int64_t k = 0; k < p->k; k++)
+                sum += element(p->a, p->form == MATMUL_WEIGHT_GRADIENT ? k * p->a_stride + m
+                                                                       : m * p->a_stride + k) *
+                       element(p->b, p->form == MATMUL_FORWARD ? n * p->b_stride + k : k * p->b_stride + n);
+            Dtype dtype = p->wide ? DTYPE_F32 : DTYPE_BF16;
+            dtype_narrow((char *)p->out + (size_t)at * dtype_size(dtype), dtype, &sum, 1);
+        }
+    }
+}
+
+static void narrow_to_bf16(Device *device, void *operand, const float *wide, int64_t count) {
+    (void)device;
+    dtype_narrow(operand, DTYPE_BF16, wide, (size_t)count);
+}
+
+// Values that bf16 holds exactly.
+static void *fill_operands(const Device *device, void *operands, int64_t count, int64_t key) {
+    for (int64_t i = 0; i < count; i++) {
+        float value = (float)((i * i + 7 * i + key * (i % 5 + 1)) % 17 - 8) / 16;
+        dtype_narrow((char *)operands + (size_t)i * dtype_size(device->operand), device->operand, &value, 1);
+    }
+    return operands;
+}
+
+static Shards filled_shards(Device *device, const ParamTable *table, Arena *arena) {
+    Shards shards = shards_create(device, table, (Layout){.tp = 1, .dp = 1}, 0, device->operand);
+    shards_place(&shards, arena);
+    for (int32_t i = 0; i < table->count; i++)
+        fill_operands(device, shards.data[i], box_size(shards_box(&shards, i)), i);
+    return shards;
+}
+
+typedef VECTOR(float) Results;
+
+static void keep(Results *results, const void *values, Dtype dtype, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        PUSH(results, dtype == DTYPE_F32 ? ((const float *)values)[i] : element(values, i));
+}
+
+static void run_both_ways(Results *results, const Projection *projection, bool joins, const Shards *gradient,
+                          Arena arena) {
+    const Model *model = projection->model;
+    Dtype operand = model->device->operand;
+    const void *x = fill_operands(model->device, take_operands(&arena, model, VALUES), VALUES, 1);
+    const void *d_y = fill_operands(model->device, take_operands(&arena, model, VALUES), VALUES, 2);
+    float *y = TAKE(&arena, float, VALUES), *d_x = TAKE(&arena, float, VALUES);
+    ProjectionGradients gradients = {gradient,
+                                     take_operands(&arena, model, ROWS * adapter_widths(model).reduced)};
+    projection_reduce(projection, x, ROWS);
+    if (joins) {
+        projection_join(projection, y, NULL, x, ROWS);
+        projection_join_backward(projection, gradients, d_x, d_y, x, ROWS);
+    } else {
+        projection_split(projection, y, x, ROWS);
+        projection_split_backward(projection, gradients, d_x, d_y, x, ROWS);
+    }
+    keep(results, y, joins ? DTYPE_F32 : operand, (int64_t)ROWS * projection->weight.outputs);
+    keep(results, d_x, joins ? operand : DTYPE_F32, (int64_t)ROWS * projection->weight.inputs);
+}
+
+static Results run_layer(Device *device, const ModelSource *source, int32_t leaves) {
+    Arena arena = {device->ops->allocate(device, MEMORY), .capacity = MEMORY};
+    device->ops->fill(device, arena.base, 0xff, MEMORY);
+    Shards weights = filled_shards(device, &source->table, &arena);
+    Shards adapters = filled_shards(device, &source->adapters, &arena);
+    Shards gradient = filled_shards(device, &source->adapters, &arena);
+    Model model = {device, &source->config, &weights, .leaves = leaves, .adapters = &adapters};
+    Activations activations =
+        activations_place(&model, (BatchLimits){ROWS, 1, 1, ROWS}, KEEP_ALL, ROWS, &arena);
+    LayerSteps steps = layer_steps(&model, &activations, 0, ROWS);
+    Results results = {0};
+    run_both_ways(&results, &steps.qkv, false, &gradient, arena);
+    run_both_ways(&results, &steps.out, true, &gradient, arena);
+    run_both_ways(&results, &steps.gate_up, false, &gradient, arena);
+    run_both_ways(&results, &steps.down, true, &gradient, arena);
+    for (int32_t i = 0; i < source->adapters.count; i++)
+        keep(&results, gradient.data[i], device->operand, box_size(shards_box(&gradient, i)));
+    activations_free(&activations);
+    shards_free(&gradient);
+    shards_free(&adapters);
+    shards_free(&weights);
+    device->ops->release(device, arena.base);
+    return results;
+}
+
+static const struct {
+    Lora lora;
+    int32_t leaves;
+} CASES[] = {{{1, 32, 0x7f}, 1}, {{12, 5, 0x7f}, 4}, {{3, 3, 0x65}, 2}, {{100, 1, 0x0a}, 2}};
+
+START_TEST(bf16_changes_only_rounding_and_every_product_suits_a_gpu) {
+    json_t *config =
+        json_pack("{s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:i}", "model_type", "llama", "vocab_size", 9,
+                  "hidden_size", 24, "intermediate_size", 40, "num_hidden_layers", 1, "num_attention_heads",
+                  4, "num_key_value_heads", 1, "head_dim", 16);
+    ModelSource source;
+    Error error;
+    ck_assert_msg(model_source_from_config(&source, config, &error), "%s", error.message);
+    model_source_add_adapters(&source, CASES[_i].lora);
+    Device *device = device_open((DeviceRequest){DEVICE_CPU, .threads = 1, .exact = true}, &error);
+    Results wide = run_layer(device, &source, CASES[_i].leaves);
+
+    const DeviceOps *cpu = device->ops;
+    DeviceOps strict = *cpu;
+    strict.matmul = strict_matmul;
+    strict.narrow = narrow_to_bf16;
+    device->ops = &strict;
+    device->operand = DTYPE_BF16;
+    Results rounded = run_layer(device, &source, CASES[_i].leaves);
+
+    ck_assert_uint_eq(rounded.count, wide.count);
+    double squares = 0, errors = 0;
+    for (size_t i = 0; i < wide.count; i++) {
+        squares += pow(wide.items[i], 2);
+        errors += pow(rounded.items[i] - wide.items[i], 2);
+    }
+    ck_assert_double_gt(errors, 0);
+    ck_assert_double_lt(sqrt(errors / squares), 0x1p-8);
+    free(rounded.items);
+    free(wide.items);
+    cpu->close(device);
+    model_source_close(&source);
+    json_decref(config);
+}
+END_TEST
+
+int main(void) {
+    TCase *tests = tcase_create("projection");
+    tcase_add_loop_test(tests, bf16_changes_only_rounding_and_every_product_suits_a_gpu, 0, LENGTH(CASES));
+    return suite_run("projection", tests);
+}
