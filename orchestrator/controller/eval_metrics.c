@@ -1,5 +1,6 @@
 #include "orchestrator/controller/eval_metrics.h"
 
+#include "orchestrator/controller/imitation.h"
 #include "orchestrator/json_values.h"
 
 #include <math.h>
@@ -59,6 +60,8 @@ static void report(json_t *metrics, const SourceTally *tally, int32_t group) {
 }
 
 void eval_metrics_add(json_t *metrics, const Collection *collection) {
+    if (imitation_applies(collection->source)) // nothing was sampled or scored
+        return;
     const Job *job = collection->source->job;
     VECTOR(SourceTally) tallies = {0};
     PUSH(&tallies, (SourceTally){.by_passes = NEW(int64_t, collection->group + 1)});

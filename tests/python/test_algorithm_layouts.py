@@ -32,6 +32,11 @@ JOBS["sft"] |= {
 RARELY = () if os.environ.get("BATON_TEST_LONG") else ("dr_grpo", "cispo", "rloo", "reinforce_pp")
 
 
+def write_job(folder, name):
+    trainer = {"lr": 1e-3, "micro_tokens": 24, "updates": 3 if name != "sft" else 1}
+    return write_small_job(folder, model=ONE_LAYER, max_tp=2, trainer=trainer, **JOBS[name])
+
+
 def steps_done(live):
     assert live.process.poll() is None, live.messages
     log = live.folder / "metrics.jsonl"
@@ -47,9 +52,7 @@ def await_a_new_step(live):
 def test_layouts_a_rescale_and_a_resume_change_no_bit(baton, tmp_path, name):
     if name in RARELY:
         pytest.skip("set BATON_TEST_LONG=1 to run it")
-    trainer = {"lr": 1e-3, "micro_tokens": 24, "updates": 3 if name != "sft" else 1}
-    job = write_small_job(tmp_path, model=ONE_LAYER, max_tp=2, trainer=trainer, **JOBS[name])
-    folder = tmp_path / "run"
+    job, folder = write_job(tmp_path, name), tmp_path / "run"
     with LiveJob(baton, job, folder, "max_workers=2", "placement=colocated", "checkpoint.every=1000") as live:
         await_a_new_step(live)
         assert "live" in live.call("rescale", "--trainer-tp=2", "--rollout-tp=2")[0]
@@ -71,3 +74,12 @@ def test_layouts_a_rescale_and_a_resume_change_no_bit(baton, tmp_path, name):
         assert sum(run.series("rollout/dropped_prompts")[:-3]) > 0
     if name == "distill":
         assert len(set(run.series("teacher/gate_fraction"))) > 1
+
+
+@pytest.mark.parametrize("name", ["grpo", "gspo", "ppo", "distill"])
+def test_each_role_works_while_rollout_runs_ahead(baton, tmp_path, name):
+    settings = ["steps=6", "rollout.max_lag=1", "placement=split"]
+    run = baton.run(write_job(tmp_path, name), tmp_path / "run", *settings, ranks=2)
+    assert max(run.series("rollout/lag")) == 1 and max(run.series("stale/fraction")) > 0
+    assert len(set(run.series("weights_hash"))) == 6 and set(run.series("skipped_updates")) == {0}
+    assert [sample["episode"] for sample in run.samples] == list(range(6 * 12))

@@ -55,6 +55,7 @@ def students(baton, half_wrong, tmp_path_factory):
 def test_sft_lowers_its_held_out_loss(half_wrong):
     before, after = (line["eval/loss"] for line in half_wrong.log("eval"))
     assert before > 2 and after < 0.2
+    assert "eval/pass@1" not in half_wrong.log("eval")[0]  # it has no rewards to pass
 
 
 def test_a_student_s_kl_to_its_teacher_falls(students):
@@ -66,4 +67,4 @@ def test_with_a_teacher_that_is_wrong_on_half_the_prompts_the_gate_gives_more_re
     trusting, gated = (at_end(students[n], "reward/mean") for n in (0, 2))
     print(f"reward: {trusting:.2f} without the gate, {gated:.2f} with it")
     assert mean(students[2].series("teacher/gate_fraction")) == pytest.approx(0.5, abs=0.1)
-    assert trusting < 0.6 and gated > 0.7
+    assert trusting < 0.6 and gated > 0.7  # the teacher itself earns a half

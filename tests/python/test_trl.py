@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
+from pathlib import Path
 
 import pytest
 import trl
 from algorithm_jobs import GROUP, NEW_TOKENS, PROMPTS, last_gradient, run_job
 from datasets import Dataset
-from jobs import ROOT
+from jobs import ROOT, read_rows
 from tiny_models import ON_GPU, assert_tensors_agree
 from transformers import AutoTokenizer
 
@@ -40,8 +41,33 @@ VARIANTS = {
 }
 
 
+def common_settings(job, run):
+    return {
+        "output_dir": run.folder / "trl",
+        "learning_rate": job["trainer"]["lr"],
+        "lr_scheduler_type": "constant",
+        "adam_beta1": 0.0,
+        "adam_epsilon": job["trainer"]["epsilon"],
+        "max_grad_norm": 0,
+        "use_cpu": True,
+        "bf16": False,
+        "gradient_checkpointing": False,
+        "save_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+
+
+def results_of(trainer):
+    """Each step's loss, and the last update's gradient."""
+    trainer.train()
+    state = trainer.optimizer.state
+    gradient = {name: state[parameter]["exp_avg"] for name, parameter in trainer.model.named_parameters()}
+    return [line["loss"] for line in trainer.state.log_history if "loss" in line], gradient
+
+
 def train(kind, config_kind, job, run, **settings):
-    """Only sampling is replaced. Returns each step's loss, and the last update's gradient."""
+    """Only sampling is replaced."""
     steps, samples = (run.samples_of(step) for step in (1, 2)), []
 
     class Replaying(kind):
@@ -57,34 +83,19 @@ def train(kind, config_kind, job, run, **settings):
         return [sample["reward"] for sample in samples]
 
     config = config_kind(
-        output_dir=run.folder / "trl",
         max_steps=4,
+        logging_steps=2,
         num_iterations=2,
         per_device_train_batch_size=PROMPTS * GROUP,
         num_generations=GROUP,
         max_completion_length=NEW_TOKENS,
         temperature=job["rollout"]["temperature"],
-        learning_rate=job["trainer"]["lr"],
-        lr_scheduler_type="constant",
-        adam_beta1=0.0,
-        adam_epsilon=job["trainer"]["epsilon"],
-        max_grad_norm=0,
-        use_cpu=True,
-        bf16=False,
-        gradient_checkpointing=False,
-        logging_steps=2,
-        save_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
+        **common_settings(job, run),
         **settings,
     )
     tokenizer = AutoTokenizer.from_pretrained(job["model"])
     rows = Dataset.from_dict({"prompt": ["unused"] * 2 * PROMPTS})
-    trainer = Replaying(job["model"], logged_reward, config, rows, processing_class=tokenizer)
-    trainer.train()
-    state = trainer.optimizer.state
-    gradient = {name: state[parameter]["exp_avg"] for name, parameter in trainer.model.named_parameters()}
-    return [line["loss"] for line in trainer.state.log_history if "loss" in line], gradient
+    return results_of(Replaying(job["model"], logged_reward, config, rows, processing_class=tokenizer))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -105,6 +116,24 @@ def test_rloo_trainer_has_the_same_gradient(baton, workshop, tmp_path):
     run = run_job(baton, tmp_path, job)
     _, gradient = train(trl.RLOOTrainer, trl.RLOOConfig, job, run)
     assert 0 < run.series("clip_fraction")[-1] < 1
+    assert_tensors_agree("gradient", last_gradient(run), [gradient], 1e-4)
+
+
+def test_sft_trainer_has_the_same_loss_and_gradient(baton, workshop, tmp_path):
+    """It reads the rows itself, so this also covers where a completion begins, and its end token."""
+    rows = read_rows(Path(workshop.rows))
+    job = workshop.job("sft", rollout={"prompts": len(rows)}, trainer={"epochs": 1})
+    run = run_job(baton, tmp_path, job)
+    config = trl.SFTConfig(
+        max_steps=2, logging_steps=1, per_device_train_batch_size=len(rows), **common_settings(job, run)
+    )
+    tokenizer = AutoTokenizer.from_pretrained(job["model"])
+    losses, gradient = results_of(
+        trl.SFTTrainer(
+            job["model"], config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+        )
+    )
+    assert run.series("loss") == pytest.approx(losses, rel=1e-4)
     assert_tensors_agree("gradient", last_gradient(run), [gradient], 1e-4)
 
 
