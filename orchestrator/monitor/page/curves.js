@@ -80,7 +80,7 @@ function showTiles() {
     tile("Evaluation", "eval/reward/mean", fromFirst) || tile("Evaluation loss", "eval/loss", fromFirst),
     tile("Time of a step", "time/step", (name) => `${duration(total(name))} in all`),
     tile("Tokens a second", "tokens_per_second", () => `${number(total("tokens"), 3)} in all`),
-    tile("Workers", "workers", () => `rollout TP ${latest("rollout/tp") ?? UNKNOWN}, trainer TP ${latest("trainer/tp") ?? UNKNOWN}`),
+    tile("Workers", "workers", () => ["rollout", "trainer"].map((role) => `${role}\xa0TP\xa0${latest(`${role}/tp`) ?? UNKNOWN}`).join(", ")),
     tile("GPU power, W", "gpu/power_watts", () => `${number(total("gpu/energy_joules") / 3.6e6, 3)} kWh in all`),
   ].filter(Boolean));
 }

@@ -78,7 +78,13 @@ async function refreshRun() {
 // From the manual's tables, in which a name's capitals stand for what users choose.
 const meanings = [...$("meanings").textContent.matchAll(/^\| (`.*?`) \| (.*) \|$/gm)].flatMap(([, names, text]) =>
   names.split(", ").map((name) => ({
+    isGeneric: name === "`eval/METRIC`",
     pattern: new RegExp(`^${name.slice(1, -1).replace(/[A-Z]+/g, ".+")}$`),
     text: text.replace(/\[(.*?)\]\(.*?\)/g, "$1").replaceAll("`", ""),
   })));
-const meaningOf = (name) => meanings.find(({ pattern }) => pattern.test(name))?.text ?? "";
+
+function meaningOf(name) {
+  const { isGeneric, text = "" } = meanings.find(({ pattern }) => pattern.test(name)) ?? {};
+  const inTraining = isGeneric && meaningOf(name.slice("eval/".length));
+  return inTraining ? `Held out: ${inTraining[0].toLowerCase()}${inTraining.slice(1)}` : text;
+}

@@ -88,7 +88,7 @@ function drawRow(pen, row, [first, last], width, legend) {
     if (right < filled[span.lane]) continue;
     filled[span.lane] = Math.max(right, left + 1);
     const tint = spanColour(row.track, span.name);
-    legend.set(row.track === "environment" ? "environment call" : span.name, tint);
+    if (row.track !== "step") legend.set(row.track === "environment" ? "environment call" : span.name, tint);
     pen.fillStyle = colour(tint);
     pen.fillRect(left, top, right - left > 4 ? right - left - 1 : Math.max(right - left, 1), row.laneHeight - 1);
     const label = right - left > 30 && row.laneHeight >= 12 && spanLabel(row.track, span);
@@ -104,7 +104,8 @@ function drawTimeAxis(pen, [first, last], width, height) {
     pen.fillStyle = colour("line");
     pen.fillRect(left, AXIS - 14, 1, height);
     pen.fillStyle = colour("faint");
-    pen.fillText(tick ? `+${duration(tick / 1e6, 4)}` : new Date(first / 1e3).toLocaleTimeString(), left + 4, AXIS - 8);
+    const label = tick ? `+${duration(tick / 1e6, 4)}` : new Date(first / 1e3).toLocaleTimeString();
+    if (left + 4 + pen.measureText(label).width <= width) pen.fillText(label, left + 4, AXIS - 8);
   }
 }
 
