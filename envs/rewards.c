@@ -93,8 +93,8 @@ void reward_free(Reward *reward) {
     free(reward);
 }
 
-static double score_math(const Reward *reward, Span completion, Span solution) {
-    Span given, expected;
+static double score_math(const Reward *reward, TextSpan completion, TextSpan solution) {
+    TextSpan given, expected;
     if (!answer_find_marked(solution, &expected))
         expected = solution;
     bool found = answer_find_marked(completion, &given) ||
@@ -106,13 +106,13 @@ static double score_of_match(Match match) {
     return match == MATCH_GAVE_UP ? NAN : (double)(match == MATCH_FOUND);
 }
 
-static bool same_bytes(Span a, Span b) {
+static bool same_bytes(TextSpan a, TextSpan b) {
     return span_size(a) == span_size(b) && memcmp(a.start, b.start, span_size(a)) == 0;
 }
 
 // Text that is not UTF-8 equals only itself.
-static bool same_in_any_case(Span a, Span b) {
-    Span texts[2] = {a, b};
+static bool same_in_any_case(TextSpan a, TextSpan b) {
+    TextSpan texts[2] = {a, b};
     utf8proc_uint8_t *folded[2] = {0};
     for (int i = 0; i < 2; i++) {
         utf8proc_ssize_t size =
@@ -127,8 +127,8 @@ static bool same_in_any_case(Span a, Span b) {
     return same;
 }
 
-static double score_exact(const Reward *reward, Span completion, Span answer) {
-    Span given = completion;
+static double score_exact(const Reward *reward, TextSpan completion, TextSpan answer) {
+    TextSpan given = completion;
     Match match = reward->pattern ? pattern_find_last(reward->pattern, completion, &given) : MATCH_FOUND;
     if (match != MATCH_FOUND)
         return score_of_match(match);
@@ -142,7 +142,7 @@ static double score_length(const Reward *reward, const Attempt *attempt) {
     return over > 0 ? -(double)over / buffer : 0;
 }
 
-static double score_countdown(const Reward *reward, Span completion, const Attempt *attempt) {
+static double score_countdown(const Reward *reward, TextSpan completion, const Attempt *attempt) {
     if (reward->task.kind == TASK_COUNTDOWN)
         return task_score(&reward->task, attempt);
     Countdown puzzle;
@@ -152,7 +152,7 @@ static double score_countdown(const Reward *reward, Span completion, const Attem
                : NAN;
 }
 
-static double score_code(const Reward *reward, Span completion, const json_t *row) {
+static double score_code(const Reward *reward, TextSpan completion, const json_t *row) {
     Error ignored;
     json_t *tests = code_read_tests(row, reward->spec.tests_key, &ignored);
     double score = tests ? code_score(reward->sandbox, code_find(completion), tests) : NAN;
@@ -161,8 +161,8 @@ static double score_code(const Reward *reward, Span completion, const json_t *ro
 }
 
 double reward_score(Reward *reward, const Attempt *attempt) {
-    Span completion = span_of(attempt->completion, attempt->completion_size);
-    Span answer = span_of(attempt->answer, attempt->answer_size);
+    TextSpan completion = span_of(attempt->completion, attempt->completion_size);
+    TextSpan answer = span_of(attempt->answer, attempt->answer_size);
     switch (reward->spec.type) {
     case REWARD_MATH:
         return score_math(reward, completion, answer);

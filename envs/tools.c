@@ -9,7 +9,7 @@ const char *const tool_type_names[] = {"python", "environment", "program", "calc
 // Each takes one text. Its words are part of every prompt, so a change to them changes every job's weights.
 typedef struct {
     const char *description, *parameter, *parameter_description;
-    bool (*call)(Tool *tool, Span argument, Buffer *reply);
+    bool (*call)(Tool *tool, TextSpan argument, Buffer *reply);
 } Builtin;
 
 struct Tool {
@@ -18,7 +18,7 @@ struct Tool {
     Sandbox *sandbox;
 };
 
-static bool calculate(Tool *tool, Span expression, Buffer *reply) {
+static bool calculate(Tool *tool, TextSpan expression, Buffer *reply) {
     (void)tool;
     Quantity value;
     Error error;
@@ -30,9 +30,9 @@ static bool calculate(Tool *tool, Span expression, Buffer *reply) {
     return ok;
 }
 
-static bool run_code(Tool *tool, Span code, Buffer *reply) {
+static bool run_code(Tool *tool, TextSpan code, Buffer *reply) {
 
-    Span bare = span_trim(code);
+    TextSpan bare = span_trim(code);
     return code_run_cell(tool->sandbox, span_eat(&bare, "```") ? code_find(code) : code, reply);
 }
 

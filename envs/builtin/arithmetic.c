@@ -10,7 +10,7 @@ enum { MAX_BYTES = 4096, MAX_DEPTH = 64 };
 
 // Keeps the first complaint, and then has no text left.
 typedef struct {
-    Span rest;
+    TextSpan rest;
     int depth;
     Error *error;
     bool ok;
@@ -168,7 +168,7 @@ static Quantity parse_sum(Parser *parser) {
     }
 }
 
-bool arithmetic_evaluate(Span expression, Quantity *result, Error *error) {
+bool arithmetic_evaluate(TextSpan expression, Quantity *result, Error *error) {
     if (span_size(expression) > MAX_BYTES)
         return error_set(error, "the expression is longer than %d bytes", MAX_BYTES);
     Parser parser = {span_trim(expression), .error = error, .ok = true};

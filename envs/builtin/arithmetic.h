@@ -11,6 +11,6 @@ typedef struct {
 } Quantity;
 
 // An error says what is wrong in words that a model can act on.
-bool arithmetic_evaluate(Span expression, Quantity *result, Error *error);
+bool arithmetic_evaluate(TextSpan expression, Quantity *result, Error *error);
 // An exact whole number in full, and any other to 12 significant digits.
 void arithmetic_format(Quantity value, Buffer *out);

@@ -13,22 +13,22 @@
 static const char *const TEST_KEYS[] = {"test_list", "tests", "test", "input_output",
                                         "reward_model.ground_truth"};
 
-static bool names_python(Span language) {
+static bool names_python(TextSpan language) {
     return span_size(language) >= 2 && strncasecmp(language.start, "py", 2) == 0;
 }
 
-Span code_find(Span completion) {
-    Span found = completion, rest = completion;
+TextSpan code_find(TextSpan completion) {
+    TextSpan found = completion, rest = completion;
     bool found_named = false;
     for (const char *open; (open = span_find(rest, FENCE));) {
         rest.start = open + strlen(FENCE);
-        Span language = span_trim(span_take_line(&rest));
+        TextSpan language = span_trim(span_take_line(&rest));
         if (span_find(language, FENCE)) // within a sentence
             continue;
         const char *close = span_find(rest, FENCE);
         // A block without a language is often the output of the one before it.
         if (names_python(language) || (span_size(language) == 0 && !found_named))
-            found = (Span){rest.start, close ? close : rest.end};
+            found = (TextSpan){rest.start, close ? close : rest.end};
         found_named |= names_python(language);
         rest.start = close ? close + strlen(FENCE) : rest.end;
     }
@@ -62,7 +62,7 @@ static json_t *join_statements(const json_t *row, const json_t *tests) {
     append_line(&text, tests);
     for (size_t i = 0; i < json_array_size(tests); i++)
         append_line(&text, json_array_get(tests, i));
-    Span own = span_of(buffer_text(&text) + setup, text.size - setup);
+    TextSpan own = span_of(buffer_text(&text) + setup, text.size - setup);
     bool checks = span_find(own, "assert") || span_find(own, "raise");
     const char *entry_point = json_string_value(json_object_get(row, "entry_point"));
     if (span_find(own, "def check(candidate") && !span_find(own, "\ncheck(")) {
@@ -101,18 +101,18 @@ json_t *code_read_tests(const json_t *row, const char *key, Error *error) {
     return read;
 }
 
-static Span take_word(Span *text) {
+static TextSpan take_word(TextSpan *text) {
     span_skip_spaces(text);
-    Span word = {text->start, text->start};
+    TextSpan word = {text->start, text->start};
     while (word.end < text->end && !isspace((unsigned char)*word.end))
         word.end++;
     text->start = word.end;
     return word;
 }
 
-static bool same_words(Span a, Span b) {
+static bool same_words(TextSpan a, TextSpan b) {
     for (;;) {
-        Span left = take_word(&a), right = take_word(&b);
+        TextSpan left = take_word(&a), right = take_word(&b);
         if (span_size(left) != span_size(right) || memcmp(left.start, right.start, span_size(left)) != 0)
             return false;
         if (span_size(left) == 0)
@@ -135,7 +135,7 @@ static double score_run(Sandbox *sandbox, const Program *program, const json_t *
     return score;
 }
 
-double code_score(Sandbox *sandbox, Span source, const json_t *tests) {
+double code_score(Sandbox *sandbox, TextSpan source, const json_t *tests) {
     Program program = {PROGRAM_TESTED, source, .tests = json_string_value(tests),
                        .deadline = sandbox_deadline(sandbox)};
     if (program.tests)
@@ -150,7 +150,7 @@ double code_score(Sandbox *sandbox, Span source, const json_t *tests) {
     return score;
 }
 
-bool code_run_cell(Sandbox *sandbox, Span source, Buffer *reply) {
+bool code_run_cell(Sandbox *sandbox, TextSpan source, Buffer *reply) {
     static const char *const remarks[] = {[ENDED_WELL] = "The program printed nothing.",
                                           [ENDED_BADLY] = "The program failed.",
                                           [ENDED_OUT_OF_TIME] = "The program ran out of time.",

@@ -19,7 +19,7 @@ static bool add_number(Countdown *puzzle, int64_t number) {
 }
 
 // Takes the whole numbers of a text that otherwise holds only `others`.
-static bool add_numbers_of(Countdown *puzzle, Span text, const char *others) {
+static bool add_numbers_of(Countdown *puzzle, TextSpan text, const char *others) {
     while (span_size(text) > 0) {
         Rational number;
         if (is_one_of(span_peek(text, 0), others))
@@ -31,7 +31,7 @@ static bool add_numbers_of(Countdown *puzzle, Span text, const char *others) {
     return true;
 }
 
-static bool evaluate_whole(Span expression, int64_t *whole) {
+static bool evaluate_whole(TextSpan expression, int64_t *whole) {
     Quantity value;
     Error ignored;
     if (!arithmetic_evaluate(expression, &value, &ignored) || value.exact.denominator != 1)
@@ -74,24 +74,24 @@ bool countdown_from_row(Countdown *puzzle, const json_t *row, Error *error) {
                      COUNTDOWN_MAX_NUMBERS);
 }
 
-bool countdown_from_solution(Countdown *puzzle, Span expression) {
+bool countdown_from_solution(Countdown *puzzle, TextSpan expression) {
     *puzzle = (Countdown){0};
     return add_numbers_of(puzzle, expression, "+-*/() \t\r\n") && !span_find(expression, "**") &&
            !span_find(expression, "//") && evaluate_whole(expression, &puzzle->target);
 }
 
-static bool find_tagged(Span text, Span *inside) {
+static bool find_tagged(TextSpan text, TextSpan *inside) {
     bool found = false;
     for (const char *close; (close = span_find(text, "</answer>")); text.start = close + 1)
-        for (const char *open; (open = span_find((Span){text.start, close}, "<answer>")); found = true) {
+        for (const char *open; (open = span_find((TextSpan){text.start, close}, "<answer>")); found = true) {
             text.start = open + strlen("<answer>");
-            *inside = (Span){text.start, close};
+            *inside = (TextSpan){text.start, close};
         }
     return found;
 }
 
 // Models write the operators in several ways.
-static void append_plain(Buffer *out, Span text) {
+static void append_plain(Buffer *out, TextSpan text) {
     while (span_size(text) > 0) {
         if (span_eat(&text, "\\times") || span_eat(&text, "\\cdot") || span_eat(&text, "×"))
             buffer_append_text(out, "*");
@@ -102,16 +102,16 @@ static void append_plain(Buffer *out, Span text) {
     }
 }
 
-bool countdown_is_solved(const Countdown *puzzle, Span completion) {
-    Span answer = completion;
+bool countdown_is_solved(const Countdown *puzzle, TextSpan completion) {
+    TextSpan answer = completion;
     if (!find_tagged(completion, &answer) && !answer_find_marked(completion, &answer))
         answer = completion;
     const char *equals = span_find(answer, "=");
     int64_t claimed = puzzle->target;
-    if (equals && !evaluate_whole((Span){equals + 1, answer.end}, &claimed))
+    if (equals && !evaluate_whole((TextSpan){equals + 1, answer.end}, &claimed))
         return false;
     Buffer expression = {0};
-    append_plain(&expression, (Span){answer.start, equals ? equals : answer.end});
+    append_plain(&expression, (TextSpan){answer.start, equals ? equals : answer.end});
     Countdown solved;
     bool valid = countdown_from_solution(&solved, span_of(expression.data, expression.size));
     buffer_free(&expression);

@@ -18,9 +18,9 @@ typedef struct {
 // From `nums` (or `numbers`) and `target`, at the top of the row or in verl's reward_model.ground_truth.
 bool countdown_from_row(Countdown *puzzle, const json_t *row, Error *error);
 // The puzzle that an expression solves, if there is one.
-bool countdown_from_solution(Countdown *puzzle, Span expression);
+bool countdown_from_solution(Countdown *puzzle, TextSpan expression);
 
-bool countdown_is_solved(const Countdown *puzzle, Span completion);
+bool countdown_is_solved(const Countdown *puzzle, TextSpan completion);
 
 // Appends a puzzle of `count` numbers, in words, and one of its solutions. The same key gives the same
 // puzzle.

@@ -10,13 +10,13 @@ static void append_digit(Digits *digits, int64_t *part, int digit) {
     digits->too_long |= __builtin_add_overflow(*part, digit, part);
 }
 
-static void eat_digits(Span *text, Digits *digits) {
+static void eat_digits(TextSpan *text, Digits *digits) {
     while (isdigit(span_peek(*text, 0)))
         append_digit(digits, &digits->numerator, *text->start++ - '0');
 }
 
-static bool eat_thousands_separator(Span *text) {
-    Span rest = *text;
+static bool eat_thousands_separator(TextSpan *text) {
+    TextSpan rest = *text;
     if (!(span_eat(&rest, ",\\!") || span_eat(&rest, "{,}") || span_eat(&rest, "\\,") ||
           span_eat(&rest, ",")) ||
         span_count_digits(rest) != 3)
@@ -26,7 +26,7 @@ static bool eat_thousands_separator(Span *text) {
 }
 
 // Zeros at the end are left out, so that no count of them makes a number too long.
-static void eat_decimals(Span *text, Digits *digits) {
+static void eat_decimals(TextSpan *text, Digits *digits) {
     int count = span_count_digits(*text), significant = count;
     while (significant > 0 && text->start[significant - 1] == '0')
         significant--;
@@ -37,7 +37,7 @@ static void eat_decimals(Span *text, Digits *digits) {
     text->start += count;
 }
 
-bool number_eat_decimal(Span *text, DigitStyle style, Rational *value) {
+bool number_eat_decimal(TextSpan *text, DigitStyle style, Rational *value) {
     Digits digits = {.denominator = 1};
     int leading = span_count_digits(*text);
     eat_digits(text, &digits);
@@ -55,12 +55,12 @@ bool number_eat_decimal(Span *text, DigitStyle style, Rational *value) {
     return true;
 }
 
-bool number_eat_exponent(Span *text, Rational *value) {
-    Span rest = *text;
+bool number_eat_exponent(TextSpan *text, Rational *value) {
+    TextSpan rest = *text;
     if (!span_eat(&rest, "e") && !span_eat(&rest, "E"))
         return false;
     bool negative = !span_eat(&rest, "+") && span_eat(&rest, "-");
-    Span digits = {rest.start, rest.start + span_count_digits(rest)};
+    TextSpan digits = {rest.start, rest.start + span_count_digits(rest)};
     Rational exponent;
     if (!number_eat_decimal(&digits, DIGITS_PLAIN, &exponent))
         return false;
@@ -70,7 +70,7 @@ bool number_eat_exponent(Span *text, Rational *value) {
     return true;
 }
 
-static bool eat_denominator(Span *text, Rational *value) {
+static bool eat_denominator(TextSpan *text, Rational *value) {
     Rational below;
     if (!number_eat_decimal(text, DIGITS_GROUPED, &below) || rational_equal(below, rational_whole(0)))
         return false;
@@ -78,20 +78,20 @@ static bool eat_denominator(Span *text, Rational *value) {
     return true;
 }
 
-static bool eat_magnitude(Span *text, Rational *value) {
+static bool eat_magnitude(TextSpan *text, Rational *value) {
     if (span_eat(text, "\\frac{") || span_eat(text, "\\dfrac{") || span_eat(text, "\\tfrac{"))
         return number_eat_decimal(text, DIGITS_GROUPED, value) && span_eat(text, "}{") &&
                eat_denominator(text, value) && span_eat(text, "}");
     if (!number_eat_decimal(text, DIGITS_GROUPED, value))
         return false;
-    Span rest = *text;
+    TextSpan rest = *text;
     if (span_eat(&rest, "/") && eat_denominator(&rest, value))
         *text = rest;
     return true;
 }
 
-bool number_eat(Span *text, Rational *value) {
-    Span rest = *text;
+bool number_eat(TextSpan *text, Rational *value) {
+    TextSpan rest = *text;
     bool negative = span_eat(&rest, "-") || span_eat(&rest, "−");
     if (!span_eat(&rest, "\\$"))
         span_eat(&rest, "$");

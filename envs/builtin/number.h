@@ -8,8 +8,8 @@
 typedef enum { DIGITS_PLAIN, DIGITS_GROUPED } DigitStyle;
 
 // 12, 1.5 or .5, and where digits are grouped, 1,234.5 or 1{,}234.5
-bool number_eat_decimal(Span *text, DigitStyle style, Rational *value);
+bool number_eat_decimal(TextSpan *text, DigitStyle style, Rational *value);
 // Scales the value if e3 or E-3 follows.
-bool number_eat_exponent(Span *text, Rational *value);
+bool number_eat_exponent(TextSpan *text, Rational *value);
 // A grouped decimal, 3/4 or \frac{3}{4}, after any sign and dollar.
-bool number_eat(Span *text, Rational *value);
+bool number_eat(TextSpan *text, Rational *value);

@@ -45,17 +45,17 @@ void pattern_free(Pattern *pattern) {
     free(pattern);
 }
 
-static Match search_from(Pattern *pattern, Span text, size_t offset, uint32_t options) {
+static Match search_from(Pattern *pattern, TextSpan text, size_t offset, uint32_t options) {
     int result = pcre2_match(pattern->code, (PCRE2_SPTR)text.start, span_size(text), offset, options,
                              pattern->match, pattern->limits);
     return result >= 0 ? MATCH_FOUND : result == PCRE2_ERROR_NOMATCH ? MATCH_NONE : MATCH_GAVE_UP;
 }
 
-Match pattern_search(Pattern *pattern, Span text) {
+Match pattern_search(Pattern *pattern, TextSpan text) {
     return search_from(pattern, text, 0, 0);
 }
 
-Match pattern_find_last(Pattern *pattern, Span text, Span *found) {
+Match pattern_find_last(Pattern *pattern, TextSpan text, TextSpan *found) {
     const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(pattern->match);
     const PCRE2_SIZE *group = ends + (pcre2_get_ovector_count(pattern->match) > 1 ? 2 : 0);
     Match result = MATCH_NONE, match;
@@ -63,7 +63,7 @@ Match pattern_find_last(Pattern *pattern, Span text, Span *found) {
          offset = ends[1]) {
         result = MATCH_FOUND;
         *found =
-            group[0] < group[1] ? (Span){text.start + group[0], text.start + group[1]} : span_of(NULL, 0);
+            group[0] < group[1] ? (TextSpan){text.start + group[0], text.start + group[1]} : span_of(NULL, 0);
         if (ends[1] <= offset)
             break;
     }

@@ -11,6 +11,6 @@ Pattern *pattern_compile(const char *source, Error *error);
 // NULL is fine.
 void pattern_free(Pattern *pattern);
 
-Match pattern_search(Pattern *pattern, Span text);
+Match pattern_search(Pattern *pattern, TextSpan text);
 // Gives the last match or, if the pattern has groups, its first group.
-Match pattern_find_last(Pattern *pattern, Span text, Span *found);
+Match pattern_find_last(Pattern *pattern, TextSpan text, TextSpan *found);

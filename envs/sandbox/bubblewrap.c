@@ -72,6 +72,6 @@ static const struct sock_filter FILTER[] = {
     BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 };
 
-Span bubblewrap_filter(void) {
+TextSpan bubblewrap_filter(void) {
     return span_of((const char *)FILTER, sizeof FILTER);
 }

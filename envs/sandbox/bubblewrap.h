@@ -15,4 +15,4 @@ typedef enum {
 void bubblewrap_words(Words *words, Entry entry, const Words *folders, int64_t folder_bytes);
 
 // The seccomp program that bubblewrap reads from CHANNEL_FILTER.
-Span bubblewrap_filter(void);
+TextSpan bubblewrap_filter(void);

@@ -8,7 +8,6 @@
 #include <grp.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -17,23 +16,6 @@
 
 // A child's exit usually closes its pipes. These are for when it does not.
 enum { GLANCE_MILLISECONDS = 100, DYING_SECONDS = 2 };
-
-void words_add(Words *words, ...) {
-    va_list arguments;
-    va_start(arguments, words);
-    for (const char *word; (word = va_arg(arguments, const char *));)
-        PUSH(words, string_clone(word));
-    va_end(arguments);
-    PUSH(words, NULL);
-    words->count--;
-}
-
-void words_free(Words *words) {
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-    *words = (Words){0};
-}
 
 typedef struct {
     int theirs[CHANNELS];
@@ -45,7 +27,7 @@ static bool is_output(int channel) {
 }
 
 // An input is a file in memory, so that writing it never waits for the child.
-static bool open_channel(Channels *channels, int channel, Span input) {
+static bool open_channel(Channels *channels, int channel, TextSpan input) {
     if (!is_output(channel)) {
         int file = channels->theirs[channel] = memfd_create("input", MFD_CLOEXEC);
         return file >= 0 && (input.start == input.end ||

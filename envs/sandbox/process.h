@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/memory.h"
+#include "base/words.h"
 #include "envs/builtin/span.h"
 
 #include <sys/types.h>
@@ -18,17 +18,11 @@ enum {
     CHANNELS
 };
 
-typedef VECTOR(char *) Words;
-
-// Appends copies. NULL ends the arguments.
-__attribute__((sentinel)) void words_add(Words *words, ...);
-void words_free(Words *words);
-
 typedef struct {
     char *const *words, *const *environment; // NULL ends each
     const char *folder;                      // NULL for the caller's
     uid_t user;                              // 0 for the caller's
-    Span inputs[CHANNELS];
+    TextSpan inputs[CHANNELS];
     size_t max_output; // of each channel
     double deadline;
 } Command;

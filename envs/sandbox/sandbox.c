@@ -37,7 +37,7 @@ static char *const ENVIRONMENT[] = {"PATH=/usr/local/bin:/usr/bin:/bin",
 
 static bool blame_last_line(const Outcome *outcome, Error *error) {
     const Buffer *errors = &outcome->outputs[CHANNEL_ERRORS];
-    Span rest = span_trim(span_of(errors->data, errors->size)), line = rest;
+    TextSpan rest = span_trim(span_of(errors->data, errors->size)), line = rest;
     while (span_size(rest) > 0)
         line = span_take_line(&rest);
     if (span_size(line) == 0)
@@ -106,7 +106,8 @@ static void write_request(const Program *program, char token[TOKEN_BYTES], Buffe
     buffer_append(out, program->source.start, span_size(program->source));
 }
 
-static Ending ending_of(const Program *program, const Outcome *outcome, Span report, const char *token) {
+static ProgramEnd ending_of(const Program *program, const Outcome *outcome, TextSpan report,
+                            const char *token) {
     if (outcome->overflowed)
         return ENDED_TOO_MUCH_OUTPUT;
     if (outcome->late || outcome->status == 128 + SIGXCPU)
@@ -133,7 +134,7 @@ static bool run_in(Sandbox *sandbox, const char *folder, const Program *program,
                        .deadline = program->deadline};
     Outcome outcome;
     bool ok = process_run(&command, &outcome, error);
-    Span report = span_of(outcome.outputs[CHANNEL_REPORT].data, outcome.outputs[CHANNEL_REPORT].size);
+    TextSpan report = span_of(outcome.outputs[CHANNEL_REPORT].data, outcome.outputs[CHANNEL_REPORT].size);
     // A deadline that earlier runs of the same program have used up may fall before this one starts.
     ok = ok && (span_eat(&report, RUNNER_STARTED) || outcome.late || blame_last_line(&outcome, error));
     *execution = (Execution){ending_of(program, &outcome, report, token), outcome.outputs[CHANNEL_OUTPUT],

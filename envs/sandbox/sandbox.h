@@ -23,7 +23,7 @@ typedef enum {
 
 typedef struct {
     ProgramKind kind;
-    Span source, input;
+    TextSpan source, input;
     const char *tests;
     double deadline;
 } Program;
@@ -33,10 +33,10 @@ typedef enum {
     ENDED_BADLY,
     ENDED_OUT_OF_TIME,
     ENDED_TOO_MUCH_OUTPUT,
-} Ending;
+} ProgramEnd;
 
 typedef struct {
-    Ending ending;
+    ProgramEnd ending;
     Buffer output, errors;
 } Execution;
 

@@ -1,13 +1,13 @@
 #include "orchestrator/supervisor/mpirun.h"
 
+#include "base/words.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
-
-typedef VECTOR(char *) Words;
 
 // Settings go through the environment, where Open MPI 5 ignores the names that it has dropped and
 // the user's own values win.

@@ -1,11 +1,10 @@
 #include "orchestrator/supervisor/roster.h"
 
 #include "base/integers.h"
+#include "base/words.h"
 #include "orchestrator/outline.h"
 
 #include <string.h>
-
-typedef VECTOR(char *) Words;
 
 // The arguments of `baton`: these two, and then overrides.
 enum { LEADING_WORDS = 2 };
@@ -28,17 +27,11 @@ static Words arguments_of(const Roster *roster) {
     return words;
 }
 
-static void free_words(Words *words) {
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-}
-
 bool roster_load(const Roster *roster, Job *job, Error *error) {
     Words words = arguments_of(roster);
     bool ok =
         job_load(job, roster->path, words.items + LEADING_WORDS, (int)words.count - LEADING_WORDS, error);
-    free_words(&words);
+    words_free(&words);
     return ok;
 }
 

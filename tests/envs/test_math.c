@@ -71,7 +71,7 @@ START_TEST(an_answer_lies_within_any_text_and_equals_itself) {
         for (uint64_t i = 0; i <= seed % 12; i++)
             buffer_append_text(&text, pieces[random_below(random_at(seed, i), LENGTH(pieces))]);
         char *bytes = CLONE(char, text.data, text.size); // no NUL, so a sanitizer sees any read past the end
-        Span whole = {bytes, bytes + text.size}, found;
+        TextSpan whole = {bytes, bytes + text.size}, found;
         if (answer_find_marked(whole, &found))
             REQUIRE(whole.start < found.start && found.start <= found.end && found.end <= whole.end);
         if (answer_find_last_number(whole, &found))

@@ -21,7 +21,7 @@ static SandboxSpec spec = {.cpu_seconds = 60, .memory_mb = 128, .processes = 4, 
 static double seconds = 120;
 
 // Takes the source over, and checks how the program ends and something that it prints.
-static void expect(Isolation isolation, char *source, Ending ending, const char *printed) {
+static void expect(Isolation isolation, char *source, ProgramEnd ending, const char *printed) {
     spec.isolation = isolation;
     Error error;
     Sandbox *sandbox = sandbox_open(&spec, &error);
@@ -38,7 +38,7 @@ static void expect(Isolation isolation, char *source, Ending ending, const char 
     free(source);
 }
 
-static void expect_confined(const char *source, Ending ending, const char *printed) {
+static void expect_confined(const char *source, ProgramEnd ending, const char *printed) {
     expect(ISOLATION_BUBBLEWRAP, string_clone(source), ending, printed);
 }
 

@@ -10,17 +10,17 @@
 #include <math.h>
 
 // A copy of just that size, so that a sanitizer sees any read past either end.
-static Span copy_of(FuzzBytes bytes) {
+static TextSpan copy_of(FuzzBytes bytes) {
     char *copy = CLONE(char, bytes.data, bytes.size);
-    return (Span){copy, copy + bytes.size};
+    return (TextSpan){copy, copy + bytes.size};
 }
 
-static void check_within(Span part, Span whole) {
+static void check_within(TextSpan part, TextSpan whole) {
     REQUIRE(whole.start <= part.start && part.start <= part.end && part.end <= whole.end);
 }
 
-static void read_completion(Span completion) {
-    Span found;
+static void read_completion(TextSpan completion) {
+    TextSpan found;
     if (answer_find_marked(completion, &found))
         check_within(found, completion);
     if (answer_find_last_number(completion, &found))
@@ -43,7 +43,7 @@ static void score(RewardSpec spec, TaskSpec task, const Attempt *attempt) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     FuzzBytes rest = fuzz_bytes(data, size);
-    Span completion = copy_of(fuzz_part(&rest)), answer = copy_of(fuzz_part(&rest));
+    TextSpan completion = copy_of(fuzz_part(&rest)), answer = copy_of(fuzz_part(&rest));
     json_t *row = json_loadb(rest.data, rest.size, JSON_ALLOW_NUL, NULL);
     Attempt attempt = {.completion = completion.start,
                        .completion_size = span_size(completion),

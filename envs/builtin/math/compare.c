@@ -22,10 +22,10 @@ static void split(Formula whole, const char *separator, Items *out) {
     out->count = 0;
     int depth = 0;
     const char *start = whole.text.start;
-    for (Span rest = whole.text; span_size(rest) > 0 && out->count < MAX_ITEMS;) {
+    for (TextSpan rest = whole.text; span_size(rest) > 0 && out->count < MAX_ITEMS;) {
         const char *at = rest.start;
         if (depth == 0 && *at == separator[0] && latex_eat(&rest, separator)) {
-            out->items[out->count++] = (Formula){span_trim((Span){start, at}), whole.sign};
+            out->items[out->count++] = (Formula){span_trim((TextSpan){start, at}), whole.sign};
             start = rest.start;
         } else {
             depth += bracket_step((unsigned char)*rest.start++);
@@ -35,16 +35,16 @@ static void split(Formula whole, const char *separator, Items *out) {
         out->count = 0;
         start = whole.text.start;
     }
-    out->items[out->count++] = (Formula){span_trim((Span){start, whole.text.end}), whole.sign};
+    out->items[out->count++] = (Formula){span_trim((TextSpan){start, whole.text.end}), whole.sign};
 }
 
 // Strips `open` and `close` if they are a pair around all of the text.
 static bool unwrap(Formula *formula, const char *open, const char *close) {
-    Span inside = formula->text;
+    TextSpan inside = formula->text;
     if (!span_eat(&inside, open) || span_size(inside) < strlen(close))
         return false;
     inside.end -= strlen(close);
-    if (!span_is((Span){inside.end, formula->text.end}, close))
+    if (!span_is((TextSpan){inside.end, formula->text.end}, close))
         return false;
     int depth = 0;
     for (const char *at = inside.start; at < inside.end && depth >= 0; at++)
@@ -88,7 +88,7 @@ static bool equal_in_order(Formula given, Formula expected, const char *const *s
 // A set and a bare list are the same, and an item with \pm stands for two.
 static void list_members(Formula whole, Items *out) {
     bool is_set = unwrap(&whole, "\\{", "\\}");
-    Span rest = whole.text;
+    TextSpan rest = whole.text;
     Rational number;
     out->items[0] = whole;
     out->count = 1;
@@ -103,7 +103,7 @@ static void list_members(Formula whole, Items *out) {
 
 // Strips "x =" or "x \in", and gives the name; 0 if there is none.
 static unsigned char strip_name(Formula *formula) {
-    Span rest = formula->text;
+    TextSpan rest = formula->text;
     unsigned char name = span_peek(rest, 0);
     if (!isalpha(name))
         return 0;
@@ -175,7 +175,7 @@ static bool equal(Formula given, Formula expected, int depth) {
 }
 
 // Without white space, dollars, bold marks or a full stop around it.
-static Span bare(Span text) {
+static TextSpan bare(TextSpan text) {
     while (span_eat(&text, "\\$") || span_eat(&text, "$") || span_eat(&text, "*") ||
            isspace(span_peek(text, 0)))
         span_skip_spaces(&text);
@@ -185,7 +185,7 @@ static Span bare(Span text) {
 }
 
 // "%", " apples" or "\text{ km}", but not "x", " or 5" or "\pi".
-static bool is_unit(Span text) {
+static bool is_unit(TextSpan text) {
     if (isalpha(span_peek(text, 0)))
         return false;
     while (text.start < text.end) {
@@ -200,18 +200,18 @@ static bool is_unit(Span text) {
 }
 
 // Only beside a bare number may a unit be plain words: elsewhere they could be variables.
-static bool is_number_with_unit(Span given, Span expected) {
+static bool is_number_with_unit(TextSpan given, TextSpan expected) {
     Rational a, b;
     return number_eat(&expected, &b) && span_size(expected) == 0 && number_eat(&given, &a) &&
            is_unit(given) && rational_equal(a, b);
 }
 
-static Formula normalized(Span text, Buffer *storage) {
+static Formula normalized(TextSpan text, Buffer *storage) {
     latex_normalize(text, storage);
     return (Formula){span_trim(span_of(storage->data, storage->size))};
 }
 
-bool answer_equal(Span given, Span expected) {
+bool answer_equal(TextSpan given, TextSpan expected) {
     given = bare(given);
     expected = bare(expected);
     if (span_size(given) == 0)

@@ -1,25 +1,25 @@
 #include "envs/builtin/math/answer.h"
 #include "envs/builtin/number.h"
 
-static bool find_line(Span text, Span *line) {
+static bool find_line(TextSpan text, TextSpan *line) {
     span_skip_spaces(&text);
     *line = span_take_line(&text);
     return span_size(*line) > 0;
 }
 
 // Without braces, as in "$\boxed 5$", a box ends with its formula.
-static bool find_boxed(Span text, Span *inside) {
+static bool find_boxed(TextSpan text, TextSpan *inside) {
     bool spaced = span_peek(text, 0) == ' ';
     if (span_eat_token(&text, "{"))
         return span_take_braced(&text, inside);
-    Span line = span_take_line(&text);
-    *inside = (Span){line.start, span_find(line, "$")};
+    TextSpan line = span_take_line(&text);
+    *inside = (TextSpan){line.start, span_find(line, "$")};
     return spaced && inside->end && inside->end > inside->start;
 }
 
-bool answer_find_marked(Span text, Span *answer) {
+bool answer_find_marked(TextSpan text, TextSpan *answer) {
     for (const char *at = text.end; at > text.start;) {
-        Span rest = {--at, text.end};
+        TextSpan rest = {--at, text.end};
         if (*at != '\\' && *at != '#')
             continue;
         bool boxed = span_eat(&rest, "\\boxed") || span_eat(&rest, "\\fbox");
@@ -33,20 +33,20 @@ bool answer_find_marked(Span text, Span *answer) {
 }
 
 // No number holds a space, so only the last word with a digit in it need be read.
-static Span last_word_with_digit(Span text) {
+static TextSpan last_word_with_digit(TextSpan text) {
     const char *at = text.end;
     while (at > text.start && !isdigit((unsigned char)at[-1]))
         at--;
-    Span word = {at, at < text.end ? at + 1 : at}; // with the brace that may close a fraction
+    TextSpan word = {at, at < text.end ? at + 1 : at}; // with the brace that may close a fraction
     while (word.start > text.start && !isspace((unsigned char)word.start[-1]))
         word.start--;
     return word;
 }
 
-bool answer_find_last_number(Span text, Span *answer) {
+bool answer_find_last_number(TextSpan text, TextSpan *answer) {
     text = last_word_with_digit(text);
     bool found = false;
-    for (Span rest = text; rest.start < rest.end;) {
+    for (TextSpan rest = text; rest.start < rest.end;) {
         const char *start = rest.start;
         unsigned char before = start > text.start ? (unsigned char)start[-1] : ' ';
         // Straight after a word or a number, a dash is no sign and a point begins no decimal.
@@ -54,7 +54,7 @@ bool answer_find_last_number(Span text, Span *answer) {
             (isalnum(before) || is_one_of(before, ").")) && !isdigit(span_peek(rest, 0)) && *start != '\\';
         Rational number;
         if (!joined && number_eat(&rest, &number)) {
-            *answer = (Span){start, rest.start};
+            *answer = (TextSpan){start, rest.start};
             found = true;
         } else {
             rest.start++;

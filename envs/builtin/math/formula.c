@@ -12,7 +12,7 @@ enum { MAX_DEPTH = 32, MAX_FACTORIAL = 170 };
 typedef double complex Value;
 
 typedef struct {
-    Span rest;
+    TextSpan rest;
     int sign, point, depth;
     bool failed;
 } Parser;
@@ -161,7 +161,7 @@ static Value parse_power(Parser *parser) {
     Value value = parse_atom(parser);
     if (span_eat(&parser->rest, "!"))
         value = factorial(parser, value);
-    Span rest = parser->rest;
+    TextSpan rest = parser->rest;
     if (!latex_eat(&rest, "^"))
         return value;
     parser->rest = rest;
@@ -181,7 +181,7 @@ static Value parse_signed(Parser *parser) {
 }
 
 // Neighbours multiply, unless the second is a number: "2 3" is not 6.
-static bool begins_factor(Span text) {
+static bool begins_factor(TextSpan text) {
     return !latex_eat(&text, "\\pm") &&
            (isalpha(span_peek(text, 0)) || is_one_of(span_peek(text, 0), "({\\"));
 }

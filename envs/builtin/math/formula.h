@@ -7,7 +7,7 @@
 #include <complex.h>
 
 typedef struct {
-    Span text;
+    TextSpan text;
     int sign; // what \pm stands for: 1, -1, or 0 where it may not appear
 } Formula;
 

@@ -27,8 +27,8 @@ static const char *const TEXT_COMMANDS[] = {"\\text",       "\\textbf", "\\texti
 static const char *const FONT_COMMANDS[] = {"\\mathbf", "\\mathit", "\\boldsymbol"};
 static const char *const FRACTION_COMMANDS[] = {"\\frac", "\\dfrac", "\\tfrac", "\\cfrac"};
 
-static bool eat_here(Span *text, const char *token) {
-    Span rest = *text;
+static bool eat_here(TextSpan *text, const char *token) {
+    TextSpan rest = *text;
     if (span_peek(rest, 0) != (unsigned char)token[0] || !span_eat(&rest, token) ||
         (isalpha((unsigned char)rest.start[-1]) && token[0] == '\\' && isalpha(span_peek(rest, 0))))
         return false;
@@ -36,12 +36,12 @@ static bool eat_here(Span *text, const char *token) {
     return true;
 }
 
-bool latex_eat(Span *text, const char *token) {
+bool latex_eat(TextSpan *text, const char *token) {
     span_skip_spaces(text);
     return eat_here(text, token);
 }
 
-static bool eat_any(Span *text, const char *const *tokens, size_t count) {
+static bool eat_any(TextSpan *text, const char *const *tokens, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (eat_here(text, tokens[i]))
             return true;
@@ -49,8 +49,8 @@ static bool eat_any(Span *text, const char *const *tokens, size_t count) {
 }
 
 // A group in braces, a command or one character.
-static Span take_argument(Span *text) {
-    Span argument;
+static TextSpan take_argument(TextSpan *text) {
+    TextSpan argument;
     if (span_eat_token(text, "{") && span_take_braced(text, &argument))
         return argument;
     argument.start = text->start;
@@ -63,39 +63,39 @@ static Span take_argument(Span *text) {
     return argument;
 }
 
-static void normalize(Span text, int depth, Buffer *out);
+static void normalize(TextSpan text, int depth, Buffer *out);
 
-static void append_between(const char *before, Span inside, const char *after, int depth, Buffer *out) {
+static void append_between(const char *before, TextSpan inside, const char *after, int depth, Buffer *out) {
     buffer_append_text(out, before);
     normalize(span_trim(inside), depth + 1, out);
     buffer_append_text(out, after);
 }
 
-static void append_root(Span *text, int depth, Buffer *out) {
+static void append_root(TextSpan *text, int depth, Buffer *out) {
     buffer_append_text(out, "\\sqrt");
     span_skip_spaces(text);
     const char *close = span_peek(*text, 0) == '[' ? span_find(*text, "]") : NULL;
     if (close) {
-        append_between("[", (Span){text->start + 1, close}, "]", depth, out);
+        append_between("[", (TextSpan){text->start + 1, close}, "]", depth, out);
         text->start = close + 1;
     }
     // Those who write √12 or \sqrt12 mean all of the number.
-    Span digits = {text->start, text->start + span_count_digits(*text)};
+    TextSpan digits = {text->start, text->start + span_count_digits(*text)};
     text->start = digits.end;
     if (span_size(digits) > 0 || span_peek(*text, 0) != '(')
         append_between("{", span_size(digits) ? digits : take_argument(text), "}", depth, out);
 }
 
-static void append_text(Span words, int depth, Buffer *out) {
+static void append_text(TextSpan words, int depth, Buffer *out) {
     words = span_trim(words);
-    Span before = span_trim(span_of(out->data, out->size));
+    TextSpan before = span_trim(span_of(out->data, out->size));
     if (!span_is(words, "and") && !span_is(words, "or"))
         append_between(LATEX_TEXT, words, LATEX_TEXT, depth, out);
     else if (span_size(before) == 0 || before.end[-1] != ',')
         buffer_append_text(out, ",");
 }
 
-static bool append_command(Span *text, int depth, Buffer *out) {
+static bool append_command(TextSpan *text, int depth, Buffer *out) {
     if (eat_any(text, FRACTION_COMMANDS, LENGTH(FRACTION_COMMANDS))) {
         append_between("\\frac{", take_argument(text), "}", depth, out);
         append_between("{", take_argument(text), "}", depth, out);
@@ -112,8 +112,8 @@ static bool append_command(Span *text, int depth, Buffer *out) {
 }
 
 // A bare comma stays, since it may just as well part two numbers.
-static bool skip_thousands_separator(Span *text, const Buffer *out) {
-    Span rest = *text;
+static bool skip_thousands_separator(TextSpan *text, const Buffer *out) {
+    TextSpan rest = *text;
     if (out->size == 0 || !isdigit((unsigned char)out->data[out->size - 1]) ||
         !(span_eat(&rest, ",\\!") || span_eat(&rest, "{,}") || span_eat(&rest, "\\,")))
         return false;
@@ -124,7 +124,7 @@ static bool skip_thousands_separator(Span *text, const Buffer *out) {
     return true;
 }
 
-static bool append_spelling(Span *text, Buffer *out) {
+static bool append_spelling(TextSpan *text, Buffer *out) {
     if (isalnum(span_peek(*text, 0)))
         return false;
     for (size_t i = 0; i < LENGTH(SPELLINGS); i++)
@@ -136,7 +136,7 @@ static bool append_spelling(Span *text, Buffer *out) {
 }
 
 // x^{2} is x^2.
-static bool append_short_script(Span *text, Buffer *out) {
+static bool append_short_script(TextSpan *text, Buffer *out) {
     if (!is_one_of(span_peek(*text, 0), "^_") || span_peek(*text, 1) != '{' ||
         !isalnum(span_peek(*text, 2)) || span_peek(*text, 3) != '}' || isdigit(span_peek(*text, 4)))
         return false;
@@ -145,7 +145,7 @@ static bool append_short_script(Span *text, Buffer *out) {
     return true;
 }
 
-static void normalize(Span text, int depth, Buffer *out) {
+static void normalize(TextSpan text, int depth, Buffer *out) {
     while (span_size(text) > 0)
         if (depth > MAX_DEPTH ||
             !(skip_thousands_separator(&text, out) || append_command(&text, depth, out) ||
@@ -153,6 +153,6 @@ static void normalize(Span text, int depth, Buffer *out) {
             buffer_append(out, text.start++, 1);
 }
 
-void latex_normalize(Span text, Buffer *out) {
+void latex_normalize(TextSpan text, Buffer *out) {
     normalize(text, 0, out);
 }

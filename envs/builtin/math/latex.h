@@ -9,7 +9,7 @@
 
 // Drops spacing, sizes, fonts, currency, degrees and percent signs, and joins groups of digits. "and" and
 // "or" become commas, and the arguments of \frac and \sqrt get braces.
-void latex_normalize(Span text, Buffer *out);
+void latex_normalize(TextSpan text, Buffer *out);
 
 // Like span_eat_token, except that \in is not the start of \infty.
-bool latex_eat(Span *text, const char *token);
+bool latex_eat(TextSpan *text, const char *token);

@@ -10,12 +10,12 @@ enum { POINTS = 2 };
 // Whole numbers below the limit never come within the tolerance of each other.
 static const double TOLERANCE = 1e-12, LIMIT = 1e11;
 
-static void skip_layout(Span *text) {
+static void skip_layout(TextSpan *text) {
     while (isspace(span_peek(*text, 0)) || span_peek(*text, 0) == LATEX_TEXT[0])
         text->start++;
 }
 
-static bool same_letters(Span a, Span b, bool any_case) {
+static bool same_letters(TextSpan a, TextSpan b, bool any_case) {
     for (;; a.start++, b.start++) {
         skip_layout(&a);
         skip_layout(&b);
@@ -26,12 +26,12 @@ static bool same_letters(Span a, Span b, bool any_case) {
     }
 }
 
-bool scalar_same_text(Span a, Span b) {
+bool scalar_same_text(TextSpan a, TextSpan b) {
     return same_letters(a, b, false);
 }
 
 // Read as a product of variables, a word would equal its anagrams.
-static bool is_word(Span text) {
+static bool is_word(TextSpan text) {
     int letters = 0;
     for (skip_layout(&text); isalpha(span_peek(text, 0)); skip_layout(&text), letters++)
         text.start++;
@@ -39,14 +39,14 @@ static bool is_word(Span text) {
 }
 
 // Without a unit such as `cm`^2 after it, or the marks of text around it.
-static Span without_text(Span text) {
+static TextSpan without_text(TextSpan text) {
     const char *mark = span_find(text, LATEX_TEXT);
     if (!mark)
         return text;
     if (mark == text.start)
-        return span_size(text) > 1 && text.end[-1] == *mark ? (Span){mark + 1, text.end - 1} : text;
+        return span_size(text) > 1 && text.end[-1] == *mark ? (TextSpan){mark + 1, text.end - 1} : text;
     bool in_text = false;
-    for (Span unit = {mark, text.end}; span_size(unit) > 0;) {
+    for (TextSpan unit = {mark, text.end}; span_size(unit) > 0;) {
         if (span_eat(&unit, "^2") || span_eat(&unit, "^3"))
             continue;
         unsigned char byte = (unsigned char)*unit.start++;
@@ -54,14 +54,14 @@ static Span without_text(Span text) {
         if (!is_one_of(byte, LATEX_TEXT " /.") && !(in_text && isalpha(byte)))
             return text;
     }
-    bool is_constant = span_is((Span){mark, text.end}, LATEX_TEXT "i" LATEX_TEXT) ||
-                       span_is((Span){mark, text.end}, LATEX_TEXT "e" LATEX_TEXT);
-    return is_constant ? text : span_trim((Span){text.start, mark});
+    bool is_constant = span_is((TextSpan){mark, text.end}, LATEX_TEXT "i" LATEX_TEXT) ||
+                       span_is((TextSpan){mark, text.end}, LATEX_TEXT "e" LATEX_TEXT);
+    return is_constant ? text : span_trim((TextSpan){text.start, mark});
 }
 
 // The 4/5 of 1\frac{4}{5} or "1 4/5".
-static bool eat_proper_fraction(Span *text, Rational *value) {
-    Span rest = span_trim(*text);
+static bool eat_proper_fraction(TextSpan *text, Rational *value) {
+    TextSpan rest = span_trim(*text);
     Rational part;
     if (value->denominator != 1 || span_peek(rest, 0) == '-' ||
         !span_find(rest, isdigit(span_peek(rest, 0)) ? "/" : "\\frac") || !number_eat(&rest, &part) ||
@@ -73,8 +73,8 @@ static bool eat_proper_fraction(Span *text, Rational *value) {
 }
 
 // The *10^{-5} of 6.72*10^{-5}.
-static bool eat_power_of_ten(Span *text, Rational *value) {
-    Span rest = *text;
+static bool eat_power_of_ten(TextSpan *text, Rational *value) {
+    TextSpan rest = *text;
     if (!span_eat_token(&rest, "*") || !span_eat_token(&rest, "10^"))
         return false;
     bool braced = span_eat(&rest, "{");
@@ -87,7 +87,7 @@ static bool eat_power_of_ten(Span *text, Rational *value) {
 }
 
 // \frac{-3}{4}, which number_eat leaves alone.
-static bool eat_signed_fraction(Span *text, Rational *value) {
+static bool eat_signed_fraction(TextSpan *text, Rational *value) {
     Rational below;
     if (!span_eat(text, "\\frac{") || !number_eat(text, value) || !span_eat(text, "}{") ||
         !number_eat(text, &below) || !span_eat(text, "}"))
@@ -98,7 +98,7 @@ static bool eat_signed_fraction(Span *text, Rational *value) {
 
 // A number that needs no working out.
 static bool read_number(Formula formula, Rational *value) {
-    Span text = formula.text;
+    TextSpan text = formula.text;
     bool negative = formula.sign && latex_eat(&text, "\\pm") ? formula.sign < 0
                                                              : !span_eat(&text, "+") && span_eat(&text, "-");
     span_skip_spaces(&text);
@@ -124,9 +124,9 @@ static bool is_close(double complex a, double complex b) {
 }
 
 // The question names the base of 52_8, so the digits are enough.
-static bool is_without_base(Span given, Span expected) {
-    Span digits = {expected.start, expected.start + span_count_digits(expected)};
-    Span base = {digits.end, expected.end};
+static bool is_without_base(TextSpan given, TextSpan expected) {
+    TextSpan digits = {expected.start, expected.start + span_count_digits(expected)};
+    TextSpan base = {digits.end, expected.end};
     if (span_size(digits) == 0 || !span_eat(&base, "_"))
         return false;
     while (is_one_of(span_peek(base, 0), "{}0123456789"))
@@ -134,7 +134,7 @@ static bool is_without_base(Span given, Span expected) {
     return span_size(base) == 0 && scalar_same_text(given, digits);
 }
 
-static bool is_infinity(Span text) {
+static bool is_infinity(TextSpan text) {
     span_eat(&text, "+");
     return span_is(span_trim(text), "\\infty");
 }

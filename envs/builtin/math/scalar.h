@@ -4,7 +4,7 @@
 #include "envs/builtin/math/formula.h"
 
 // Without white space, and without the marks around words that were set as text.
-bool scalar_same_text(Span a, Span b);
+bool scalar_same_text(TextSpan a, TextSpan b);
 bool scalar_equal(Formula given, Formula expected);
 // Each is a left and a right side.
 bool scalar_same_equation(const Formula given[2], const Formula expected[2]);
