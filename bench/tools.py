@@ -3,8 +3,9 @@
 
 A model with random weights makes up to three calls an episode, each in a turn of its own. Every job runs
 with tools that answer at once, which gives the time of decoding alone, and with tools that take 200 ms.
-Both sample the same tokens. No rollout can beat the longer of that decoding and the slowest episode, which
-counts here with its waits only. The figures are those of the quicker of steps 2 and 3.
+Both sample the same tokens. No rollout can beat the longer of that decoding and the slowest episode. An
+episode counts with its waits, and with its tokens at the speed of a job that has no other episode.
+The figures are those of the quicker of steps 2 and 3.
 """
 
 import json
@@ -24,17 +25,17 @@ ASYNC = 'import asyncio\nasync def wait() -> str:\n "Waits."\n await asyncio.sle
 
 class Case(NamedTuple):
     name: str
-    prompts: int  # of 8 episodes each
+    episodes: int
     width: int  # of the model
     tool: str
     workers: int
 
 
 CASES = [
-    Case("tools dominate, blocking", 2, 64, BLOCKING, 16),
-    Case("tools dominate, async", 8, 64, ASYNC, 1),
-    Case("both alike, async", 16, 256, ASYNC, 1),
-    Case("decoding dominates, async", 64, 384, ASYNC, 1),
+    Case("tools dominate, blocking", 16, 64, BLOCKING, 16),
+    Case("tools dominate, async", 64, 64, ASYNC, 1),
+    Case("both alike, async", 128, 256, ASYNC, 1),
+    Case("decoding dominates, async", 512, 256, ASYNC, 1),
 ]
 
 
@@ -63,10 +64,15 @@ def write_model(folder: Path, width: int) -> None:
         (folder / name).write_text(json.dumps(value))
 
 
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
 def run_job(command: list[str], case: Case, seconds: float) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_model(folder, case.width)
+        group = min(case.episodes, 8)
         (folder / "tool.py").write_text(case.tool.format(seconds=seconds))
         job = {
             "output": "run",
@@ -81,7 +87,14 @@ def run_job(command: list[str], case: Case, seconds: float) -> list[dict[str, An
                 "max_turns": 4,
                 "workers": case.workers,
             },
-            "rollout": {"prompts": case.prompts, "max_new_tokens": 128, "stop": [CALL], "ignore_eos": True},
+            "log": {"samples": "all"},
+            "rollout": {
+                "group": group,
+                "prompts": case.episodes // group,
+                "max_new_tokens": 128,
+                "stop": [CALL],
+                "ignore_eos": True,
+            },
             "algorithm": {"kl": 0},
             "eval": {"prompts": 0},
             "trainer": {"lr": 0},
@@ -92,7 +105,18 @@ def run_job(command: list[str], case: Case, seconds: float) -> list[dict[str, An
         )
         if done.returncode != 0:
             sys.exit(done.stderr)
-        return [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()][1:]
+        steps, samples = (read_lines(folder / "run" / f"{log}.jsonl") for log in ("metrics", "samples"))
+    return [step | {"samples": [s for s in samples if s["step"] == step["step"]]} for step in steps[1:]]
+
+
+def seconds_alone(sample: dict[str, Any], token_seconds: float) -> float:
+    waits = sum(message["role"] == "tool" for message in sample["messages"])
+    return float(waits * TOOL_SECONDS + sum(sample["mask"]) * token_seconds)
+
+
+def seconds_per_token(command: list[str], case: Case) -> float:
+    steps = run_job([*command, "algorithm.name=reinforce_pp"], case._replace(episodes=1, workers=1), 0)
+    return float(min(step["time/rollout"] / sum(step["samples"][0]["mask"]) for step in steps))
 
 
 def main() -> None:
@@ -102,9 +126,10 @@ def main() -> None:
         at_once, waiting = run_job(command, case, 0), run_job(command, case, TOOL_SECONDS)
         alone, step = min(zip(at_once, waiting, strict=True), key=lambda pair: pair[1]["time/rollout"])
         decoding, rollout = alone["time/rollout"], step["time/rollout"]
-        slowest = (step["turns/max"] - 1) * TOOL_SECONDS
+        token_seconds = seconds_per_token(command, case)
+        slowest = max(seconds_alone(sample, token_seconds) for sample in step["samples"])
         print(
-            f"{case.name:26} {8 * case.prompts:8} {step['tools/calls']:6} {decoding:8.2f}s {slowest:7.2f}s "
+            f"{case.name:26} {case.episodes:8} {step['tools/calls']:6} {decoding:8.2f}s {slowest:7.2f}s "
             f"{rollout:7.2f}s {rollout / max(decoding, slowest) - 1:+16.0%}",
             flush=True,
         )
