@@ -1,5 +1,6 @@
 """An installed Baton finds its own parts, far from the checkout."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -21,6 +22,20 @@ def train_with(prefix, folder):
     assert (folder / "runs/quickstart/model/model.safetensors").is_file()
 
 
+def try_the_examples(prefix, folder):
+    examples = prefix / "share/baton/examples"
+    compiler = ["cc", "-shared", "-fPIC", "-I", prefix / "include"]
+    subprocess.run([*compiler, "-o", folder / "plugin.so", examples / "plugin.c", "-ljansson"], check=True)
+    rewards = [
+        {"type": "python", "name": "right", "path": str(examples / "verl_reward.py")},
+        {"type": "plugin", "name": "short", "path": "plugin.so", "options": {"max_words": 50}},
+    ]
+    command = [prefix / "bin/baton", "reward", examples / "rewards.yaml", examples / "rows.jsonl"]
+    settings = [f"python={sys.executable}", f"env.rewards={json.dumps(rewards)}"]
+    lines = subprocess.check_output([*command, *settings], cwd=folder).splitlines()
+    assert json.loads(lines[0])["rewards"] == {"right": 1, "short": 1}
+
+
 def test_cmake_installs_it(build, tmp_path):
     subprocess.run(["cmake", "--install", build, "--prefix", tmp_path / "prefix"], check=True)
     for name in [
@@ -30,6 +45,7 @@ def test_cmake_installs_it(build, tmp_path):
     ]:
         assert (tmp_path / "prefix" / name).stat().st_size > 0
     train_with(tmp_path / "prefix", tmp_path)
+    try_the_examples(tmp_path / "prefix", tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="needs dpkg-dev")

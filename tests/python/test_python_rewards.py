@@ -173,6 +173,17 @@ def test_a_job_passes_what_trl_and_openrlhf_do_in_any_layout(baton, tmp_path):
     assert other.series("env/workers") == [4] * 4
 
 
+def test_the_length_penalty_is_trls_at_the_jobs_limit(baton, tmp_path):
+    options = {"max_completion_len": 8, "soft_punish_cache": 4}
+    theirs = {"function": "trl.rewards.get_soft_overlong_punishment", "options": options}
+    rewards = [{"type": "length", "buffer_tokens": 4}, {"type": "python", "name": "trl"} | theirs]
+    rows = [{"prompt": "p", "completion": "c", "completion_ids": [1] * count} for count in (4, 5, 8)]
+    lines = score(baton, tmp_path, rewards, rows, settings={"rollout": {"max_new_tokens": 8}})
+    assert [line["rewards"] for line in lines] == [
+        {"length": value, "trl": value} for value in (0, -0.25, -1)
+    ]
+
+
 def test_other_forms_of_function(baton, tmp_path):
     source = """
         import asyncio, threading
