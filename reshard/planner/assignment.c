@@ -88,7 +88,7 @@ static void trade_places(const Problem *problem, const Lineup *from, Lineup *to,
     Trade trade = {problem, .held = held};
     for (int32_t part = 0; part < MAX_PARTS; part++)
         if (parts >> part & 1)
-            trade.stocks[part] = holdings_create(problem, part, from->teams[part], to->teams[part]);
+            trade.stocks[part] = holdings_create(problem, part, from, to);
     int32_t *takers = NEW(int32_t, problem->workers);
     match_places(&trade, takers);
     for (int32_t part = 0; part < MAX_PARTS; part++) {
@@ -108,7 +108,7 @@ static bool all_have_the_same_roles(const Problem *problem, const Lineup *lineup
 }
 
 // First ranks trade whole places, which settles who has which roles. Then each role orders its own ranks,
-// except that the sampler follows the policy, whose weights it may share.
+// except that those that may borrow the policy's weights follow it.
 Lineup assign_shards(const Problem *problem, const Lineup *from, const Lineup *to) {
     Lineup assigned = lineup_clone(to);
     if (problem->keeps_order)
@@ -117,10 +117,13 @@ Lineup assign_shards(const Problem *problem, const Lineup *from, const Lineup *t
         trade_places(problem, from, &assigned, (1U << MAX_PARTS) - 1, NULL);
     PartSet *held = lineup_roles(problem, &assigned);
     for (int32_t rank = 0; rank < problem->workers; rank++)
-        held[rank] &= ~(PartSet)SHARES_WEIGHTS;
+        held[rank] &= (1U << MAX_PARTS) - 1;
+    PartSet borrowers = 0;
+    for (int32_t part = 0; part < MAX_PARTS; part++)
+        borrowers |= (PartSet)problem->parts[part].borrows << part;
     for (int32_t part = 0; part < MAX_PARTS; part++) {
-        PartSet followers = part == problem->policy ? 1U << problem->sampler : 0;
-        if (part != problem->sampler && assigned.teams[part].count > 0 &&
+        PartSet followers = part == problem->policy ? borrowers : 0;
+        if (!problem->parts[part].borrows && assigned.teams[part].count > 0 &&
             !teams_equal(from->teams[part], assigned.teams[part]))
             trade_places(problem, from, &assigned, 1U << part | followers, held);
     }

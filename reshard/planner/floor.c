@@ -41,6 +41,6 @@ double floor_seconds(const Cluster *cluster, const Workload *work, const Part *p
     if (part->task == PART_SCORES)
         return forward;
     const double adam_bytes = 30; // for each weight
-    double update = adam_bytes * shard_weights(part->config, 1) * part->learning_share / peaks.bandwidth;
-    return work->epochs * ((2 + part->learning_share) * forward + work->updates * update);
+    double update = adam_bytes * shard_weights(part->config, 1) * learning_share(part) / peaks.bandwidth;
+    return work->epochs * ((2 + learning_share(part)) * forward + work->updates * update);
 }

@@ -5,16 +5,24 @@
 
 #include <math.h>
 
+static void mark_loans(PartSet *held, const Problem *problem, const Lineup *lineup, int32_t part,
+                       int32_t owner) {
+    Team lender = lineup->teams[owner], borrower = lineup->teams[part];
+    if (!problem->parts[part].borrows || part == owner || lender.count == 0 || lender.tp != borrower.tp)
+        return;
+    int32_t *shards = NEW(int32_t, problem->cluster.seats.count);
+    for (int32_t i = 0, shard = 1; i < lender.count; i++, shard = shard == lender.tp ? 1 : shard + 1)
+        shards[lender.ranks[i]] = shard;
+    for (int32_t i = 0, shard = 1; i < borrower.count; i++, shard = shard == lender.tp ? 1 : shard + 1)
+        held[borrower.ranks[i]] |= shards[borrower.ranks[i]] == shard ? borrowing(part) : 0;
+    free(shards);
+}
+
 PartSet *lineup_roles(const Problem *problem, const Lineup *lineup) {
     PartSet *held = NEW(PartSet, problem->cluster.seats.count);
-    Team policy = lineup->teams[problem->policy], sampler = lineup->teams[problem->sampler];
-    if (policy.count > 0 && policy.tp == sampler.tp) {
-        int32_t *shards = NEW(int32_t, problem->cluster.seats.count);
-        for (int32_t i = 0, shard = 1; i < policy.count; i++, shard = shard == policy.tp ? 1 : shard + 1)
-            shards[policy.ranks[i]] = shard;
-        for (int32_t i = 0, shard = 1; i < sampler.count; i++, shard = shard == policy.tp ? 1 : shard + 1)
-            held[sampler.ranks[i]] = shards[sampler.ranks[i]] == shard ? SHARES_WEIGHTS : 0;
-        free(shards);
+    for (int32_t part = 0; part < MAX_PARTS; part++) {
+        mark_loans(held, problem, lineup, part, problem->policy);
+        mark_loans(held, problem, lineup, part, problem->sampler);
     }
     for (int32_t part = 0; part < MAX_PARTS; part++)
         for (int32_t i = 0; i < lineup->teams[part].count; i++)
@@ -42,7 +50,7 @@ Need forecast_need(const Problem *problem, const Lineup *lineup, PartSet held) {
             continue;
         Team team = lineup->teams[part];
         const Size *size = part_size(&problem->parts[part], team.tp);
-        if (part != problem->sampler || !(held & SHARES_WEIGHTS))
+        if (!(held & borrowing(part)))
             lasting += bytes_at(size->lasting, team);
         lean = fmax(lean, lean_bytes(problem, part, team));
         working =

@@ -19,8 +19,11 @@ double forecast_step(const Problem *problem, const double *seconds, double sync,
 
 // The roles of one rank: bit p stands for part p.
 typedef uint32_t PartSet;
-// A sampler that holds the same shard as the rank's policy computes with its weights.
-enum { SHARES_WEIGHTS = 1 << MAX_PARTS };
+
+// Among a rank's roles, this bit says that the part computes with another's weights there.
+static inline PartSet borrowing(int32_t part) {
+    return 1U << (MAX_PARTS + part);
+}
 
 // Each worker's roles, for all ranks of the cluster. The caller frees them.
 PartSet *lineup_roles(const Problem *problem, const Lineup *lineup);

@@ -1,6 +1,7 @@
 #include "reshard/planner/holdings.h"
 
 #include "reshard/owners.h"
+#include "reshard/planner/forecast.h"
 #include "reshard/planner/work.h"
 
 static bool are_cut_alike(const Param *a, const Param *b) {
@@ -8,38 +9,63 @@ static bool are_cut_alike(const Param *a, const Param *b) {
            a->repeats_units == b->repeats_units;
 }
 
-static Box *boxes_of(const Problem *problem, const Param *const *shapes, int32_t count, Team team,
-                     bool partitioned) {
-    Box *boxes = NEW(Box, problem->cluster.seats.count * (size_t)count);
-    Layout layout = team_layout(team);
-    layout.partitioned = partitioned;
-    for (int32_t member = 0; member < team.count; member++)
-        for (int32_t i = 0; i < count; i++)
-            boxes[team.ranks[member] * count + i] = layout_box(layout, member, shapes[i]);
+typedef struct {
+    const Param *param;
+    bool partitioned;
+    double unit_bytes;
+} Shape;
+
+typedef VECTOR(Shape) Shapes;
+
+static void add_shapes(Shapes *shapes, const ParamTable *table, bool partitioned, double unit_bytes) {
+    size_t first = shapes->count;
+    for (const Param *param = table->params; param < table->params + table->count; param++) {
+        size_t at = first;
+        while (at < shapes->count && !are_cut_alike(shapes->items[at].param, param))
+            at++;
+        if (at == shapes->count)
+            PUSH(shapes, (Shape){param, partitioned});
+        shapes->items[at].unit_bytes += unit_bytes;
+    }
+}
+
+static Box *boxes_of(const Problem *problem, Shapes shapes, Team team) {
+    Box *boxes = NEW(Box, problem->cluster.seats.count * shapes.count);
+    for (size_t i = 0; i < shapes.count; i++) {
+        Layout layout = team_layout(team);
+        layout.partitioned = shapes.items[i].partitioned;
+        for (int32_t member = 0; member < team.count; member++)
+            boxes[(size_t)team.ranks[member] * shapes.count + i] =
+                layout_box(layout, member, shapes.items[i].param);
+    }
     return boxes;
 }
 
-Holdings holdings_create(const Problem *problem, int32_t index, Team from, Team to) {
+static bool borrows_everywhere(const Problem *problem, const Lineup *lineup, int32_t part) {
+    PartSet *held = lineup_roles(problem, lineup);
+    bool borrows = true;
+    for (int32_t member = 0; member < lineup->teams[part].count; member++)
+        borrows &= (held[lineup->teams[part].ranks[member]] & borrowing(part)) != 0;
+    free(held);
+    return borrows;
+}
+
+Holdings holdings_create(const Problem *problem, int32_t index, const Lineup *from, const Lineup *to) {
     const Part *part = &problem->parts[index];
-    if (part->task != PART_SCORES && part->task != PART_LEARNS)
+    Team team = to->teams[index];
+    Shapes shapes = {0};
+    if (part->task == PART_LEARNS)
+        add_shapes(&shapes, part->adapters ? part->adapters : part->table, true, 3 * sizeof(float));
+    if ((part->task == PART_SCORES || part->adapters) && !borrows_everywhere(problem, to, index))
+        add_shapes(&shapes, part->table, false,
+                   operand_bytes(cluster_type(&problem->cluster, team.ranks[0])->kind));
+    if (shapes.count == 0)
         return (Holdings){0};
-    bool learns = part->task == PART_LEARNS;
-    double bytes = learns ? 3 * sizeof(float) * part->learning_share
-                          : operand_bytes(cluster_type(&problem->cluster, to.ranks[0])->kind);
-    const ParamTable *table = part->table;
-    const Param **shapes = NEW(const Param *, table->count);
-    Holdings holdings = {.unit_bytes = NEW(double, table->count)};
-    for (const Param *param = table->params; param < table->params + table->count; param++) {
-        int32_t shape = 0;
-        while (shape < holdings.shapes && !are_cut_alike(shapes[shape], param))
-            shape++;
-        if (shape == holdings.shapes)
-            shapes[holdings.shapes++] = param;
-        holdings.unit_bytes[shape] += bytes;
-    }
-    holdings.held = boxes_of(problem, shapes, holdings.shapes, from, learns);
-    holdings.wanted = boxes_of(problem, shapes, holdings.shapes, to, learns);
-    free((void *)shapes);
+    Holdings holdings = {(int32_t)shapes.count, NEW(double, shapes.count),
+                         boxes_of(problem, shapes, from->teams[index]), boxes_of(problem, shapes, team)};
+    for (size_t i = 0; i < shapes.count; i++)
+        holdings.unit_bytes[i] = shapes.items[i].unit_bytes;
+    free(shapes.items);
     return holdings;
 }
 

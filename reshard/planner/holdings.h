@@ -1,5 +1,5 @@
-// What a role carries to a new layout: a learner's master weights and moments, or frozen weights. A
-// sampler carries nothing, since it gets its weights by the sync that follows.
+// What a role carries to a new layout: a learner's master weights and moments, and frozen weights that it
+// cannot borrow. What a sampler has of trained weights comes by the sync that follows.
 #pragma once
 
 #include "reshard/planner/problem.h"
@@ -11,7 +11,7 @@ typedef struct {
 } Holdings;
 
 // With no shapes for a part that carries nothing.
-Holdings holdings_create(const Problem *problem, int32_t index, Team from, Team to);
+Holdings holdings_create(const Problem *problem, int32_t index, const Lineup *from, const Lineup *to);
 void holdings_free(Holdings *holdings);
 
 // The bytes that `holder` has of what `wanter` will need.

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum { EVEN_BLOCKS = 32 }; // borders may add as many again
+enum { FEW_WORKERS = 8 };
 
 static double pace(const Cluster *cluster, int32_t rank) {
     return cluster->seats.items[rank].slowdown / cluster_type(cluster, rank)->rates.matrix_flops;
@@ -33,6 +34,15 @@ static int32_t block_size(const Problem *problem) {
     return size;
 }
 
+static int32_t *list_subsets(const Ring *ring) {
+    int32_t *subsets = NEW(int32_t, ring->blocks << ring->blocks);
+    for (int32_t set = 0; set < 1 << ring->blocks; set++)
+        for (int32_t block = 0, member = 0; block < ring->blocks; block++)
+            if (set >> block & 1)
+                subsets[set * ring->blocks + member++] = ring->ranks[block];
+    return subsets;
+}
+
 Ring ring_create(const Problem *problem) {
     const Cluster *cluster = &problem->cluster;
     int32_t workers = problem->workers, size = block_size(problem), added = 0;
@@ -51,11 +61,16 @@ Ring ring_create(const Problem *problem) {
         ring.starts[ring.blocks++] = at;
     }
     ring.starts[ring.blocks] = workers;
+    bool are_alike = ring.borders == 1 &&
+                     cluster_host(cluster, ring.ranks[0]) == cluster_host(cluster, ring.ranks[workers - 1]);
+    if (workers <= FEW_WORKERS && !are_alike)
+        ring.subsets = list_subsets(&ring);
     return ring;
 }
 
 void ring_free(Ring *ring) {
     free(ring->ranks);
+    free(ring->subsets);
     *ring = (Ring){0};
 }
 
@@ -102,13 +117,26 @@ static void add_runs(Options *options, const Problem *problem, const Ring *ring,
     }
 }
 
+static void add_subsets(Options *options, const Problem *problem, const Ring *ring, int32_t part) {
+    for (int32_t set = 1; set < 1 << ring->blocks; set++) {
+        double memory = INFINITY;
+        for (int32_t block = 0; block < ring->blocks; block++)
+            memory = set >> block & 1 ? fmin(memory, ring->memory[block]) : memory;
+        Team team = {0, __builtin_popcount((unsigned)set), ring->subsets + set * ring->blocks};
+        add_sizes(options, problem, part, team, (uint64_t)set, memory);
+    }
+}
+
 Options options_list(const Problem *problem, const Ring *ring, int32_t part, bool anchored) {
     Options options = {0};
     Team pinned = problem->parts[part].pinned;
     if (pinned.count > 0)
         add_sizes(&options, problem, part, pinned, 0, INFINITY);
-    for (int32_t first = 0; pinned.count == 0 && first < ring->blocks; first++)
-        add_runs(&options, problem, ring, part, first, anchored);
+    else if (ring->subsets)
+        add_subsets(&options, problem, ring, part);
+    else
+        for (int32_t first = 0; first < ring->blocks; first++)
+            add_runs(&options, problem, ring, part, first, anchored);
     if (options.count > 0)
         qsort(options.items, options.count, sizeof *options.items, compare_options);
     return options;

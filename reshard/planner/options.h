@@ -1,7 +1,8 @@
 // The teams that the search considers for each role.
 //
 // Workers stand in a ring, with like devices together and hosts whole, and the ring is cut into a few
-// dozen blocks. A team is a run of blocks. On a small cluster a block is one rank.
+// dozen blocks. A team is a run of blocks. On a small cluster a block is one rank, and a few ranks that are
+// not all alike may form a team in any way.
 #pragma once
 
 #include "reshard/planner/forecast.h"
@@ -13,6 +14,7 @@ typedef struct {
     int32_t starts[MAX_BLOCKS + 1], blocks;
     double memory[MAX_BLOCKS]; // of each block's first rank
     uint64_t borders;          // the blocks that differ in kind from the one before, and the first
+    int32_t *subsets; // [2 ^ workers, workers] the ranks of each set of blocks, or NULL for runs alone
 } Ring;
 
 Ring ring_create(const Problem *problem);

@@ -20,7 +20,7 @@ static Breed breed_of(const Problem *problem, const Part *part, const int32_t *r
     const Cluster *cluster = &problem->cluster;
     const DeviceType *first = cluster_type(cluster, ranks[0]);
     Breed breed = {{part->config, tp, part->leaves ? part->leaves : tp, first->kind, first->rates,
-                    cluster_wire(cluster, ranks, tp, 1)}};
+                    cluster_wire(cluster, ranks, tp, 1), part->adapters != NULL}};
     Rates *rates = &breed.shard.rates;
     for (int32_t i = 0; i < tp; i++) {
         breed.slowdown = LARGER(breed.slowdown, cluster->seats.items[ranks[i]].slowdown);
@@ -194,7 +194,7 @@ static double passes_seconds(const Problem *problem, const Part *part, Team team
         Tariff forward = tariff_forward(&breed->shard);
         double seconds = batch_seconds(&problem->work, forward, prompts, packing, rounds);
         if (kind != PASS_SCORE) {
-            Tariff backward = tariff_backward(&breed->shard, part->learning_share);
+            Tariff backward = tariff_backward(&breed->shard, learning_share(part));
             forward.logits = 0; // the head is not computed again
             seconds += batch_seconds(&problem->work, backward, prompts, packing, rounds) +
                        (kind == PASS_LEARN_RECOMPUTING
@@ -215,7 +215,7 @@ static double update_seconds(const Problem *problem, const Part *part, Team team
     Packing packing = pack(&problem->work, prompts);
     int32_t replicas = team.count / team.tp;
     double operand = operand_bytes(type->kind), rounds = rounds_of(packing, team).rounds;
-    double weights = shard_weights(part->config, team.tp) * part->learning_share;
+    double weights = shard_weights(part->config, team.tp) * learning_share(part);
     double passes =
         passes_seconds(problem, part, team, prompts, recomputes ? PASS_LEARN_RECOMPUTING : PASS_LEARN);
     const double optimizer_bytes = 44; // the norm, AdamW, the clearing and the hash
@@ -290,7 +290,7 @@ double sync_seconds(const Problem *problem, Team policy, Team sampler) {
         shards[policy.ranks[i]] = 1 + i % policy.tp;
         holders[cluster_host(cluster, policy.ranks[i])]++;
     }
-    double shard = shard_weights(part->config, sampler.tp) * operand_bytes(type->kind);
+    double shard = shard_weights(part->config, sampler.tp) * learning_share(part) * operand_bytes(type->kind);
     double most = 0, all = 0, from_afar = 0, most_from_afar = 0; // in shards
     for (int32_t i = 0; i < sampler.count; i++) {
         int32_t held = shards[sampler.ranks[i]];

@@ -12,8 +12,10 @@ typedef struct {
 } Load;
 
 // Replicas share the sending of what they all hold, so senders are taken to be equally busy.
-static void add_loads(Load *loads, const Problem *problem, int32_t part, Team from, Team to) {
+static void add_loads(Load *loads, const Problem *problem, int32_t part, const Lineup *from,
+                      const Lineup *to) {
     Holdings holdings = holdings_create(problem, part, from, to);
+    Team senders = from->teams[part];
     double lacking = 0;
     for (int32_t rank = 0; holdings.shapes && rank < (int32_t)problem->cluster.seats.count; rank++) {
         double wanted = holdings_wanted(&holdings, rank), kept = holdings_common(&holdings, rank, rank);
@@ -22,8 +24,8 @@ static void add_loads(Load *loads, const Problem *problem, int32_t part, Team fr
         loads[rank].kept += kept;
         lacking += wanted - kept;
     }
-    for (int32_t member = 0; member < from.count; member++)
-        loads[from.ranks[member]].sent += lacking / from.count;
+    for (int32_t member = 0; member < senders.count; member++)
+        loads[senders.ranks[member]].sent += lacking / senders.count;
     holdings_free(&holdings);
 }
 
@@ -59,6 +61,7 @@ static double refresh_seconds(const Problem *problem, const Lineup *to) {
             continue;
         Wire wire = cluster_wire(&problem->cluster, team.ranks, team.count / team.tp, team.tp);
         double bytes = shard_weights(problem->parts[part].config, team.tp) *
+                       learning_share(&problem->parts[part]) *
                        operand_bytes(cluster_type(&problem->cluster, team.ranks[0])->kind);
         seconds += bytes * (1 - (double)team.tp / team.count) / wire.bandwidth;
     }
@@ -79,7 +82,7 @@ Price price_move(const Problem *problem, const Lineup *from, const Lineup *to) {
     const Cluster *cluster = &problem->cluster;
     Load *loads = NEW(Load, cluster->seats.count);
     for (int32_t part = 0; part < MAX_PARTS; part++)
-        add_loads(loads, problem, part, from->teams[part], to->teams[part]);
+        add_loads(loads, problem, part, from, to);
     PartSet *before = lineup_roles(problem, from), *after = lineup_roles(problem, to);
     Wire wire = wire_of_move(cluster, before, after);
     Price price = {.refresh_seconds = refresh_seconds(problem, to)};

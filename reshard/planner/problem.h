@@ -65,8 +65,9 @@ typedef struct {
     PartTask task;
     const ModelConfig *config;
     const ParamTable *table;
-    double learning_share; // of a learner's weights, which have gradients and moments
-    int32_t leaves;        // of a sharded sum, or 0 for as many as there are shards
+    const ParamTable *adapters; // if not NULL, only these are trained or synced
+    bool borrows;   // the weights of the policy, or else of the sampler, on a rank that holds the same shard
+    int32_t leaves; // of a sharded sum, or 0 for as many as there are shards
     bool must_recompute;
     bool scores_first;     // a learner that makes a forward pass of its own before it learns
     bool is_idle;          // in a step: a sampler that only evaluates
@@ -102,6 +103,11 @@ static inline Layout team_layout(Team team) {
 
 static inline double bytes_at(Demand bytes, Team team) {
     return bytes.fixed + bytes.divided * team.tp / team.count;
+}
+
+// The size of what has gradients and moments, over that of the weights.
+static inline double learning_share(const Part *part) {
+    return part->adapters ? (double)part->adapters->elements / (double)part->table->elements : 1;
 }
 
 // NULL if the part may not have that TP.

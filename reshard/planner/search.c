@@ -51,20 +51,30 @@ static double step_to_beat(Search *search, int32_t placed) {
     return (rival > 0 ? fmin(limit, rival) : limit) * MARGIN;
 }
 
-// A quick look, which takes equal TPs for equal shards.
+// It takes equal TPs for equal shards.
+static PartSet hoped_loans(const Search *search, PartSet held) {
+    const Team *teams = search->lineup.teams;
+    PartSet loans = 0;
+    for (int32_t i = 1; i < search->depth; i++) {
+        int32_t part = search->order[i];
+        for (int32_t lender = 0; search->problem->parts[part].borrows && lender < SMALLER(i, 2); lender++)
+            if (held >> search->order[lender] & 1 && teams[search->order[lender]].tp == teams[part].tp)
+                loans |= borrowing(part);
+    }
+    return loans;
+}
+
+// A quick look, which errs towards yes.
 static bool may_fit(const Search *search) {
     const Problem *problem = search->problem;
-    const Team *teams = search->lineup.teams;
-    PartSet both = 1U << problem->policy | 1U << problem->sampler, before = 0;
+    PartSet before = 0;
     double need = 0;
     for (int32_t block = 0; block < search->ring.blocks; block++) {
         PartSet held = 0;
         for (int32_t i = 0; i < search->depth; i++)
             held |= (PartSet)(search->blocks[search->order[i]] >> block & 1) << search->order[i];
-        if ((held & both) == both && teams[problem->policy].tp == teams[problem->sampler].tp)
-            held |= SHARES_WEIGHTS;
         if (held != before)
-            need = forecast_need(problem, &search->lineup, before = held).least;
+            need = forecast_need(problem, &search->lineup, (before = held) | hoped_loans(search, held)).least;
         if (need > search->ring.memory[block])
             return false;
     }

@@ -74,6 +74,10 @@ static PassWork forward_work(const Shard *shard) {
                      .logits = {.matrix_flops = 2 * head, .stream_bytes = 2 * logit_bytes},
                      .pair = {.attention_flops = 4 * config->layers * query_width(config, tp)},
                      .key = {.memory_bytes = shard_key_bytes(config, tp, shard->kind)}};
+    if (shard->has_adapters) { // two thin products for each of seven, and sums where those are cut
+        work.pass.kernels += 14.0 * config->layers;
+        work.pass.exchanges += tp > 1 ? 2.0 * config->layers : 0;
+    }
     if (tp > 1) { // every shard gets all logits
         work.pass.exchanges += 3;
         work.logits.stream_bytes += 2 * logit_bytes;
@@ -102,13 +106,13 @@ Tariff tariff_forward(const Shard *shard) {
     return tariff_of(forward_work(shard), shard);
 }
 
-Tariff tariff_backward(const Shard *shard, double learning_share) {
+Tariff tariff_backward(const Shard *shard, double trained_share) {
     PassWork work = forward_work(shard);
-    work.pass.memory_bytes *= 1 + learning_share;
+    work.pass.memory_bytes *= 1 + trained_share;
     work.pass.kernels *= 2;
-    work.row.matrix_flops *= 1 + learning_share;
+    work.row.matrix_flops *= 1 + trained_share;
     work.row.stream_bytes *= 2;
-    work.logits = (Work){.matrix_flops = work.logits.matrix_flops * (1 + learning_share),
+    work.logits = (Work){.matrix_flops = work.logits.matrix_flops * (1 + trained_share),
                          .stream_bytes = head_outputs(shard->config) * (4 + operand_bytes(shard->kind))};
     work.pair.attention_flops *= 3.5; // with no atomics, scores are computed for queries and again for keys
     return tariff_of(work, shard);

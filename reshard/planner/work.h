@@ -10,6 +10,7 @@ typedef struct {
     DeviceKind kind;
     Rates rates;
     Wire wire; // to the other shards
+    bool has_adapters;
 } Shard;
 
 // Seconds for each unit of a batch. A pass costs their sum, which measurements bear out better than
@@ -23,8 +24,8 @@ typedef struct {
 } Tariff;
 
 Tariff tariff_forward(const Shard *shard);
-// Of the backward pass alone. Only `learning_share` of the weights get a gradient.
-Tariff tariff_backward(const Shard *shard, double learning_share);
+// Of the backward pass alone. Only `trained_share` of the weights get a gradient.
+Tariff tariff_backward(const Shard *shard, double trained_share);
 
 // Of the part of one prompt that its samples share.
 static inline double tariff_prompt(Tariff tariff, Lengths lengths) {

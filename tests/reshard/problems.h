@@ -1,0 +1,26 @@
+// Random jobs and small clusters for the planner.
+#pragma once
+
+#include "reshard/planner/problem.h"
+
+enum { SAMPLER, SCORER, LEARNER, ROLES, MOST_RANKS = 6 };
+
+// It points into itself, so it lives on the heap.
+typedef struct {
+    Problem problem;
+    ModelConfig config;
+    ParamTable table;
+    uint64_t random;
+} Puzzle;
+
+// A model of some billion weights on H100s, in one host or in hosts of two, with memory that may be tight.
+// If `mixed`, the last ranks are A100s.
+Puzzle *puzzle_create(uint64_t seed, int32_t ranks, bool mixed);
+void puzzle_free(Puzzle *puzzle);
+
+int32_t puzzle_draw(Puzzle *puzzle, int32_t bound);
+// Any that gives each rank a role, whether or not it fits. The caller frees it.
+Lineup puzzle_lineup(Puzzle *puzzle);
+
+// Steps through all orders, from the rising one. False after the last.
+bool next_order(int32_t *items, int32_t count);

@@ -1,0 +1,164 @@
+// Which rank gets which shard in a move, what that costs, and when the move is made.
+#include "reshard/plan.h"
+#include "reshard/planner/advisor.h"
+#include "reshard/planner/assignment.h"
+#include "tests/reshard/problems.h"
+#include "tests/support/suite.h"
+
+#include <math.h>
+
+// By the plans that a real move carries out.
+static double planned_bytes(const Puzzle *puzzle, const Lineup *from, const Lineup *to) {
+    int32_t hosts[MOST_RANKS] = {0};
+    double bytes = 0;
+    for (int32_t role = SCORER; role <= LEARNER; role++) {
+        Dtype dtype = role == LEARNER ? DTYPE_F32 : DTYPE_BF16;
+        Placed before = {team_layout(from->teams[role]), from->teams[role].ranks, dtype};
+        Placed after = {team_layout(to->teams[role]), to->teams[role].ranks, dtype};
+        before.layout.partitioned = after.layout.partitioned = role == LEARNER;
+        TransferPlan *plan =
+            plan_create(&puzzle->table, before, after, (Topology){puzzle->problem.workers, hosts}, 1 << 30);
+        bytes += (double)plan_totals(plan).sent_bytes * (role == LEARNER ? 3 : 1);
+        plan_free(plan);
+    }
+    return bytes;
+}
+
+static bool trades_like_for_like(const Cluster *cluster, const int32_t *takers, int32_t ranks) {
+    bool is_alike = true;
+    for (int32_t a = 0; a < ranks; a++) {
+        is_alike &= cluster_type(cluster, a) == cluster_type(cluster, takers[a]);
+        for (int32_t b = 0; b < a; b++)
+            is_alike &= (cluster_host(cluster, a) == cluster_host(cluster, b)) ==
+                        (cluster_host(cluster, takers[a]) == cluster_host(cluster, takers[b]));
+    }
+    return is_alike;
+}
+
+// Over every way to deal the lineup's places to ranks that leaves it the same in all but names.
+static double fewest_bytes(const Problem *problem, const Lineup *from, const Lineup *to) {
+    int32_t takers[MOST_RANKS] = {0, 1, 2, 3, 4, 5}, ranks[ROLES][MOST_RANKS];
+    double fewest = INFINITY;
+    do {
+        Lineup dealt = *to;
+        for (int32_t role = 0; role < ROLES; role++) {
+            for (int32_t member = 0; member < to->teams[role].count; member++)
+                ranks[role][member] = takers[to->teams[role].ranks[member]];
+            dealt.teams[role].ranks = ranks[role];
+        }
+        if (trades_like_for_like(&problem->cluster, takers, problem->workers))
+            fewest = fmin(fewest, price_move(problem, from, &dealt).sent_bytes);
+    } while (next_order(takers, problem->workers));
+    return fewest;
+}
+
+START_TEST(no_assignment_moves_fewer_bytes) {
+    for (int seed = 0; seed < 150; seed++) {
+        Puzzle *puzzle = puzzle_create((uint64_t)seed, 2 + seed % (MOST_RANKS - 1), seed % 3 == 0);
+        const Problem *problem = &puzzle->problem;
+        Lineup from = puzzle_lineup(puzzle), to = puzzle_lineup(puzzle),
+               assigned = assign_shards(problem, &from, &to);
+        double bytes = price_move(problem, &from, &assigned).sent_bytes;
+        ck_assert_msg(bytes <= fewest_bytes(problem, &from, &to), "seed %d: too many bytes", seed);
+        ck_assert_msg(bytes == planned_bytes(puzzle, &from, &assigned), "seed %d: other bytes than a move's",
+                      seed);
+        Forecast before = forecast(problem, &to), after = forecast(problem, &assigned);
+        ck_assert_msg(fabs(after.step / before.step - 1) < 1e-9 && after.bytes == before.bytes,
+                      "seed %d: another step", seed);
+        lineup_free(&from);
+        lineup_free(&to);
+        lineup_free(&assigned);
+        puzzle_free(puzzle);
+    }
+}
+END_TEST
+
+START_TEST(state_is_parked_only_where_old_and_new_do_not_fit_together) {
+    Puzzle *puzzle = puzzle_create(1, 2, false);
+    const int32_t ranks[] = {0, 1};
+    Team whole = {1, 2, ranks}, cut = {2, 2, ranks};
+    Lineup from = {{whole, whole, whole}}, to = {{cut, cut, cut}};
+    double *memory = &puzzle->problem.cluster.types.items[0].memory;
+    *memory = forecast(&puzzle->problem, &from).bytes;
+    Price tight = price_move(&puzzle->problem, &from, &to);
+    *memory *= 100;
+    Price roomy = price_move(&puzzle->problem, &from, &to);
+    ck_assert(tight.parked_ranks == 2 && roomy.parked_ranks == 0 && tight.seconds > roomy.seconds);
+    ck_assert(roomy.group_seconds > 0);
+    puzzle_free(puzzle);
+}
+END_TEST
+
+// Two ranks with all roles, where the second is eight times slower in every other `spell` of steps.
+static int32_t count_moves(int32_t steps, int32_t spell, double group_seconds, int32_t *refusals) {
+    Puzzle *puzzle = puzzle_create(1, 2, false);
+    Problem *problem = &puzzle->problem;
+    problem->work = (Workload){64, 8, 8192, 1, 1, {256, 256, 256 * 256, 256}, 0, 1};
+    problem->cluster.types.items[0].memory *= 10;
+    problem->cluster.types.items[0].group_seconds = group_seconds;
+    Team both = {1, 2, (const int32_t[]){0, 1}};
+    Lineup lineup = lineup_clone(&(Lineup){{both, both, both}});
+    Advisor advisor = {0};
+    int32_t moves = *refusals = 0;
+    for (int32_t step = 1; step < steps; step++) {
+        problem->cluster.seats.items[1].slowdown = step / spell % 2 ? 8 : 1;
+        Advice advice = advisor_consider(&advisor, problem, &lineup, false, steps - step);
+        *refusals += advice.verdict == VERDICT_STAY && step >= spell;
+        if (advice.verdict == VERDICT_MOVE) {
+            ck_assert_double_le(advice.price.seconds / advice.saving, fmin(advice.horizon, steps - step) / 2);
+            advisor_conclude(&advisor, &advice, true);
+            lineup_free(&lineup);
+            lineup = lineup_clone(&advice.lineup);
+            moves++;
+        }
+        lineup_free(&advice.lineup);
+    }
+    advisor_free(&advisor);
+    lineup_free(&lineup);
+    puzzle_free(puzzle);
+    return moves;
+}
+
+START_TEST(a_lasting_change_is_followed_but_not_near_the_end) {
+    int32_t refusals;
+    ck_assert_int_eq(count_moves(200, 100, 60, &refusals), 1);
+    ck_assert_int_eq(count_moves(102, 100, 60, &refusals), 0);
+    ck_assert_int_eq(refusals, 1);
+}
+END_TEST
+
+START_TEST(a_run_does_not_flap) {
+    int32_t refusals;
+    ck_assert_int_le(count_moves(400, 2, 10, &refusals), 1);
+    ck_assert_int_ge(count_moves(400, 50, 0.01, &refusals), 7); // moves that cost little follow each spell
+}
+END_TEST
+
+START_TEST(corrections_converge_on_what_steps_take) {
+    Puzzle *puzzle = puzzle_create((uint64_t)_i, 4, false);
+    Problem *problem = &puzzle->problem;
+    problem->work.overlaps = false;
+    Lineup lineup = puzzle_lineup(puzzle);
+    Forecast first = forecast(problem, &lineup);
+    Timings timings = {{3 * first.seconds[SAMPLER], first.seconds[SCORER] / 2, 1.2 * first.seconds[LEARNER]},
+                       first.sync};
+    Experience experience = {0};
+    corrections_learn(problem, &experience, &lineup, &(Timings){{1e3, 1e3, 1e3}}); // a slow first step
+    for (int step = 0; step < 3; step++)
+        corrections_learn(problem, &experience, &lineup, &timings);
+    for (int32_t role = 0; role < ROLES; role++)
+        ck_assert_double_eq_tol(forecast(problem, &lineup).seconds[role] / timings.seconds[role], 1, 1e-6);
+    lineup_free(&lineup);
+    puzzle_free(puzzle);
+}
+END_TEST
+
+int main(void) {
+    TCase *tests = tcase_create("transition");
+    tcase_add_test(tests, no_assignment_moves_fewer_bytes);
+    tcase_add_test(tests, state_is_parked_only_where_old_and_new_do_not_fit_together);
+    tcase_add_test(tests, a_lasting_change_is_followed_but_not_near_the_end);
+    tcase_add_test(tests, a_run_does_not_flap);
+    tcase_add_loop_test(tests, corrections_converge_on_what_steps_take, 0, 3);
+    return suite_run("transition", tests);
+}
