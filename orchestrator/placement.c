@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
+#include "reshard/planner/work.h"
 
 // What a placement is made from.
 typedef struct {
@@ -60,6 +61,18 @@ static bool check_size(const ModelConfig *config, const char *key, const char *s
 
 bool placement_allows_tp(const ModelConfig *config, int32_t tp) {
     return check_size(config, "", "", tp, &(Error){0});
+}
+
+// It looks at the model and the job alone, since it settles the run's bits. A model that no one device could
+// train gets room for a TP at which a shard's weights, gradients and reference fit in 80 GB.
+static int32_t auto_max_tp(const Request *request) {
+    const double most_weights = 10e9; // of a shard
+    const ModelConfig *config = request->configs.of[ROLE_TRAINER];
+    int32_t asked = largest_tp(request->job), max_tp = asked;
+    for (int32_t tp = 2 * asked; request->job->lora.rank == 0 && tp <= config->heads; tp += asked)
+        if (shard_weights(config, max_tp) > most_weights && placement_allows_tp(config, tp))
+            max_tp = tp;
+    return max_tp;
 }
 
 static bool check_sizes(const Request *request, int32_t max_tp, Error *error) {
@@ -125,7 +138,7 @@ static bool choose_layout(Pool *pool, const Request *request, Role role, Error *
 // Also after a failure, the placement is for placement_free.
 static bool arrange(Placement *placement, const Request *request, Error *error) {
     const Job *job = request->job;
-    *placement = (Placement){.max_tp = job->max_tp == JOB_AUTO ? largest_tp(job) : job->max_tp,
+    *placement = (Placement){.max_tp = job->max_tp == JOB_AUTO ? auto_max_tp(request) : job->max_tp,
                              .workers = request->workers};
     if (!check_sizes(request, placement->max_tp, error))
         return false;

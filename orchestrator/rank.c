@@ -10,6 +10,7 @@
 #include "orchestrator/launch_report.h"
 #include "orchestrator/monitor/monitor.h"
 #include "orchestrator/operator/operator.h"
+#include "orchestrator/planning/opening.h"
 #include "orchestrator/supervisor/sentinel.h"
 #include "orchestrator/worker/environments.h"
 #include "orchestrator/worker/sites.h"
@@ -27,6 +28,7 @@ typedef struct {
     Assets assets;
     Placement placement; // to begin with
     Process *processes;  // by rank
+    Survey *surveys;     // by rank
     Outline outline;
     int32_t steps_done;
     Station station;
@@ -112,6 +114,13 @@ static bool read_data(Rank *rank, Error *error) {
     return ok;
 }
 
+static bool choose_placement(Rank *rank, Error *error) {
+    (void)error;
+    rank->surveys = opening_choose(&rank->placement, rank->world, &rank->job, &rank->assets, &rank->outline,
+                                   &rank->train);
+    return true;
+}
+
 static bool take_roles(Rank *rank, Error *error) {
     rank->station = (Station){rank->world, &rank->job, &rank->assets, &rank->outline};
     return station_open(&rank->station, &rank->placement, error);
@@ -143,8 +152,9 @@ static bool begin_run(Rank *rank, Error *error) {
 // Every rank ends a stage before any begins the next, and all stop if one fails.
 static bool start_up(Rank *rank, Error *error) {
     static bool (*const stages[])(Rank *, Error *) = {
-        agree_on_job, claim_folder, load_environments, open_model,      agree_on_files, place_roles,
-        read_data,    take_roles,   load_weights,      publish_weights, prepare_saving, begin_run};
+        agree_on_job,    claim_folder,   load_environments, open_model, agree_on_files,
+        place_roles,     read_data,      choose_placement,  take_roles, load_weights,
+        publish_weights, prepare_saving, begin_run};
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;
@@ -153,10 +163,14 @@ static bool start_up(Rank *rank, Error *error) {
 
 static void *control(void *context) {
     Rank *rank = context;
+    if (!rank->surveys && rank->world->size == 1) { // a lone GPU
+        Survey survey = survey_by_name(station_roles(&rank->station)->device);
+        rank->surveys = CLONE(Survey, &survey, 1);
+    }
     controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
                                       &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
-                                      rank->world->size, rank->processes, rank->steps_done,
-                                      rank->saved_state});
+                                      rank->world->size, rank->processes, rank->steps_done, rank->saved_state,
+                                      rank->surveys});
     return NULL;
 }
 
@@ -203,6 +217,7 @@ static void shut_down(Rank *rank, int status) {
     prompts_close(&rank->train);
     placement_free(&rank->placement);
     free(rank->processes);
+    free(rank->surveys);
     assets_close(&rank->assets);
     environments_free(rank->environments);
     catalog_free(&rank->job.env.catalog);

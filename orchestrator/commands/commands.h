@@ -4,6 +4,7 @@
 
 int command_export(int argc, char **argv);
 int command_reward(int argc, char **argv);
+int command_plan(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_rescale(int argc, char **argv);

@@ -9,6 +9,7 @@
 #include "orchestrator/operator/client.h"
 #include "orchestrator/operator/request.h"
 #include "orchestrator/operator/traces.h"
+#include "orchestrator/planning/wording.h"
 
 #include <math.h>
 #include <string.h>
@@ -169,6 +170,7 @@ static void describe_rescale(const Call *call) {
     else
         buffer_format(&text, "rescaled after step %lld; no weights had to move\n", step_of(call));
     status_table_of_placement(json_object_get(answer, "placement"), &text);
+    describe_prospects(answer, &text);
     print_and_free(&text);
     if (json_is_string(json_object_get(answer, "warning")))
         log_warning("%s", json_string_value(json_object_get(answer, "warning")));

@@ -8,6 +8,12 @@ const CommandRow command_table[] = {
     {"run", "JOB.yaml [key=value ...]",
      "Starts or resumes a job. It launches mpirun, unless it is already under it.",
      "baton run configs/quickstart.yaml steps=50 trainer.lr=1e-3", 1, command_run},
+    {"plan",
+     "JOB.yaml [key=value ...] [--cluster FILE] [--json] [--prompt-tokens N] [--completion-tokens N] "
+     "[--env-seconds S] [--calibrate]",
+     "Prints the best placements for a job, with their time, memory and price. It needs no GPU and no "
+     "weights.",
+     "baton plan configs/bench/main.yaml --cluster configs/clusters/h100-8.yaml", 1, command_plan},
     {"status", "RUN [--json]", "Shows a job's step, metrics, placement and ranks. RUN is its output folder.",
      "baton status runs/quickstart", 1, command_status},
     {"rescale",

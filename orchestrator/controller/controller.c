@@ -5,6 +5,7 @@
 #include "orchestrator/controller/imitation.h"
 #include "orchestrator/controller/orders.h"
 #include "orchestrator/controller/recording.h"
+#include "orchestrator/controller/replanning.h"
 #include "orchestrator/controller/reward_model.h"
 #include "orchestrator/controller/reward_report.h"
 #include "orchestrator/controller/saving.h"
@@ -44,6 +45,7 @@ static void run_step(Controller *controller, int32_t step) {
     times->step = times->rollout + times->reference + times->train + times->sync;
     controller->step = step;
     recording_step(controller, &result);
+    replanning_observe(controller, &result);
     collection_free(&result.collection);
     saving_allow_commit(controller);
 }
@@ -59,6 +61,7 @@ static void begin(Controller *controller) {
     orders_listen(controller);
     gpu_meter_open(&controller->gpus, &controller->crew);
     saving_open(controller);
+    replanning_open(controller);
     if (controller->step == 0)
         recording_evaluate(controller, NULL);
     if (job->steps == 0) {
@@ -91,6 +94,7 @@ static void finish(Controller *controller) {
     orders_close(controller);
     saving_close(controller);
     gpu_meter_close(&controller->gpus);
+    replanning_close(controller);
     collection_free(&controller->first_evaluation);
     collection_free(&controller->last_evaluation);
     json_decref(controller->metrics);
@@ -109,7 +113,9 @@ void controller_run(const ControllerSetup *setup) {
                              .phase = "start-up"};
     controller.crew = crew_create(setup->link, job, setup->outline, &controller.placement, setup->ranks);
     begin(&controller);
-    while (controller.step < job->steps && orders_carry_out(&controller))
+    while (controller.step < job->steps && orders_carry_out(&controller)) {
+        replanning_move_if_it_pays(&controller);
         run_step(&controller, controller.step + 1);
+    }
     finish(&controller);
 }

@@ -3,6 +3,7 @@
 
 #include "comm/link.h"
 #include "orchestrator/outline.h"
+#include "orchestrator/planning/survey.h"
 #include "orchestrator/run_folder.h"
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     const Process *processes;  // [ranks]
     int32_t steps_done;        // by the checkpoint that the workers hold,
     const json_t *saved_state; // and what the controller saved with it, or NULL
+    const Survey *surveys;     // [ranks] or NULL, which leaves the planner out
 } ControllerSetup;
 
 // Runs the job until it ends or is stopped, and tells every rank to quit.

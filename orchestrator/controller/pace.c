@@ -1,5 +1,6 @@
 #include "orchestrator/controller/pace.h"
 
+#include "base/integers.h"
 #include "base/memory.h"
 
 #include <math.h>
@@ -32,7 +33,7 @@ int32_t pace_choose(const Pace *pace, int32_t episodes) {
 
 static void count_time(ReplicaPace *replica, double now) {
     if (replica->episodes > 0)
-        replica->busy_seconds += now - replica->busy_since;
+        replica->current.seconds += now - replica->busy_since;
     replica->busy_since = now;
 }
 
@@ -43,16 +44,18 @@ void pace_give(Pace *pace, int32_t replica, int32_t episodes, double now) {
 
 void pace_return(Pace *pace, int32_t replica, int32_t tokens, double now) {
     pace_give(pace, replica, -1, now);
-    pace->replicas[replica].tokens += tokens;
+    Stint *stint = &pace->replicas[replica].current;
+    stint->tokens += tokens;
+    stint->longest = LARGER(stint->longest, tokens);
 }
 
 static bool was_measured(const ReplicaPace *replica) {
-    return replica->tokens > 0 && replica->busy_seconds > 0;
+    return replica->current.tokens > 0 && replica->current.seconds > 0;
 }
 
 // How much faster it was than its speed says, as a logarithm, but for a constant that all share.
 static double surprise(const ReplicaPace *replica) {
-    return log((double)replica->tokens / replica->busy_seconds) - replica->log_speed;
+    return log((double)replica->current.tokens / replica->current.seconds) - replica->log_speed;
 }
 
 // A device that waits on its longest sample looks slower the less it is given. So speeds also drift back
@@ -72,7 +75,7 @@ void pace_learn(Pace *pace, double now) {
         if (was_measured(replica))
             replica->log_speed += gain * (surprise(replica) - sum / measured);
         replica->log_speed *= memory;
-        replica->busy_seconds = 0;
-        replica->tokens = 0;
+        replica->last = replica->current;
+        replica->current = (Stint){0};
     }
 }

@@ -4,11 +4,18 @@
 
 #include <stdint.h>
 
+// What a replica did between two calls of pace_learn.
+typedef struct {
+    double seconds; // for which it had work
+    int64_t tokens;
+    int32_t longest; // the most tokens that one episode gained
+} Stint;
+
 typedef struct {
     int64_t episodes; // that it has been given, and has not returned
     double log_speed; // relative to the others
-    double busy_since, busy_seconds;
-    int64_t tokens;
+    double busy_since;
+    Stint current, last;
 } ReplicaPace;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "orchestrator/controller/recording.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/floors.h"
 #include "orchestrator/controller/imitation.h"
 #include "orchestrator/controller/reward_model.h"
 #include "orchestrator/controller/reward_report.h"
@@ -70,6 +71,7 @@ void recording_step(Controller *controller, const StepResult *result) {
     json_t *metrics = metrics_of_step(result);
     gpu_meter_add_metrics(&controller->gpus, metrics);
     reward_report_add_pools(metrics, &controller->crew);
+    floors_add(metrics, controller, result);
     progress_step(&controller->progress, metrics);
     warn_of_trouble(controller, result);
     log_samples(controller, LOG_SAMPLES, &result->collection);

@@ -1,7 +1,7 @@
 #include "orchestrator/controller/rescaling.h"
 
 #include "base/log.h"
-#include "orchestrator/controller/moving.h"
+#include "orchestrator/controller/replanning.h"
 #include "orchestrator/controller/saving.h"
 #include "orchestrator/controller/status.h"
 #include "orchestrator/placement_copy.h"
@@ -36,7 +36,7 @@ static bool read_wishes(const json_t *command, Job *wishes, json_t *overrides, E
 }
 
 // The run's max_tp stays if it can, and with it the run's bits.
-static bool find_placement(const Controller *controller, Job *wishes, Placement *target, Error *error) {
+static bool find_plain_placement(const Controller *controller, Job *wishes, Placement *target, Error *error) {
     RoleConfigs configs = assets_configs(controller->setup->train->assets);
     DeviceKind device = controller->placement.pools[ROLE_TRAINER].device;
     int32_t ranks = LARGER(wishes->workers, controller->placement.workers);
@@ -81,14 +81,18 @@ static bool relaunch(Controller *controller, const json_t *command, json_t *repl
     return true;
 }
 
-static bool move_live(Controller *controller, const json_t *command, const Placement *target, json_t *reply,
+static bool move_live(Controller *controller, const json_t *command, Rescale *rescale, json_t *reply,
                       Error *error) {
-    if (placement_equal(target, &controller->placement))
-        return true;
+    const Placement *target = &rescale->target;
+    bool stays = placement_equal(target, &controller->placement);
     if (json_is_true(json_object_get(command, "dry_run")))
-        return moving_try(controller, target, error);
+        return stays || moving_try(controller, target, error);
+    if (stays) {
+        replanning_adopt(controller, rescale);
+        return true;
+    }
     MoveCost cost;
-    if (!moving_go(controller, target, &cost, error))
+    if (!replanning_move(controller, rescale, &cost, error))
         return false;
     json_object_set_new(reply, "seconds", json_real(cost.seconds));
     json_object_set_new(reply, "sent_bytes", json_integer(cost.sent_bytes));
@@ -110,20 +114,24 @@ bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply
         wishes.workers = controller->placement.workers;
     json_t *overrides = json_object();
     json_object_set_new(reply, "overrides", overrides);
-    Placement target;
+    Placement plain;
     if (!read_wishes(command, &wishes, overrides, error) ||
-        !find_placement(controller, &wishes, &target, error))
+        !find_plain_placement(controller, &wishes, &plain, error))
         return false;
-    json_object_set_new(reply, "placement", status_of_placement(&target));
-    note_max_tp(controller, &target, reply);
-    bool ok = needs_relaunch(controller, command, &target)
-                  ? relaunch(controller, command, reply, error)
-                  : move_live(controller, command, &target, reply, error);
+    bool relaunches = needs_relaunch(controller, command, &plain);
+    Rescale rescale = {.target = plain}; // a new launch plans for itself
+    if (!relaunches)
+        replanning_propose(&rescale, controller, &wishes, plain);
+    json_object_set_new(reply, "placement", status_of_placement(&rescale.target));
+    replanning_describe(&rescale, reply);
+    note_max_tp(controller, &rescale.target, reply);
+    bool ok = relaunches ? relaunch(controller, command, reply, error)
+                         : move_live(controller, command, &rescale, reply, error);
     if (ok && !json_is_true(json_object_get(command, "dry_run"))) {
         controller->wishes = wishes;
         if (json_object_get(overrides, "env.workers"))
             crew_resize_environments(&controller->crew, wishes.env.workers);
     }
-    placement_free(&target);
+    rescale_free(&rescale);
     return ok;
 }

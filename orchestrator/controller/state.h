@@ -13,6 +13,7 @@ typedef struct {
     json_t *command;
 } Order;
 
+typedef struct Replanner Replanner;
 typedef struct Saving Saving;
 
 // It must not move.
@@ -27,6 +28,7 @@ typedef struct {
     Progress progress;
     GpuMeter gpus;
     Saving *saving;
+    Replanner *replanner; // NULL where there is nothing to plan with
 
     int32_t step;       // the last one that is done,
     json_t *metrics;    // and its metrics, or NULL

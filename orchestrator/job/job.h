@@ -178,6 +178,7 @@ typedef struct {
     JobDevice device;
     int32_t workers, max_workers, threads, max_tp; // or JOB_AUTO
     JobPlacement placement;
+    bool replan;
     JobNumerics numerics;
     double timeout, startup_timeout, time_limit;
     int32_t max_restarts;

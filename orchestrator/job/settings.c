@@ -41,13 +41,17 @@ static const Setting job_rows[] = {
      RANKS_OR_AUTO},
     {JOB(threads, COUNT, "auto"), "CPU threads of each rank.", .min = 1, .max = 4096, OR_AUTO},
     {JOB(placement, PLACEMENT, "auto"),
-     "Which roles share which ranks; see [Layouts](layouts.md). `auto` is `colocated`.",
+     "Which roles share which ranks; see [Layouts](layouts.md). `auto` leaves it to the "
+     "[planner](planner.md).",
      .choices = WORDS("auto", "colocated", "split")},
+    {JOB(replan, FLAG, "true"),
+     "Whether a running job may move by itself, within what is left on `auto`, when that pays."},
     {JOB(numerics, CHOICE, "exact"),
      "`exact` gives the same weights on any number of workers; `fast` lets libraries sum in their own order.",
      .choices = WORDS("exact", "fast")},
     {JOB(max_tp, COUNT, "auto"),
-     "A power of a prime. Exact results hold for every TP that divides it. `auto` is the job's largest TP.",
+     "A power of a prime. Exact results hold for every TP that divides it. `auto` is the job's largest TP, "
+     "or [more for a large model](layouts.md#max_tp).",
      RANKS_OR_AUTO},
     {JOB(timeout, REAL, "600"), "Seconds that a rank may go without progress.", .above_min = true,
      .max = MAX_SECONDS},
@@ -118,7 +122,8 @@ static const Setting job_rows[] = {
      "Steps by which a token's sampler may trail the trainer. Above 0, [rollout runs "
      "ahead](asynchronous.md).",
      .max = 64},
-    {JOB(rollout.tp, COUNT, "auto"), "The sampler's tensor-parallel size. `auto` is 1.", RANKS_OR_AUTO},
+    {JOB(rollout.tp, COUNT, "auto"), "The sampler's tensor-parallel size. `auto` leaves it to the planner.",
+     RANKS_OR_AUTO},
     {JOB(rollout.max_sequences, COUNT, "auto"), "Sequences that a worker samples at once.", .min = 1,
      .max = MAX_TOKENS, OR_AUTO},
     {JOB(rollout.prefill_tokens, COUNT, "auto"), "Prompt tokens in one forward pass.", .min = 1,
@@ -251,7 +256,8 @@ static const Setting job_rows[] = {
      .max = MAX_TOKENS, OR_AUTO},
     {JOB(trainer.recompute, SWITCH, "auto"),
      "Saves memory by computing activations again in the backward pass. It changes no result."},
-    {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` is 1.", RANKS_OR_AUTO},
+    {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` leaves it to the planner.",
+     RANKS_OR_AUTO},
 
     {JOB(lora.rank, COUNT, "0"),
      "Above 0, the weights are frozen and [adapters](lora.md) of this rank are trained.", .fixed = true,
@@ -264,8 +270,7 @@ static const Setting job_rows[] = {
      .above_min = true, .max = 1e6},
 
     {JOB(reference.tp, COUNT, "auto"),
-     "The reference's tensor-parallel size. `auto` is the trainer's if that fits its pool, or else 1.",
-     RANKS_OR_AUTO},
+     "The reference's tensor-parallel size. `auto` leaves it to the planner.", RANKS_OR_AUTO},
 
     {JOB(critic.model, MODEL, NULL),
      "Where the [critic](algorithms.md#ppo) starts. By default the job's model, with a new head.",
@@ -275,7 +280,7 @@ static const Setting job_rows[] = {
     {JOB(critic.clip, REAL, "0.5"), "How far a value may move in a step before its loss is clipped.",
      .above_min = true},
     {JOB(critic.warmup_steps, COUNT, "0"), "The first steps, in which only the critic learns."},
-    {JOB(critic.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` is as for the reference.",
+    {JOB(critic.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` leaves it to the planner.",
      RANKS_OR_AUTO},
 
     {JOB(teacher.model, MODEL, NULL),
@@ -286,7 +291,7 @@ static const Setting job_rows[] = {
      .max = MAX_GROUP},
     {JOB(teacher.gate_threshold, REAL, "0.5"),
      "The mean reward that they must reach. Other prompts learn by GRPO.", .min = -1e6, .max = 1e6},
-    {JOB(teacher.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` is as for the reference.",
+    {JOB(teacher.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` leaves it to the planner.",
      RANKS_OR_AUTO},
 
     {JOB(reward_model.model, MODEL, NULL),
@@ -294,7 +299,7 @@ static const Setting job_rows[] = {
     {JOB(reward_model.weight, REAL, "1"), "Multiplies the score.", .min = -1e6, .max = 1e6},
     {JOB(reward_model.max_tokens, COUNT, "auto"), "It reads this many of a longer text's last tokens.",
      .min = 2, .max = MAX_TOKENS, OR_AUTO},
-    {JOB(reward_model.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` is as for the reference.",
+    {JOB(reward_model.tp, COUNT, "auto"), "Its tensor-parallel size. `auto` leaves it to the planner.",
      RANKS_OR_AUTO},
 
     {JOB(sync.bucket_mb, COUNT, "64"), "Weights travel between ranks in buckets of at most this many MiB.",

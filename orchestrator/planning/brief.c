@@ -69,11 +69,13 @@ static bool probe_sampler(Size *size, Problem *problem, Brief brief, Error *erro
 Part part_of(Brief brief, Role role) {
     const Job *job = brief.job;
     const ModelSource *source = assets_source(brief.assets, role);
+    bool has_adapters = job->lora.rank > 0 && (role == ROLE_ROLLOUT || role == ROLE_TRAINER);
     return (Part){
         role_task(role),
         &source->config,
         &source->table,
-        .learning_share = 1,
+        .adapters = has_adapters ? &source->adapters : NULL,
+        .borrows = role == ROLE_ROLLOUT || (role == ROLE_REFERENCE && job->lora.rank > 0),
         .leaves = job->numerics == JOB_NUMERICS_EXACT ? placement_leaves(brief.plain, &source->config) : 0,
         .must_recompute = job->trainer.recompute == 1,
         .scores_first = role == ROLE_CRITIC,

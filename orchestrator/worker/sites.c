@@ -39,3 +39,12 @@ Site site_of(const Placement *placement, const int32_t *hosts, int32_t rank) {
     int32_t index = before % devices;
     return (Site){index, CEIL_DIV(all - index, devices)};
 }
+
+DeviceRequest site_request(const World *world, const Job *job, const Placement *placement,
+                           const int32_t *hosts) {
+    return (DeviceRequest){.kind = placement_device(placement, world->rank),
+                           .index = site_of(placement, hosts, world->rank).index,
+                           .threads = job->threads == JOB_AUTO ? world_core_share(world, placement->workers)
+                                                               : job->threads,
+                           .exact = job->numerics == JOB_NUMERICS_EXACT};
+}

@@ -17,3 +17,6 @@ typedef struct {
 
 // For a worker.
 Site site_of(const Placement *placement, const int32_t *hosts, int32_t rank);
+// The device that this rank opens, if it is a worker.
+DeviceRequest site_request(const World *world, const Job *job, const Placement *placement,
+                           const int32_t *hosts);

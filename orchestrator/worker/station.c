@@ -3,19 +3,14 @@
 #include "orchestrator/placement_copy.h"
 #include "orchestrator/worker/sites.h"
 #include "orchestrator/worker/sync.h"
+#include "reshard/planner/catalogue.h"
 
 // Each tenancy has a device of its own, since its threads and its recorded graphs suit one placement.
 static bool open_device(const Station *station, Roles *roles, Error *error) {
-    const Job *job = station->job;
     const Placement *placement = roles->placement;
     if (roles->rank >= placement->workers)
         return true;
-    DeviceRequest request = {.kind = placement_device(placement, roles->rank),
-                             .index = site_of(placement, station->hosts, roles->rank).index,
-                             .threads = job->threads == JOB_AUTO
-                                            ? world_core_share(station->world, placement->workers)
-                                            : job->threads,
-                             .exact = job->numerics == JOB_NUMERICS_EXACT};
+    DeviceRequest request = site_request(station->world, station->job, placement, station->hosts);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_holds(roles, role) && !assets_check_device(station->assets, role, request.kind, error))
             return role >= ROLE_CRITIC && error_wrap(error, "%s.model", role_names[role]);
@@ -47,9 +42,8 @@ static size_t bytes_to_be_freed(const Station *station, const Roles *roles) {
 }
 
 static size_t share_of(size_t bytes, int32_t sharers) {
-    const size_t reserve = (size_t)512 << 20; // for libraries, recorded graphs and the host's own needs
     size_t share = bytes / (size_t)sharers;
-    return share > reserve ? share - reserve : 0;
+    return share > RESERVED_BYTES ? share - RESERVED_BYTES : 0;
 }
 
 // All ranks have connected, and none allocates before all have planned, so those that share a device see

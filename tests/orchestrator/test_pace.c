@@ -1,0 +1,50 @@
+// Rollout work follows the replicas' speeds, here in virtual time.
+#include "orchestrator/controller/pace.h"
+#include "tests/support/suite.h"
+
+#include <math.h>
+
+enum { REPLICAS = 4, GROUPS = 64, GROUP = 8, TOKENS = 100 };
+
+// Returns the tokens a second.
+static double run_step(Pace *pace, const double *speeds, double *now) {
+    int32_t episodes[REPLICAS] = {0};
+    for (int32_t group = 0; group < GROUPS; group++) {
+        int32_t replica = pace_choose(pace, GROUP);
+        pace_give(pace, replica, GROUP, *now);
+        episodes[replica] += GROUP;
+    }
+    double longest = 0;
+    for (int32_t replica = 0; replica < REPLICAS; replica++) {
+        double seconds = episodes[replica] * TOKENS / speeds[replica];
+        for (int32_t i = 0; i < episodes[replica]; i++)
+            pace_return(pace, replica, TOKENS, *now + seconds);
+        longest = fmax(longest, seconds);
+    }
+    pace_learn(pace, *now += longest);
+    return GROUPS * GROUP * TOKENS / longest;
+}
+
+static double share_of_sum(Pace *pace, const double *speeds, double *now) {
+    double rate = 0, sum = 0;
+    for (int step = 0; step < 6; step++)
+        rate = run_step(pace, speeds, now);
+    for (int32_t replica = 0; replica < REPLICAS; replica++)
+        sum += speeds[replica];
+    return rate / sum;
+}
+
+START_TEST(a_slow_replica_does_not_set_the_pace_and_gets_its_share_back) {
+    Pace pace = pace_create(REPLICAS);
+    double now = 0;
+    ck_assert_double_gt(share_of_sum(&pace, (double[]){400, 100, 400, 400}, &now), 0.85);
+    ck_assert_double_gt(share_of_sum(&pace, (double[]){400, 400, 400, 400}, &now), 0.9);
+    pace_free(&pace);
+}
+END_TEST
+
+int main(void) {
+    TCase *tests = tcase_create("pace");
+    tcase_add_test(tests, a_slow_replica_does_not_set_the_pace_and_gets_its_share_back);
+    return suite_run("pace", tests);
+}

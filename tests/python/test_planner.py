@@ -1,0 +1,169 @@
+"""`baton plan`, and the planner within real runs."""
+
+import json
+import re
+
+import pytest
+from jobs import DEVICE, MODEL, ROOT, read_rows, write_json, write_small_job
+from live_jobs import LiveJob, read_proc, wait_until, write_live_job
+
+CLUSTERS, BENCH = ROOT / "configs/clusters", ROOT / "configs/bench"
+
+on_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="it looks at the host's memory and cores")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BATON_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache/calibration"
+
+
+def plan(baton, job, *arguments):
+    return json.loads(baton.call("plan", job, "--json", *arguments)[0])
+
+
+def on(cluster):
+    return f"--cluster={CLUSTERS / cluster}.yaml"
+
+
+def test_a_plan_names_its_batch_time_memory_and_price(baton):
+    found = plan(baton, BENCH / "main.yaml", on("h100-8"), "steps=100")
+    phases = sum(found[f"time/{phase}"] for phase in ("rollout", "reference", "train", "sync"))
+    assert found["time/step"] == pytest.approx(phases)
+    assert found["run"]["price"] == pytest.approx(100 * found["time/step"] / 3600 * 24)
+    assert found["batch"]["trained_tokens"] == 32 * (255 + 8 * 512)
+    text = baton.call("plan", BENCH / "main.yaml", on("h100-8"))[0]
+    assert "32 prompts x 8 samples a prompt = 256 samples a step" in text
+    assert re.search(r"trainer +0-7 +1 +8 +[\d.]+ m?s +[\d.]+ GiB", text)
+
+
+def test_shorter_samples_and_faster_rewards_give_shorter_steps(baton):
+    options = [["--completion-tokens=100"], [], ["--env-seconds=2"]]
+    steps = [plan(baton, BENCH / "main.yaml", on("h100-1"), *more)["time/step"] for more in options]
+    assert steps[0] < steps[1] < steps[2]
+
+
+def test_a_large_model_needs_only_its_config_and_no_setting(baton, public_data, tmp_path):
+    job = write_json(tmp_path / "job.yaml", {"task": {"name": "random"}, "algorithm": {"kl": 0.04}})
+    for name, cluster, max_tp in [("Llama-3.1-8B", "h100-8", 1), ("Llama-3.1-70B", "h100-1024", 8)]:
+        found = plan(baton, job, f"model={public_data / 'configs' / name}", on(cluster))
+        assert found["max_tp"] == max_tp
+        assert found["memory"]["device_bytes"] <= found["devices"][0]["bytes"]
+
+
+def test_slower_devices_do_not_set_the_pace(baton):
+    arguments = [BENCH / "main.yaml", on("mixed"), "rollout.prompts=512"]
+    fast_only = plan(baton, *arguments, "max_workers=8")["time/step"]
+    colocated = plan(baton, *arguments, "placement=colocated")["time/step"]
+    assert plan(baton, *arguments)["time/step"] < min(fast_only, colocated)
+
+
+def test_a_job_that_cannot_fit_is_told_by_how_much_and_what_would(baton, tmp_path):
+    def cluster(gib):
+        hosts = [{"device": "h100", "devices": 2, "memory_gib": gib}]
+        return f"--cluster={write_json(tmp_path / 'cluster.yaml', {'hosts': hosts})}"
+
+    job = BENCH / "main.yaml"
+    output, message = baton.call("plan", job, cluster(24), status=2)
+    assert output == ""
+    lacking = float(re.search(r"lacks ([\d.]+) GiB", message)[1])
+    baton.call("plan", job, cluster(24 + lacking + 0.1))
+    baton.call("plan", job, cluster(24 + lacking - 0.3), status=2)
+    remedies = re.findall(r"^  (\S+=[\w.]+)", message, re.MULTILINE)
+    assert remedies and "such devices" in message
+    for remedy in remedies:
+        baton.call("plan", job, cluster(24), remedy)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("hosts: []", "hosts must be a list"),
+        ("version: 2\nhosts: [{device: h100}]", "version"),
+        ("hosts: [{devices: 8}]", "need a device"),
+        ("hosts: [{device: h100, devicez: 8}]", "devicez"),
+        ("hosts: [{device: l40s, tflops: 362}]", "memory_gb_per_second"),
+        ("hosts: [{device: h100, link: {gb_per_second: 0}}]", "gb_per_second"),
+        ("hosts: [{device: h100, count: 60000, devices: 8}]", "at most"),
+        ("hosts: [{device: cpu, memory_gib: 64}]", "has none"),
+    ],
+)
+def test_a_bad_cluster_file_is_refused(baton, tmp_path, text, complaint):
+    (tmp_path / "bad.yaml").write_text(text)
+    message = baton.call("plan", BENCH / "main.yaml", "--cluster", tmp_path / "bad.yaml", status=2)[1]
+    assert complaint in message and "bad.yaml" in message
+
+
+@pytest.mark.parametrize("option", ["--cluster", "--completion-tokens=0", "--env-seconds=soon", "--fast"])
+def test_a_bad_option_is_refused(baton, option):
+    assert option.partition("=")[0] in baton.call("plan", BENCH / "main.yaml", option, status=2)[1]
+
+
+def test_a_calibration_is_kept_and_a_damaged_one_is_made_again(baton, cache):
+    first = plan(baton, BENCH / "cpu.yaml")
+    assert first["devices"][0]["speeds"] == "calibrated"
+    assert plan(baton, BENCH / "cpu.yaml")["time/step"] == first["time/step"]
+    (entry,) = cache.iterdir()
+    rates = json.loads(entry.read_text())
+    write_json(entry, rates | {"matrix_flops": rates["matrix_flops"] / 10})
+    assert plan(baton, BENCH / "cpu.yaml")["time/step"] > 3 * first["time/step"]
+    write_json(entry, rates | {"matrix_flops": -1})
+    plan(baton, BENCH / "cpu.yaml")
+    assert json.loads(entry.read_text())["matrix_flops"] > 0
+
+
+def peak_resident_bytes(pid):
+    return 1024 * int(re.search(rb"VmHWM:\s*(\d+)", read_proc(pid, "status"))[1])
+
+
+@on_cpu
+def test_memory_stays_within_the_plan_with_every_sample_at_full_length(baton, tmp_path):
+    rollout = {"prompts": 2, "group": 4, "max_new_tokens": 17, "ignore_eos": True}
+    job = write_small_job(tmp_path, rollout=rollout, algorithm={"kl": 0.1}, trainer={}, log={})
+    planned = plan(baton, job, "device=cpu", "threads=1")
+    with LiveJob(baton, job, tmp_path / "run", "max_workers=1", "checkpoint.every=0") as live:
+        rank = live.running(after=20)["ranks"][0]["pid"]
+        early = peak_resident_bytes(rank)
+        late_step = live.status()["step"] + 200
+        wait_until(lambda: live.status()["step"] > late_step, "200 steps", pause=0.3)
+        late = peak_resident_bytes(rank)
+        run = live.stop()
+    (launch,) = read_rows(run.folder / "logs/launches.jsonl")
+    assert launch["trainer"]["device_bytes"] == planned["memory"]["device_bytes"]
+    assert launch["rollout"]["kv_tokens"] == planned["memory"]["kv_tokens"]
+    assert late <= min(planned["memory"]["peak_bytes"], early + (2 << 20))
+    assert {len(sample["completion_ids"]) for sample in run.samples} == {17}
+    assert set(run.series("rollout/preemptions")) == {0}
+    assert min(run.series("time/floor/train")) > 0
+    last = run.metrics[-1]
+    assert last["time/floor_share/train"] == pytest.approx(
+        last["time/floor/train"] / last["time/train"], 1e-3
+    )
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_job_too_large_is_refused_before_its_first_step(baton, tmp_path, ranks):
+    huge = MODEL | {
+        "hidden_size": 16384,
+        "intermediate_size": 65536,
+        "num_hidden_layers": 200,
+        "head_dim": 64,
+    }
+    job = write_small_job(tmp_path, model=huge)
+    assert "does not fit" in baton.call("plan", job, f"device={DEVICE}", f"max_workers={ranks}", status=2)[1]
+    assert "each worker needs" in baton.run(job, tmp_path / "run", ranks=ranks, status=2).messages
+    assert not any(path.stat().st_size for path in tmp_path.glob("run/metrics.jsonl"))
+
+
+@on_cpu
+def test_a_rescale_is_priced_before_it_is_made_and_logged_after(baton, tmp_path):
+    with LiveJob(baton, write_live_job(tmp_path), tmp_path / "run", "max_workers=2", "workers=1") as live:
+        live.running()
+        text = live.call("rescale", "--workers=2", "--dry-run")[0]
+        assert re.search(r"a step goes from .* to .*\n.*the move takes .* for communicators", text)
+        assert live.status()["workers"] == 1
+        live.call("rescale", "--workers=2")
+        (move,) = live.stop().log("decisions")
+    assert (move["decision"], move["trigger"]) == ("move", "command")
+    assert (move["from"]["trainer"]["dp"], move["to"]["trainer"]["dp"]) == (1, 2)
+    assert move["price"]["sent_bytes"] == move["cost"]["sent_bytes"] > 0
