@@ -5,9 +5,10 @@ import json
 import os
 import re
 import shutil
+from statistics import mean
 
 import pytest
-from jobs import DEVICE, MODEL, write_small_job
+from jobs import DEVICE, MODEL, ROOT, write_small_job
 from layout_jobs import assert_on_policy, assert_same_training, layout, write_awkward_job
 from live_jobs import LiveJob, wait_until, write_live_job
 from safetensors.torch import load_file
@@ -125,6 +126,16 @@ def test_algorithms_with_other_roles_resume_in_another_layout(baton, tmp_path, n
     assert len(set(run.series("weights_hash"))) == 4 and set(run.series("logprob_gap/max")) == {0}
     merged = [(each.folder / "model" / "model.safetensors").read_bytes() for each in (run, plain)]
     assert merged[0] == merged[1]
+
+
+def test_the_example_learns_and_its_random_weights_are_exported_merged(baton, tmp_path):
+    example = ROOT / "configs" / "lora.yaml"
+    run = baton.run(example, tmp_path / "run")
+    rewards = run.series("reward/mean")
+    assert mean(rewards[:3]) < 0.4 and mean(rewards[-3:]) > 0.8
+    assert set(run.series("logprob_gap/max")) == {0}
+    start = [f"model={run.folder / 'model'}", "alphabet=", "lora=", "steps=1"]
+    assert baton.run(example, tmp_path / "next", *start).series("reward/mean")[0] > 0.8
 
 
 @pytest.mark.parametrize(
