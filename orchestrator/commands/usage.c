@@ -25,8 +25,9 @@ const CommandRow command_table[] = {
      "baton checkpoint runs/quickstart", 1, command_checkpoint},
     {"stop", "RUN", "Has a running job save and exit with 75. Running it again goes on from there.",
      "baton stop runs/quickstart", 1, command_stop},
-    {"export", "RUN --to DIR [--step N] [--dtype auto|bf16|fp16|fp32]",
-     "Writes a checkpoint, by default the newest, as a Hugging Face folder. It needs no MPI and no GPU.",
+    {"export", "RUN --to DIR [--step N] [--dtype auto|bf16|fp16|fp32] [--format auto|adapter|merged]",
+     "Writes a checkpoint, by default the newest, as a Hugging Face folder. It needs no MPI and no GPU.\n"
+     "    With LoRA, --format chooses PEFT's files, or a whole model with the adapters merged in.",
      "baton export runs/quickstart --to models/reverser --step 200", 1, command_export},
     {"metrics", "RUN [--format csv|jsonl] [--log metrics|samples|eval|eval_samples]",
      "Prints a run's metrics, or another of its logs, as a table.",
