@@ -93,7 +93,7 @@ static json_t *value_schema(const Setting *setting) {
     case SETTING_COUNTS:
         return list_of(number_schema(setting, true));
     case SETTING_CHOICES:
-        return list_of(one_of(setting->choices));
+        return either(one_of(setting->choices), list_of(one_of(setting->choices)));
     case SETTING_SETS:
         break;
     }
