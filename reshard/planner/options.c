@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-enum { EVEN_BLOCKS = 32 }; // borders may add as many again
 enum { FEW_WORKERS = 8 };
 
 static double pace(const Cluster *cluster, int32_t rank) {
@@ -23,13 +22,13 @@ static int compare_ranks(const void *a, const void *b, void *context) {
 }
 
 // Blocks are a power of the prime that the TPs are powers of, so that replicas do not straddle them.
-static int32_t block_size(const Problem *problem) {
+static int32_t block_size(const Problem *problem, int32_t blocks) {
     int32_t radix = 2, size = 1;
     const Part *policy = &problem->parts[problem->policy];
     int32_t tp = policy->sizes[policy->size_count - 1].tp;
     while (tp > 1 && tp % radix != 0)
         radix++;
-    while (CEIL_DIV(problem->workers, size) > EVEN_BLOCKS)
+    while (CEIL_DIV(problem->workers, size) > blocks)
         size *= radix;
     return size;
 }
@@ -43,9 +42,9 @@ static int32_t *list_subsets(const Ring *ring) {
     return subsets;
 }
 
-Ring ring_create(const Problem *problem) {
+Ring ring_create(const Problem *problem, int32_t blocks) {
     const Cluster *cluster = &problem->cluster;
-    int32_t workers = problem->workers, size = block_size(problem), added = 0;
+    int32_t workers = problem->workers, size = block_size(problem, blocks), added = 0;
     Ring ring = {NEW(int32_t, 2 * workers)};
     for (int32_t rank = 0; rank < workers; rank++)
         ring.ranks[rank] = rank;
@@ -63,7 +62,7 @@ Ring ring_create(const Problem *problem) {
     ring.starts[ring.blocks] = workers;
     bool are_alike = ring.borders == 1 &&
                      cluster_host(cluster, ring.ranks[0]) == cluster_host(cluster, ring.ranks[workers - 1]);
-    if (workers <= FEW_WORKERS && !are_alike)
+    if (workers <= FEW_WORKERS && size == 1 && !are_alike)
         ring.subsets = list_subsets(&ring);
     return ring;
 }

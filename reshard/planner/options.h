@@ -7,7 +7,7 @@
 
 #include "reshard/planner/forecast.h"
 
-enum { MAX_BLOCKS = 64 };
+enum { EVEN_BLOCKS = 32, MAX_BLOCKS = 64 };
 
 typedef struct {
     int32_t *ranks; // [2 × workers] twice round, so that every run lies in one piece
@@ -17,7 +17,8 @@ typedef struct {
     int32_t *subsets; // [2 ^ workers, workers] the ranks of each set of blocks, or NULL for runs alone
 } Ring;
 
-Ring ring_create(const Problem *problem);
+// With at most `blocks` even ones, up to EVEN_BLOCKS, which borders may cut further.
+Ring ring_create(const Problem *problem, int32_t blocks);
 void ring_free(Ring *ring);
 
 typedef struct {

@@ -1,5 +1,6 @@
 // Branch and bound. Roles get their teams one after another, each trying its fastest first, and a branch
-// ends once it cannot win or cannot fit.
+// ends once it cannot win or cannot fit. A large cluster is searched in ever finer blocks: few can be
+// searched in full, and what that finds cuts most branches among many.
 #include "reshard/planner/search.h"
 
 #include "base/integers.h"
@@ -21,14 +22,14 @@ typedef struct {
 typedef struct {
     const Problem *problem;
     Ring ring;
-    int32_t order[MAX_PARTS], depth; // the policy, the sampler, and then the rest
+    int32_t order[MAX_PARTS], depth; // the policy, the sampler, other learners, and the rest
     Options options[MAX_PARTS];
     double within;
 
     Lineup lineup;
     uint64_t blocks[MAX_PARTS];
     Outlook outlook;
-    Proposal best[FAMILIES]; // with teams in the ring
+    Proposal best[FAMILIES];
     double best_step;
     int64_t effort; // what is left, in ranks looked at
 } Search;
@@ -133,7 +134,9 @@ static void examine(Search *search, int32_t placed) {
     if (found.excess > 0)
         return;
     if (placed == search->depth && found.step < step_to_beat(search, placed)) {
-        *family_best(search) = (Proposal){search->lineup, found};
+        Proposal *best = family_best(search);
+        lineup_free(&best->lineup);
+        *best = (Proposal){lineup_clone(&search->lineup), found};
         search->best_step = fmin(search->best_step, found.step);
     }
     if (placed == search->depth)
@@ -172,41 +175,57 @@ static int compare_proposals(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static Proposals collect(const Search *search) {
+static Proposals collect(Search *search, double within) {
     Proposals proposals = {0};
-    for (const Proposal *best = search->best; best < search->best + FAMILIES; best++)
-        if (best->forecast.step > 0 && best->forecast.step <= search->best_step * search->within)
-            PUSH(&proposals, (Proposal){lineup_clone(&best->lineup), best->forecast});
+    for (Proposal *best = search->best; best < search->best + FAMILIES; best++) {
+        if (best->forecast.step > 0 && best->forecast.step <= search->best_step * within)
+            PUSH(&proposals, *best);
+        else
+            lineup_free(&best->lineup);
+    }
     if (proposals.count > 0)
         qsort(proposals.items, proposals.count, sizeof *proposals.items, compare_proposals);
     return proposals;
 }
 
+static void explore(Search *search, double within, int64_t effort) {
+    search->within = within;
+    search->effort = effort;
+    for (int32_t i = 0; i < search->depth; i++) {
+        const Options *options = &search->options[search->order[i]];
+        if (options->count == 0)
+            return;
+        search->outlook.seconds[search->order[i]] = options->items[0].seconds;
+    }
+    branch(search, 0, 0);
+}
+
+// The best comes first, since its bound cuts most. Others that are near it get less effort.
+static void search_blocks(Search *search, int32_t blocks, double within) {
+    const int64_t effort = 2500000;
+    search->ring = ring_create(search->problem, blocks);
+    for (int32_t i = 0; i < search->depth; i++)
+        search->options[search->order[i]] =
+            options_list(search->problem, &search->ring, search->order[i], i == 0);
+    explore(search, 1, effort);
+    if (within > 1 && isfinite(search->best_step))
+        explore(search, within, effort / 4);
+    for (int32_t i = 0; i < search->depth; i++)
+        free(search->options[search->order[i]].items);
+    ring_free(&search->ring);
+}
+
 Proposals search(const Problem *problem, double within) {
     Search *state = NEW(Search, 1);
-    *state = (Search){problem,
-                      ring_create(problem),
-                      {problem->policy, problem->sampler},
-                      2,
-                      .within = within,
-                      .best_step = INFINITY,
-                      .effort = 8000000};
-    for (int32_t part = 0; part < MAX_PARTS; part++)
-        if (problem->parts[part].task != PART_ABSENT && part != problem->policy && part != problem->sampler)
-            state->order[state->depth++] = part;
-    bool is_possible = true;
-    for (int32_t i = 0; is_possible && i < state->depth; i++) {
-        int32_t part = state->order[i];
-        state->options[part] = options_list(problem, &state->ring, part, i == 0);
-        is_possible = state->options[part].count > 0;
-        state->outlook.seconds[part] = is_possible ? state->options[part].items[0].seconds : 0;
-    }
-    if (is_possible)
-        branch(state, 0, 0);
-    Proposals proposals = collect(state);
-    for (int32_t part = 0; part < MAX_PARTS; part++)
-        free(state->options[part].items);
-    ring_free(&state->ring);
+    *state = (Search){problem, .order = {problem->policy, problem->sampler}, 2, .best_step = INFINITY};
+    for (PartTask task = PART_LEARNS; task >= PART_SCORES; task--)
+        for (int32_t part = 0; part < MAX_PARTS; part++)
+            if (problem->parts[part].task == task && part != problem->policy)
+                state->order[state->depth++] = part;
+    for (int32_t blocks = 4; blocks < EVEN_BLOCKS && blocks < problem->workers; blocks *= 2)
+        search_blocks(state, blocks, within);
+    search_blocks(state, EVEN_BLOCKS, within);
+    Proposals proposals = collect(state, within);
     free(state);
     return proposals;
 }

@@ -51,6 +51,14 @@ def test_a_large_model_needs_only_its_config_and_no_setting(baton, public_data, 
         assert found["memory"]["device_bytes"] <= found["devices"][0]["bytes"]
 
 
+def test_the_search_is_not_lost_among_four_roles_that_barely_fit(baton):
+    """A critic adds about one trainer's work. The fastest teams for the first roles leave it no room."""
+    arguments = [BENCH / "70b.yaml", on("h100-1024")]
+    assert (
+        plan(baton, *arguments, "algorithm.name=ppo")["time/step"] < 2 * plan(baton, *arguments)["time/step"]
+    )
+
+
 def test_slower_devices_do_not_set_the_pace(baton):
     arguments = [BENCH / "main.yaml", on("mixed"), "rollout.prompts=512"]
     fast_only = plan(baton, *arguments, "max_workers=8")["time/step"]
