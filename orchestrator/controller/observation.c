@@ -72,13 +72,16 @@ static double mark(double slowdown, double lag) {
 }
 
 // A lag that can no longer be measured fades, so that the rank gets another chance in time.
-void observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags) {
+bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags) {
     const double gain = 0.4, memory = 0.995;
     double *found = find_lags(problem, sampler, pace);
+    bool is_settled = true;
     for (int32_t member = 0; member < sampler.count; member++) {
         double lag = found[member / sampler.tp], *known = &lags[sampler.ranks[member]];
-        if (!isnan(lag))
-            *known += gain * (lag - *known);
+        if (isnan(lag))
+            continue;
+        is_settled &= fabs(lag - *known) < log(2);
+        *known += gain * (lag - *known);
     }
     for (size_t rank = 0; rank < problem->cluster.seats.count; rank++) {
         Seat *seat = &problem->cluster.seats.items[rank];
@@ -86,6 +89,7 @@ void observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double 
         seat->slowdown = mark(seat->slowdown, lags[rank]);
     }
     free(found);
+    return is_settled;
 }
 
 void prime_pace(Pace *pace, const Problem *problem, Team sampler) {

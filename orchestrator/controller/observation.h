@@ -14,8 +14,9 @@ double observe_env_seconds(const Workload *work, const StepResult *result, const
 Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times);
 
 // Compares each of the sampler's replicas with what its work should have taken, and marks the ranks of
-// those that keep lagging. `lags` [ranks] is what it remembers, and begins as zeros.
-void observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags);
+// those that keep lagging. `lags` [ranks] is what it remembers, and begins as zeros. False if a lag is far
+// from that.
+bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags);
 
 // Starts a new pace from the speeds that the planner expects of the sampler's replicas.
 void prime_pace(Pace *pace, const Problem *problem, Team sampler);

@@ -87,7 +87,8 @@ void replanning_observe(Controller *controller, const StepResult *result) {
     replanner->lacks_memory = result->collection.preemptions > 0;
     const Pace *pace = &controller->training.pace;
     problem->work.env_seconds = observe_env_seconds(&problem->work, result, pace);
-    observe_slowdowns(problem, current.teams[ROLE_ROLLOUT], pace, replanner->lags);
+    if (!observe_slowdowns(problem, current.teams[ROLE_ROLLOUT], pace, replanner->lags))
+        return; // or one rank's lag would be blamed on all
     Forecast expected = forecast(problem, &current);
     Timings timings = observe_timings(problem, &expected, result->times);
     corrections_learn(problem, &replanner->experience, &current, &timings);

@@ -2,10 +2,12 @@
 
 import json
 import re
+import signal
+import time
 
 import pytest
 from jobs import DEVICE, MODEL, ROOT, read_rows, write_json, write_small_job
-from live_jobs import LiveJob, read_proc, wait_until, write_live_job
+from live_jobs import LiveJob, read_proc, send, wait_until, write_live_job
 
 CLUSTERS, BENCH = ROOT / "configs/clusters", ROOT / "configs/bench"
 
@@ -175,3 +177,33 @@ def test_a_rescale_is_priced_before_it_is_made_and_logged_after(baton, tmp_path)
     assert (move["decision"], move["trigger"]) == ("move", "command")
     assert (move["from"]["trainer"]["dp"], move["to"]["trainer"]["dp"]) == (1, 2)
     assert move["price"]["sent_bytes"] == move["cost"]["sent_bytes"] > 0
+
+
+@on_cpu
+def test_a_job_leaves_a_rank_that_has_become_slow_and_keeps_its_weights(baton, tmp_path):
+    """Rank 1 is paused for nine tenths of the time. A step must be long enough for the planner to heed."""
+    model = MODEL | {"hidden_size": 384, "intermediate_size": 1536, "num_attention_heads": 6}
+    rollout = {"prompts": 8, "group": 4, "max_new_tokens": 8, "ignore_eos": True}
+    job = write_small_job(
+        tmp_path, model=model, rollout=rollout, algorithm={"kl": 0.1}, trainer={"micro_tokens": 80}
+    )
+    with LiveJob(baton, job, tmp_path / "run", "max_workers=2", "checkpoint.every=0") as live:
+        slow = live.running()["ranks"][1]["pid"]
+
+        def pause_and_look():
+            send(slow, signal.SIGSTOP)
+            time.sleep(0.045)
+            send(slow, signal.SIGCONT)
+            lines = (live.folder / "decisions.jsonl").read_text().split("\n")[:-1]
+            return [
+                line
+                for line in map(json.loads, lines)
+                if line["to"]["trainer"]["ranks"] == [0] and "cost" in line
+            ]
+
+        move = wait_until(pause_and_look, "a move", pause=0.005)[0]
+        live.running(after=move["step"])
+        live.stop()
+        live.assert_undisturbed()
+    assert f"moved after step {move['step']}" in live.messages
+    assert move["price"]["seconds"] / move["saving"] <= move["horizon"] / 2
