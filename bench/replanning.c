@@ -3,7 +3,7 @@
 // A simulated step takes what the cost model says, but with errors that the planner must find out for itself:
 // a factor for each role, one for each of its TPs, one for moves, and noise. Each run prints a line of JSON.
 //
-// Usage, from the project's root: bench_replanning [MOST_GPUS [SEEDS]]
+// Usage, from the project's root: bench_replanning [SEEDS [8|64|256|1024]]
 #include "base/log.h"
 #include "base/random.h"
 #include "orchestrator/planning/premises.h"
@@ -326,8 +326,10 @@ static void simulate(const Scale *scale, char *lag, int seeds) {
 }
 
 int main(int argc, char **argv) {
-    long most = argc > 1 ? strtol(argv[1], NULL, 10) : 1024, seeds = argc > 2 ? strtol(argv[2], NULL, 10) : 3;
-    for (const Scale *scale = scales; scale < scales + LENGTH(scales) && scale->gpus <= most; scale++) {
+    long seeds = argc > 1 ? strtol(argv[1], NULL, 10) : 3, gpus = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
+    for (const Scale *scale = scales; scale < scales + LENGTH(scales); scale++) {
+        if (gpus != 0 && gpus != scale->gpus)
+            continue;
         simulate(scale, "rollout.max_lag=0", (int)seeds);
         simulate(scale, "rollout.max_lag=1", (int)seeds);
     }

@@ -3,6 +3,8 @@
 import json
 import re
 import signal
+import statistics
+import subprocess
 import time
 
 import pytest
@@ -120,6 +122,15 @@ def test_a_calibration_is_kept_and_a_damaged_one_is_made_again(baton, cache):
     write_json(entry, rates | {"matrix_flops": -1})
     plan(baton, BENCH / "cpu.yaml")
     assert json.loads(entry.read_text())["matrix_flops"] > 0
+
+
+def test_in_simulation_the_planner_is_near_hindsight_and_does_not_flap(build):
+    output = subprocess.check_output([build / "bench_replanning", "1", "8"], cwd=ROOT, text=True)
+    runs = [json.loads(line) for line in output.splitlines()]
+    assert {run["story"] for run in runs} == {"growing", "oscillating", "pool"}
+    assert max(run["over_fixed"] for run in runs) <= 1.02
+    assert max(run["over_hindsight"] for run in runs) <= 1.05
+    assert statistics.mean(run["over_switching"] for run in runs) < 0.99
 
 
 def peak_resident_bytes(pid):
