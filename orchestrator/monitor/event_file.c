@@ -7,7 +7,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are written a
 typedef enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 } WireType;
 
 // The fields' numbers in TensorBoard's event.proto, summary.proto and tensor.proto.
-enum { EVENT_WALL_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5 };
+enum { EVENT_WALL_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5, EVENT_SESSION = 7 };
+enum { SESSION_STATUS = 1, STATUS_START = 1 };
 enum { SUMMARY_VALUE = 1 };
 enum { VALUE_TAG = 1, VALUE_SIMPLE = 2, VALUE_TENSOR = 8, VALUE_METADATA = 9 };
 enum { METADATA_PLUGIN = 1, PLUGIN_NAME = 1 };
@@ -93,6 +94,9 @@ static void add_event(Buffer *file, double wall_time, int64_t step, int field, c
 void event_file_add_header(Buffer *file, double wall_time) {
     static const char version[] = "brain.Event:2";
     add_event(file, wall_time, 0, EVENT_FILE_VERSION, version, strlen(version));
+    // It makes a reader forget the steps that it has from earlier files.
+    static const char start[] = {SESSION_STATUS << 3 | WIRE_VARINT, STATUS_START};
+    add_event(file, wall_time, 0, EVENT_SESSION, start, sizeof start);
 }
 
 void event_file_add_summary(Buffer *file, double wall_time, int64_t step, const Buffer *summary) {

@@ -8,19 +8,26 @@
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 // TensorBoard keeps only a few steps of each text, so a long run need not write them all.
 enum { STEPS_WITH_SAMPLES = 100, SAMPLES_A_STEP = 8 };
 
-// Whatever else is in the folder stays.
-static void remove_earlier_files(const char *folder) {
+// TensorBoard's reader in Python never gets past a file that vanishes under it. So a launch empties the
+// file before its own, and the next removes that. Whatever else is in the folder stays.
+static void retire_earlier_files(const char *folder) {
     DIR *listing = opendir(folder);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
         const char *suffix = strrchr(entry->d_name, '.');
-        if (strstr(entry->d_name, "events.out.tfevents.") == entry->d_name && strcmp(suffix, ".baton") == 0)
-            unlinkat(dirfd(listing), entry->d_name, 0);
+        if (strstr(entry->d_name, "events.out.tfevents.") != entry->d_name || strcmp(suffix, ".baton") != 0)
+            continue;
+        char *path = path_join(folder, entry->d_name);
+        struct stat file;
+        if (lstat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 || truncate(path, 0) != 0)
+            unlink(path);
+        free(path);
     }
     if (listing)
         closedir(listing);
@@ -43,7 +50,7 @@ static bool create_file(Tensorboard *board, Error *error) {
     // TensorBoard reads files in the order of their names.
     board->path = string_format("%s/events.out.tfevents.%010lld.%09ld.baton", folder, (long long)now.tv_sec,
                                 now.tv_nsec);
-    remove_earlier_files(folder);
+    retire_earlier_files(folder);
     bool ok = folder_create(folder, error) &&
               check_written(board, (board->file = fopen(board->path, "we")) != NULL, error);
     free(folder);

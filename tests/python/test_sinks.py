@@ -19,6 +19,7 @@ import pytest
 from jobs import ROOT, Run, read_rows
 from live_jobs import LiveJob, send, wait_until
 from tensorboard import plugin_util
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from watched_jobs import (
     PROMPTS,
@@ -94,6 +95,17 @@ def test_tensorboard_reads_each_value_once_after_a_resume(resumed):
     board = read_board(resumed.folder)
     assert [event.wall_time for event in board.Scalars("loss")] == resumed.series("unix_time")
     assert [event.step for event in board.Scalars(f"eval/rewards/{REWARD}")] == [0, 2, 4, 6, 7]
+
+
+def test_an_open_tensorboard_follows_each_resume(baton, job, tmp_path):
+    folder = tmp_path / "run"
+    board = plugin_event_accumulator.EventAccumulator(str(folder / "tensorboard"), {"tensors": 0})
+    for steps, rate in ((4, 1e-3), (5, 2e-3), (6, 3e-3)):
+        run = baton.run(job, folder, f"steps={steps}", f"trainer.lr={rate}")
+        shown = [(event.step, event.tensor_proto.float_val[0]) for event in board.Reload().Tensors("lr")]
+        assert shown == [(row["step"], np.float32(row["lr"])) for row in run.metrics]
+        lose_last_checkpoint(folder)
+    assert len(list((folder / "tensorboard").iterdir())) == 2
 
 
 class Rendering(html.parser.HTMLParser):

@@ -16,6 +16,12 @@ function make(tag, properties = {}, ...children) {
   return node;
 }
 
+// Replacing nodes with their like would lose a click, the focus or a selection whenever a step ends.
+function update(parent, ...children) {
+  const isSame = children.length === parent.children.length && children.every((child, i) => child.isEqualNode(parent.children[i]));
+  if (!isSame) parent.replaceChildren(...children);
+}
+
 const tinted = (colour) => ({ "--colour": `var(--${colour})` });
 const swatch = (colour, label) => make("span", {}, make("i.dot", tinted(colour)), label);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -11,7 +11,7 @@ const TRIGGERS = new Map(Object.entries({
 }));
 const MOST_ROWS = 500, MEDIAN_STEPS = 10;
 
-let chosenEvent = null; // or null for the placement that holds now
+let chosenEvent = -1; // its index, or -1 for the placement that holds now
 
 const poolsOf = (event) => Object.entries(event?.to ?? {}).filter(([, pool]) => pool?.ranks?.length);
 const layoutOf = (pool) => `TP ${pool.tp} × DP ${pool.ranks.length / pool.tp}`;
@@ -46,7 +46,7 @@ function showRoles(event) {
   $("placement-title").textContent = tookPlace(event)
     ? `Placement from step ${whole(event.step + 1)} on`
     : `Placement that was not taken, after step ${whole(event.step)}`;
-  $("roles").replaceChildren(
+  update($("roles"),
     make("div.role", {}, make("div"), make("div.ranks.numbers", {}, numbers)),
     ...poolsOf(event).map(([role, pool]) => roleRow(role, pool, ranks, launch[role]?.device)));
 }
@@ -73,7 +73,12 @@ function eventRow(event, changes, shown) {
   const stepBefore = medianOf("time/step", Math.max(event.step - MEDIAN_STEPS, since) + 1, event.step);
   const stepAfter = tookPlace(event) ? medianOf("time/step", event.step + 1, Math.min(event.step + MEDIAN_STEPS, next)) : NaN;
   const [kind, tint] = EVENT_KINDS.get(event.decision) ?? [String(event.decision), "grey"];
-  const choose = () => { chosenEvent = event; showPlacement(); };
+  const index = run.events.indexOf(event);
+  const choose = () => {
+    chosenEvent = event === changes.at(-1) ? -1 : index;
+    showPlacement();
+    $("transitions").querySelector("[aria-current=true]")?.focus();
+  };
   return make("tr", { tabindex: 0, "aria-current": event === shown, onclick: choose, onkeydown: ({ key }) => key === "Enter" && choose() },
     make("td", {}, whole(event.step)),
     make("td", {}, make("span.pill", tinted(tint), kind), event.trigger && make("small", {}, TRIGGERS.get(event.trigger) ?? String(event.trigger))),
@@ -86,13 +91,13 @@ function eventRow(event, changes, shown) {
 
 function showPlacement() {
   const changes = run.events.filter(tookPlace);
-  const shown = run.events.includes(chosenEvent) ? chosenEvent : changes.at(-1);
+  const shown = run.events[chosenEvent] ?? changes.at(-1);
   if (shown) showRoles(shown);
   else $("roles").replaceChildren(make("div.empty", {}, "No launch has been logged."));
   $("stays-label").hidden = !run.events.some((event) => event.decision === "stay");
   const listed = run.events.filter((event) => event.decision !== "stay" || $("stays").checked).slice(-MOST_ROWS).reverse();
   const heads = ["After step", "Event", "Change", "Time to move", "Sent", "Step before", "Step after"];
-  $("transitions").replaceChildren(
+  update($("transitions"),
     make("thead", {}, make("tr", {}, heads.map((head) => make("th", {}, head)))),
     make("tbody", {}, listed.map((event) => eventRow(event, changes, shown))));
 }
