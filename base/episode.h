@@ -22,6 +22,7 @@ typedef struct {
     int32_t *tokens;   // [prompt_length + completion_length]
     float *logprobs;   // [completion_length] the sampler's
     int32_t *versions; // [completion_length] the steps that had trained each token's sampler
+    double entropy;    // of the sampler, summed over the sampled tokens
     Ending ending;
     double reward;
     bool unscored; // no reward applies to it, so it has no advantage and counts in no baseline

@@ -65,6 +65,7 @@ static Episode wire_episode(Wire *wire, Episode episode) {
     INTEGER(episode.completion_length);
     INTEGER(episode.turn);
     INTEGER(episode.ending);
+    REAL(episode.entropy);
     REAL(episode.advantage);
     REAL(episode.weight);
     ARRAY(episode.tokens, episode.prompt_length + episode.completion_length);

@@ -140,6 +140,7 @@ static void take_tokens(const Generation *run) {
     for (int32_t i = 0; i < count; i++) {
         Episode *episode = run->scheduler.draws.items[i].episode;
         episode_append(episode, arrays.tokens[i], arrays.scores[i].logprob, run->sampling.version);
+        episode->entropy += arrays.scores[i].entropy;
         episode->ending = ending_after(run, episode, arrays.tokens[i]);
         if (episode->ending != ENDING_NONE && run->hooks.ended)
             run->hooks.ended(run->hooks.context, episode);

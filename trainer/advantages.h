@@ -23,6 +23,9 @@ void assign_advantages(Episode *episodes, int32_t count, const Algorithm *algori
 // gradient does not depend on how the update is cut into micro-batches.
 void assign_weights(Episode *episodes, int32_t count, const Algorithm *algorithm, int32_t max_new_tokens);
 
+// Whether its loss and gradient are 0 under any weights, so that the trainer need not see it.
+bool episode_is_inert(const Episode *episode, const Algorithm *algorithm);
+
 // The sum, over sampled tokens, of the estimate of the sampler's KL divergence from the reference.
 double episode_kl(const Episode *episode, const Algorithm *algorithm);
 

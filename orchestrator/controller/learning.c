@@ -108,6 +108,21 @@ static void update_once(Crew *crew, Pupil *pupils, int32_t count, MicroBatch par
     free(micro.items);
 }
 
+// The other episodes are borrowed, in an array that the caller frees.
+static MicroBatch leave_out_inert(MicroBatch part, const Algorithm *algorithm, Inert *inert) {
+    MicroBatch rest = {NEW(Episode, part.count)};
+    for (const Episode *episode = part.episodes; episode < part.episodes + part.count; episode++) {
+        if (!episode_is_inert(episode, algorithm)) {
+            rest.episodes[rest.count++] = *episode;
+            continue;
+        }
+        inert->samples++;
+        inert->tokens += episode_sampled_length(episode);
+        inert->entropy += episode->entropy;
+    }
+    return rest;
+}
+
 // The critic's schedule has the shape of the policy's.
 static double rate_at(const Job *job, double peak, int32_t step) {
     const JobTrainer *trainer = &job->trainer;
@@ -133,7 +148,9 @@ Lesson learning_train(Collection *collection, Crew *crew, int32_t step) {
         for (int32_t i = 0; i < job->trainer.updates; i++) {
             MicroBatch part = part_of(collection, i);
             assign_weights(part.episodes, part.count, &job->algorithm, job->rollout.max_new_tokens);
-            update_once(crew, pupils, count, part, step);
+            MicroBatch rest = leave_out_inert(part, &job->algorithm, &lesson.inert);
+            update_once(crew, pupils, count, rest, step);
+            free(rest.episodes);
         }
     }
     for (int32_t i = 0; i < count; i++)

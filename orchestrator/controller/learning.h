@@ -15,8 +15,15 @@ typedef struct {
     int32_t updates, skipped_updates;
 } Learned;
 
+// Sums over the samples that no trainer saw, since they had no gradient. Each counts once an epoch.
+typedef struct {
+    double samples, tokens;
+    double entropy; // the sampler's
+} Inert;
+
 typedef struct {
     Learned policy, critic; // a model that was not trained has no updates
+    Inert inert;
 } Lesson;
 
 Lesson learning_train(Collection *collection, Crew *crew, int32_t step);

@@ -16,15 +16,17 @@ static double sampler_kl(const Collection *collection) {
     return sum / tokens;
 }
 
-static void add_policy(json_t *metrics, const Collection *collection, const Learned *learned) {
+static void add_policy(json_t *metrics, const Collection *collection, const Learned *learned, Inert inert) {
     const Job *job = collection->source->job;
     LossTotals totals = learned->totals;
+    double tokens = totals.tokens + inert.tokens;
     bool is_in_reward = job->algorithm.kl > 0 && job->algorithm.kl_in == KL_IN_REWARD;
     set_real(metrics, "loss", totals.loss / learned->updates);
-    set_real(metrics, "kl", is_in_reward ? sampler_kl(collection) : totals.kl / totals.tokens);
-    set_real(metrics, "entropy", totals.entropy / totals.tokens);
-    set_real(metrics, "clip_fraction", totals.clipped / totals.tokens);
+    set_real(metrics, "kl", is_in_reward ? sampler_kl(collection) : totals.kl / tokens);
+    set_real(metrics, "entropy", (totals.entropy + inert.entropy) / tokens);
+    set_real(metrics, "clip_fraction", totals.clipped / tokens);
     set_real(metrics, "logprob_gap/max", totals.gap_max);
+    set_real(metrics, "inert_fraction", inert.samples / job->trainer.epochs / collection->count);
     set_real(metrics, "grad_norm", learned->gradient_norm);
     set_real(metrics, "lr", learned->learning_rate);
     json_object_set_new(metrics, "skipped_updates", json_integer(learned->skipped_updates));
@@ -87,7 +89,7 @@ static void add_teacher(json_t *metrics, const Collection *collection) {
 
 void learning_add_metrics(json_t *metrics, const Collection *collection, const Lesson *lesson) {
     const Job *job = collection->source->job;
-    add_policy(metrics, collection, &lesson->policy);
+    add_policy(metrics, collection, &lesson->policy, lesson->inert);
     if (job_needs_role(job, ROLE_CRITIC))
         add_critic(metrics, collection, &lesson->critic);
     if (job_needs_role(job, ROLE_TEACHER))

@@ -220,14 +220,23 @@ class Replay:
     @torch.no_grad()
     def prepare(self, samples):
         ends = self.reference.config.eos_token_id
+        old, first_entropy = scores(self.policy.model, samples, self.temperature)
         batch = SimpleNamespace(
             mask=padded([[True] * len(sample["completion_ids"]) for sample in samples]),
             is_cut=padded([[sample["completion_ids"][-1] not in ends] for sample in samples]),
-            old=scores(self.policy.model, samples, self.temperature)[0],
+            old=old,
+            first_entropy=first_entropy,
             reference=scores(self.reference, samples, self.temperature)[0],
         )
         self.assign_advantages(batch, samples)
         return batch
+
+    def is_inert(self, batch):
+        """Such samples are trained on here all the same. They differ only in Baton's metrics."""
+        a = self.a
+        has_other_terms = bool(self.critic or a.entropy or (a.kl and a.kl_in == "loss"))
+        has_advantage = (batch.advantages * batch.mask).abs().amax(1, keepdim=True) > 1e-12
+        return ~(has_advantage & ~(batch.is_cut & a.mask_cut)) & (not has_other_terms)
 
     def update_policy(self, samples, batch):
         a = self.a
@@ -238,8 +247,11 @@ class Replay:
             kl = kl * (logprobs - batch.old).exp()
         losses = losses + (a.kl * kl if a.kl_in == "loss" else 0) - a.entropy * entropy
         loss = aggregate(losses, batch, a, self.limit)
+        is_inert = self.is_inert(batch)
+        entropy = torch.where(is_inert, batch.first_entropy, entropy)
         results = {"loss": loss, "grad_norm": self.policy.update(loss), "entropy": entropy[batch.mask]}
-        return results | {"clip_fraction": clipped[batch.mask]} | ({"kl": kl[batch.mask]} if a.kl else {})
+        results |= {"inert_fraction": is_inert, "clip_fraction": (clipped & ~is_inert)[batch.mask]}
+        return results | ({"kl": kl[batch.mask]} if a.kl else {})
 
     def update_critic(self, samples, batch):
         values, clip = values_of(self.critic.model, samples), self.job["critic"].get("clip", 0.5)
