@@ -8,7 +8,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC baton_orchestrator PkgConfig::CHECK)
 
-foreach(folder base kernels comm text model rollout trainer reshard envs orchestrator)
+foreach(folder base kernels comm text model rollout trainer reshard envs orchestrator simulator)
   file(GLOB programs CONFIGURE_DEPENDS ${folder}/test_*.c ${folder}/tool_*.c)
   file(GLOB helpers CONFIGURE_DEPENDS ${folder}/*.c)
   list(FILTER helpers EXCLUDE REGEX "/(test|tool)_[^/]*$")

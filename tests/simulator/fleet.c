@@ -1,0 +1,186 @@
+#include "tests/simulator/fleet.h"
+
+#include "tests/simulator/environments.h"
+#include "tests/simulator/sampler.h"
+#include "tests/simulator/services.h"
+
+#include <math.h>
+#include <string.h>
+
+static RankSet set_of(const int32_t *ranks, int32_t count) {
+    RankSet set = 0;
+    for (int32_t i = 0; i < count; i++)
+        set |= 1U << ranks[i];
+    return set;
+}
+
+static RankSet pool_of(const Fleet *fleet, Role role) {
+    return set_of(fleet->placement.pools[role].ranks, fleet->placement.pools[role].count);
+}
+
+RankSet fleet_replica(const Fleet *fleet, Role role, int32_t rank) {
+    const Pool *pool = &fleet->placement.pools[role];
+    int32_t member = pool_member(pool, rank);
+    REQUIRE(member >= 0);
+    return set_of(pool->ranks + member - member % pool->layout.tp, pool->layout.tp);
+}
+
+// The ranks that a real worker would wait for.
+static RankSet partners_in(const SimRank *rank, const Message *request) {
+    const Fleet *fleet = rank->fleet;
+    switch (request->kind) {
+    case MESSAGE_SAMPLE:
+    case MESSAGE_EVALUATE:
+    case MESSAGE_SCORE:
+        return fleet_replica(fleet, request->role, rank->number);
+    case MESSAGE_TRAIN:
+    case MESSAGE_UPDATE:
+        return pool_of(fleet, request->role);
+    case MESSAGE_SAVE:
+        return pool_of(fleet, ROLE_TRAINER) | pool_of(fleet, ROLE_CRITIC);
+    case MESSAGE_EXPORT:
+        return pool_of(fleet, ROLE_TRAINER);
+    case MESSAGE_PUBLISH:
+        return (1U << fleet->placement.workers) - 1;
+    case MESSAGE_MOVE:
+        return (1U << fleet->count) - 1;
+    default:
+        return 1U << rank->number;
+    }
+}
+
+static bool is_awake(const SimRank *rank) {
+    return rank->frozen_until <= rank->fleet->network.now;
+}
+
+bool fleet_agrees(const Fleet *fleet, RankSet ranks) {
+    const Message *first = fleet->ranks[first_rank(ranks)].requests.items;
+    FOR_RANKS (rank, fleet, ranks) {
+        const Message *next = rank->requests.items;
+        if (!is_awake(rank) || rank->requests.count == 0 || next->kind != first->kind ||
+            next->role != first->role)
+            return false;
+    }
+    return true;
+}
+
+static Message take_request(SimRank *rank) {
+    Message request = rank->requests.items[0];
+    memmove(rank->requests.items, rank->requests.items + 1, --rank->requests.count * sizeof request);
+    return request;
+}
+
+Message fleet_take(Fleet *fleet, RankSet ranks) {
+    Message first = take_request(&fleet->ranks[first_rank(ranks)]);
+    FOR_RANKS (rank, fleet, ranks & (ranks - 1)) {
+        Message same = take_request(rank);
+        message_free(&same);
+    }
+    return first;
+}
+
+double fleet_work(Fleet *fleet, RankSet ranks, double seconds) {
+    double slowest = 0;
+    FOR_RANKS (rank, fleet, ranks) {
+        slowest = fmax(slowest, rank->slowness);
+        rank->progress++;
+    }
+    return dice_seconds(&fleet->dice, seconds) * slowest;
+}
+
+static void complete(void *context, Buffer *data) {
+    (void)data;
+    SimRank *first = context;
+    RankSet partners = first->partners;
+    services_serve(first->fleet, partners);
+    Message request = fleet_take(first->fleet, partners);
+    message_free(&request);
+    fleet_release(first->fleet, partners);
+}
+
+static void look_for_work(SimRank *rank) {
+    const double typical_seconds = 0.02;
+    Fleet *fleet = rank->fleet;
+    if (rank->sampler)
+        sampler_wake(rank->sampler);
+    if (rank->partners || rank->requests.count == 0)
+        return;
+    MessageKind kind = rank->requests.items[0].kind;
+    RankSet partners = partners_in(rank, rank->requests.items), busy = 0;
+    REQUIRE(rank->quit_status < 0 && partners >> rank->number & 1);
+    FOR_RANKS (partner, fleet, partners)
+        busy |= partner->partners;
+    if (busy || !fleet_agrees(fleet, partners))
+        return;
+    FOR_RANKS (partner, fleet, partners)
+        partner->partners = partners;
+    if (kind == MESSAGE_SAMPLE || kind == MESSAGE_EVALUATE)
+        sampler_begin(fleet, partners);
+    else
+        network_after(&fleet->network,
+                      fleet_work(fleet, partners, kind == MESSAGE_PARK ? 0 : typical_seconds), complete,
+                      &fleet->ranks[first_rank(partners)], NULL);
+}
+
+void fleet_release(Fleet *fleet, RankSet ranks) {
+    FOR_RANKS (rank, fleet, ranks) {
+        rank->partners = 0;
+        rank->sampler = NULL;
+    }
+    FOR_RANKS (rank, fleet, ranks)
+        look_for_work(rank);
+}
+
+static void hear(void *context) {
+    SimRank *rank = context;
+    for (Message request; network_take(rank->link, &request);) {
+        if (request.kind == MESSAGE_PULSE)
+            message_free(&request);
+        else
+            PUSH(&rank->requests, request);
+    }
+    look_for_work(rank);
+}
+
+// A rank that was frozen also comes back to its work here.
+static void beat(void *context, Buffer *data) {
+    (void)data;
+    SimRank *rank = context;
+    if (is_awake(rank) && rank->quit_status < 0) {
+        const char *phase = rank->sampler ? "rollout" : "training";
+        message_send(rank->link, controller_address,
+                     &(Message){MESSAGE_PULSE, .progress = rank->progress, .phase = {phase, strlen(phase)}});
+        look_for_work(rank);
+    }
+    network_after(&rank->fleet->network, PULSE_SECONDS, beat, rank, NULL);
+}
+
+void fleet_start(Fleet *fleet, int32_t version, uint64_t weights) {
+    fleet->version = version;
+    fleet->weights = fleet->ledger->weights[version] = weights;
+    for (int32_t number = 0; number < fleet->count; number++) {
+        SimRank *rank = &fleet->ranks[number];
+        bool straggles = !fleet->is_calm && dice_chance(&fleet->dice, 0.2);
+        *rank = (SimRank){fleet, number, .slowness = straggles ? 8 : 1, .sampler_version = version,
+                          .quit_status = -1};
+        rank->link = network_join(&fleet->network, (Address){PARTY_WORKER, number}, hear, rank);
+        rank->environments =
+            network_join(&fleet->network, (Address){PARTY_ENVIRONMENTS, number}, environments_hear, rank);
+        network_after(&fleet->network, random_unit(dice_bits(&fleet->dice)), beat, rank, NULL);
+    }
+}
+
+int fleet_finish(Fleet *fleet) {
+    const double ample_seconds = 10;
+    FOR_RANKS (rank, fleet, ~0U)
+        rank->frozen_until = 0;
+    network_run_until(&fleet->network, fleet->network.now + ample_seconds);
+    FOR_RANKS (rank, fleet, ~0U) {
+        REQUIRE(rank->quit_status == fleet->ranks[0].quit_status && rank->requests.count == 0 &&
+                !rank->sampler);
+        free(rank->requests.items);
+    }
+    network_close(&fleet->network);
+    placement_free(&fleet->placement);
+    return fleet->ranks[0].quit_status;
+}

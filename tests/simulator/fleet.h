@@ -1,0 +1,66 @@
+// The simulated ranks of one launch. Each takes its requests in order, as a real worker does, and a request
+// that needs a collective begins only once every member has come to it. So requests in an order that would
+// hang real ranks hang these too.
+#pragma once
+
+#include "orchestrator/placement.h"
+#include "tests/simulator/ledger.h"
+#include "tests/simulator/network.h"
+
+typedef struct Fleet Fleet;
+typedef struct SimSampler SimSampler;
+
+typedef uint32_t RankSet;
+
+typedef struct {
+    Fleet *fleet;
+    int32_t number;
+    Link *link, *environments;
+    VECTOR(Message) requests;
+    RankSet partners;    // in the request that it is busy with, or 0
+    SimSampler *sampler; // while it samples
+    double slowness, frozen_until;
+    int64_t progress;
+    int32_t sampler_version; // -1 while its weights are half updated
+    int32_t quit_status;     // -1 until it is told
+} SimRank;
+
+// It must not move.
+struct Fleet {
+    const Job *job;
+    Ledger *ledger;
+    Network network;
+    Dice dice;
+    Placement placement;
+    SimRank ranks[MOST_RANKS];
+    int32_t count;
+    bool is_calm; // nothing is refused or fails
+
+    int32_t version;
+    uint64_t weights, gradient;
+};
+
+// Set the fields up to `is_calm` first, but for `ranks`.
+void fleet_start(Fleet *fleet, int32_t version, uint64_t weights);
+// Every rank must have been told to quit, with nothing left undone. Returns the status.
+int fleet_finish(Fleet *fleet);
+
+// For the parts of the simulator.
+RankSet fleet_replica(const Fleet *fleet, Role role, int32_t rank);
+// Whether all are awake, and have the same request next.
+bool fleet_agrees(const Fleet *fleet, RankSet ranks);
+// Takes that request from all. The caller frees it.
+Message fleet_take(Fleet *fleet, RankSet ranks);
+// How long they take together for work of about so many seconds.
+double fleet_work(Fleet *fleet, RankSet ranks, double seconds);
+// They are free for their next requests.
+void fleet_release(Fleet *fleet, RankSet ranks);
+
+#define FOR_RANKS(rank, fleet, set)                                                                          \
+    for (__typeof__ (&(fleet)->ranks[0])(rank) = (fleet)->ranks; (rank) < (fleet)->ranks + (fleet)->count;   \
+         (rank)++)                                                                                           \
+        if ((set) >> (rank)->number & 1)
+
+static inline int32_t first_rank(RankSet ranks) {
+    return __builtin_ctz(ranks);
+}

@@ -1,0 +1,12 @@
+# What all simulated jobs share. launch.c chooses the rest by seed.
+model: ../../configs/lookup/model
+weights: random
+max_tp: 4
+timeout: 60
+data: {train: prompts.csv, eval: prompts.csv, chat: true}
+rollout: {max_new_tokens: 36}
+env:
+  rewards: [{type: regex, pattern: '0'}]
+trainer: {micro_tokens: 64}
+eval: {prompts: 2}
+log: {samples: 0}

@@ -1,0 +1,51 @@
+// Virtual time, and Links whose letters take seeded delays. One thread runs everything: the controller's
+// wait for a letter is what lets time pass.
+#pragma once
+
+#include "orchestrator/messages.h"
+#include "tests/simulator/dice.h"
+
+enum { MOST_RANKS = 8 };
+
+// `data` is the event's, and is freed after the call.
+typedef void Action(void *context, Buffer *data);
+
+typedef struct {
+    double time;
+    Action *action;
+    void *context;
+    Buffer data;
+} Event;
+
+typedef struct Network Network;
+
+typedef struct {
+    Link link;
+    Network *network;
+    Address address;
+    VECTOR(Letter) letters;
+    double last_due[PARTY_KINDS][MOST_RANKS]; // of its letters to each party, which must keep their order
+    void (*wake)(void *context);              // when a letter has come; NULL for the controller
+    void *context;
+} Endpoint;
+
+// It must not move.
+struct Network {
+    Dice dice;
+    double now, latency;
+    VECTOR(Event) events; // the next is last
+    Endpoint ends[PARTY_KINDS][MOST_RANKS];
+};
+
+void network_open(Network *network, Dice dice, double latency);
+void network_close(Network *network);
+Link *network_join(Network *network, Address address, void (*wake)(void *context), void *context);
+
+// Takes `data` over, unless it is NULL.
+void network_after(Network *network, double seconds, Action *action, void *context, Buffer *data);
+// Sends after a delay, as work that takes that long would.
+void network_send_after(Link *link, double seconds, Address to, const Message *message);
+// For simulated parties, which never wait.
+bool network_take(Link *link, Message *message);
+// Runs the events up to a time.
+void network_run_until(Network *network, double time);

@@ -1,0 +1,147 @@
+#include "tests/simulator/services.h"
+
+#include "orchestrator/placement_copy.h"
+#include "reshard/checkpoint/manifest.h"
+
+#include <string.h>
+
+static const Message *request_of(const SimRank *rank) {
+    return &rank->requests.items[0];
+}
+
+static void answer(const SimRank *rank, Message message) {
+    message.kind = MESSAGE_DONE;
+    message.tag = request_of(rank)->tag;
+    message.item = request_of(rank)->item;
+    message_send(rank->link, controller_address, &message);
+}
+
+static void answer_all(const Fleet *fleet, RankSet ranks, Message message) {
+    FOR_RANKS (rank, fleet, ranks)
+        answer(rank, message);
+}
+
+static bool is_first_shard(const SimRank *rank) {
+    const Pool *pool = &rank->fleet->placement.pools[request_of(rank)->role];
+    return pool_member(pool, rank->number) % pool->layout.tp == 0;
+}
+
+static void score(const SimRank *rank) {
+    const Message *request = request_of(rank);
+    VECTOR(float) scores = {0};
+    for (int32_t i = 0; is_first_shard(rank) && i < request->count; i++)
+        for (int32_t token = 0; token < request->episodes[i].completion_length; token++)
+            PUSH(&scores, ledger_score(&request->episodes[i], token));
+    answer(rank, (Message){.payload = {scores.items, scores.count * sizeof(float)}});
+    free(scores.items);
+}
+
+// Replicas add their micro-batches in the order of their ranks, as the real exchange does.
+static void train(Fleet *fleet, RankSet ranks, const Message *first) {
+    int32_t active = 0;
+    FOR_RANKS (rank, fleet, ranks) {
+        const Message *request = request_of(rank);
+        REQUIRE(request->step == fleet->version && request->active == first->active);
+        active += is_first_shard(rank) && request->count > 0;
+        LossTotals totals = {0};
+        for (int32_t i = 0; i < request->count; i++) {
+            totals.tokens += episode_sampled_length(&request->episodes[i]);
+            if (request->role == ROLE_TRAINER && is_first_shard(rank))
+                fleet->gradient =
+                    random_at(fleet->gradient,
+                              ledger_train(fleet->ledger, fleet->job, &request->episodes[i], fleet->version));
+        }
+        answer(rank, (Message){.totals = totals});
+    }
+    REQUIRE(active == first->active);
+}
+
+// A sampler on a trainer's rank may share its memory, and so has no weights of any version until the next
+// sync.
+static void update(Fleet *fleet, RankSet ranks, const Message *request) {
+    if (request->role == ROLE_TRAINER) {
+        fleet->weights = random_at(fleet->weights, fleet->gradient);
+        fleet->gradient = 0;
+        FOR_RANKS (rank, fleet, ranks)
+            rank->sampler_version = -1;
+    }
+    answer_all(fleet, ranks, (Message){.gradient_norm = 1});
+}
+
+static void publish(Fleet *fleet, RankSet ranks) {
+    fleet->ledger->weights[++fleet->version] = fleet->weights;
+    FOR_RANKS (rank, fleet, ranks)
+        rank->sampler_version = fleet->version;
+    answer_all(fleet, ranks, (Message){.weights_hash = fleet->weights});
+}
+
+// The first rank's record holds the whole model. No two saves in a row fail, which would end the job.
+static void save(Fleet *fleet, RankSet ranks, const Message *request) {
+    REQUIRE(request->step == fleet->version);
+    Coverage *coverage = &fleet->ledger->coverage;
+    bool fails = !fleet->is_calm && ++coverage->saves % 2 && request->step < fleet->job->steps &&
+                 dice_chance(&fleet->dice, 0.2);
+    coverage->failed_saves += fails;
+    FOR_RANKS (rank, fleet, ranks) {
+        bool is_first = rank->number == first_rank(ranks);
+        PartRecord record = {PART_POLICY, fleet->version, {is_first ? fleet->weights : 0}};
+        json_t *parts = parts_to_json(&(PartRecords){&record, 1});
+        char *text = fails && is_first ? string_clone("the disk is full") : json_dumps(parts, 0);
+        answer(rank, (Message){0});
+        network_send_after(rank->link, dice_seconds(&fleet->dice, 0.2), controller_address,
+                           &(Message){MESSAGE_SAVED, .step = request->step, .outcome = fails && is_first,
+                                      .payload = {text, strlen(text)}});
+        free(text);
+        json_decref(parts);
+    }
+}
+
+static void move(Fleet *fleet, RankSet ranks, const Message *request) {
+    static const char refusal[] = "it does not fit";
+    if (!fleet->is_calm && dice_chance(&fleet->dice, 0.1)) {
+        fleet->ledger->coverage.refusals++;
+        answer_all(fleet, ranks, (Message){.outcome = 1, .payload = {refusal, strlen(refusal)}});
+        return;
+    }
+    answer_all(fleet, ranks, (Message){0});
+    if (request->outcome)
+        return;
+    fleet->ledger->coverage.moves++;
+    placement_free(&fleet->placement);
+    fleet->placement = placement_unpack(request->payload.data, request->payload.size);
+    FOR_RANKS (rank, fleet, ranks)
+        rank->sampler_version = fleet->version;
+}
+
+void services_serve(Fleet *fleet, RankSet ranks) {
+    SimRank *first = &fleet->ranks[first_rank(ranks)];
+    const Message *request = request_of(first);
+    switch (request->kind) {
+    case MESSAGE_SCORE:
+        FOR_RANKS (rank, fleet, ranks)
+            score(rank);
+        break;
+    case MESSAGE_TRAIN:
+        train(fleet, ranks, request);
+        break;
+    case MESSAGE_UPDATE:
+        update(fleet, ranks, request);
+        break;
+    case MESSAGE_PUBLISH:
+        publish(fleet, ranks);
+        break;
+    case MESSAGE_SAVE:
+        save(fleet, ranks, request);
+        break;
+    case MESSAGE_MOVE:
+        move(fleet, ranks, request);
+        break;
+    case MESSAGE_QUIT:
+        first->quit_status = request->outcome;
+        break;
+    case MESSAGE_PARK:
+        break;
+    default:
+        answer_all(fleet, ranks, (Message){0});
+    }
+}

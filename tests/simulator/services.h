@@ -1,0 +1,7 @@
+// What simulated ranks do for each request but sampling.
+#pragma once
+
+#include "tests/simulator/fleet.h"
+
+// Carries out the request that all these ranks have next, and sends their answers.
+void services_serve(Fleet *fleet, RankSet ranks);
