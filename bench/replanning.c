@@ -38,6 +38,7 @@ typedef struct {
     int32_t pool;
     Lineup lineup;
     double steps[STEPS];            // infinite while the pool is another
+    double least_price;             // of a move to it, wherever from
     double prices[MOST_CANDIDATES]; // of moves from it, or 0 until one is needed
 } Candidate;
 
@@ -102,7 +103,9 @@ static void add_candidate(Trial *trial, int32_t pool, const Lineup *lineup) {
         if (lineups_match(&trial->candidates.items[i].lineup, lineup))
             return;
     REQUIRE(trial->candidates.count < MOST_CANDIDATES);
-    Candidate candidate = {pool, lineup_clone(lineup)};
+    Price price = price_move(&trial->truths[pool], lineup, lineup);
+    Candidate candidate = {pool, lineup_clone(lineup),
+                           .least_price = price.group_seconds + price.refresh_seconds};
     for (int32_t step = 0; step < STEPS; step++)
         candidate.steps[step] =
             trial->pools[step] == pool ? forecast(truth_at(trial, step), lineup).step : INFINITY;
@@ -187,22 +190,25 @@ static Outcome always_switch(Trial *trial) {
 
 // The shortest path through steps and candidates.
 static double hindsight(Trial *trial) {
-    double totals[MOST_CANDIDATES] = {0}, next[MOST_CANDIDATES] = {0}, least = INFINITY;
-    size_t count = trial->candidates.count;
+    double totals[MOST_CANDIDATES] = {0}, next[MOST_CANDIDATES] = {0};
+    size_t count = trial->candidates.count, leader = 0;
     for (int32_t step = 0; step < STEPS; step++) {
         for (size_t to = 0; to < count; to++) {
-            double seconds = trial->candidates.items[to].steps[step], arrival = totals[to];
-            for (size_t from = 0; isfinite(seconds) && from < count; from++)
-                if (totals[from] < arrival)
+            const Candidate *target = &trial->candidates.items[to];
+            double arrival = totals[to];
+            for (size_t i = 0; isfinite(target->steps[step]) && i < count; i++) {
+                size_t from = (leader + i) % count; // which spares most others a pricing
+                if (totals[from] + target->least_price < arrival)
                     arrival = fmin(arrival, totals[from] + price_between(trial, from, to));
-            next[to] = arrival + seconds;
+            }
+            next[to] = arrival + target->steps[step];
         }
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
             totals[i] = next[i];
+            leader = next[i] < next[leader] ? i : leader;
+        }
     }
-    for (size_t i = 0; i < count; i++)
-        least = fmin(least, totals[i]);
-    return least;
+    return totals[leader];
 }
 
 // What the controller keeps for the planner.

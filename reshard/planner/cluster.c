@@ -57,7 +57,10 @@ double cluster_crowding(const Cluster *cluster, const int32_t *ranks, int32_t co
 
 double cluster_hourly_price(const Cluster *cluster, int32_t count) {
     double price = 0;
-    for (int32_t rank = 0; rank < count; rank++)
+    for (int32_t rank = 0; rank < count; rank++) {
+        if (cluster_type(cluster, rank)->hourly_price == 0)
+            return 0;
         price += cluster_type(cluster, rank)->hourly_price;
+    }
     return price;
 }

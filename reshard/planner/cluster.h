@@ -65,5 +65,5 @@ static inline int32_t cluster_host(const Cluster *cluster, int32_t rank) {
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride);
 // By how much ranks that share cores, or a GPU, slow each other while `busy` of these are at work.
 double cluster_crowding(const Cluster *cluster, const int32_t *ranks, int32_t count, double busy);
-// Of ranks 0 to count - 1.
+// Of ranks 0 to count - 1, or 0 if that of any is not known.
 double cluster_hourly_price(const Cluster *cluster, int32_t count);

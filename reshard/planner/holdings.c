@@ -78,10 +78,12 @@ void holdings_free(Holdings *holdings) {
 
 static double common_bytes(const Holdings *holdings, const Box *a, int32_t a_rank, const Box *b,
                            int32_t b_rank) {
+    a += a_rank * holdings->shapes;
+    b += b_rank * holdings->shapes;
     double bytes = 0;
     for (int32_t i = 0; i < holdings->shapes; i++)
-        bytes += holdings->unit_bytes[i] * (double)box_size(box_overlap(a[a_rank * holdings->shapes + i],
-                                                                        b[b_rank * holdings->shapes + i]));
+        if (a[i].row < b[i].row + b[i].rows && b[i].row < a[i].row + a[i].rows) // seldom, among many ranks
+            bytes += holdings->unit_bytes[i] * (double)box_size(box_overlap(a[i], b[i]));
     return bytes;
 }
 

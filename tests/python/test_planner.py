@@ -41,6 +41,12 @@ def test_a_plan_names_its_batch_time_memory_and_price(baton):
     assert re.search(r"trainer +0-7 +1 +8 +[\d.]+ m?s +[\d.]+ GiB", text)
 
 
+def test_a_run_has_no_price_unless_all_of_its_hosts_have_one(baton, tmp_path):
+    hosts = [{"device": "h100", "price_per_hour": 3}, {"device": "a100"}]
+    cluster = write_json(tmp_path / "cluster.yaml", {"hosts": hosts})
+    assert plan(baton, BENCH / "small.yaml", "--cluster", cluster)["run"]["price"] is None
+
+
 def test_shorter_samples_and_faster_rewards_give_shorter_steps(baton):
     options = [["--completion-tokens=100"], [], ["--env-seconds=2"]]
     steps = [plan(baton, BENCH / "main.yaml", on("h100-1"), *more)["time/step"] for more in options]
