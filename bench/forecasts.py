@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -86,8 +87,8 @@ def cpu_seconds(pid: int) -> float:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
-def measure(settings: list[str], folder: Path, options: argparse.Namespace) -> tuple[float, int]:
-    """Returns a step's seconds and the peak of memory."""
+def measure(settings: list[str], folder: Path, options: argparse.Namespace) -> tuple[dict[str, float], int]:
+    """Returns the seconds of a step and of its phases, and the peak of memory."""
     steps, metrics = 3, folder / "metrics.jsonl"
     command: list[str | Path] = [BATON, "run", JOB, f"output={folder}", "steps=1000", *settings]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
@@ -106,8 +107,10 @@ def measure(settings: list[str], folder: Path, options: argparse.Namespace) -> t
         finally:
             job.terminate()
     if options.cpu_time:
-        return (marks[max(marks)] - marks[min(marks)]) / (max(marks) - min(marks)), peak
-    return statistics.median(row["time/step"] for row in read_rows(metrics)[1 : max(marks)]), peak
+        return {"step": (marks[max(marks)] - marks[min(marks)]) / (max(marks) - min(marks))}, peak
+    rows = read_rows(metrics)[1 : max(marks)]
+    phases = ["step", "rollout", "reference", "train"]
+    return {phase: statistics.median(row[f"time/{phase}"] for row in rows) for phase in phases}, peak
 
 
 def main() -> None:
@@ -118,7 +121,7 @@ def main() -> None:
     parser.add_argument("--cpu-time", action="store_true")
     parser.add_argument("overrides", nargs="*")
     options = parser.parse_args()
-    errors: dict[str, list[float]] = {"step": [], "block": [], "peak": []}
+    errors: dict[str, list[float]] = defaultdict(list)
     for model, batch in itertools.product(MODELS[options.device], BATCHES[options.device]):
         settings = [
             f"device={options.device}",
@@ -130,13 +133,14 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             seconds, peak = measure(settings, Path(scratch, "run"), options)
             block = read_rows(Path(scratch, "run/logs/launches.jsonl"))[0]["trainer"]["device_bytes"]
-        errors["step"].append(plan["time/step"] / seconds - 1)
+        for phase, taken in seconds.items():
+            errors[phase].append(plan[f"time/{phase}"] / taken - 1)
         errors["block"].append(plan["memory"]["device_bytes"] / block - 1)
         errors["peak"].append(plan["memory"]["peak_bytes"] / peak - 1)
         print(
             model,
             batch,
-            f"{seconds:.3f} s",
+            f"{seconds['step']:.3f} s",
             *(f"{name} {found[-1]:+.1%}" for name, found in errors.items()),
             flush=True,
         )
