@@ -24,7 +24,8 @@ void floors_add(json_t *metrics, const Controller *controller, const StepResult 
         return;
     Brief brief = {controller->job, setup->train->assets, setup->outline, result->placement};
     Cluster cluster = survey_cluster(setup->surveys, setup->ranks, brief.job, brief.plain);
-    Workload work = workload_of(brief, observe_lengths(&result->collection));
+    Workload work = workload_of(brief, (Lengths){0});
+    observe_samples(&work, result);
     Lineup lineup = lineup_of(result->placement);
     double floors[LENGTH(names)] = {0};
     for (Role role = 0; role < ROLE_COUNT; role++) {

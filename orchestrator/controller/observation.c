@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-Lengths observe_lengths(const Collection *collection) {
+void observe_samples(Workload *work, const StepResult *result) {
+    const Collection *collection = &result->collection;
     Lengths sum = {0};
     for (const Episode *episode = collection->episodes; episode < collection->episodes + collection->count;
          episode++) {
@@ -11,7 +12,8 @@ Lengths observe_lengths(const Collection *collection) {
                         sum.mean_square + length * length, fmax(sum.longest, length)};
     }
     double count = collection->count;
-    return (Lengths){sum.prompt / count, sum.mean / count, sum.mean_square / count, sum.longest};
+    work->lengths = (Lengths){sum.prompt / count, sum.mean / count, sum.mean_square / count, sum.longest};
+    work->inert = result->lesson.inert.samples / work->epochs / count;
 }
 
 double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace) {

@@ -5,7 +5,8 @@
 #include "orchestrator/controller/pace.h"
 #include "reshard/planner/corrections.h"
 
-Lengths observe_lengths(const Collection *collection);
+// Gives the workload the step's lengths, and its share of inert samples.
+void observe_samples(Workload *work, const StepResult *result);
 
 // The seconds to score one sample that would explain how long the step waited after its last token.
 double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace);

@@ -80,7 +80,7 @@ void replanning_observe(Controller *controller, const StepResult *result) {
         return;
     Problem *problem = &replanner->problem;
     Lineup current = lineup_of(&controller->placement);
-    problem->work.lengths = observe_lengths(&result->collection);
+    observe_samples(&problem->work, result);
     replanner->has_news = is_worth_modelling(problem, &current);
     if (!replanner->has_news)
         return;
@@ -179,6 +179,7 @@ void replanning_move_if_it_pays(Controller *controller) {
 static void inherit(Problem *problem, const Problem *earlier) {
     corrections_inherit(problem, earlier);
     problem->work.env_seconds = earlier->work.env_seconds;
+    problem->work.inert = earlier->work.inert;
     for (size_t rank = 0; rank < problem->cluster.seats.count; rank++)
         problem->cluster.seats.items[rank].slowdown = earlier->cluster.seats.items[rank].slowdown;
 }

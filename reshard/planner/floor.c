@@ -42,5 +42,5 @@ double floor_seconds(const Cluster *cluster, const Workload *work, const Part *p
         return forward;
     const double adam_bytes = 30; // for each weight
     double update = adam_bytes * shard_weights(part->config, 1) * learning_share(part) / peaks.bandwidth;
-    return work->epochs * ((2 + learning_share(part)) * forward + work->updates * update);
+    return work->epochs * ((2 + learning_share(part)) * (1 - work->inert) * forward + work->updates * update);
 }

@@ -153,8 +153,12 @@ static Packing pack(const Workload *work, double prompts) {
     return (Packing){count, count == 1 ? 1 : each / pieces, is_whole ? prompts : prompts + count - 1};
 }
 
+static double prompts_an_update(const Workload *work) {
+    return work->prompts * (1 - work->inert) / work->updates;
+}
+
 double workload_micro_batches(const Workload *work) {
-    return pack(work, (double)work->prompts / work->updates).count;
+    return pack(work, prompts_an_update(work)).count;
 }
 
 // Micro-batch i runs on replica i mod DP, so the slowest replica sets the pace of a round.
@@ -211,7 +215,7 @@ static double passes_seconds(const Problem *problem, const Part *part, Team team
 static double update_seconds(const Problem *problem, const Part *part, Team team, bool recomputes) {
     const Cluster *cluster = &problem->cluster;
     const DeviceType *type = cluster_type(cluster, team.ranks[0]);
-    double prompts = (double)problem->work.prompts / problem->work.updates;
+    double prompts = prompts_an_update(&problem->work);
     Packing packing = pack(&problem->work, prompts);
     int32_t replicas = team.count / team.tp;
     double operand = operand_bytes(type->kind), rounds = rounds_of(packing, team).rounds;

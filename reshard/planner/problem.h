@@ -29,6 +29,7 @@ typedef struct {
     double env_seconds; // to score one sample
     int32_t env_workers;
     bool overlaps; // samplers go on while the others learn, if they have ranks of their own
+    double inert;  // the share of samples that have no gradient, and that learners skip
 } Workload;
 
 // The cached keys that sampling one group reads. Its samples run side by side, so all but the first find

@@ -153,6 +153,24 @@ START_TEST(corrections_converge_on_what_steps_take) {
 }
 END_TEST
 
+START_TEST(samples_without_a_gradient_cost_the_learner_nothing) {
+    Puzzle *puzzle = puzzle_create(1, 2, false);
+    Workload *work = &puzzle->problem.work;
+    Lineup lineup = puzzle_lineup(puzzle);
+    work->prompts = 16;
+    Forecast few = forecast(&puzzle->problem, &lineup);
+    work->prompts = 64;
+    work->inert = 0.75;
+    Forecast mostly_inert = forecast(&puzzle->problem, &lineup);
+    ck_assert_double_eq(mostly_inert.seconds[LEARNER], few.seconds[LEARNER]);
+    ck_assert_double_gt(mostly_inert.seconds[SCORER], few.seconds[SCORER]);
+    work->inert = 1;
+    ck_assert_double_lt(forecast(&puzzle->problem, &lineup).seconds[LEARNER], few.seconds[LEARNER]);
+    lineup_free(&lineup);
+    puzzle_free(puzzle);
+}
+END_TEST
+
 int main(void) {
     TCase *tests = tcase_create("transition");
     tcase_add_test(tests, no_assignment_moves_fewer_bytes);
@@ -160,5 +178,6 @@ int main(void) {
     tcase_add_test(tests, a_lasting_change_is_followed_but_not_near_the_end);
     tcase_add_test(tests, a_run_does_not_flap);
     tcase_add_loop_test(tests, corrections_converge_on_what_steps_take, 0, 3);
+    tcase_add_test(tests, samples_without_a_gradient_cost_the_learner_nothing);
     return suite_run("transition", tests);
 }
