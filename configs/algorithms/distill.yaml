@@ -2,7 +2,7 @@
 #
 #     baton run configs/algorithms/sft.yaml
 #     baton run configs/algorithms/distill.yaml
-steps: 100
+steps: 200
 model: {model_type: llama, hidden_size: 64, intermediate_size: 128, num_hidden_layers: 2,
         num_attention_heads: 4, num_key_value_heads: 2, vocab_size: 12}
 alphabet: "0123456789="
