@@ -117,20 +117,19 @@ bool python_start(PythonProcess *process, const char *python, const char *module
     char **command = python_command(python, module, arguments, error);
     if (!command)
         return false;
-    int ends[2] = {-1, -1}, result = 0;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        result = errno;
-    } else {
-        result = spawn(command, ends[1], &process->pid);
+    int ends[2] = {-1, -1};
+    bool paired = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    int failure = paired ? spawn(command, ends[1], &process->pid) : errno;
+    bool started = paired && failure == 0;
+    if (paired)
         close(ends[1]);
-        if (result != 0)
-            close(ends[0]);
-    }
+    if (paired && !started)
+        close(ends[0]);
     process->socket = ends[0];
-    if (result != 0)
-        error_format(error, "cannot start %s: %s", command[0], strerror(result));
+    if (!started)
+        error_format(error, "cannot start %s: %s", command[0], strerror(failure));
     python_command_free(command);
-    return result == 0;
+    return started;
 }
 
 static bool read_to_end(int socket, double deadline, Buffer *out) {

@@ -49,11 +49,12 @@ static void policy_open(Policy *policy) {
     *policy = (Policy){param_table_create(&config), .updates = 7};
     policy->part = (TrainedPart){PART_POLICY, .updates = &policy->updates, group_alone(), &policy->tally};
     for (int set = 0; set < CHECKPOINT_SETS; set++) {
-        Shards *shards = policy->part.sets[set] = &policy->sets[set];
-        *shards = host_shards_create(&policy->table, (Layout){1, 1, true}, 0, DTYPE_F32);
-        ((DeviceOps *)shards->device->ops)->pin = pin;
-        ((DeviceOps *)shards->device->ops)->unpin = unpin;
-        host_shards_fill(shards, (uint64_t)set);
+        Shards shards = host_shards_create(&policy->table, (Layout){1, 1, true}, 0, DTYPE_F32);
+        ((DeviceOps *)shards.device->ops)->pin = pin;
+        ((DeviceOps *)shards.device->ops)->unpin = unpin;
+        host_shards_fill(&shards, (uint64_t)set);
+        policy->sets[set] = shards;
+        policy->part.sets[set] = &policy->sets[set];
     }
 }
 
