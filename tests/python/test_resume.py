@@ -159,7 +159,7 @@ def test_a_run_with_no_whole_checkpoint_is_not_begun_anew(baton, job, folder, na
 
 
 def endless(baton, job, folder, *overrides):
-    return baton.start(*baton.run_arguments(job, folder, "steps=1000000", *overrides))
+    return baton.start(*baton.run_arguments(job, folder, "steps=1000000", "max_restarts=0", *overrides))
 
 
 def wait_for_steps(process, folder, steps):
@@ -178,11 +178,8 @@ def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
-def pid_of_rank(process, rank):
-    (mpirun,) = children(process.pid)
-    mark = f"OMPI_COMM_WORLD_RANK={rank}".encode()
-    (pid,) = (p for p in children(mpirun) if mark in Path(f"/proc/{p}/environ").read_bytes().split(b"\0"))
-    return pid
+def pid_of_rank(baton, folder, rank):
+    return json.loads(baton.call("status", folder, "--json")[0])["ranks"][rank]["pid"]
 
 
 def test_a_second_job_in_the_folder_is_refused(baton, job, folder):
@@ -195,7 +192,7 @@ def test_a_second_job_in_the_folder_is_refused(baton, job, folder):
 def test_a_run_goes_on_after_a_rank_is_killed(baton, job, folder, tmp_path):
     with endless(baton, job, folder, "max_workers=2") as process:
         wait_for_steps(process, folder, 5)
-        os.kill(pid_of_rank(process, 1), signal.SIGKILL)
+        os.kill(pid_of_rank(baton, folder, 1), signal.SIGKILL)
         process.communicate(timeout=60)
     assert process.returncode == 1
     steps = (folder / "metrics.jsonl").read_bytes().count(b"\n") + 3
@@ -211,7 +208,7 @@ def test_a_paused_rank_ends_the_job_and_is_named(baton, job, folder, rank):
     with endless(baton, job, folder, "max_workers=2", "timeout=4", "checkpoint.every=0", *slow) as process:
         wait_for_steps(process, folder, 1)
         started = descendants(process.pid)
-        os.kill(pid_of_rank(process, rank), signal.SIGSTOP)
+        os.kill(pid_of_rank(baton, folder, rank), signal.SIGSTOP)
         _, messages = process.communicate(timeout=30)
     assert process.returncode == 1
     assert re.search(rf" 4 s .*(from|to) rank {rank}\b", messages), messages
