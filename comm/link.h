@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
     PartyKind kind;
     int32_t rank;
+    bool is_routine; // the letter is no sign that more will follow, so neither end need stay alert
 } Address;
 
 typedef struct {

@@ -61,15 +61,31 @@ static double now(Link *link) {
     return clock_now();
 }
 
-// The tag names both parties. The send is synchronous, so that its end proves that the other pump
-// has the letter, which closing relies on.
+// A tag names both parties, and says whether the letter is routine.
+static int tag_of(const Envelope *envelope) {
+    return (int)((envelope->letter.from.kind * PARTY_KINDS + envelope->to.kind) * 2 +
+                 envelope->to.is_routine);
+}
+
+static Envelope envelope_of(int tag, int32_t from, int32_t to) {
+    return (Envelope){.to = {(PartyKind)(tag / 2 % PARTY_KINDS), to, tag % 2},
+                      .letter.from = {(PartyKind)(tag / 2 / PARTY_KINDS), from}};
+}
+
+static void note_traffic(Post *post, const Envelope *envelope) {
+    if (!envelope->to.is_routine)
+        post->last_traffic = clock_now();
+}
+
+// The send is synchronous, so that its end proves that the other pump has the letter, which closing relies
+// on.
 static void start_send(Post *post, Envelope *envelope) {
     const Buffer *body = &envelope->letter.body;
-    int tag = (int)(envelope->letter.from.kind * PARTY_KINDS + envelope->to.kind);
     Flight flight = {envelope};
-    MPI_Issend(body->data, (int)body->size, MPI_BYTE, envelope->to.rank, tag, post->comm, &flight.request);
+    MPI_Issend(body->data, (int)body->size, MPI_BYTE, envelope->to.rank, tag_of(envelope), post->comm,
+               &flight.request);
     PUSH(&post->leaving, flight);
-    post->last_traffic = clock_now();
+    note_traffic(post, envelope);
 }
 
 static bool start_receive(Post *post) {
@@ -82,11 +98,11 @@ static bool start_receive(Post *post) {
     MPI_Get_count(&status, MPI_BYTE, &size);
     Buffer body = {.data = NEW(char, size + 1), .size = (size_t)size, .capacity = (size_t)size + 1};
     Flight flight = {NEW(Envelope, 1)};
-    flight.envelope->to = (Address){(PartyKind)(status.MPI_TAG % PARTY_KINDS), post->rank};
-    flight.envelope->letter = (Letter){{(PartyKind)(status.MPI_TAG / PARTY_KINDS), status.MPI_SOURCE}, body};
+    *flight.envelope = envelope_of(status.MPI_TAG, status.MPI_SOURCE, post->rank);
+    flight.envelope->letter.body = body;
     MPI_Imrecv(body.data, size, MPI_BYTE, &message, &flight.request);
     PUSH(&post->arriving, flight);
-    post->last_traffic = clock_now();
+    note_traffic(post, flight.envelope);
     return true;
 }
 

@@ -126,6 +126,7 @@ void message_send(Link *link, Address to, const Message *message) {
     msgpack_packer packer;
     msgpack_packer_init(&packer, &body, append_to_body);
     wire_message(&(Wire){.packer = &packer}, *message);
+    to.is_routine = message->kind == MESSAGE_PULSE;
     link->send(link, to, &body);
 }
 
