@@ -5,7 +5,7 @@ A model with random weights makes up to three calls an episode, each in a turn o
 with tools that answer at once, which gives the time of decoding alone, and with tools that take 200 ms.
 Both sample the same tokens. No rollout can beat the longer of that decoding and the slowest episode. An
 episode counts with its waits, and with its tokens at the speed of a job that has no other episode.
-The figures are those of the quicker of steps 2 and 3.
+The figures are means over steps 2 to 9.
 """
 
 import json
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import mean
 from typing import Any, NamedTuple
 
 TOOL_SECONDS = 0.2
@@ -78,7 +79,7 @@ def run_job(command: list[str], case: Case, seconds: float) -> list[dict[str, An
             "output": "run",
             "model": name,
             "weights": "random",
-            "steps": 3,
+            "steps": 9,
             "device": "cpu",
             "threads": 1,
             "task": "reverse",
@@ -124,12 +125,14 @@ def main() -> None:
     print(f"{'':26} episodes  calls  decoding  slowest  rollout  over the longer")
     for case in CASES:
         at_once, waiting = run_job(command, case, 0), run_job(command, case, TOOL_SECONDS)
-        alone, step = min(zip(at_once, waiting, strict=True), key=lambda pair: pair[1]["time/rollout"])
-        decoding, rollout = alone["time/rollout"], step["time/rollout"]
+        decoding, rollout = (mean(step["time/rollout"] for step in steps) for steps in (at_once, waiting))
+        calls = mean(step["tools/calls"] for step in waiting)
         token_seconds = seconds_per_token(command, case)
-        slowest = max(seconds_alone(sample, token_seconds) for sample in step["samples"])
+        slowest = mean(
+            max(seconds_alone(each, token_seconds) for each in step["samples"]) for step in waiting
+        )
         print(
-            f"{case.name:26} {case.episodes:8} {step['tools/calls']:6} {decoding:8.2f}s {slowest:7.2f}s "
+            f"{case.name:26} {case.episodes:8} {calls:6.0f} {decoding:8.2f}s {slowest:7.2f}s "
             f"{rollout:7.2f}s {rollout / max(decoding, slowest) - 1:+16.0%}",
             flush=True,
         )
