@@ -199,9 +199,27 @@ static void count_resumed(ParkingCounts *counts, const KeyRun *keys) {
     counts->recomputed += keys->computed == 0;
 }
 
+// While pages are plenty, a sample that has not begun overtakes the further turns. Otherwise the last to
+// begin would wait for their tools with nothing left to run beside them.
+static void favour_unbegun(Scheduler *scheduler) {
+    const PagePool *pool = &scheduler->store.pool;
+    Sample *queue = scheduler->samples.items + scheduler->running;
+    size_t count = scheduler->samples.count - scheduler->running, at = 0;
+    if (pool->free.count <= (size_t)pool->total / 2)
+        return;
+    while (at < count && queue[at].is_resumed)
+        at++;
+    if (at == count)
+        return;
+    Sample unbegun = queue[at];
+    memmove(queue + 1, queue, at * sizeof *queue);
+    queue[0] = unbegun;
+}
+
 static void admit_waiting(Scheduler *scheduler) {
     size_t most = SMALLER(scheduler->samples.count, (size_t)scheduler->limits.sequences);
     for (; scheduler->running < most; scheduler->running++) {
+        favour_unbegun(scheduler);
         Sample *sample = &scheduler->samples.items[scheduler->running];
         if (!make_room_for(scheduler, sample))
             return;

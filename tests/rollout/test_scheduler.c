@@ -308,6 +308,24 @@ START_TEST(auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way) {
         episode_free(&episodes[id]);
 }
 
+START_TEST(a_further_turn_goes_first_only_when_pages_are_short) {
+    bool is_short = _i == 1;
+    int32_t token = 0;
+    Episode episodes[] = {episode_create(0, 0, &token, 1), episode_create(1, 1, &token, 1)};
+    episodes[1].turn = 1;
+    Scheduler scheduler = scheduler_create((SchedulerLimits){1, 4, 8, 8, .parks = true});
+    PageList taken = {0};
+    ck_assert(pages_reserve(&scheduler.store.pool, &taken, (is_short ? 4 : 3) * PAGE_TOKENS));
+    scheduler_add(&scheduler, episodes, 2);
+    ck_assert(scheduler_next(&scheduler));
+    ck_assert_int_eq(scheduler.draws.items[0].episode->turn, is_short ? 1 : 0);
+    pages_release(&scheduler.store.pool, &taken);
+    scheduler_drop_all(&scheduler);
+    scheduler_free(&scheduler);
+    episode_free(&episodes[0]);
+    episode_free(&episodes[1]);
+}
+
 START_TEST(no_episodes_make_no_batch) {
     Scheduler scheduler = scheduler_create((SchedulerLimits){1, 1, scheduler_least_pages(1), 1});
     scheduler_add(&scheduler, NULL, 0);
@@ -323,6 +341,7 @@ int main(void) {
     tcase_add_loop_test(tests, with_room_for_all_each_policy_does_what_it_says, 0, SEEDS / 4);
     tcase_add_loop_test(tests, parked_pages_neither_deadlock_nor_leak, PARKING_AUTO, PARKING_DROP + 1);
     tcase_add_loop_test(tests, auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way, 0, 3);
+    tcase_add_loop_test(tests, a_further_turn_goes_first_only_when_pages_are_short, 0, 2);
     tcase_add_test(tests, no_episodes_make_no_batch);
     return suite_run("scheduler", tests);
 }
