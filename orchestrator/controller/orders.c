@@ -1,9 +1,9 @@
 #include "orchestrator/controller/orders.h"
 
 #include "base/log.h"
-#include "orchestrator/controller/rescaling.h"
+#include "orchestrator/controller/placing/rescaling.h"
+#include "orchestrator/controller/reporting/status.h"
 #include "orchestrator/controller/saving.h"
-#include "orchestrator/controller/status.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
-#include "orchestrator/controller/gpu_meter.h"
-#include "orchestrator/controller/metrics.h"
+#include "orchestrator/controller/reporting/gpu_meter.h"
+#include "orchestrator/controller/reporting/metrics.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/suite.h"
 

@@ -1,5 +1,5 @@
 // Rollout work follows the replicas' speeds, here in virtual time.
-#include "orchestrator/controller/pace.h"
+#include "orchestrator/controller/collecting/pace.h"
 #include "tests/support/suite.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "orchestrator/controller/eval_metrics.h"
+#include "orchestrator/controller/reporting/eval_metrics.h"
 #include "orchestrator/outline.h"
 #include "tests/support/suite.h"
 #include "text/shuffle.h"

@@ -1,0 +1,159 @@
+#include "orchestrator/controller/learning/learning.h"
+
+#include "orchestrator/controller/learning/scoring.h"
+#include "trainer/advantages.h"
+#include "trainer/goals.h"
+#include "trainer/schedule.h"
+
+#include <math.h>
+
+// The episodes of one of a step's updates.
+static MicroBatch part_of(const Collection *collection, int32_t part) {
+    int32_t parts = collection->source->job->trainer.updates;
+    int64_t first = part_start(collection->prompt_count, parts, part);
+    int64_t end = part_start(collection->prompt_count, parts, part + 1);
+    return (MicroBatch){collection->episodes + first * collection->group,
+                        (int32_t)(end - first) * collection->group};
+}
+
+static bool is_read(const Collection *collection, int32_t episode, Reading reading, int32_t step) {
+    const Job *job = collection->source->job;
+    switch (reading) {
+    case READING_REFERENCE:
+        return job_needs_role(job, ROLE_REFERENCE);
+    case READING_CRITIC:
+        return job_needs_role(job, ROLE_CRITIC);
+    case READING_TEACHER:
+        return job_needs_role(job, ROLE_TEACHER) &&
+               !collection->cohorts[episode / collection->group]->fails_gate;
+    default: // the step's first update finds these for itself, since the weights have not moved yet
+        return (job->trainer.epochs > 1 || episode >= part_of(collection, 0).count) &&
+               goals_weigh_stale(&collection->episodes[episode],
+                                 &(Objective){&job->algorithm, .version = step - 1});
+    }
+}
+
+void learning_score(Collection *collection, Crew *crew, int32_t step) {
+    ReadingTask tasks[] = {{READING_REFERENCE}, {READING_TEACHER}, {READING_CRITIC}, {READING_START}};
+    Episode **lists = NEW(Episode *, LENGTH(tasks) * (size_t)collection->count), **next = lists;
+    for (ReadingTask *task = tasks; task < tasks + LENGTH(tasks); task++) {
+        task->episodes = next;
+        for (int32_t i = 0; i < collection->count; i++)
+            if (is_read(collection, i, task->reading, step))
+                *next++ = &collection->episodes[i];
+        task->count = (int32_t)(next - task->episodes);
+    }
+    scoring_read(crew, tasks, LENGTH(tasks));
+    free(lists);
+}
+
+// A model that this step trains.
+typedef struct {
+    Role role;
+    Learned *learned;
+    LossTotals *parts; // of each micro-batch of the update in hand
+    double norm;       // of its gradient
+} Pupil;
+
+// Micro-batch i goes to replica i mod replicas. The last round is filled up with empty ones.
+static void ask_for_update(Crew *crew, Pupil *pupil, int32_t item, MicroBatchList micro, int32_t step) {
+    int32_t replicas = crew_replicas(crew, pupil->role), batches = (int32_t)micro.count,
+            slots = ROUND_UP(batches, replicas);
+    for (int32_t i = 0; i < slots; i++) {
+        MicroBatch batch = i < batches ? micro.items[i] : (MicroBatch){0};
+        Message request = {MESSAGE_TRAIN,
+                           i,
+                           item,
+                           .role = pupil->role,
+                           .step = step - 1,
+                           .active = SMALLER(batches - i / replicas * replicas, replicas),
+                           .episodes = batch.episodes,
+                           .count = batch.count};
+        crew_ask_replica(crew, pupil->role, i % replicas, &request);
+    }
+    Message request = {MESSAGE_UPDATE, -1, item, .role = pupil->role,
+                       .learning_rate = pupil->learned->learning_rate};
+    for (int32_t replica = 0; replica < replicas; replica++)
+        crew_ask_replica(crew, pupil->role, replica, &request);
+    pupil->parts = NEW(LossTotals, slots);
+}
+
+static void add_update(Pupil *pupil, size_t batches) {
+    Learned *learned = pupil->learned;
+    LossTotals totals = {0};
+    for (size_t i = 0; i < batches; i++)
+        loss_totals_add(&totals, pupil->parts[i]);
+    free(pupil->parts);
+    if (learned->updates++ > 0)
+        totals.gap_max = 0;
+    loss_totals_add(&learned->totals, totals);
+    learned->gradient_norm += pupil->norm;
+    learned->skipped_updates += !isfinite(pupil->norm);
+}
+
+// Every worker gets the models' requests in one order, so pools that overlap cannot wait in a circle,
+// and pools that do not work side by side.
+static void update_once(Crew *crew, Pupil *pupils, int32_t count, MicroBatch part, int32_t step) {
+    MicroBatchList micro = pack_episodes(part.episodes, part.count, crew->outline->micro_tokens);
+    for (int32_t i = 0; i < count; i++)
+        ask_for_update(crew, &pupils[i], i, micro, step);
+    for (Message answer; crew_next(crew, &answer); message_free(&answer)) {
+        if (answer.tag < 0)
+            pupils[answer.item].norm = answer.gradient_norm;
+        else
+            pupils[answer.item].parts[answer.tag] = answer.totals;
+    }
+    for (int32_t i = 0; i < count; i++)
+        add_update(&pupils[i], micro.count);
+    free(micro.items);
+}
+
+// The other episodes are borrowed, in an array that the caller frees.
+static MicroBatch leave_out_inert(MicroBatch part, const Algorithm *algorithm, Inert *inert) {
+    MicroBatch rest = {NEW(Episode, part.count)};
+    for (const Episode *episode = part.episodes; episode < part.episodes + part.count; episode++) {
+        if (!episode_is_inert(episode, algorithm)) {
+            rest.episodes[rest.count++] = *episode;
+            continue;
+        }
+        inert->samples++;
+        inert->tokens += episode_sampled_length(episode);
+        inert->entropy += episode->entropy;
+    }
+    return rest;
+}
+
+// The critic's schedule has the shape of the policy's.
+static double rate_at(const Job *job, double peak, int32_t step) {
+    const JobTrainer *trainer = &job->trainer;
+    double floor = peak == trainer->lr ? trainer->min_lr
+                   : trainer->lr > 0   ? trainer->min_lr / trainer->lr * peak
+                                       : 0;
+    return schedule_rate((Schedule){trainer->schedule, peak, floor, trainer->warmup_steps, job->steps}, step);
+}
+
+Lesson learning_train(Collection *collection, Crew *crew, int32_t step) {
+    const Job *job = collection->source->job;
+    Lesson lesson = {.policy.learning_rate = rate_at(job, job->trainer.lr, step),
+                     .critic.learning_rate = rate_at(job, job->critic.lr, step)};
+    Pupil pupils[2];
+    int32_t count = 0;
+    if (step > job->critic.warmup_steps)
+        pupils[count++] = (Pupil){ROLE_TRAINER, &lesson.policy};
+    if (job_needs_role(job, ROLE_CRITIC))
+        pupils[count++] = (Pupil){ROLE_CRITIC, &lesson.critic};
+
+    assign_advantages(collection->episodes, collection->count, &job->algorithm);
+    for (int32_t epoch = 0; epoch < job->trainer.epochs; epoch++) {
+        for (int32_t i = 0; i < job->trainer.updates; i++) {
+            MicroBatch part = part_of(collection, i);
+            assign_weights(part.episodes, part.count, &job->algorithm, job->rollout.max_new_tokens);
+            MicroBatch rest = leave_out_inert(part, &job->algorithm, &lesson.inert);
+            update_once(crew, pupils, count, rest, step);
+            free(rest.episodes);
+        }
+    }
+    for (int32_t i = 0; i < count; i++)
+        pupils[i].learned->gradient_norm /= pupils[i].learned->updates;
+    return lesson;
+}

@@ -1,0 +1,29 @@
+// What the controller has the workers do with a step's episodes.
+#pragma once
+
+#include "orchestrator/controller/collecting/collection.h"
+#include "orchestrator/controller/crew.h"
+
+// Gives the episodes what their advantages and losses need from the reference, the critic and the teacher.
+void learning_score(Collection *collection, Crew *crew, int32_t step);
+
+// Of one model, over a step.
+typedef struct {
+    LossTotals totals; // over all updates, but the gap only over the first: later ones have moved
+    double learning_rate;
+    double gradient_norm; // the mean over updates
+    int32_t updates, skipped_updates;
+} Learned;
+
+// Sums over the samples that no trainer saw, since they had no gradient. Each counts once an epoch.
+typedef struct {
+    double samples, tokens;
+    double entropy; // the sampler's
+} Inert;
+
+typedef struct {
+    Learned policy, critic; // a model that was not trained has no updates
+    Inert inert;
+} Lesson;
+
+Lesson learning_train(Collection *collection, Crew *crew, int32_t step);

@@ -1,0 +1,90 @@
+#include "orchestrator/controller/learning/reward_model.h"
+
+#include "orchestrator/controller/learning/scoring.h"
+
+#include <math.h>
+
+static const Transcript *dialogue_of(const Collection *collection, int32_t episode) {
+    const Cohort *cohort = collection->cohorts[episode / collection->group];
+    return cohort->dialogues ? &cohort->dialogues[episode % collection->group] : NULL;
+}
+
+// As in TRL: a conversation goes through the template, and a plain prompt is joined to its completion.
+static bool write_text(Buffer *out, const Assets *judge, const Collection *collection, int32_t episode,
+                       Error *error) {
+    const Prompt *prompt = collection_prompt(collection, episode);
+    const Buffer *completion = &collection_verdict(collection, episode)->completion;
+    const Transcript *dialogue = dialogue_of(collection, episode);
+    if (!prompt->messages || !judge->chat) {
+        buffer_append_text(out, dialogue && dialogue->prompt_text ? dialogue->prompt_text : prompt->text);
+        buffer_append(out, buffer_text(completion), completion->size);
+        return true;
+    }
+    json_t *messages =
+        json_copy(dialogue && dialogue->prompt_messages ? dialogue->prompt_messages : prompt->messages);
+    if (dialogue && json_array_size(dialogue->messages) > 0)
+        json_array_extend(messages, dialogue->messages);
+    else
+        json_array_append_new(messages, json_pack("{s:s, s:s%}", "role", "assistant", "content",
+                                                  buffer_text(completion), completion->size));
+    bool ok = chat_template_render(judge->chat, messages, NULL, false, NULL, out, error);
+    json_decref(messages);
+    return ok;
+}
+
+// The score is the value after the text's last token, which is the value of one more token. As in
+// transformers, padding at the end is not read, even where it is also the end token.
+static Episode episode_of_text(const Assets *judge, const TokenList *ids, int32_t most, int32_t number) {
+    const json_t *padding = json_object_get(judge->source.config_json, "pad_token_id");
+    int32_t end = (int32_t)ids->count;
+    while (end > 1 && json_is_integer(padding) && ids->items[end - 1] == json_integer_value(padding))
+        end--;
+    int32_t length = SMALLER(end, most);
+    Episode episode = episode_create(number, number, ids->items + end - length, length);
+    episode_append(&episode, 0, 0, 0);
+    return episode;
+}
+
+static Episode text_for(const Collection *collection, int32_t episode, int32_t most) {
+    const Assets *judge = collection->source->assets->reward_model;
+    Buffer text = {0};
+    TokenList ids = {0};
+    Error error;
+    if (!write_text(&text, judge, collection, episode, &error) ||
+        !tokenizer_encode(judge->tokenizer, buffer_text(&text), text.size, false, &ids, &error))
+        fatal("the reward model cannot read a sample: %s", error.message);
+    if (ids.count == 0)
+        fatal("the reward model's template makes no text of a sample");
+    Episode made = episode_of_text(judge, &ids, most, episode);
+    free(ids.items);
+    buffer_free(&text);
+    return made;
+}
+
+// A score that is not a number counts as a reward that failed.
+static void add_score(Episode *episode, Verdict *verdict, double score, double weight) {
+    verdict->model_score = score;
+    if (isfinite(score))
+        episode->reward += weight * score;
+    else
+        verdict->failed = episode->unscored = true;
+    episode->unscored &= verdict->failed;
+}
+
+void reward_model_judge(Collection *collection, Crew *crew) {
+    const Job *job = collection->source->job;
+    if (!job_needs_role(job, ROLE_REWARD_MODEL))
+        return;
+    int32_t count = collection->count, group = collection->group;
+    Episode *texts = NEW(Episode, count), **list = NEW(Episode *, count);
+    for (int32_t i = 0; i < count; i++) {
+        texts[i] = text_for(collection, i, crew->outline->reward_tokens);
+        list[i] = &texts[i];
+    }
+    scoring_read(crew, &(ReadingTask){READING_REWARD, list, count}, 1);
+    for (int32_t i = 0; i < count; i++)
+        add_score(&collection->episodes[i], &collection->cohorts[i / group]->verdicts[i % group],
+                  texts[i].values[0], job->reward_model.weight);
+    free(list);
+    episodes_free(texts, count);
+}

@@ -1,0 +1,109 @@
+#include "orchestrator/controller/placing/observation.h"
+
+#include <math.h>
+
+void observe_samples(Workload *work, const StepResult *result) {
+    const Collection *collection = &result->collection;
+    Lengths sum = {0};
+    for (const Episode *episode = collection->episodes; episode < collection->episodes + collection->count;
+         episode++) {
+        double length = LARGER(episode->completion_length, 1);
+        sum = (Lengths){sum.prompt + episode->prompt_length, sum.mean + length,
+                        sum.mean_square + length * length, fmax(sum.longest, length)};
+    }
+    double count = collection->count;
+    work->lengths = (Lengths){sum.prompt / count, sum.mean / count, sum.mean_square / count, sum.longest};
+    work->inert = result->lesson.inert.samples / work->epochs / count;
+}
+
+double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace) {
+    if (work->overlaps) // the wait for rewards cannot be told from the wait for samplers
+        return 0;
+    double sampling = 0;
+    for (int32_t replica = 0; replica < pace->count; replica++)
+        sampling = fmax(sampling, pace->replicas[replica].last.seconds);
+    return env_seconds_behind(work, sampling, fmax(result->times.rollout - sampling, 0));
+}
+
+Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times) {
+    const double measured[] = {
+        [PART_SAMPLES] = times.rollout, [PART_SCORES] = times.reference, [PART_LEARNS] = times.train};
+    double totals[LENGTH(measured)] = {0};
+    for (int32_t part = 0; part < MAX_PARTS; part++)
+        totals[problem->parts[part].task] += expected->seconds[part];
+    Timings timings = {.sync = times.sync};
+    for (int32_t part = 0; part < MAX_PARTS; part++) {
+        PartTask task = problem->parts[part].task;
+        if (expected->seconds[part] > 0)
+            timings.seconds[part] = measured[task] * expected->seconds[part] / totals[task];
+    }
+    return timings;
+}
+
+static int compare_reals(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+// The logarithm of each replica's time over its forecast, less that of the typical one. NaN where it
+// cannot be told: for a replica that had no work, or for one that has none to compare with.
+static double *find_lags(const Problem *problem, Team sampler, const Pace *pace) {
+    double *lags = NEW(double, pace->count), *sorted = NEW(double, pace->count);
+    size_t measured = 0;
+    for (int32_t replica = 0; replica < pace->count; replica++) {
+        Stint stint = pace->replicas[replica].last;
+        lags[replica] = NAN;
+        if (stint.tokens > 0 && stint.seconds > 0)
+            sorted[measured++] = lags[replica] =
+                log(stint.seconds /
+                    replica_seconds(problem, sampler, replica, (double)stint.tokens, stint.longest));
+    }
+    qsort(sorted, measured, sizeof *sorted, compare_reals);
+    for (int32_t replica = 0; replica < pace->count; replica++)
+        lags[replica] -= measured > 1 ? sorted[(measured - 1) / 2] : NAN;
+    free(sorted);
+    return lags;
+}
+
+// A mark changes only for a large difference, since each change starts a search.
+static double mark(double slowdown, double lag) {
+    double seen = exp(lag);
+    if (seen < (slowdown > 1 ? 1.25 : 1.6))
+        return 1;
+    return seen > 1.3 * slowdown || slowdown > 1.3 * seen ? round(2 * seen) / 2 : slowdown;
+}
+
+// A lag that can no longer be measured fades, so that the rank gets another chance in time.
+bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags) {
+    const double gain = 0.4, memory = 0.995;
+    double *found = find_lags(problem, sampler, pace);
+    bool is_settled = true;
+    for (int32_t member = 0; member < sampler.count; member++) {
+        double lag = found[member / sampler.tp], *known = &lags[sampler.ranks[member]];
+        if (isnan(lag))
+            continue;
+        is_settled &= fabs(lag - *known) < log(2);
+        *known += gain * (lag - *known);
+    }
+    for (size_t rank = 0; rank < problem->cluster.seats.count; rank++) {
+        Seat *seat = &problem->cluster.seats.items[rank];
+        lags[rank] *= memory;
+        seat->slowdown = mark(seat->slowdown, lags[rank]);
+    }
+    free(found);
+    return is_settled;
+}
+
+void prime_pace(Pace *pace, const Problem *problem, Team sampler) {
+    const Workload *work = &problem->work;
+    double tokens = ceil((double)work->prompts / pace->count) * work->group * work->lengths.mean, first = 0;
+    for (int32_t replica = 0; replica < pace->count; replica++) {
+        double slowdown = 1;
+        for (int32_t shard = 0; shard < sampler.tp; shard++)
+            slowdown = fmax(
+                slowdown, problem->cluster.seats.items[sampler.ranks[replica * sampler.tp + shard]].slowdown);
+        double seconds = slowdown * replica_seconds(problem, sampler, replica, tokens, work->lengths.longest);
+        first = replica == 0 ? seconds : first;
+        pace->replicas[replica].log_speed = log(first / seconds);
+    }
+}

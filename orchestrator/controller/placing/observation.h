@@ -1,0 +1,23 @@
+// Turns what a step showed into the planner's figures.
+#pragma once
+
+#include "orchestrator/controller/collecting/pace.h"
+#include "orchestrator/controller/reporting/metrics.h"
+#include "reshard/planner/corrections.h"
+
+// Gives the workload the step's lengths, and its share of inert samples.
+void observe_samples(Workload *work, const StepResult *result);
+
+// The seconds to score one sample that would explain how long the step waited after its last token.
+double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace);
+
+// Roles that share a phase of the step divide its time as `expected` does.
+Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times);
+
+// Compares each of the sampler's replicas with what its work should have taken, and marks the ranks of
+// those that keep lagging. `lags` [ranks] is what it remembers, and begins as zeros. False if a lag is far
+// from that.
+bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags);
+
+// Starts a new pace from the speeds that the planner expects of the sampler's replicas.
+void prime_pace(Pace *pace, const Problem *problem, Team sampler);

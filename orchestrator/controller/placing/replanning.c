@@ -1,0 +1,246 @@
+#include "orchestrator/controller/placing/replanning.h"
+
+#include "base/log.h"
+#include "orchestrator/controller/placing/observation.h"
+#include "orchestrator/json_values.h"
+#include "orchestrator/placement_copy.h"
+#include "orchestrator/planning/choice.h"
+#include "orchestrator/planning/wording.h"
+
+#include <math.h>
+
+struct Replanner {
+    Placement plain; // for the controller's wishes
+    Problem problem;
+    Experience experience;
+    Advisor advisor;
+    double *lags;  // [ranks] for observe_slowdowns
+    bool has_news; // from a step that the model can speak for
+    bool lacks_memory;
+};
+
+static Brief brief_of(const Controller *controller, const Job *job, const Placement *plain) {
+    return (Brief){job, controller->setup->train->assets, controller->setup->outline, plain};
+}
+
+static bool make_problem(Problem *problem, const Controller *controller, const Job *job,
+                         const Placement *plain, Lengths lengths) {
+    Cluster cluster = survey_cluster(controller->setup->surveys, controller->setup->ranks, job, plain);
+    bool ok = problem_make(problem, brief_of(controller, job, plain), &cluster, lengths, &(Error){0});
+    cluster_free(&cluster);
+    return ok;
+}
+
+static void prime_sampler(Controller *controller) {
+    Team sampler = lineup_of(&controller->placement).teams[ROLE_ROLLOUT];
+    prime_pace(&controller->training.pace, &controller->replanner->problem, sampler);
+}
+
+void replanning_open(Controller *controller) {
+    const ControllerSetup *setup = controller->setup;
+    if (!setup->surveys || setup->ranks == 1)
+        return;
+    Replanner *replanner = controller->replanner = NEW(Replanner, 1);
+    replanner->lags = NEW(double, setup->ranks);
+    const Job *job = &controller->wishes;
+    bool ok = placement_make(&replanner->plain, job, assets_configs(setup->train->assets),
+                             controller->placement.pools[ROLE_TRAINER].device, setup->ranks, &(Error){0}) &&
+              make_problem(&replanner->problem, controller, job, &replanner->plain,
+                           lengths_at_most(job, setup->outline->longest_prompt));
+    if (ok)
+        prime_sampler(controller);
+    else
+        replanning_close(controller);
+}
+
+void replanning_close(Controller *controller) {
+    Replanner *replanner = controller->replanner;
+    if (!replanner)
+        return;
+    advisor_free(&replanner->advisor);
+    problem_free(&replanner->problem);
+    placement_free(&replanner->plain);
+    free(replanner->lags);
+    free(replanner);
+    controller->replanner = NULL;
+}
+
+// A step with little to compute is all messages and waking up, of which the model knows nothing.
+static bool is_worth_modelling(const Problem *problem, const Lineup *lineup) {
+    const double least_seconds = 0.05;
+    Problem uncorrected = *problem;
+    corrections_inherit(&uncorrected, &(Problem){0});
+    uncorrected.work.env_seconds = 0;
+    return forecast(&uncorrected, lineup).step >= least_seconds;
+}
+
+void replanning_observe(Controller *controller, const StepResult *result) {
+    Replanner *replanner = controller->replanner;
+    if (!replanner || result->collection.count == 0)
+        return;
+    Problem *problem = &replanner->problem;
+    Lineup current = lineup_of(&controller->placement);
+    observe_samples(&problem->work, result);
+    replanner->has_news = is_worth_modelling(problem, &current);
+    if (!replanner->has_news)
+        return;
+    replanner->lacks_memory = result->collection.preemptions > 0;
+    const Pace *pace = &controller->training.pace;
+    problem->work.env_seconds = observe_env_seconds(&problem->work, result, pace);
+    if (!observe_slowdowns(problem, current.teams[ROLE_ROLLOUT], pace, replanner->lags))
+        return; // or one rank's lag would be blamed on all
+    Forecast expected = forecast(problem, &current);
+    Timings timings = observe_timings(problem, &expected, result->times);
+    corrections_learn(problem, &replanner->experience, &current, &timings);
+}
+
+// The caller adds what came of it, and releases it.
+static json_t *describe_advice(const Controller *controller, const Advice *advice, const Lineup *from,
+                               const char *decision) {
+    Lengths lengths = controller->replanner->problem.work.lengths;
+    return json_pack("{s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:o, s:{s:o, s:o, s:o}}", "step",
+                     controller->step, "decision", decision, "trigger", advice->trigger, "from",
+                     lineup_json(from), "to", lineup_json(&advice->lineup), "before",
+                     forecast_json(&advice->before), "after", forecast_json(&advice->after), "saving",
+                     json_finite(advice->saving), "horizon", json_finite(advice->horizon), "steps_left",
+                     controller->job->steps - controller->step, "price", price_json(&advice->price),
+                     "lengths", "prompt", json_finite(lengths.prompt), "mean", json_finite(lengths.mean),
+                     "max", json_finite(lengths.longest));
+}
+
+static void log_decision(Controller *controller, json_t *line) {
+    run_folder_append(controller->setup->folder, LOG_DECISIONS, line);
+    json_decref(line);
+}
+
+static void record_move(Controller *controller, const Advice *advice, const Lineup *from,
+                        const MoveCost *cost) {
+    Replanner *replanner = controller->replanner;
+    json_t *line = describe_advice(controller, advice, from, "move");
+    json_object_set_new(line, "cost",
+                        json_pack("{s:o, s:I}", "seconds", json_finite(cost->seconds), "sent_bytes",
+                                  (json_int_t)cost->sent_bytes));
+    log_decision(controller, line);
+    corrections_learn_move(&replanner->problem, &replanner->experience, from, &advice->lineup,
+                           cost->seconds / advice->price.seconds);
+    prime_sampler(controller);
+}
+
+static void announce(Controller *controller, const Advice *advice, const MoveCost *cost) {
+    Buffer text = {0};
+    describe_lineup(&advice->lineup, &text);
+    progress_end_line(&controller->progress);
+    log_info("moved after step %d, in %s, to save %s a step: %s", controller->step,
+             phrase_seconds(cost->seconds).text, phrase_seconds(advice->saving).text, buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void follow(Controller *controller, const Advice *advice, const Lineup *from) {
+    Replanner *replanner = controller->replanner;
+    Placement target = placement_of(&advice->lineup, &replanner->plain);
+    MoveCost cost;
+    Error error;
+    bool moved = moving_go(controller, &target, &cost, &error);
+    placement_free(&target);
+    advisor_conclude(&replanner->advisor, advice, moved);
+    if (moved) {
+        record_move(controller, advice, from, &cost);
+        announce(controller, advice, &cost);
+        return;
+    }
+    json_t *line = describe_advice(controller, advice, from, "refused");
+    json_object_set_new(line, "error", json_string(error.message));
+    log_decision(controller, line);
+}
+
+// A move frees the placement that it leaves.
+static Lineup clone_current(const Controller *controller) {
+    Lineup borrowed = lineup_of(&controller->placement);
+    return lineup_clone(&borrowed);
+}
+
+void replanning_move_if_it_pays(Controller *controller) {
+    Replanner *replanner = controller->replanner;
+    if (!replanner || !replanner->has_news || !controller->job->replan ||
+        !choice_is_open(&controller->wishes, &replanner->plain))
+        return;
+    replanner->has_news = false;
+    Lineup from = clone_current(controller);
+    Advice advice = advisor_consider(&replanner->advisor, &replanner->problem, &from, replanner->lacks_memory,
+                                     controller->job->steps - controller->step);
+    if (advice.verdict == VERDICT_MOVE)
+        follow(controller, &advice, &from);
+    else if (advice.verdict == VERDICT_STAY)
+        log_decision(controller, describe_advice(controller, &advice, &from, "stay"));
+    lineup_free(&advice.lineup);
+    lineup_free(&from);
+}
+
+static void inherit(Problem *problem, const Problem *earlier) {
+    corrections_inherit(problem, earlier);
+    problem->work.env_seconds = earlier->work.env_seconds;
+    problem->work.inert = earlier->work.inert;
+    for (size_t rank = 0; rank < problem->cluster.seats.count; rank++)
+        problem->cluster.seats.items[rank].slowdown = earlier->cluster.seats.items[rank].slowdown;
+}
+
+void replanning_propose(Rescale *rescale, const Controller *controller, const Job *wishes, Placement plain) {
+    const Replanner *replanner = controller->replanner;
+    *rescale = (Rescale){.plain = plain};
+    if (!replanner || !make_problem(&rescale->problem, controller, wishes, &rescale->plain,
+                                    replanner->problem.work.lengths)) {
+        rescale->target = placement_clone(&plain);
+        return;
+    }
+    inherit(&rescale->problem, &replanner->problem);
+    Lineup current = lineup_of(&controller->placement), usual = lineup_of(&rescale->plain);
+    Advice *advice = &rescale->advice;
+    *advice =
+        advise_forced_move(&rescale->problem, &current, &usual, controller->job->steps - controller->step);
+    advice->trigger = "command";
+    advice->before = forecast(&replanner->problem, &current);
+    advice->saving = advice->before.step - advice->after.step;
+    rescale->target = placement_of(&advice->lineup, &rescale->plain);
+}
+
+void replanning_describe(const Rescale *rescale, json_t *reply) {
+    const Advice *advice = &rescale->advice;
+    if (advice->verdict == VERDICT_NONE)
+        return;
+    json_object_update_new(reply,
+                           json_pack("{s:o, s:o, s:o}", "before", forecast_json(&advice->before), "after",
+                                     forecast_json(&advice->after), "price", price_json(&advice->price)));
+}
+
+void replanning_adopt(Controller *controller, Rescale *rescale) {
+    Replanner *replanner = controller->replanner;
+    if (rescale->advice.verdict == VERDICT_NONE) { // the figures no longer fit the run
+        replanning_close(controller);
+        return;
+    }
+    advisor_free(&replanner->advisor);
+    problem_free(&replanner->problem);
+    placement_free(&replanner->plain);
+    *replanner =
+        (Replanner){rescale->plain, rescale->problem, replanner->experience, .lags = replanner->lags};
+    rescale->plain = (Placement){0};
+    rescale->problem = (Problem){0};
+}
+
+bool replanning_move(Controller *controller, Rescale *rescale, MoveCost *cost, Error *error) {
+    Lineup from = clone_current(controller);
+    bool moved = moving_go(controller, &rescale->target, cost, error);
+    if (moved)
+        replanning_adopt(controller, rescale);
+    if (moved && controller->replanner)
+        record_move(controller, &rescale->advice, &from, cost);
+    lineup_free(&from);
+    return moved;
+}
+
+void rescale_free(Rescale *rescale) {
+    placement_free(&rescale->target);
+    placement_free(&rescale->plain);
+    problem_free(&rescale->problem);
+    lineup_free(&rescale->advice.lineup);
+}

@@ -1,0 +1,34 @@
+// The planner within a run: it learns from each step, moves the job where that pays, and finds the
+// placement for a rescale. Its decisions go to decisions.jsonl.
+#pragma once
+
+#include "orchestrator/controller/placing/moving.h"
+#include "orchestrator/controller/reporting/metrics.h"
+#include "orchestrator/planning/brief.h"
+#include "reshard/planner/advisor.h"
+
+// It does nothing in a job of one rank.
+void replanning_open(Controller *controller);
+void replanning_close(Controller *controller);
+
+void replanning_observe(Controller *controller, const StepResult *result);
+// Between two steps.
+void replanning_move_if_it_pays(Controller *controller);
+
+// A placement under new wishes, and the terms that would hold from then on.
+typedef struct {
+    Placement target;
+    Placement plain;
+    Problem problem;
+    Advice advice; // with no verdict where there are no figures, and the target is the plain placement
+} Rescale;
+
+// Takes over `plain`, which placement_make gave for the wishes.
+void replanning_propose(Rescale *rescale, const Controller *controller, const Job *wishes, Placement plain);
+// Adds `before`, `after` and `price` to a reply, as decisions.jsonl has them.
+void replanning_describe(const Rescale *rescale, json_t *reply);
+// Takes on the new terms, where the target is the placement that the run has.
+void replanning_adopt(Controller *controller, Rescale *rescale);
+// Moves to the target, and then does the same.
+bool replanning_move(Controller *controller, Rescale *rescale, MoveCost *cost, Error *error);
+void rescale_free(Rescale *rescale);

@@ -1,0 +1,85 @@
+#include "orchestrator/controller/reporting/eval_metrics.h"
+
+#include "orchestrator/controller/collecting/imitation.h"
+#include "orchestrator/json_values.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+    const char *source; // NULL for all
+    int64_t prompts;
+    double reward;
+    int64_t *by_passes; // [group + 1] how many prompts had that many samples pass
+} SourceTally;
+
+// 1 - C(samples - passed, k) / C(samples, k), as a product that cannot overflow.
+double pass_at_k(int32_t samples, int32_t passed, int32_t k) {
+    double none = 1;
+    for (int32_t i = 0; i < k && none > 0; i++)
+        none *= (double)(samples - passed - i) / (samples - i);
+    return 1 - none;
+}
+
+static void count_prompt(SourceTally *tally, const Collection *collection, int32_t prompt) {
+    // Rewards are weighted sums in single precision, where 0.7 + 0.2 + 0.1 must pass as 1.
+    double least = collection->source->job->eval.pass_reward;
+    least -= 1e-6 * fabs(least);
+    int32_t passed = 0;
+    for (int32_t i = 0; i < collection->group; i++) {
+        double reward = collection->episodes[(int64_t)prompt * collection->group + i].reward;
+        tally->reward += reward;
+        passed += reward >= least;
+    }
+    tally->prompts++;
+    tally->by_passes[passed]++;
+}
+
+static void set_metric(json_t *metrics, const SourceTally *tally, const char *name, json_t *value) {
+    char *key = tally->source ? string_format("sources/%s/%s", tally->source, name) : string_clone(name);
+    json_object_set_new(metrics, key, value);
+    free(key);
+}
+
+static void report(json_t *metrics, const SourceTally *tally, int32_t group) {
+    double prompts = (double)tally->prompts;
+    if (tally->source) {
+        set_metric(metrics, tally, "prompts", json_integer(tally->prompts));
+        set_metric(metrics, tally, "reward/mean", json_finite(tally->reward / (prompts * group)));
+    }
+    for (int32_t power = 1; power < 2 * group; power *= 2) {
+        int32_t k = SMALLER(power, group);
+        double sum = 0;
+        for (int32_t passed = 1; passed <= group; passed++)
+            if (tally->by_passes[passed] > 0)
+                sum += (double)tally->by_passes[passed] * pass_at_k(group, passed, k);
+        char *name = string_format("pass@%d", k);
+        set_metric(metrics, tally, name, json_finite(sum / prompts));
+        free(name);
+    }
+}
+
+void eval_metrics_add(json_t *metrics, const Collection *collection) {
+    if (imitation_applies(collection->source)) // nothing was sampled or scored
+        return;
+    const Job *job = collection->source->job;
+    VECTOR(SourceTally) tallies = {0};
+    PUSH(&tallies, (SourceTally){.by_passes = NEW(int64_t, collection->group + 1)});
+    for (int32_t prompt = 0; prompt < collection->prompt_count; prompt++) {
+        count_prompt(&tallies.items[0], collection, prompt);
+        const char *source = collection->cohorts[prompt]->prompt.source;
+        size_t at = 1;
+        while (at < tallies.count && strcmp(tallies.items[at].source, source) != 0)
+            at++;
+        if (job->task.kind != TASK_NONE || at > EVAL_MAX_SOURCES)
+            continue;
+        if (at == tallies.count)
+            PUSH(&tallies, (SourceTally){source, .by_passes = NEW(int64_t, collection->group + 1)});
+        count_prompt(&tallies.items[at], collection, prompt);
+    }
+    for (size_t i = 0; i < tallies.count; i++) {
+        report(metrics, &tallies.items[i], collection->group);
+        free(tallies.items[i].by_passes);
+    }
+    free(tallies.items);
+}
