@@ -224,6 +224,25 @@ def test_other_forms_of_function(baton, tmp_path):
     ]
 
 
+def test_the_usual_name_tells_the_style_where_a_decorator_hides_the_parameters(baton, tmp_path):
+    source = """
+        def guarded(function):
+            return lambda *arguments, **keywords: function(*arguments, **keywords)
+
+        @guarded
+        def compute_score(data_source, solution_str, ground_truth, extra_info): return len(solution_str)
+
+        @guarded
+        def reward_func(queries, prompts, labels): return {"rewards": [len(queries[0])]}
+
+        @guarded
+        def other(completions, **columns): return [5]
+    """
+    named = [python_item(tmp_path, source, function=name) for name in ("reward_func", "other")]
+    (line,) = score(baton, tmp_path, [python_item(tmp_path, source), *named], ["abc"])
+    assert list(line["rewards"].values()) == [3, 4, 5]
+
+
 @pytest.mark.parametrize(
     ("source", "keys", "cause"),
     [

@@ -41,6 +41,7 @@ def _load_file(path: str) -> ModuleType:
         raise Refusal(f"{path}: there is no such file")
     _user_files.add(path)
     folder, name = os.path.split(os.path.splitext(path)[0])
+    _search_too(os.getcwd())
     _search_too(folder)
     if _is_importable(name, path):  # then its neighbours that import it get the same module
         return importlib.import_module(name)
@@ -57,6 +58,7 @@ def _load_module(dotted: str) -> tuple[ModuleType, list[str]]:
     parts = dotted.replace(":", ".").split(".")
     if len(parts) < 2 or not all(parts):
         raise Refusal(f'"{dotted}" needs a path, or its module before it, as in package.module.{dotted}')
+    _search_too(os.getcwd())
     module = importlib.import_module(parts[0])
     used = 1
     while used < len(parts) - 1 and hasattr(module, "__path__"):
@@ -78,17 +80,19 @@ def _own_callables(module: ModuleType) -> str:
     return f"; it defines {', '.join(names[:20])}" if names else ""
 
 
-def find(path: str | None, name: str | None, usual: tuple[str, ...] = ()) -> Any:
-    """What a file or an installed module calls `name`; without that, the first `usual` name that it has."""
-    _search_too(os.getcwd())
-    if path:
-        module = _load_file(path)
-        name = name or next((each for each in usual if hasattr(module, each)), " or ".join(usual))
-        attributes = name.split(".")
-    elif name:
-        module, attributes = _load_module(name)
-    else:
+def first_defined(path: str | None, names: tuple[str, ...]) -> str:
+    if not path:
         raise Refusal("it needs a path, a function, or both")
+    module = _load_file(path)
+    for name in names:
+        if hasattr(module, name):
+            return name
+    raise Refusal(f"{path} has no {' or '.join(names)}{_own_callables(module)}")
+
+
+def find(path: str | None, name: str) -> Any:
+    """What a file or an installed module calls `name`."""
+    module, attributes = (_load_file(path), name.split(".")) if path else _load_module(name)
     found: Any = module
     for attribute in attributes:
         if not hasattr(found, attribute):

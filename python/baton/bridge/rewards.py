@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import inspect
 import math
+import re
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from baton.bridge.loading import Refusal, find
+from baton.bridge.loading import Refusal, find, first_defined
 from baton.bridge.running import Place, Work, place_of
 from baton.bridge.signatures import Signature
 from baton.bridge.tools import Environment, Session
@@ -280,13 +281,15 @@ class EnvironmentReward(Reward):
 def load_reward(spec: Message, environments: list[Environment]) -> Reward:
     if spec["type"] == "environment":
         return EnvironmentReward(environments)
-    function = find(spec["path"], spec["function"], usual=("compute_score", "reward_func"))
+    name = spec["function"] or first_defined(spec["path"], ("compute_score", "reward_func"))
+    function = find(spec["path"], name)
     options = spec["options"] or {}
     if inspect.isclass(function) or Signature(function).is_factory(options):
         title, function, options = Signature(function).title, function(**options), {}
         if not callable(function):
             raise Refusal(f"{title} is no reward, and it makes none: it returned {reprlib.repr(function)}")
-    style = Signature(function).style(options) if spec["style"] == "auto" else spec["style"]
+    last_name = re.split("[.:]", name)[-1]
+    style = Signature(function).style(last_name, options) if spec["style"] == "auto" else spec["style"]
     kinds: dict[str, Any] = {"verl": VerlReward, "trl": TrlReward, "openrlhf": OpenRlhfReward}
     reward: Reward = kinds[style](function, options, spec["threads"])
     reward.sees_environments &= bool(environments)

@@ -54,16 +54,15 @@ class Signature:
             return False
         return not self._is_open or bool(self.names & set(options))
 
-    def style(self, options: dict[str, Any]) -> str:
+    def style(self, name: str, options: dict[str, Any]) -> str:
+        """`name` is the one that it was found under: a decorator may hide its own, and its parameters."""
         style = self.plain_style()
         if style:
             return style
-        if self.title.startswith("reward_func(") and self.binds(0, 1, 2, **options):
+        if name == "reward_func" and self.binds(0, 1, 2, **options):
             return "openrlhf"
         if self.takes_any_keyword:
-            return (
-                "verl" if self.title.startswith("compute_score(") or "ground_truth" in self.names else "trl"
-            )
+            return "verl" if name == "compute_score" or "ground_truth" in self.names else "trl"
         raise Refusal(
             f"{self.title} takes neither solution_str (verl), completions (TRL) nor queries (OpenRLHF). "
             "If it is a reward, set `style`; if it makes one, give its arguments as `options`"
