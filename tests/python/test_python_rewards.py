@@ -260,6 +260,19 @@ def test_code_that_cannot_be_a_reward_is_refused_with_its_cause(baton, tmp_path,
     assert cause in refusal(baton, tmp_path, [python_item(tmp_path, source, **keys)])
 
 
+def test_a_file_never_gets_another_folders_module_for_its_neighbour(baton, tmp_path):
+    rewards = []
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        folder.mkdir()
+        (folder / "utils.py").write_text(f"VALUE = {ord(folder.name)}")
+        source = "def compute_score(solution_str):\n from utils import VALUE\n return VALUE"
+        rewards.append(python_item(folder, source, path=str(folder / "user.py")))
+    clash = f"imports utils, which may be {tmp_path}/b/utils.py or {tmp_path}/a/utils.py"
+    assert clash in refusal(baton, tmp_path, rewards)
+    (tmp_path / "b" / "user.py").write_text("def compute_score(solution_str): return 0.5")
+    assert outcomes(score(baton, tmp_path, rewards, ["a"])) == [97.5]
+
+
 def test_a_job_is_refused_once_when_its_reward_does_not_load(baton, tmp_path):
     job = write_job(tmp_path, [python_item(tmp_path, "import time; time.sleep(600)")], start_timeout=0.2)
     run = baton.run(job, tmp_path / "run", ranks=2, status=2)

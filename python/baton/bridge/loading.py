@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import importlib
 import importlib.machinery
@@ -10,11 +11,13 @@ import inspect
 import os
 import sys
 import traceback
+import warnings
 from types import ModuleType
 from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _user_files: set[str] = set()
+_user_folders: list[str] = []
 
 
 class Refusal(Exception):
@@ -26,6 +29,34 @@ def _search_too(folder: str) -> None:
     if folder not in sys.path:
         packages = [at for at, entry in enumerate(sys.path) if entry.endswith("-packages")]
         sys.path.insert(min(packages, default=len(sys.path)), folder)
+        _user_folders.append(folder)
+
+
+def _imported_names(path: str) -> list[str]:
+    """Within functions too."""
+    with open(path, "rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the import gives them
+        tree = ast.parse(file.read(), path)
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and node.level == 0:
+            names.append(node.module)
+    return [name.partition(".")[0] for name in names]
+
+
+def _origin(name: str, folders: list[str]) -> str | None:
+    spec = importlib.machinery.PathFinder.find_spec(name, folders)
+    return spec.origin if spec else None
+
+
+def _check_neighbours(path: str) -> None:
+    """An interpreter has one module of each name, so the file would get the other folder's, unnoticed."""
+    for name in _imported_names(path):
+        own, first = _origin(name, [os.path.dirname(path)]), _origin(name, _user_folders)
+        if own and first and name not in sys.stdlib_module_names and not os.path.samefile(own, first):
+            raise Refusal(f"{path} imports {name}, which may be {own} or {first}: rename one of them")
 
 
 def _is_importable(name: str, path: str) -> bool:
@@ -43,6 +74,7 @@ def _load_file(path: str) -> ModuleType:
     folder, name = os.path.split(os.path.splitext(path)[0])
     _search_too(os.getcwd())
     _search_too(folder)
+    _check_neighbours(path)
     if _is_importable(name, path):  # then its neighbours that import it get the same module
         return importlib.import_module(name)
     loader = importlib.machinery.SourceFileLoader(f"_baton_user_{len(_user_files)}", path)
