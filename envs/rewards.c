@@ -51,6 +51,15 @@ bool rewards_check_row(const RewardSpec *specs, int32_t count, const json_t *row
     return true;
 }
 
+void rewards_add_keys(const RewardSpec *specs, int32_t count, RowKeys *keys) {
+    for (int32_t i = 0; i < count; i++) {
+        if (specs[i].type == REWARD_COUNTDOWN)
+            countdown_add_keys(keys);
+        if (specs[i].type == REWARD_CODE)
+            code_add_keys(keys, specs[i].tests_key);
+    }
+}
+
 static bool check_suits_task(const RewardSpec *spec, TaskKind task, Error *error) {
     const char *type = reward_type_names[spec->type];
     if (task == TASK_NONE)

@@ -5,6 +5,7 @@
 #include "envs/external.h"
 #include "envs/sandbox/spec.h"
 #include "envs/task.h"
+#include "text/data/row.h"
 
 typedef enum {
     REWARD_MATH,
@@ -50,6 +51,8 @@ bool rewards_need_answer(const RewardSpec *specs, int32_t count);
 
 // Whether a row of the data holds what the built-in rewards read, other than its answer.
 bool rewards_check_row(const RewardSpec *specs, int32_t count, const json_t *row, Error *error);
+// Adds the columns that the check reads.
+void rewards_add_keys(const RewardSpec *specs, int32_t count, RowKeys *keys);
 
 // Refuses a bad pattern, or a type that does not suit the task. It starts no process.
 bool reward_check(const RewardSpec *spec, const TaskSpec *task, Error *error);

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "text/data/row.h"
 
 #include <math.h>
 #include <strings.h>
@@ -99,6 +98,14 @@ json_t *code_read_tests(const json_t *row, const char *key, Error *error) {
             "named inputs and outputs, without fn_name",
             key);
     return read;
+}
+
+void code_add_keys(RowKeys *keys, const char *key) {
+    row_keys_add(keys, key);
+    for (size_t i = 0; !key && i < LENGTH(TEST_KEYS); i++)
+        row_keys_add(keys, TEST_KEYS[i]);
+    row_keys_add(keys, "test_setup_code");
+    row_keys_add(keys, "entry_point");
 }
 
 static TextSpan take_word(TextSpan *text) {

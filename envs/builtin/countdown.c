@@ -74,6 +74,12 @@ bool countdown_from_row(Countdown *puzzle, const json_t *row, Error *error) {
                      COUNTDOWN_MAX_NUMBERS);
 }
 
+void countdown_add_keys(RowKeys *keys) {
+    static const char *const names[] = {"target", "nums", "numbers", ROW_GROUND_TRUTH_KEY};
+    for (size_t i = 0; i < LENGTH(names); i++)
+        row_keys_add(keys, names[i]);
+}
+
 bool countdown_from_solution(Countdown *puzzle, TextSpan expression) {
     *puzzle = (Countdown){0};
     return add_numbers_of(puzzle, expression, "+-*/() \t\r\n") && !span_find(expression, "**") &&

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "envs/builtin/span.h"
+#include "text/data/row.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -17,6 +18,8 @@ typedef struct {
 
 // From `nums` (or `numbers`) and `target`, at the top of the row or in verl's reward_model.ground_truth.
 bool countdown_from_row(Countdown *puzzle, const json_t *row, Error *error);
+// Adds the columns that it may read.
+void countdown_add_keys(RowKeys *keys);
 // The puzzle that an expression solves, if there is one.
 bool countdown_from_solution(Countdown *puzzle, TextSpan expression);
 

@@ -9,7 +9,7 @@ static const char *either(const char *own, const char *fallback) {
     return own ? own : fallback;
 }
 
-static RowKeys keys_of(const PromptFormat *format) {
+static RowKeys keys_of(const PromptFormat *format, const RewardList *rewards) {
     RowKeys keys = {0};
     if (format->template)
         row_keys_add_template(&keys, format->template);
@@ -19,6 +19,7 @@ static RowKeys keys_of(const PromptFormat *format) {
                                   "environment"};
     for (size_t i = 0; i < LENGTH(others); i++)
         row_keys_add(&keys, others[i]);
+    rewards_add_keys(rewards->items, rewards->count, &keys);
     return keys;
 }
 
@@ -41,7 +42,7 @@ PromptSet prompt_set_create(const Job *job, const Assets *assets, PromptUse use,
                            .completion_key =
                                imitates ? either(given->completion_key, data->completion_key) : NULL,
                            .source = name};
-    return (PromptSet){job, assets, name, format, keys_of(&format)};
+    return (PromptSet){job, assets, name, format, keys_of(&format, rewards)};
 }
 
 bool prompt_set_open(PromptSet *set, const char *location, Error *error) {
@@ -118,6 +119,12 @@ bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *e
     bool ok = fields && (prompt_set_build(set, fields, prompt, error) || prompt_set_blame(set, row, error));
     json_decref(fields);
     return ok;
+}
+
+bool prompt_set_check_scorable(const PromptSet *set, const json_t *row, Error *error) {
+    const RewardList *rewards = &set->job->env.rewards;
+    // A completion that is given to be learnt gets no reward.
+    return set->format.completion_key || rewards_check_row(rewards->items, rewards->count, row, error);
 }
 
 int32_t prompt_set_limit(const PromptSet *set) {

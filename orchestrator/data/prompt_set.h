@@ -15,7 +15,7 @@ typedef struct {
     const Assets *assets; // NULL, for PROMPTS_GIVEN alone, leaves prompts without ids
     char *name;
     PromptFormat format;
-    RowKeys keys;            // the columns that the format reads
+    RowKeys keys;            // the columns that the format and the built-in rewards read
     Dataset *dataset;        // NULL for a task
     int64_t count;           // of the rows that are used
     VECTOR(int32_t) skipped; // the rows that are left out, ascending
@@ -37,6 +37,8 @@ bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *e
 // Puts a row's place before the error. It is false.
 bool prompt_set_blame(const PromptSet *set, int64_t row, Error *error);
 
+// Refuses a row that lacks what a built-in reward reads.
+bool prompt_set_check_scorable(const PromptSet *set, const json_t *row, Error *error);
 // The most tokens that a prompt may have.
 int32_t prompt_set_limit(const PromptSet *set);
 // Refuses a prompt that is too long for the job or the model, or whose given completion is.

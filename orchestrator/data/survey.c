@@ -46,9 +46,9 @@ static bool bound_row(const Pass *pass, Surveyor *surveyor, int64_t row) {
     Survey *survey = pass->survey;
     PromptFormat format;
     json_t *fields = row_reader_at(&surveyor->reader, row, &surveyor->error);
-    int32_t bound = fields && prompt_set_format(survey->set, fields, &format, &surveyor->error)
-                        ? prompt_bound(&surveyor->bounder, fields, &format)
-                        : PROMPT_UNBOUNDED;
+    bool is_sound = fields && prompt_set_format(survey->set, fields, &format, &surveyor->error) &&
+                    prompt_set_check_scorable(survey->set, fields, &surveyor->error);
+    int32_t bound = is_sound ? prompt_bound(&surveyor->bounder, fields, &format) : PROMPT_UNBOUNDED;
     json_decref(fields);
     if (survey->states[row] == ROW_BOUNDED)
         survey->tokens[row] = bound;
@@ -66,6 +66,10 @@ static bool build_row(const Pass *pass, Surveyor *surveyor, int64_t row) {
     Prompt prompt;
     if (!prompt_set_read(set, row, &prompt, error))
         return false;
+    if (!prompt_set_check_scorable(set, prompt.row, error)) {
+        prompt_free(&prompt);
+        return prompt_set_blame(set, row, error);
+    }
     int32_t tokens = (int32_t)prompt.ids.count;
     bool fits = prompt_set_check_length(set, &prompt, error);
     prompt_free(&prompt);

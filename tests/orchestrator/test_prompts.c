@@ -167,6 +167,23 @@ START_TEST(a_bad_row_far_into_a_large_set_is_refused) {
     assert_contains(error.message, LATE[_i].message);
 }
 
+START_TEST(a_row_that_lacks_what_a_reward_reads_is_refused) {
+    const int count = _i % 2 ? LARGE : 3;
+    char *rewards = _i / 2 ? "env.rewards=[code]" : "env.rewards=[countdown]";
+    Buffer rows = {0};
+    buffer_append_text(&rows, "Prompt,Nums,Target,Test List\n");
+    for (int i = 0; i < count; i++)
+        buffer_append_text(&rows, "a long prompt,1 2,3,assert f()\n");
+    write_file("a.csv", rows.data);
+    assert_opens(PROMPTS_TRAIN, "data.train=a.csv", rewards);
+    buffer_append_text(&rows, "short,1 2,,\n");
+    write_file("a.csv", rows.data);
+    ck_assert(!open_job(PROMPTS_TRAIN, ARGUMENTS("data.train=a.csv", rewards)));
+    assert_contains(error.message, _i % 2 ? "a.csv:20002: " : "a.csv:5: ");
+    assert_contains(error.message, _i / 2 ? "\"test_list\" must hold" : "needs \"target\"");
+    buffer_free(&rows);
+}
+
 START_TEST(a_large_set_skips_exactly_the_rows_that_are_too_long) {
     write_rows("a", LARGE, "{\"prompt\": \"a\", \"answer\": 19000}");
     assert_opens(PROMPTS_TRAIN, "data.chat=true", "data.max_prompt_tokens=7", "data.long_prompts=skip",
@@ -236,6 +253,7 @@ int main(void) {
     tcase_add_test(tests, each_set_of_a_mixture_has_epochs_of_its_own);
     tcase_add_test(tests, an_evaluation_takes_the_first_rows_that_fit_of_each_set);
     tcase_add_loop_test(tests, a_bad_row_far_into_a_large_set_is_refused, 0, LENGTH(LATE));
+    tcase_add_loop_test(tests, a_row_that_lacks_what_a_reward_reads_is_refused, 0, 4);
     tcase_add_test(tests, a_large_set_skips_exactly_the_rows_that_are_too_long);
     tcase_add_loop_test(tests, a_bound_stands_for_the_longest_prompt_only_where_no_result_depends_on_it, 0,
                         LENGTH(SIZES));
