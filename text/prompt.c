@@ -187,6 +187,9 @@ static bool add_answer(Prompt *prompt, const PromptFormat *format, Error *error)
         return true;
     Buffer answer = {0};
     bool ok = row_append_field(prompt->row, key, &answer, error);
+    // A table has no other way to lack a value, and no completion could earn the reward by merit.
+    if (ok && !format->answer_is_optional && strspn(buffer_text(&answer), " \t\r\n") == answer.size)
+        ok = error_set(error, "\"%s\" is empty", key);
     prompt->answer = ok ? buffer_take(&answer) : NULL;
     buffer_free(&answer);
     return ok || format->answer_is_optional;

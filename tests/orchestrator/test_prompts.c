@@ -152,6 +152,7 @@ static const struct {
     char *setting;
 } LATE[] = {{"{\"answer\": 1}", "no \"prompt\"", "steps=1"},
             {"{\"prompt\": \"a\"}", "no \"answer\"", "steps=1"},
+            {"{\"prompt\": \"a\", \"answer\": \" \"}", "\"answer\" is empty", "steps=1"},
             {"{\"prompt\": \"\", \"answer\": 1}", "empty", "data.chat=true"},
             {"{\"prompt\": [{\"content\": \"a\"}], \"answer\": 1}", "no \"role\"", "data.chat=true"},
             {"{\"prompt\": [{\"role\": \"user\", \"content\": \"\\u0000\"}], \"answer\": 1}", "NUL",
