@@ -116,6 +116,15 @@ def test_a_trl_environment_gives_each_episode_its_own_object_and_prompt(baton, t
     assert run.series("logprob_gap/max") == [0, 0]
 
 
+def test_a_reset_that_raises_fails_only_its_own_episodes(baton, tmp_path):
+    job, _ = write_counter_job(tmp_path, USER.replace("self.count = start", "self.count = 1 // (start - 5)"))
+    run = baton.run(job, tmp_path / "run", "steps=1", "data.shuffle=false")
+    failures = [sample.get("failures", {}).get("environment", "") for sample in run.samples]
+    assert [bool(cause) for cause in failures] == [False] * 4 + [True] * 4 + [False] * 8
+    assert all("ZeroDivisionError" in cause for cause in failures[4:8])
+    assert run.series("env/failures") == [4]
+
+
 def test_a_long_observation_is_cut_to_its_allowance(baton, tmp_path):
     job, _ = write_counter_job(tmp_path, USER.replace("{start}.", "{'x' * 9999}"), max_observation_tokens=100)
     run = baton.run(job, tmp_path / "run", "steps=1", "data.shuffle=false")

@@ -159,7 +159,6 @@ static void take_replies(Turns *turns, Cohort *cohort, int32_t index, int32_t re
 
 static void take_observation(Turns *turns, Cohort *cohort, int32_t index, const json_t *result) {
     tooling_note_opening(cohort, index, result);
-    tooling_note_opening(cohort, index, result);
     Error error;
     if (!turn_text_observe(&turns->format, cohort, index, result, &error))
         warn_once(turns, &cohort->episodes[index], &error);
