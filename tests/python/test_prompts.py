@@ -99,7 +99,7 @@ def test_a_template_fills_fields_and_leaves_other_braces(prompts):
 
 @pytest.mark.usefixtures("small")
 def test_answers_become_text(prompts):
-    answers = ["x", "", 72, 0.1, 0.1 + 0.2, True, ["a", 1]]
+    answers = ["x", 72, 0.1, 0.1 + 0.2, True, ["a", 1]]
     built = prompts([{"q": "?", "gold": {"a": answer}} for answer in answers], answer_key="gold.a")
     assert [p["answer"] for p in built] == [a if isinstance(a, str) else json.dumps(a) for a in answers]
     assert prompts([{"q": "?"}])[0]["answer"] is None
@@ -119,6 +119,7 @@ def test_bad_rows_name_their_cause(prompts):
         ({"q": "a\0b"}, "NUL"),
         ({"q": "?"}, 'no "a"'),
         ({"q": "?", "a": None}, '"a" is null'),
+        ({"q": "?", "a": ""}, '"a" is empty'),
     ]
     for (_, cause), prompt in zip(cases, prompts([row for row, _ in cases], answer_key="a"), strict=True):
         assert cause in prompt["error"]
