@@ -111,6 +111,14 @@ static void act(Sitting *sitting) {
     }
 }
 
+// Only the ranks can say that the job is done: Open MPI 5 may exit with 0 when it loses a host.
+static int status_without_word(int mpirun_status) {
+    if (mpirun_status != EXIT_DONE)
+        return mpirun_status;
+    log_info("baton: mpirun ended before the job did");
+    return EXIT_FAILED;
+}
+
 Outcome watch_launch(Watch *watch, const Launch *launch) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
@@ -129,7 +137,7 @@ Outcome watch_launch(Watch *watch, const Launch *launch) {
     int status = launcher_finish(sitting.launcher);
     read_output(&sitting);
     if (!sitting.has_ended)
-        sitting.outcome.status = status;
+        sitting.outcome.status = status_without_word(status);
     fputs(buffer_text(&sitting.unread), stdout);
     if (sitting.outcome.has_run)
         office_tidy(&watch->office);

@@ -184,6 +184,13 @@ def test_what_would_fail_again_is_not_tried_again(start, setting, status, cause)
     assert messages.count(cause) == 1 and "restart" not in messages
 
 
+def test_an_mpirun_that_exits_with_0_too_soon_is_no_success(start, tmp_path):
+    (tmp_path / "mpirun").write_text("#!/bin/sh\nexit 0\n")
+    (tmp_path / "mpirun").chmod(0o755)
+    with start(env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as live:
+        assert "mpirun ended before the job did" in live.end(1).messages
+
+
 def test_a_killed_supervisor_leaves_nothing_and_its_job_resumes(start):
     with start("max_workers=2") as live:
         os.kill(live.running(after=10)["ranks"][1]["pid"], signal.SIGSTOP)
