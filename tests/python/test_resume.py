@@ -211,7 +211,8 @@ def test_a_paused_rank_ends_the_job_and_is_named(baton, job, folder, rank):
         os.kill(pid_of_rank(baton, folder, rank), signal.SIGSTOP)
         _, messages = process.communicate(timeout=30)
     assert process.returncode == 1
-    assert re.search(rf"rank {rank}, in \w+: paused for 4 s", messages), messages
+    # The rank's sentinel and the controller both notice, and either may be first.
+    assert re.search(rf"rank {rank}, in .*: paused for 4 s| 4 s .*(from|to) rank {rank}\b", messages), messages
     assert not [pid for pid in started if Path(f"/proc/{pid}").exists()]
 
 

@@ -47,9 +47,13 @@ class Hosts:
         (link,) = json.loads(ip(f"-n {self.namespaces[1]} -json -statistics link show wire"))
         return link["stats64"]["rx"]["bytes"]
 
+    def settings(self):
+        """Open MPI 4 and 5 each have a name for the agent."""
+        agents = dict.fromkeys(["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"], str(self.agent))
+        return {"OMPI_MCA_btl": "self,vader,tcp", "OMPI_MCA_pml": "ob1"} | agents
+
     def supervise(self, baton, job, folder, *overrides):
-        settings = {"btl": "self,vader,tcp", "pml": "ob1", "plm_rsh_agent": str(self.agent)}
-        environment = os.environ | {f"OMPI_MCA_{name}": value for name, value in settings.items()}
+        environment = os.environ | self.settings()
         prefix = ["ip", "netns", "exec", self.namespaces[0]]
         return LiveJob(baton, job, folder, *overrides, prefix=prefix, env=environment)
 
@@ -68,11 +72,7 @@ class Hosts:
         script, hosts = ROOT / "launch/mpirun-hosts", ",".join(f"{address}:2" for address in ADDRESSES)
         command = [script, hosts, *baton.run_arguments(job, folder, *overrides)[1:]]
         environment = mpi.environment(
-            OMPI_MCA_btl="self,vader,tcp",
-            OMPI_MCA_oob_tcp_if_include="wire",
-            OMPI_MCA_plm_rsh_agent=str(self.agent),
-            BATON=str(baton.program),
-            **POISON,
+            OMPI_MCA_oob_tcp_if_include="wire", BATON=str(baton.program), **self.settings(), **POISON
         )
         before = self.bytes_to_second()
         done = subprocess.run(
