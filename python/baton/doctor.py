@@ -4,6 +4,8 @@ import importlib.util
 import platform
 import sys
 
+from baton.advice import install_command
+
 # Python rewards and tools need no package.
 PACKAGES = {"pyarrow": "Parquet files", "wandb": "Weights & Biases"}
 
@@ -13,7 +15,7 @@ def main() -> None:
     report = f"{sys.executable} is Python {platform.python_version()}"
     if missing:
         report += f"; it runs rewards and tools, but not {' or '.join(missing.values())}"
-        report += f"\n{sys.executable} -m pip install {' '.join(missing)}"
+        report += f"\n{install_command(*missing)}"
     sys.stdout.write(report)
 
 

@@ -19,6 +19,8 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from baton.advice import install_command
+
 BATCH_ROWS = 2048
 ESCAPED = b'\\"' + bytes(range(32))  # the backslash first, since the others' escapes hold one
 UNESCAPED = bytes(byte for byte in range(256) if byte not in ESCAPED)
@@ -155,7 +157,7 @@ def main() -> int:
     try:
         convert(*sys.argv[1:])
     except ImportError as error:
-        print(f"Parquet needs pyarrow ({error}): run `{sys.executable} -m pip install pyarrow`")
+        print(f"Parquet needs pyarrow ({error}): run `{install_command('pyarrow')}`")
     except Exception as error:  # pyarrow's errors have many classes
         print("cannot convert from Parquet:", *str(error).split())
     else:

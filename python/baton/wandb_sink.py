@@ -16,6 +16,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from baton.advice import install_command
+
 
 def vanish() -> None:
     """Ends wandb's own processes too. Whatever they have not stored, the next launch logs again."""
@@ -78,7 +80,7 @@ def main() -> int:
         log_run(Path(folder), name, project, start == "resume")
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "wandb"
-        advice = f"; install it with `{sys.executable} -m pip install wandb`" if missing else ""
+        advice = f"; install it with `{install_command('wandb')}`" if missing else ""
         print(" ".join(f"{type(error).__name__}: {error}{advice}".split()))
         return 1
     return 0
