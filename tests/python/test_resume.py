@@ -212,7 +212,9 @@ def test_a_paused_rank_ends_the_job_and_is_named(baton, job, folder, rank):
         _, messages = process.communicate(timeout=30)
     assert process.returncode == 1
     # The rank's sentinel and the controller both notice, and either may be first.
-    assert re.search(rf"rank {rank}, in .*: paused for 4 s| 4 s .*(from|to) rank {rank}\b", messages), messages
+    assert re.search(rf"rank {rank}, in .*: paused for 4 s| 4 s .*(from|to) rank {rank}\b", messages), (
+        messages
+    )
     assert not [pid for pid in started if Path(f"/proc/{pid}").exists()]
 
 
