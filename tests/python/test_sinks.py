@@ -203,7 +203,7 @@ def test_the_manual_has_every_metric(resumed):
     rows = re.findall(r"^\| `(.*?)` \|", tables, re.MULTILINE)
     names = [name for row in rows for name in row.split("`, `") if name != "eval/METRIC"]
     known = re.compile("(eval/)?(" + "|".join(re.sub("[A-Z]+", ".+", name) for name in names) + ")")
-    code = "".join(path.read_text() for path in (ROOT / "orchestrator/controller").glob("*.c"))
+    code = "".join(path.read_text() for path in (ROOT / "orchestrator/controller").rglob("*.c"))
     of_other_jobs = re.findall(r'"([a-z_]+(?:/[a-z_]+)+)"', code)
     assert "critic/loss" in of_other_jobs
     assert [name for name in {*curves_of(resumed.folder), *of_other_jobs} if not known.fullmatch(name)] == []
