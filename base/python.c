@@ -112,22 +112,26 @@ static int spawn(char **command, int socket, pid_t *pid) {
     return result;
 }
 
+static bool start_command(PythonProcess *process, char **command, Error *error) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_set(error, "cannot start %s: %s", command[0], strerror(errno));
+    int failure = spawn(command, ends[1], &process->pid);
+    close(ends[1]);
+    if (failure != 0) {
+        close(ends[0]);
+        return error_set(error, "cannot start %s: %s", command[0], strerror(failure));
+    }
+    process->socket = ends[0];
+    return true;
+}
+
 bool python_start(PythonProcess *process, const char *python, const char *module,
                   const char *const *arguments, Error *error) {
     char **command = python_command(python, module, arguments, error);
     if (!command)
         return false;
-    int ends[2] = {-1, -1};
-    bool paired = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
-    int failure = paired ? spawn(command, ends[1], &process->pid) : errno;
-    bool started = paired && failure == 0;
-    if (paired)
-        close(ends[1]);
-    if (paired && !started)
-        close(ends[0]);
-    process->socket = ends[0];
-    if (!started)
-        error_format(error, "cannot start %s: %s", command[0], strerror(failure));
+    bool started = start_command(process, command, error);
     python_command_free(command);
     return started;
 }
