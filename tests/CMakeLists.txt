@@ -29,8 +29,8 @@ foreach(folder base kernels comm text model rollout trainer reshard envs orchest
     endif()
   endforeach()
 endforeach()
-# The longest starts first, so that the others run beside it.
-set_tests_properties(simulator_controller PROPERTIES COST 100)
+# The longest start first, so that the others run beside them.
+set_tests_properties(simulator_controller kernels_cpu PROPERTIES COST 100)
 
 add_subdirectory(fuzz)
 add_subdirectory(mocks)
