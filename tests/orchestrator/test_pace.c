@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { REPLICAS = 4, GROUPS = 64, GROUP = 8, TOKENS = 100 };
+enum { REPLICAS = 4, GROUPS = 260, GROUP = 8, TOKENS = 100 };
 
 // Returns the tokens a second.
 static double run_step(Pace *pace, const double *speeds, double *now) {
@@ -27,7 +27,7 @@ static double run_step(Pace *pace, const double *speeds, double *now) {
 
 static double share_of_sum(Pace *pace, const double *speeds, double *now) {
     double rate = 0, sum = 0;
-    for (int step = 0; step < 6; step++)
+    for (int step = 0; step < 10; step++)
         rate = run_step(pace, speeds, now);
     for (int32_t replica = 0; replica < REPLICAS; replica++)
         sum += speeds[replica];
@@ -37,8 +37,8 @@ static double share_of_sum(Pace *pace, const double *speeds, double *now) {
 START_TEST(a_slow_replica_does_not_set_the_pace_and_gets_its_share_back) {
     Pace pace = pace_create(REPLICAS);
     double now = 0;
-    ck_assert_double_gt(share_of_sum(&pace, (double[]){400, 100, 400, 400}, &now), 0.85);
-    ck_assert_double_gt(share_of_sum(&pace, (double[]){400, 400, 400, 400}, &now), 0.9);
+    ck_assert_double_gt(share_of_sum(&pace, (double[]){400, 100, 400, 400}, &now), 0.98);
+    ck_assert_double_gt(share_of_sum(&pace, (double[]){400, 400, 400, 400}, &now), 0.98);
     pace_free(&pace);
 }
 END_TEST

@@ -59,9 +59,15 @@ static double surprise(const ReplicaPace *replica) {
 }
 
 // A device that waits on its longest sample looks slower the less it is given. So speeds also drift back
-// toward equal, and a replica that got nothing is tried again in time.
+// toward equal, and a replica that got nothing is tried again in time. Where there are measurements the
+// drift is slight, since all would wait for what it gives a slow replica too much.
+static double drift(const ReplicaPace *replica) {
+    const double share = 0.03, most = was_measured(replica) ? 0.01 : INFINITY;
+    return -copysign(fmin(share * fabs(replica->log_speed), most), replica->log_speed);
+}
+
 void pace_learn(Pace *pace, double now) {
-    const double gain = 0.5, memory = 0.97;
+    const double gain = 0.5;
     double sum = 0;
     int32_t measured = 0;
     for (ReplicaPace *replica = pace->replicas; replica < pace->replicas + pace->count; replica++) {
@@ -74,7 +80,7 @@ void pace_learn(Pace *pace, double now) {
     for (ReplicaPace *replica = pace->replicas; replica < pace->replicas + pace->count; replica++) {
         if (was_measured(replica))
             replica->log_speed += gain * (surprise(replica) - sum / measured);
-        replica->log_speed *= memory;
+        replica->log_speed += drift(replica);
         replica->last = replica->current;
         replica->current = (Stint){0};
     }
