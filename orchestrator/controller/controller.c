@@ -18,23 +18,36 @@ static Quota quota_of(const Job *job, int32_t step) {
     return (Quota){prompts, lag * prompts, .version = step - 1, .droppable = resamples * prompts};
 }
 
+// Models score the samples while environments are still at work on their rewards.
+static void collect_and_score(Controller *controller, StepResult *result) {
+    Crew *crew = &controller->crew;
+    StepTimes *times = &result->times;
+    controller_enter(controller, "rollout");
+    Episode **episodes = collector_sample(&controller->training, quota_of(controller->job, result->step));
+    collector_recall_shared(&controller->training);
+
+    times->rollout = controller_enter(controller, "reference");
+    learning_score_early(controller->job, episodes, crew);
+    free(episodes);
+
+    times->reference = controller_enter(controller, "rollout");
+    result->collection = collector_finish(&controller->training);
+    reward_report_check(&result->collection, &controller->progress, result->step);
+
+    times->rollout += controller_enter(controller, "reference");
+    reward_model_judge(&result->collection, crew);
+    if (controller->gate.crew)
+        gate_judge(&controller->gate, &result->collection);
+    learning_score_late(&result->collection, crew, result->step);
+    times->reference += controller_enter(controller, "training");
+}
+
 static void run_step(Controller *controller, int32_t step) {
     Crew *crew = &controller->crew;
     StepResult result = {step, crew->placement};
     StepTimes *times = &result.times;
 
-    controller_enter(controller, "rollout");
-    result.collection = collector_collect(&controller->training, quota_of(controller->job, step));
-    collector_recall_shared(&controller->training);
-    reward_report_check(&result.collection, &controller->progress, step);
-
-    times->rollout = controller_enter(controller, "reference");
-    reward_model_judge(&result.collection, crew);
-    if (controller->gate.crew)
-        gate_judge(&controller->gate, &result.collection);
-    learning_score(&result.collection, crew, step);
-
-    times->reference = controller_enter(controller, "training");
+    collect_and_score(controller, &result);
     result.lesson = learning_train(&result.collection, crew, step);
 
     times->train = controller_enter(controller, "sync");

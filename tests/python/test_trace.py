@@ -56,6 +56,25 @@ def test_each_rank_has_its_own_work_and_every_call_is_there(traced):
     assert len(calls) == 2 and calls.total() == STEPS * SAMPLES + EVALUATED
 
 
+AWAITING_REWARD = """
+import pathlib, time
+
+def compute_score(data_source, solution_str, ground_truth, extra_info):
+    trace = pathlib.Path(__file__).parent / "run/logs/trace/rank-0.phases.jsonl"
+    while not (trace.exists() and '"device","reference"' in trace.read_text()):
+        time.sleep(0.01)
+    return 1.0
+"""
+
+
+def test_the_reference_scores_before_the_rewards_are_in(baton, tmp_path):
+    (tmp_path / "reward.py").write_text(AWAITING_REWARD)
+    reward = {"type": "python", "path": "reward.py", "function": "compute_score"}
+    env = {"rewards": [reward], "on_failure": "stop"}
+    job = write_watched_job(tmp_path, steps=1, env=env, eval={"prompts": 0})
+    assert baton.run(job, tmp_path / "run").series("reward/mean") == [1]
+
+
 def test_no_two_spans_of_a_thread_overlap(traced):
     """Perfetto drops a span that overlaps another without lying within it."""
     _, events = traced

@@ -225,12 +225,35 @@ static void begin_work(Collector *collector) {
     dispatch(collector, collector->cohorts.items, collector->cohorts.count);
 }
 
-Collection collector_collect(Collector *collector, Quota quota) {
+static bool is_sampled(const Cohort *cohort) {
+    return cohort_count(cohort, STAGE_JUDGING) + cohort_count(cohort, STAGE_DONE) == cohort->count;
+}
+
+// Rewards are awaited where they decide which cohorts stay, or where samplers have other work meanwhile.
+Episode **collector_sample(Collector *collector, Quota quota) {
     collector->quota = quota;
     begin_work(collector);
-    size_t count = await_cohorts(collector, quota.prompts);
+    size_t count = quota.droppable > 0 || quota.ahead > 0 ? await_cohorts(collector, quota.prompts)
+                                                          : (size_t)quota.prompts;
+    Episode **episodes = NEW(Episode *, (size_t)quota.prompts * (size_t)collector->group), **next = episodes;
+    for (size_t i = 0; i < count; i++) {
+        Cohort *cohort = collector->cohorts.items[i];
+        while (!is_sampled(cohort))
+            crew_pump(collector->crew);
+        for (int32_t j = 0; !cohort->is_dropped && j < cohort->count; j++)
+            *next++ = &cohort->episodes[j];
+    }
     pace_learn(&collector->pace, crew_now(collector->crew));
-    return take_cohorts(collector, count);
+    return episodes;
+}
+
+Collection collector_finish(Collector *collector) {
+    return take_cohorts(collector, await_cohorts(collector, collector->quota.prompts));
+}
+
+Collection collector_collect(Collector *collector, Quota quota) {
+    free(collector_sample(collector, quota));
+    return collector_finish(collector);
 }
 
 static bool has_another_role(const Collector *collector, int32_t replica) {
@@ -246,11 +269,14 @@ static bool has_another_role(const Collector *collector, int32_t replica) {
 
 static void recall(Collector *collector, bool only_shared) {
     Crew *crew = collector->crew;
+    bool is_sampling = false;
+    for (size_t i = 0; i < collector->cohorts.count; i++)
+        is_sampling |= !is_sampled(collector->cohorts.items[i]);
     for (int32_t replica = 0; replica < collector->pace.count; replica++) {
         if (collector->is_held[replica] || (only_shared && !has_another_role(collector, replica)))
             continue;
         collector->is_held[replica] = true;
-        if (collector->cohorts.count > 0)
+        if (is_sampling)
             crew_ask_replica(crew, collector->role, replica, &(Message){MESSAGE_RECALL});
     }
     for (Message answer; crew_next(crew, &answer);)

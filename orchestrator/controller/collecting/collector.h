@@ -41,6 +41,10 @@ void collector_close(Collector *collector);
 
 // Work on the prompts ahead goes on after it returns, until a recall.
 Collection collector_collect(Collector *collector, Quota quota);
+// The same in two halves. The first returns the collection's episodes [prompts, group], in an array that the
+// caller frees. They have all their tokens, but maybe no rewards yet, and stay in place until the second.
+Episode **collector_sample(Collector *collector, Quota quota);
+Collection collector_finish(Collector *collector);
 
 // These take unfinished episodes back, to go on in the next collection: from the replicas whose ranks
 // have another role too, or from all.

@@ -16,25 +16,32 @@ static MicroBatch part_of(const Collection *collection, int32_t part) {
                         (int32_t)(end - first) * collection->group};
 }
 
-static bool is_read(const Collection *collection, int32_t episode, Reading reading, int32_t step) {
-    const Job *job = collection->source->job;
-    switch (reading) {
-    case READING_REFERENCE:
-        return job_needs_role(job, ROLE_REFERENCE);
-    case READING_CRITIC:
-        return job_needs_role(job, ROLE_CRITIC);
-    case READING_TEACHER:
-        return job_needs_role(job, ROLE_TEACHER) &&
-               !collection->cohorts[episode / collection->group]->fails_gate;
-    default: // the step's first update finds these for itself, since the weights have not moved yet
-        return (job->trainer.epochs > 1 || episode >= part_of(collection, 0).count) &&
-               goals_weigh_stale(&collection->episodes[episode],
-                                 &(Objective){&job->algorithm, .version = step - 1});
-    }
+static bool has_gate(const Job *job) {
+    return job->teacher.gate_samples > 0;
 }
 
-void learning_score(Collection *collection, Crew *crew, int32_t step) {
-    ReadingTask tasks[] = {{READING_REFERENCE}, {READING_TEACHER}, {READING_CRITIC}, {READING_START}};
+void learning_score_early(const Job *job, Episode *const *episodes, Crew *crew) {
+    int32_t all = job->rollout.prompts * job->rollout.group;
+    ReadingTask tasks[] = {
+        {READING_REFERENCE, episodes, job_needs_role(job, ROLE_REFERENCE) ? all : 0},
+        {READING_TEACHER, episodes, job_needs_role(job, ROLE_TEACHER) && !has_gate(job) ? all : 0},
+        {READING_CRITIC, episodes, job_needs_role(job, ROLE_CRITIC) ? all : 0}};
+    scoring_read(crew, tasks, LENGTH(tasks));
+}
+
+static bool is_read(const Collection *collection, int32_t episode, Reading reading, int32_t step) {
+    const Job *job = collection->source->job;
+    if (reading == READING_TEACHER)
+        return job_needs_role(job, ROLE_TEACHER) && has_gate(job) &&
+               !collection->cohorts[episode / collection->group]->fails_gate;
+    // The step's first update finds its own start, since the weights have not moved yet.
+    return (job->trainer.epochs > 1 || episode >= part_of(collection, 0).count) &&
+           goals_weigh_stale(&collection->episodes[episode],
+                             &(Objective){&job->algorithm, .version = step - 1});
+}
+
+void learning_score_late(Collection *collection, Crew *crew, int32_t step) {
+    ReadingTask tasks[] = {{READING_TEACHER}, {READING_START}};
     Episode **lists = NEW(Episode *, LENGTH(tasks) * (size_t)collection->count), **next = lists;
     for (ReadingTask *task = tasks; task < tasks + LENGTH(tasks); task++) {
         task->episodes = next;

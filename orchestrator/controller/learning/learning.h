@@ -4,8 +4,10 @@
 #include "orchestrator/controller/collecting/collection.h"
 #include "orchestrator/controller/crew.h"
 
-// Gives the episodes what their advantages and losses need from the reference, the critic and the teacher.
-void learning_score(Collection *collection, Crew *crew, int32_t step);
+// These give the episodes what their advantages and losses need from other models. The first needs only the
+// tokens of the step's episodes, and the second is for those that a gate or their age singles out.
+void learning_score_early(const Job *job, Episode *const *episodes, Crew *crew);
+void learning_score_late(Collection *collection, Crew *crew, int32_t step);
 
 // Of one model, over a step.
 typedef struct {
