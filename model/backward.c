@@ -67,9 +67,7 @@ static TokenRows sort_rows_by_token(Device *device, int32_t *memory, Span held, 
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows) {
     Device *device = model->device;
     size_t bytes = sizeof(float) * (size_t)rows * (size_t)model->config->hidden;
-    if (!model->adapters)
-        backward->token_rows = sort_rows_by_token(device, backward->sorted,
-                                                  model_vocabulary(model, model_shard(model)), tokens, rows);
+    backward->tokens = tokens;
     backward->table_is_new = true;
     device->ops->fill(device, backward->d_x, 0, bytes);
     device->ops->fill(device, backward->d_normed, 0, bytes); // for the rows that no chunk holds
@@ -177,8 +175,11 @@ void backward_block(const Model *model, const Backward *backward, const Activati
             layer_forward_inner(model, &steps, values, batch);
         through_layer(&pass, &steps, values, batch);
     } else if (!model->adapters) {
-        device->ops->embed_backward(device, backward->d_table, backward->d_x, backward->token_rows,
-                                    config->hidden);
+        // Sorted only now, while a GPU still has the layers to work through.
+        TokenRows index =
+            sort_rows_by_token(device, backward->sorted, model_vocabulary(model, model_shard(model)),
+                               backward->tokens, batch->rows);
+        device->ops->embed_backward(device, backward->d_table, backward->d_x, index, config->hidden);
         device->ops->narrow(device, gradient_of(&pass, PARAM_EMBEDDING), backward->d_table, table_size);
     }
 }

@@ -24,16 +24,16 @@ typedef struct {
     AttentionGradients attention;
     HeadGradients heads;
     SumScratch sums;
-    void *d_qkv;     // operand [rows, heads + 2 kv_heads, head_dim]
-    void *d_reduced; // see ProjectionGradients
-    void *unwanted;  // operand: where kernels put the gradients of frozen gains and biases
-    int32_t *sorted; // [3 rows + 1] the memory of `token_rows`
-    TokenRows token_rows;
+    void *d_qkv;           // operand [rows, heads + 2 kv_heads, head_dim]
+    void *d_reduced;       // see ProjectionGradients
+    void *unwanted;        // operand: where kernels put the gradients of frozen gains and biases
+    int32_t *sorted;       // [3 rows + 1] the memory of the batch's TokenRows
+    const int32_t *tokens; // [rows] on the host
 } Backward;
 
 Backward backward_place(const Model *model, const Activations *activations, const Head *head, Arena *arena);
 
-// `tokens` is the batch's, on the host.
+// `tokens` is the batch's, on the host, and must last until block 0.
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows);
 
 // Takes the arguments of the chunk's head_forward. No row may be in two chunks.
