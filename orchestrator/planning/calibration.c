@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "model/batch_builder.h"
+#include "reshard/planner/work.h"
 
 #include <math.h>
 #include <time.h>
@@ -114,17 +115,16 @@ static void stage_texts(Bench *bench, BatchBuilder *builder, void *staging, Batc
     free(tokens);
 }
 
-// A CPU's product takes the longer of its arithmetic and the reading of its weights, and a GPU's their
-// sum: see reshard/planner/work.h. Either way, two products give the two rates.
+// A product takes the longer of its arithmetic and the reading of its weights, and what is not hidden of the
+// shorter: see reshard/planner/work.h. One product of each sort gives the two rates.
 static void solve_products(Rates *rates, const Bench *bench, const double *seconds) {
-    double operand = (double)dtype_size(bench->device->operand), width = bench->width;
+    double width = bench->width, shown = 1 - weights_overlap(bench->device->kind);
     double square = seconds[PROBE_MATRIX] / (width * width); // for one weight
     double thin = seconds[PROBE_MEMORY] / (width * bench->long_rows);
-    bool overlap = bench->device->kind == DEVICE_CPU;
-    double per_row =
-        overlap ? square / bench->rows : fmax(square - thin, square / 2) / (bench->rows - FEW_ROWS);
+    double per_row = fmax(square - shown * thin, square / 2) / (bench->rows - shown * shown * FEW_ROWS);
     rates->matrix_flops = 2 / per_row;
-    rates->memory_bandwidth = operand / (overlap ? thin : fmax(thin - FEW_ROWS * per_row, thin / 4));
+    rates->memory_bandwidth =
+        operand_bytes(bench->device->kind) / fmax(thin - shown * FEW_ROWS * per_row, thin / 4);
 }
 
 static Rates rates_of(const Bench *bench, const double *seconds, int32_t text_length) {

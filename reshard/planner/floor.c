@@ -29,8 +29,7 @@ double floor_seconds(const Cluster *cluster, const Workload *work, const Part *p
                    (Rates){peaks.flops, peaks.flops, peaks.bandwidth, INFINITY},
                    (Wire){INFINITY}};
     Tariff tariff = tariff_forward(&whole);
-    tariff.pair = 4.0 * part->config->layers * part->config->heads * part->config->head_dim /
-                  peaks.flops; // its products alone
+    tariff.pair = shard_pair_flops(part->config, 1) / peaks.flops; // with no softmax
     Lengths lengths = work->lengths;
     double samples = (double)work->prompts * work->group;
     double prefill = work->prompts * tariff_prompt(tariff, lengths);

@@ -42,6 +42,10 @@ double shard_weights(const ModelConfig *config, int32_t tp) {
     return layer_weights(config, tp) + embedding + (config->tied ? 0 : head_weights(config, tp));
 }
 
+double shard_pair_flops(const ModelConfig *config, int32_t tp) {
+    return 4 * config->layers * query_width(config, tp);
+}
+
 double shard_key_bytes(const ModelConfig *config, int32_t tp, DeviceKind kind) {
     return config->layers * key_width(config, tp) * operand_bytes(kind);
 }
@@ -75,7 +79,7 @@ static PassWork forward_work(const Shard *shard) {
     PassWork work = {.pass = {.memory_bytes = (layers + head) * operand, .kernels = 9.0 * config->layers + 8},
                      .row = {.matrix_flops = 2 * layers, .stream_bytes = config->layers * stream},
                      .logits = {.matrix_flops = 2 * head, .stream_bytes = (is_gpu ? 0.5 : 2) * logit_bytes},
-                     .pair = {.attention_flops = 4 * config->layers * query_width(config, tp)},
+                     .pair = {.attention_flops = shard_pair_flops(config, tp)},
                      .key = {.memory_bytes = shard_key_bytes(config, tp, shard->kind)}};
     if (is_gpu) {
         const double tasks_a_launch = 95; // of attention, that take as long to begin as a kernel
@@ -108,7 +112,7 @@ static double seconds_of(Work work, const Shard *shard) {
 static Tariff tariff_of(PassWork work, const Shard *shard) {
     add_sharded_sums(&work, shard);
     Rates rates = shard->rates;
-    double overlap = shard->kind == DEVICE_CPU ? 1 : 0.5;
+    double overlap = weights_overlap(shard->kind);
     return (Tariff){seconds_of(work.pass, shard),
                     seconds_of(work.row, shard),
                     seconds_of(work.logits, shard),

@@ -45,8 +45,15 @@ static inline double tariff_prompt(Tariff tariff, Lengths lengths) {
     return rows * tariff.row + rows * rows / 2 * tariff.pair;
 }
 
+// The share of the reading of weights that products can hide.
+static inline double weights_overlap(DeviceKind kind) {
+    return kind == DEVICE_CPU ? 1 : 0.5;
+}
+
 double operand_bytes(DeviceKind kind);
 // The weights that one of `tp` shards holds, as a count.
 double shard_weights(const ModelConfig *config, int32_t tp);
+// Its products for one query against one key, in all layers.
+double shard_pair_flops(const ModelConfig *config, int32_t tp);
 // Its keys and values for one token.
 double shard_key_bytes(const ModelConfig *config, int32_t tp, DeviceKind kind);
