@@ -6,30 +6,58 @@
 // Up to here a product waits on its weights and on its launch more than on tensor cores.
 constexpr int FEW_ROWS = 512;
 
-// Clock cycles for a panel of k, by rates measured on an H100. What is slowest counts: the tensor cores, the
-// way into one multiprocessor, or the L2 cache that all share.
-template <typename T> static int64_t cost(Device *device, const Matmul &product) {
-    constexpr int PRODUCTS = 2048, OWN_BYTES = 77, ALL_BYTES = 7900;
-    int64_t tiles = int64_t(CEIL_DIV(product.m, T::ROWS)) * CEIL_DIV(product.n, T::COLS);
-    int64_t waves = CEIL_DIV(tiles, cuda_of(device)->multiprocessors);
-    int64_t bytes = (SMALLER(product.m, T::ROWS) + T::COLS) * PANEL_ROW_BYTES;
-    return std::max({waves * T::ROWS * T::COLS * PANEL_COLS / PRODUCTS, waves * bytes / OWN_BYTES,
-                     tiles * bytes / ALL_BYTES});
+// What a tiling makes of a product.
+struct Estimate {
+    int64_t waves, cycles;
+};
+
+// By rates that were fitted to an H100's times. For each panel of k, what is slowest counts: the tensor
+// cores, the way into one multiprocessor, or the L2 cache that all share, which gives less to blocks that
+// drift apart.
+template <typename T> static Estimate estimate(Device *device, const Matmul &product) {
+    constexpr bool IS_ALONE = T::TEAM == ALONE;
+    constexpr int PRODUCTS = 2048, OWN_BYTES = 77, ALL_BYTES = IS_ALONE ? 7900 : 6000;
+    constexpr int LAST_ENDING = IS_ALONE ? 0 : T::ROWS * T::COLS / 3;
+    int64_t row_tiles = CEIL_DIV(product.m, T::ROWS * T::BLOCKS), col_tiles = CEIL_DIV(product.n, T::COLS);
+    int64_t waves = CEIL_DIV(row_tiles * col_tiles, cuda_of(device)->multiprocessors / T::BLOCKS);
+    int64_t panel = std::max({waves * T::ROWS * T::COLS * PANEL_COLS / PRODUCTS,
+                              waves * (SMALLER(product.m, T::ROWS) + T::COLS) * PANEL_ROW_BYTES / OWN_BYTES,
+                              (col_tiles * product.m + row_tiles * product.n) * PANEL_ROW_BYTES / ALL_BYTES});
+    return {waves, panel * (product.k / PANEL_COLS) + LAST_ENDING};
 }
 
-// Of equals, the first.
-template <typename... T, typename Ending>
-static void launch_cheapest(Device *device, const Matmul &product, const Ending &ending) {
-    const int64_t costs[] = {cost<T>(device, product)...};
-    void (*const launchers[])(Device *, const Matmul &, const Ending &) = {launch_product<T, Ending>...};
-    launchers[std::min_element(costs, costs + sizeof...(T)) - costs](device, product, ending);
-}
+// The fastest of some tilings for one product, and of equals the first.
+template <typename... T> struct Fastest {
+    Estimate cost;
+    ptrdiff_t index;
 
-template <typename Ending>
-static void launch_plain(Device *device, const Matmul &product, const Ending &ending) {
-    launch_cheapest<Tiling<ALONE, 1, 16, 4>, Tiling<ALONE, 1, 32, 2>, Tiling<ALONE, 1, 48, 2>,
-                    Tiling<ALONE, 1, 64, 2>, Tiling<TOGETHER, 1, 96>, Tiling<ALTERNATE, 2, 128>>(
-        device, product, ending);
+    Fastest(Device *device, const Matmul &product) {
+        const Estimate all[] = {estimate<T>(device, product)...};
+        auto is_faster = [](Estimate a, Estimate b) { return a.cycles < b.cycles; };
+        index = std::min_element(all, all + sizeof...(T), is_faster) - all;
+        cost = all[index];
+    }
+
+    template <typename Ending>
+    void launch(Device *device, const Matmul &product, const Ending &ending) const {
+        void (*const launchers[])(Device *, const Matmul &, const Ending &) = {launch_product<T, Ending>...};
+        launchers[index](device, product, ending);
+    }
+};
+
+using PlainTiling = Fastest<Tiling<ALONE, 1, 16, 4>, Tiling<ALONE, 1, 32, 2>, Tiling<ALONE, 1, 48, 2>,
+                            Tiling<ALONE, 1, 64, 2>, Tiling<ALONE, 1, 96, 2>>;
+using ManyGates = Tiling<ALTERNATE, 2, 192, 1, true>;
+using GateTiling = Fastest<Tiling<ALTERNATE, 1, 96>, Tiling<ALTERNATE, 1, 144>, Tiling<ALTERNATE, 2, 80>,
+                           Tiling<ALTERNATE, 2, 144>, ManyGates>;
+using ManyLogits = Tiling<ALTERNATE, 2, VOCAB_BLOCK, 1, true>;
+using HeadTiling = Fastest<Tiling<ALTERNATE, 1, VOCAB_BLOCK>, Tiling<ALTERNATE, 2, VOCAB_BLOCK>, ManyLogits,
+                           Tiling<ALTERNATE, 3, VOCAB_BLOCK, 1, true>>;
+
+// cuBLASLt starts 2 µs later, but its blocks share more of what they fetch.
+static bool beats_library(Estimate cost, const Matmul &product) {
+    constexpr int LONGEST_CYCLES = 40000;
+    return cost.waves == 1 && (product.m <= GROUP_ROWS || cost.cycles <= LONGEST_CYCLES);
 }
 
 static bool suits(Device *device, const Matmul &product, MatmulForm form) {
@@ -45,13 +73,16 @@ bool cuda_own_matmul(Device *device, const Matmul *wanted) {
     const Matmul &product = *wanted;
     if (!suits(device, product, MATMUL_FORWARD) || product.m > FEW_ROWS)
         return false;
+    PlainTiling tiling(device, product);
+    if (!beats_library(tiling.cost, product))
+        return false;
     StoreWide wide = {bounds_of(product), (float *)product.out};
     if (product.addend)
-        launch_plain(device, product, AddAndStore{wide, product.addend});
+        tiling.launch(device, product, AddAndStore{wide, product.addend});
     else if (product.wide)
-        launch_plain(device, product, wide);
+        tiling.launch(device, product, wide);
     else
-        launch_plain(device, product, StoreOperand{bounds_of(product), (bf16 *)product.out});
+        tiling.launch(device, product, StoreOperand{bounds_of(product), (bf16 *)product.out});
     return true;
 }
 
@@ -62,10 +93,9 @@ static bool end_in_swiglu(Device *device, const Matmul &product, const Sequel &s
                           (bf16 *)sequel.out,
                           sequel.is_last_reader ? nullptr : (bf16 *)product.out};
     if (product.m > FEW_ROWS)
-        launch_product<Tiling<ALTERNATE, 2, 192, 1, true>>(device, product, ending);
+        launch_product<ManyGates>(device, product, ending);
     else
-        launch_cheapest<Tiling<ALTERNATE, 1, 96>, Tiling<ALTERNATE, 1, 144>, Tiling<ALTERNATE, 2, 80>,
-                        Tiling<ALTERNATE, 2, 144>>(device, product, ending);
+        GateTiling(device, product).launch(device, product, ending);
     return true;
 }
 
@@ -83,12 +113,10 @@ static bool end_in_softmax(Device *device, const Matmul &product, const Sequel &
     if (!suits(device, product, MATMUL_FORWARD) || ROUND_UP(product.n, VOCAB_BLOCK) != logits.stride)
         return false;
     EndInSoftmax ending = {{bounds_of(product), (float *)product.out}, logits, sequel.tokens};
-    if (product.m <= GROUP_ROWS)
-        launch_product<Tiling<ALTERNATE, 1, VOCAB_BLOCK>>(device, product, ending);
-    else if (product.m <= 2 * GROUP_ROWS)
-        launch_product<Tiling<ALTERNATE, 2, VOCAB_BLOCK>>(device, product, ending);
+    if (product.m > FEW_ROWS)
+        launch_product<ManyLogits>(device, product, ending);
     else
-        launch_product<Tiling<ALTERNATE, 2, VOCAB_BLOCK, 1, true>>(device, product, ending);
+        HeadTiling(device, product).launch(device, product, ending);
     return true;
 }
 

@@ -8,7 +8,6 @@
 
 enum Teamwork {
     ALONE,     // one group
-    TOGETHER,  // two groups, each with half of a tile's rows
     ALTERNATE, // two groups with tiles of their own, so that one's ending hides behind the other's products
 };
 
@@ -17,8 +16,8 @@ enum Teamwork {
 template <Teamwork TEAM_, int STRIPS_, int COLS_, int DEPTH_ = 1, bool PAIRED = false> struct Tiling {
     static constexpr Teamwork TEAM = TEAM_;
     static constexpr int STRIPS = STRIPS_, COLS = COLS_, DEPTH = DEPTH_, BLOCKS = PAIRED ? 2 : 1;
-    static constexpr int GROUPS = TEAM == ALONE ? 1 : 2, SHARERS = TEAM == TOGETHER ? 2 : 1;
-    static constexpr int ROWS = SHARERS * STRIPS * GROUP_ROWS, THREADS = (GROUPS + 1) * GROUP_THREADS;
+    static constexpr int GROUPS = TEAM == ALONE ? 1 : 2;
+    static constexpr int ROWS = STRIPS * GROUP_ROWS, THREADS = (GROUPS + 1) * GROUP_THREADS;
     static constexpr int A_BYTES = DEPTH * ROWS * PANEL_ROW_BYTES, B_BYTES = DEPTH * COLS * PANEL_ROW_BYTES;
 };
 
@@ -31,8 +30,9 @@ enum Weights {
 
 struct ProductPlan {
     CUtensorMap a, b;
+    CUtensorMap short_a;      // for a last tile that is not full: the copy engine is slow past a matrix's end
+    int rows;                 // of `a`, up to a multiple of 8
     int up;                   // the row of `b` where the second half starts
-    int a_rows;               // of a box: a small batch leaves the rest of a tile's rows as they are
     int row_tiles, col_tiles; // a cluster's tiles count as one
     int steps, stages;        // a step goes through one stage
     int early_steps;          // whose `b` is fetched while the kernel before still runs
@@ -93,22 +93,33 @@ template <typename T, typename Ending> struct ProductBlock {
         return {&plan.b, col + which * (WEIGHTS == GATE_AND_UP ? plan.up : T::COLS / 2), step * T::DEPTH};
     }
 
-    __device__ void fetch_b(int col, int step, int stage) const {
-        ring.filled(stage).arrive_expecting(T::DEPTH * plan.a_rows * PANEL_ROW_BYTES + T::B_BYTES);
+    // That are fetched. The tile's other rows stay as they are, and their sums are not stored.
+    __device__ int a_rows(Corner corner) const {
+        return max(min(plan.rows - corner.row, T::ROWS), 0);
+    }
+
+    __device__ void fetch_a(Corner corner, int step) const {
+        if (a_rows(corner) > 0)
+            Box{a_rows(corner) == T::ROWS ? &plan.a : &plan.short_a, corner.row, step * T::DEPTH}.copy(
+                a_panels(ring.at), ring.filled(ring.at));
+    }
+
+    __device__ void fetch_b(Corner corner, int step, int stage) const {
+        ring.filled(stage).arrive_expecting(T::DEPTH * a_rows(corner) * PANEL_ROW_BYTES + T::B_BYTES);
         for (int which = blockIdx.x % T::BLOCKS; which < B_BOXES; which += T::BLOCKS) {
             uint32_t to = b_panels(stage) + which * T::B_BYTES / B_BOXES;
             if (T::BLOCKS == 2)
-                b_box(col, step, which).copy_to_both(to, ring.filled(stage));
+                b_box(corner.col, step, which).copy_to_both(to, ring.filled(stage));
             else
-                b_box(col, step, which).copy(to, ring.filled(stage));
+                b_box(corner.col, step, which).copy(to, ring.filled(stage));
         }
     }
 
     __device__ void fetch() {
         Corner corner = corner_of(first_tile());
-        prefetch_map(&plan.a);
+        prefetch_map(a_rows(corner) == T::ROWS ? &plan.a : &plan.short_a);
         for (int step = 0; step < plan.early_steps; step++)
-            fetch_b(corner.col, step, step);
+            fetch_b(corner, step, step);
         await_earlier_kernels();
         for (int tile = first_tile(), early = plan.early_steps; tile < tile_count();
              tile += tile_stride(), early = 0) {
@@ -116,9 +127,9 @@ template <typename T, typename Ending> struct ProductBlock {
             for (int step = 0; step < plan.steps; step++, ring.advance()) {
                 if (step >= early) {
                     ring.await_emptied();
-                    fetch_b(corner.col, step, ring.at);
+                    fetch_b(corner, step, ring.at);
                 }
-                Box{&plan.a, corner.row, step * T::DEPTH}.copy(a_panels(ring.at), ring.filled(ring.at));
+                fetch_a(corner, step);
             }
         }
     }
@@ -144,19 +155,19 @@ template <typename T, typename Ending> struct ProductBlock {
     using Strips = Sums<T::COLS>[T::STRIPS];
 
     // The last step is still running when it returns.
-    __device__ void start_products(Strips &sums, int first_row) {
+    __device__ void start_products(Strips &sums, int panel_rows) {
         int steps = plan.steps;
         __builtin_assume(steps > 0); // or the compiler may wait for each product before the next
 #pragma unroll 1
         for (int step = 0; step < steps; step++, ring.advance()) {
             ring.await_filled();
-            uint64_t a = describe_panels(a_panels(ring.at) + first_row * PANEL_ROW_BYTES);
+            uint64_t a = describe_panels(a_panels(ring.at));
             products_begin();
 #pragma unroll
             for (int k = 0; k < T::DEPTH * PANEL_COLS; k += 16)
 #pragma unroll
                 for (int strip = 0; strip < T::STRIPS; strip++) {
-                    int row = k / PANEL_COLS * plan.a_rows + strip * GROUP_ROWS;
+                    int row = k / PANEL_COLS * panel_rows + strip * GROUP_ROWS;
                     wgmma<WEIGHTS == BY_COLUMNS>(sums[strip],
                                                  a + (row * PANEL_ROW_BYTES + k % PANEL_COLS * 2) / 16,
                                                  describe_b(k), step > 0 || k > 0);
@@ -170,7 +181,6 @@ template <typename T, typename Ending> struct ProductBlock {
 
     __device__ void multiply(const Ending &ending, int group) {
         constexpr bool TAKES_TURNS = T::TEAM == ALTERNATE;
-        int first_row = T::TEAM == TOGETHER ? group * T::STRIPS * GROUP_ROWS : 0;
         await_earlier_kernels();
         for (int tile = first_tile(), turn = 0; tile < tile_count(); tile += tile_stride(), turn++) {
             if (TAKES_TURNS && turn % 2 != group) {
@@ -180,9 +190,9 @@ template <typename T, typename Ending> struct ProductBlock {
             Corner corner = corner_of(tile);
             if (TAKES_TURNS && turn > 0)
                 asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
-            auto inputs = ending.template prepare<T::COLS>(corner.row + first_row, corner.col);
+            auto inputs = ending.template prepare<T::COLS>(corner.row, corner.col);
             Strips sums;
-            start_products(sums, first_row);
+            start_products(sums, a_rows(corner));
             if (TAKES_TURNS && tile + tile_stride() < tile_count())
                 asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
             products_wait();
@@ -192,7 +202,7 @@ template <typename T, typename Ending> struct ProductBlock {
                 hold(strip);
 #pragma unroll
             for (int strip = 0; strip < T::STRIPS; strip++)
-                ending.finish(sums[strip], corner.row + first_row + strip * GROUP_ROWS, corner.col, inputs,
+                ending.finish(sums[strip], corner.row + strip * GROUP_ROWS, corner.col, inputs,
                               strip + 1 < T::STRIPS);
         }
     }
@@ -202,7 +212,7 @@ template <typename T, typename Ending> struct ProductBlock {
         int group = own_group(), thread = threadIdx.x % GROUP_THREADS;
         if (group == T::GROUPS)
             prefetch_map(&plan.b);
-        ring.create(1, 4 * T::SHARERS * T::BLOCKS);
+        ring.create(1, 4 * T::BLOCKS);
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
         if (T::BLOCKS == 2)
             cluster_sync();
@@ -244,8 +254,10 @@ void launch_product(Device *device, const Matmul &product, const Ending &ending)
     const Cuda *cuda = cuda_of(device);
     ProductPlan plan;
     plan.up = product.n / 2;
-    plan.a_rows = SMALLER(ROUND_UP(product.m, 8), T::ROWS);
-    plan.a = map_panels(product.a, product.m, product.k, product.a_stride, plan.a_rows, T::DEPTH);
+    plan.rows = ROUND_UP(product.m, 8);
+    plan.a = map_panels(product.a, product.m, product.k, product.a_stride, T::ROWS, T::DEPTH);
+    plan.short_a = map_panels(product.a, product.m, product.k, product.a_stride,
+                              (plan.rows - 1) % T::ROWS + 1, T::DEPTH);
     plan.b = Ending::WEIGHTS == BY_COLUMNS
                  ? map_panels(product.b, product.k, product.n, product.b_stride, PANEL_COLS / B_BOXES,
                               T::COLS / PANEL_COLS)

@@ -105,20 +105,24 @@ void matmul_matches_reference(Device *device) {
         }
 }
 
+static void check_addend(Device *device, MatmulForm form, Size size) {
+    Matmul product = random_problem(device, form, size).product;
+    size_t count = (size_t)product.m * (size_t)product.n;
+    Matrix addend = random_matrix(device, product.m, product.n, true);
+    float *wanted = multiply(device, product, true);
+    for (size_t at = 0; at < count; at++)
+        wanted[at] += addend.host[at];
+    product.addend = addend.device;
+    expect_same_bits("out beside the addend", multiply(device, product, true), wanted, count);
+    expect_same_bits("out over the addend", multiply_into(device, product, addend, true), wanted, count);
+}
+
 void matmul_adds_to_the_finished_product(Device *device) {
     for (MatmulForm form = MATMUL_FORWARD; form <= MATMUL_WEIGHT_GRADIENT; form++)
-        for (size_t i = 0; i < LENGTH(sizes); i += 2) {
-            Matmul product = random_problem(device, form, sizes[i]).product;
-            size_t count = (size_t)product.m * (size_t)product.n;
-            Matrix addend = random_matrix(device, product.m, product.n, true);
-            float *wanted = multiply(device, product, true);
-            for (size_t at = 0; at < count; at++)
-                wanted[at] += addend.host[at];
-            product.addend = addend.device;
-            expect_same_bits("out beside the addend", multiply(device, product, true), wanted, count);
-            expect_same_bits("out over the addend", multiply_into(device, product, addend, true), wanted,
-                             count);
-        }
+        for (size_t i = 0; i < LENGTH(sizes); i += 2)
+            check_addend(device, form, sizes[i]);
+    if (device->kind == DEVICE_CUDA) // cuBLASLt has other kernels for a large sum in place
+        check_addend(device, MATMUL_FORWARD, (Size){4100, 1536, 896});
 }
 
 void matmul_rows_ignore_the_batch(Device *device) {
@@ -141,17 +145,21 @@ void matmul_rows_ignore_the_batch(Device *device) {
 }
 
 // Counts of rows on both sides of each point where a GPU changes its tiling.
-static const int32_t batch_sizes[] = {1, 8, 40, 64, 96, 128, 200, 256, 512, 520, 1100};
-enum { LARGEST_BATCH = 1100 };
+static const int32_t batch_sizes[] = {1, 8, 40, 64, 96, 128, 160, 203, 256, 288, 384, 512, 520, 1100};
+
+// A CPU has no use for the larger ones.
+static int32_t largest_batch(const Device *device) {
+    return device->kind == DEVICE_CUDA ? batch_sizes[LENGTH(batch_sizes) - 1] : 160;
+}
 
 void wide_matmul_rows_ignore_the_batch(Device *device) {
-    const int32_t widths[] = {1536, 2048, 4104, 9000};
+    const int32_t widths[] = {1536, 2048, 2568, 4104, 9000};
     for (size_t w = 0; w < (device->kind == DEVICE_CUDA ? LENGTH(widths) : 1); w++) {
         Matmul product =
-            random_problem(device, MATMUL_FORWARD, (Size){LARGEST_BATCH, widths[w], 320}).product;
+            random_problem(device, MATMUL_FORWARD, (Size){largest_batch(device), widths[w], 320}).product;
         product.b_is_settled = true;
         const float *wanted = multiply(device, product, w % 2);
-        for (size_t i = 0; i < LENGTH(batch_sizes); i++) {
+        for (size_t i = 0; i < LENGTH(batch_sizes) && batch_sizes[i] <= largest_batch(device); i++) {
             product.m = batch_sizes[i];
             describe("m %d, n %d", product.m, product.n);
             expect_same_bits("out", multiply(device, product, w % 2), wanted,
@@ -194,7 +202,7 @@ void sequels_give_the_bits_of_two_operations(Device *device) {
     for (SequelKind kind = THEN_SWIGLU; kind <= THEN_SOFTMAX_BLOCKS; kind++)
         for (size_t w = 0; w < LENGTH(widths); w++) {
             bool is_backward = kind == THEN_SWIGLU_BACKWARD;
-            Size size = {LARGEST_BATCH, widths[w], 192};
+            Size size = {largest_batch(device), widths[w], 192};
             Matmul product =
                 random_problem(device, is_backward ? MATMUL_INPUT_GRADIENT : MATMUL_FORWARD, size).product;
             product.wide = kind == THEN_SOFTMAX_BLOCKS;
@@ -203,7 +211,7 @@ void sequels_give_the_bits_of_two_operations(Device *device) {
             Sequel sequel = {kind, .gate_up =
                                        test_upload_operand(device, random_operands(device, gates, 1), gates)};
             Outcome wanted = multiply_then(device, product, sequel, false);
-            for (size_t i = 0; i < LENGTH(batch_sizes); i++) {
+            for (size_t i = 0; i < LENGTH(batch_sizes) && batch_sizes[i] <= largest_batch(device); i++) {
                 product.m = batch_sizes[i];
                 sequel.is_last_reader = is_backward || i % 2;
                 describe("sequel %d, m %d, n %d", kind, product.m, product.n);
