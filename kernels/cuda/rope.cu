@@ -55,14 +55,14 @@ template <int D> static __device__ Share<D> gain_of(const Rope &rope, int head, 
     return Share<D>::from((const bf16 *)(head < rope.shape.heads ? rope.q_gain : rope.k_gain) + col);
 }
 
-// Threads past the last head repeat it and write nothing, since a warp's lanes shuffle together.
+// Threads past the last row repeat it and write nothing, since a warp's lanes shuffle together.
 template <int D> static __global__ void rope_kernel(bf16 *q, KvCache kv, Rope rope, Batch batch) {
     let_later_kernels_start();
     HeadShape shape = rope.shape;
-    int lane = blockIdx.y * blockDim.x + threadIdx.x, col = lane % Share<D>::LANES * RUN;
-    int head = min(lane / Share<D>::LANES, all_heads(shape) - 1);
+    unsigned vector = unsigned(thread_index() / Share<D>::LANES), heads = all_heads(shape);
+    int head = vector % heads, col = threadIdx.x % Share<D>::LANES * RUN;
     bool is_value = head >= shape.heads + shape.kv_heads;
-    int64_t row = blockIdx.x, slot = batch.slots[row];
+    int64_t row = min(int(vector / heads), batch.rows - 1), slot = batch.slots[row];
     Share<D> angle = Share<D>::from(rope.angles + int64_t(batch.positions[row]) * D + col);
     if (row == 0 && rope.bias)
         prefetch((const bf16 *)rope.bias + head * D + col);
@@ -78,7 +78,7 @@ template <int D> static __global__ void rope_kernel(bf16 *q, KvCache kv, Rope ro
     }
     if (!is_value)
         x.rotate(angle, 1);
-    if (lane / Share<D>::LANES > head)
+    if (vector / heads > row)
         return;
     if (head < shape.heads)
         x.to(q + (row * shape.heads + head) * D + col);
@@ -87,48 +87,59 @@ template <int D> static __global__ void rope_kernel(bf16 *q, KvCache kv, Rope ro
              (((head - shape.heads) % shape.kv_heads * kv.slots + slot) * 2 + is_value) * D + col);
 }
 
-static Grid grid_of(int32_t rows, HeadShape shape) {
-    constexpr int THREADS = 128;
-    return {dim3(rows, CEIL_DIV(all_heads(shape) * shape.head_dim / (2 * RUN), THREADS)), THREADS};
+static int lanes_a_row(HeadShape shape) {
+    return all_heads(shape) * shape.head_dim / (2 * RUN);
 }
 
 void cuda_rope(Device *device, void *q, KvCache kv, const Rope *rope, const Batch *batch) {
-    with_head_dim(rope->shape.head_dim, [&](auto D) {
-        launch(device, rope_kernel<D.value>, grid_of(batch->rows, rope->shape), q, kv, *rope, *batch);
-    });
+    Grid grid = grid_for(int64_t(batch->rows) * lanes_a_row(rope->shape), 128);
+    with_head_dim(rope->shape.head_dim,
+                  [&](auto D) { launch(device, rope_kernel<D.value>, grid, q, kv, *rope, *batch); });
 }
 
 // A key's or value's gradient is the sum over its query heads, in their order.
 template <int D>
 static __device__ Share<D> incoming_gradient(const RopeGradients &gradients, HeadShape shape, int64_t row,
                                              int head, int col) {
+    constexpr int AT_ONCE = 4;
     if (head < shape.heads)
         return Share<D>::from(gradients.d_q + (row * shape.heads + head) * D + col);
     int group = shape.heads / shape.kv_heads, kv_head = (head - shape.heads) % shape.kv_heads;
     bool is_value = head >= shape.heads + shape.kv_heads;
+    const float *first = gradients.d_kv + ((row * shape.heads + kv_head * group) * 2 + is_value) * D + col;
     Share<D> sum = {};
-#pragma unroll 4
-    for (int member = 0; member < group; member++)
-        sum.add(Share<D>::from(gradients.d_kv +
-                               ((row * shape.heads + kv_head * group + member) * 2 + is_value) * D + col));
+    for (int done = 0; done < group; done += AT_ONCE) {
+        Share<D> parts[AT_ONCE] = {};
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            if (done + i < group)
+                parts[i] = Share<D>::from(first + (done + i) * 2 * D);
+#pragma unroll
+        for (const Share<D> &part : parts)
+            sum.add(part);
+    }
     return sum;
 }
 
 // Block b takes rows b, b + blocks and so on. `partials` is [blocks, 2, all heads, D]: its share of the
-// gradients of the bias and of the gains.
+// gradients of the bias and of the gains. A block is one warp, so that none waits for those with keys and
+// values, which read more and so come first. Lanes past the last head repeat it.
 template <int D>
 static __global__ void rope_backward_kernel(RopeGradients gradients, float *partials, Rope rope,
                                             Batch batch) {
     await_earlier_kernels();
     HeadShape shape = rope.shape;
-    int lane = blockIdx.y * blockDim.x + threadIdx.x, col = lane % Share<D>::LANES * RUN;
+    int lane = (gridDim.y - 1 - blockIdx.y) * blockDim.x + threadIdx.x, col = lane % Share<D>::LANES * RUN;
     int head = min(lane / Share<D>::LANES, all_heads(shape) - 1);
     bool is_value = head >= shape.heads + shape.kv_heads, writes = lane / Share<D>::LANES == head;
     Share<D> d_bias = {}, d_gain = {};
+    int64_t position = batch.positions[blockIdx.x]; // read a row ahead
     for (int64_t row = blockIdx.x; row < batch.rows; row += gridDim.x) {
+        Share<D> angle = Share<D>::from(rope.angles + position * D + col);
+        position = batch.positions[min(row + gridDim.x, int64_t(batch.rows) - 1)];
         Share<D> d = incoming_gradient<D>(gradients, shape, row, head, col);
         if (!is_value)
-            d.rotate(Share<D>::from(rope.angles + int64_t(batch.positions[row]) * D + col), -1);
+            d.rotate(angle, -1);
         if (rope.q_gain) {
             Share<D> x = biased_input<D>(rope, row, head, col), gained = gain_of<D>(rope, head, col);
             for (int i = 0; i < 2 * RUN; i++)
@@ -158,9 +169,9 @@ void cuda_rope_backward(Device *device, const RopeGradients *gradients, const Ro
     int32_t parts = SMALLER(batch->rows, 1024), width = all_heads(shape) * shape.head_dim;
     float *partials = cuda_of(device)->workspace;
     REQUIRE(2 * sizeof(float) * parts * width <= WORKSPACE_BYTES);
+    Grid grid = {dim3(parts, CEIL_DIV(lanes_a_row(shape), 32)), 32};
     with_head_dim(shape.head_dim, [&](auto D) {
-        launch(device, rope_backward_kernel<D.value>, grid_of(parts, shape), *gradients, partials, *rope,
-               *batch);
+        launch(device, rope_backward_kernel<D.value>, grid, *gradients, partials, *rope, *batch);
     });
     if (rope->bias)
         cuda_sum_columns(device, gradients->d_bias, DTYPE_BF16, partials, parts, 2 * width, width);
