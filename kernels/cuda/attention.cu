@@ -67,18 +67,13 @@ template <int D> struct Prefill : AttentionWork {
     using Streamed = Tile<D>;
 
     __device__ int task_count() const {
-        return plan().query_tiles.count * attention.shape.kv_heads;
+        return tasks_in(plan().query_tiles);
     }
 
     struct Task : QueryTask<D, GROUPS> {
         const Prefill &work;
 
-        __device__ Task(const Prefill &of, int index)
-            : Task(of, of.plan().query_tiles.items[index / of.attention.shape.kv_heads],
-                   index % of.attention.shape.kv_heads) {
-        }
-        __device__ Task(const Prefill &of, WorkItem item, int kv_head)
-            : QueryTask<D, GROUPS>(of, item.sequence, item.first, kv_head), work(of) {
+        __device__ Task(const Prefill &of, int index) : QueryTask<D, GROUPS>(of, index), work(of) {
         }
 
         __device__ void fetch_held(Held &held, Barrier) const {
@@ -147,7 +142,7 @@ template <int D> struct Decode : AttentionWork {
     Partials partials;
 
     __device__ int task_count() const {
-        return plan().segments.count * attention.shape.kv_heads;
+        return tasks_in(plan().segments);
     }
 
     struct Task : QueryTask<D, GROUPS> {
@@ -155,11 +150,10 @@ template <int D> struct Decode : AttentionWork {
         int segment_index;
 
         __device__ Task(const Decode &of, int index)
-            : Task(of, of.plan().segments.items[index / of.attention.shape.kv_heads],
-                   index % of.attention.shape.kv_heads) {
+            : Task(of, index, of.item_of(of.plan().segments, index)) {
         }
-        __device__ Task(const Decode &of, WorkItem item, int kv_head)
-            : QueryTask<D, GROUPS>(of, item.sequence, 0, kv_head), work(of), segment_index(item.first) {
+        __device__ Task(const Decode &of, int index, WorkItem item)
+            : QueryTask<D, GROUPS>(of, index, {item.sequence}), work(of), segment_index(item.first) {
             this->first = this->keys.first_of_segment(segment_index);
             this->end = min(this->keys.first_of_segment(segment_index + 1), this->end);
             this->settled = this->first + item.settled_tiles;

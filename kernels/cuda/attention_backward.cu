@@ -38,18 +38,13 @@ template <int D> struct QueryGradients : BackwardWork {
     using Streamed = Tile<D>;
 
     __device__ int task_count() const {
-        return plan().query_tiles.count * attention.shape.kv_heads;
+        return tasks_in(plan().query_tiles);
     }
 
     struct Task : QueryTask<D, GROUPS> {
         const QueryGradients &work;
 
-        __device__ Task(const QueryGradients &of, int index)
-            : Task(of, of.plan().query_tiles.items[index / of.attention.shape.kv_heads],
-                   index % of.attention.shape.kv_heads) {
-        }
-        __device__ Task(const QueryGradients &of, WorkItem item, int kv_head)
-            : QueryTask<D, GROUPS>(of, item.sequence, item.first, kv_head), work(of) {
+        __device__ Task(const QueryGradients &of, int index) : QueryTask<D, GROUPS>(of, index), work(of) {
         }
 
         __device__ void fetch_held(Held &held, Barrier) const {

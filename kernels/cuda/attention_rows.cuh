@@ -64,6 +64,13 @@ struct AttentionWork {
     __device__ const AttentionPlan &plan() const {
         return *(const AttentionPlan *)batch.plan;
     }
+    // Each item of a list of queries is one task for each KV head.
+    __device__ int tasks_in(const WorkList &list) const {
+        return list.count * attention.shape.kv_heads;
+    }
+    __device__ WorkItem item_of(const WorkList &list, int task) const {
+        return list.items[task / attention.shape.kv_heads];
+    }
 };
 
 // Consecutive query pairs of a sequence, for one KV head.
@@ -114,9 +121,13 @@ template <int D, int GROUPS> struct QueryTask {
     KeyTiles<D> keys;
     int first, end, settled = 0;
 
-    __device__ QueryTask(const AttentionWork &work, const Sequence &sequence, int first_pair, int kv_head)
-        : pairs(sequence, first_pair, work.attention.shape, kv_head),
-          keys{sequence, work.batch.pages, work.cache, int(kv_head * work.attention.kv.slots),
+    __device__ QueryTask(const AttentionWork &work, int task)
+        : QueryTask(work, task, work.item_of(work.plan().query_tiles, task)) {
+    }
+    __device__ QueryTask(const AttentionWork &work, int task, WorkItem item)
+        : pairs(item.sequence, item.first, work.attention.shape, task % work.attention.shape.kv_heads),
+          keys{item.sequence, work.batch.pages, work.cache,
+               int(task % work.attention.shape.kv_heads * work.attention.kv.slots),
                pairs.position(GROUPS * TILE - 1) + 1},
           first(0), end(keys.count()) {
     }
