@@ -19,7 +19,6 @@ static void place_inner_values(LayerActivations *layer, const Model *model, int6
     layer->q = take_operands(arena, model, rows * q_width);
     layer->attended = take_operands(arena, model, rows * q_width);
     layer->log_sum = TAKE(arena, float, rows *heads);
-    layer->middle = TAKE(arena, float, rows * config->hidden);
     layer->ffn_normed = take_operands(arena, model, rows * config->hidden);
     layer->gate_up = take_operands(arena, model, rows * 2 * ffn);
     layer->gated = take_operands(arena, model, rows * ffn);
@@ -42,8 +41,10 @@ Activations activations_place(const Model *model, BatchLimits limits, Retention 
         bool is_apart = i > retention.recomputed, keeps_inner = retention.inputs && is_apart;
         if (retention.inputs)
             layer.y = TAKE(arena, float, rows * config->hidden);
-        if (i == 0 || keeps_inner)
+        if (i == 0 || keeps_inner) {
             place_inner_values(&layer, model, rows, arena);
+            layer.middle = retention.overwrites_x ? layer.x : TAKE(arena, float, rows * config->hidden);
+        }
         // Backward reads the raw projections only for the norm of queries and keys.
         if (i == 0 || (keeps_inner && config->qk_norm))
             layer.qkv = take_operands(arena, model, rows * model_linear(model, i, PARAM_Q).outputs);

@@ -26,11 +26,13 @@ typedef struct {
     bool keys;   // each layer has its own KV pages
     bool inputs; // and all else that backward reads,
     int32_t
-        recomputed; // but for this many layers from the first on, which it computes again to the same bits
-    bool outputs;   // as Activations.outputs
+        recomputed;    // but for this many layers from the first on, which it computes again to the same bits
+    bool outputs;      // as Activations.outputs
+    bool overwrites_x; // a layer adds to the stream in place, which a GPU does faster
 } Retention;
 
-#define KEEP_NOTHING ((Retention){0})                          // scoring
+#define KEEP_NOTHING ((Retention){.overwrites_x = true})       // scoring
+#define KEEP_ONE_LAYER ((Retention){0})                        // retracing
 #define KEEP_ALL_BUT(layers) ((Retention){true, true, layers}) // training
 
 // The recomputed layers share the memory of the first that is not, so the last layer never is.

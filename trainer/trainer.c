@@ -18,7 +18,7 @@ Trainer trainer_place(const Model *model, const Optimizer *optimizer, int32_t mi
 
 Trainer retracer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
                        Arena *arena) {
-    Trainer trainer = place(model, optimizer, micro_tokens, length, KEEP_NOTHING, arena);
+    Trainer trainer = place(model, optimizer, micro_tokens, length, KEEP_ONE_LAYER, arena);
     trainer.retracing.rows = TAKE(arena, int32_t, micro_tokens);
     return trainer;
 }
