@@ -9,6 +9,9 @@
 
 enum { MOST_RIVALS = 16, RIVALS_A_SEARCH = 3 };
 
+// The change that starts a search. Averages carry less noise than one step.
+static const double STEP_DRIFT = 1.3, MIX_DRIFT = 1.1;
+
 void advisor_free(Advisor *advisor) {
     for (size_t i = 0; i < advisor->rivals.count; i++)
         lineup_free(&advisor->rivals.items[i].lineup);
@@ -16,8 +19,7 @@ void advisor_free(Advisor *advisor) {
     *advisor = (Advisor){0};
 }
 
-static bool has_drifted(double now, double then) {
-    const double drift = 1.3;
+static bool has_drifted(double now, double then, double drift) {
     return now > drift * then || then > drift * now;
 }
 
@@ -28,37 +30,64 @@ static uint64_t digest_speeds(const Cluster *cluster) {
     return digest;
 }
 
-// NULL if nothing has changed enough for another search.
-static const char *find_trigger(const Advisor *advisor, const Problem *problem, bool lacks_memory) {
-    Lengths now = problem->work.lengths, then = advisor->lengths;
-    if (has_drifted(now.mean, then.mean) || has_drifted(now.longest, then.longest) ||
-        has_drifted(now.prompt + now.mean, then.prompt + then.mean))
-        return "lengths";
-    if (lacks_memory && !advisor->lacked_memory)
-        return "memory";
+static Conditions conditions_of(const Problem *problem) {
+    Conditions conditions = {problem->work.lengths, .speeds = digest_speeds(&problem->cluster)};
     for (int32_t part = 0; part < MAX_PARTS; part++)
-        if (has_drifted(problem->parts[part].correction, advisor->corrections[part]))
-            return "speeds";
-    return digest_speeds(&problem->cluster) != advisor->speeds ? "speeds" : NULL;
+        conditions.corrections[part] = problem->parts[part].correction;
+    return conditions;
 }
 
-static void add_rival(Advisor *advisor, const Proposal *proposal) {
-    size_t slowest = 0;
+// NULL if nothing has changed enough for another search.
+static const char *find_change(const Conditions *now, const Conditions *then, double drift) {
+    Lengths a = now->lengths, b = then->lengths;
+    if (has_drifted(a.mean, b.mean, drift) || has_drifted(a.longest, b.longest, drift) ||
+        has_drifted(a.prompt + a.mean, b.prompt + b.mean, drift))
+        return "lengths";
+    for (int32_t part = 0; part < MAX_PARTS; part++)
+        if (has_drifted(now->corrections[part], then->corrections[part], drift))
+            return "speeds";
+    return now->speeds != then->speeds ? "speeds" : NULL;
+}
+
+static void add_to_lead(Rival *rival, double own_step, double its_step) {
+    rival->lead = fmax(0, rival->lead + own_step - its_step);
+    rival->lead_of = rival->lead > 0 ? rival->lead_of + own_step : 0;
+    rival->lead_steps = rival->lead > 0 ? rival->lead_steps + 1 : 0;
+}
+
+// It is credited with the steps before this one, so that being found late does not delay a move.
+static Rival make_rival(const Advisor *advisor, const Problem *problem, const Lineup *lineup) {
+    double own[STEPS_REMEMBERED], other[STEPS_REMEMBERED];
+    recent_replay(&advisor->recent, problem, &advisor->rivals.items[0].lineup, own);
+    recent_replay(&advisor->recent, problem, lineup, other);
+    Rival rival = {lineup_clone(lineup), other[advisor->recent.count - 1]};
+    for (int32_t step = 0; step < advisor->recent.count - 1; step++)
+        add_to_lead(&rival, own[step], other[step]);
+    return rival;
+}
+
+static bool promises_less(const Rival *rival, const Rival *than) {
+    return rival->lead != than->lead ? rival->lead < than->lead : rival->step > than->step;
+}
+
+static void add_rival(Advisor *advisor, const Problem *problem, const Lineup *lineup) {
+    Rival *rivals = advisor->rivals.items;
+    size_t weakest = 0;
     for (size_t i = 0; i < advisor->rivals.count; i++) {
-        const Rival *rival = &advisor->rivals.items[i];
-        if (lineups_match(&rival->lineup, &proposal->lineup))
+        if (lineups_match(&rivals[i].lineup, lineup))
             return;
-        if (i > 0 && i != advisor->favourite &&
-            (!slowest || rival->step > advisor->rivals.items[slowest].step))
-            slowest = i;
+        if (i > 0 && i != advisor->favourite && (!weakest || promises_less(&rivals[i], &rivals[weakest])))
+            weakest = i;
     }
-    Rival rival = {lineup_clone(&proposal->lineup), proposal->forecast.step};
+    Rival rival = make_rival(advisor, problem, lineup);
     if (advisor->rivals.count < MOST_RIVALS) {
         PUSH(&advisor->rivals, rival);
         return;
     }
-    lineup_free(&advisor->rivals.items[slowest].lineup);
-    advisor->rivals.items[slowest] = rival;
+    lineup_free(&rivals[weakest].lineup);
+    rivals[weakest] = rival;
+    // The one that went may have been the best for earlier conditions.
+    memset(advisor->known + 1, 0, sizeof advisor->known - sizeof *advisor->known);
 }
 
 static void time_rivals(Advisor *advisor, const Problem *problem) {
@@ -67,13 +96,7 @@ static void time_rivals(Advisor *advisor, const Problem *problem) {
 }
 
 // A newcomer must be clearly faster than those that are known, or near equals would crowd them out.
-static void look_again(Advisor *advisor, const Problem *problem, const char *trigger, bool lacks_memory) {
-    advisor->trigger = trigger;
-    advisor->lengths = problem->work.lengths;
-    advisor->speeds = digest_speeds(&problem->cluster);
-    advisor->lacked_memory = lacks_memory;
-    for (int32_t part = 0; part < MAX_PARTS; part++)
-        advisor->corrections[part] = problem->parts[part].correction;
+static void search_for_step(Advisor *advisor, const Problem *problem) {
     Proposals proposals = search(problem, 1.15);
     for (size_t i = 0; i < SMALLER(proposals.count, (size_t)RIVALS_A_SEARCH); i++) {
         const Proposal *proposal = &proposals.items[i];
@@ -81,17 +104,77 @@ static void look_again(Advisor *advisor, const Problem *problem, const char *tri
         for (size_t j = 0; j < advisor->rivals.count; j++)
             has_equal |= fabs(advisor->rivals.items[j].step / proposal->forecast.step - 1) < 1e-9;
         if (!has_equal)
-            add_rival(advisor, proposal);
+            add_rival(advisor, problem, &proposal->lineup);
     }
     proposals_free(&proposals);
+}
+
+// The best lineup over a mix of lengths may be the best for none of them. And where roles overlap, one step
+// cannot tell apart lineups that differ only in the role that is not waited for.
+static void search_for_mix(Advisor *advisor, const Problem *problem, const Problem *on_average) {
+    double steps[STEPS_REMEMBERED], least = INFINITY;
+    for (Rival *rival = advisor->rivals.items; rival < advisor->rivals.items + advisor->rivals.count; rival++)
+        if (!rival->is_refused)
+            least = fmin(least, recent_replay(&advisor->recent, problem, &rival->lineup, steps) * (1 - 1e-9));
+    Proposals proposals = search(on_average, 1.15);
+    const Lineup *best = NULL;
+    for (size_t i = 0; i < proposals.count; i++) {
+        double seconds = recent_replay(&advisor->recent, problem, &proposals.items[i].lineup, steps);
+        best = seconds < least ? &proposals.items[i].lineup : best;
+        least = fmin(least, seconds);
+    }
+    if (best)
+        add_rival(advisor, problem, best);
+    proposals_free(&proposals);
+}
+
+static bool is_known(const Advisor *advisor, const Conditions *conditions) {
+    for (int32_t i = 0; i < SEARCHES_REMEMBERED; i++)
+        if (!find_change(conditions, &advisor->known[i], STEP_DRIFT))
+            return true;
+    return false;
+}
+
+static void watch_step(Advisor *advisor, const Problem *problem, bool lacks_memory) {
+    Conditions now = conditions_of(problem);
+    if (now.speeds != advisor->searched.speeds)
+        advisor->recent.count = 0; // a replay would take the ranks for having had these speeds all along
+    recent_add(&advisor->recent, now.lengths);
+    const char *trigger = find_change(&now, &advisor->searched, STEP_DRIFT);
+    bool ran_short = lacks_memory && !advisor->lacked_memory;
+    if (!trigger && !ran_short)
+        return;
+    advisor->trigger = trigger ? trigger : "memory";
+    advisor->searched = now;
+    advisor->lacked_memory = lacks_memory;
+    if (!ran_short && is_known(advisor, &now))
+        return;
+    memmove(advisor->known + 1, advisor->known, sizeof advisor->known - sizeof *advisor->known);
+    advisor->known[0] = now;
+    search_for_step(advisor, problem);
+}
+
+// What is learned about TPs reorders near equals with no drift to show for it, so it also looks now and then.
+static void watch_mix(Advisor *advisor, const Problem *problem) {
+    Problem on_average = *problem;
+    on_average.work.lengths = lengths_average(advisor->recent.lengths, advisor->recent.count);
+    Conditions now = conditions_of(&on_average);
+    const char *trigger = find_change(&now, &advisor->searched_mix, MIX_DRIFT);
+    if (!trigger && ++advisor->steps_since_mix < STEPS_REMEMBERED)
+        return;
+    advisor->searched_mix = now;
+    advisor->steps_since_mix = 0;
+    if (advisor->recent.count == 1) // the mix is this step, which has had its search
+        return;
+    advisor->trigger = trigger ? trigger : advisor->trigger;
+    search_for_mix(advisor, problem, &on_average);
 }
 
 static void keep_score(Advisor *advisor) {
     Rival *rivals = advisor->rivals.items;
     size_t fastest = 0;
     for (size_t i = 1; i < advisor->rivals.count; i++) {
-        rivals[i].lead = fmax(0, rivals[i].lead + rivals[0].step - rivals[i].step);
-        rivals[i].lead_steps = rivals[i].lead > 0 ? rivals[i].lead_steps + 1 : 0;
+        add_to_lead(&rivals[i], rivals[0].step, rivals[i].step);
         fastest = rivals[i].step < rivals[fastest].step ? i : fastest;
     }
     const Rival *favourite = &rivals[advisor->favourite];
@@ -130,10 +213,11 @@ static size_t steadiest_rival(const Advisor *advisor) {
     return best;
 }
 
-// With no verdict where there is nothing to gain.
-static Advice weigh(Advisor *advisor, const Problem *problem, size_t index, double saving, double horizon) {
+// `saving` is on a step that takes `step` now. There is no verdict where there is nothing to gain.
+static Advice weigh(Advisor *advisor, const Problem *problem, size_t index, double step, double saving,
+                    double horizon) {
     Rival *rival = &advisor->rivals.items[index], *own = advisor->rivals.items;
-    if (index == 0 || !is_clearly_faster(own->step - saving, own->step))
+    if (index == 0 || !is_clearly_faster(step - saving, step))
         return (Advice){VERDICT_NONE};
     if (!rival->is_priced) {
         Lineup assigned = assign_shards(problem, &own->lineup, &rival->lineup);
@@ -155,21 +239,21 @@ Advice advisor_consider(Advisor *advisor, const Problem *problem, const Lineup *
                         int32_t steps_left) {
     if (advisor->rivals.count == 0)
         PUSH(&advisor->rivals, (Rival){lineup_clone(current)});
-    time_rivals(advisor, problem);
-    const char *trigger = find_trigger(advisor, problem, lacks_memory);
-    if (trigger)
-        look_again(advisor, problem, trigger, lacks_memory);
+    Problem hopeful = corrections_hope(problem);
+    time_rivals(advisor, &hopeful);
+    watch_step(advisor, &hopeful, lacks_memory);
+    watch_mix(advisor, &hopeful);
     keep_score(advisor);
 
     const Rival *rivals = advisor->rivals.items;
     Advice advice =
-        weigh(advisor, problem, advisor->favourite, rivals[0].step - rivals[advisor->favourite].step,
-              fmin(rest_of_spell(advisor), steps_left));
+        weigh(advisor, problem, advisor->favourite, rivals[0].step,
+              rivals[0].step - rivals[advisor->favourite].step, fmin(rest_of_spell(advisor), steps_left));
     size_t steady = advice.verdict == VERDICT_MOVE ? 0 : steadiest_rival(advisor);
     if (steady > 0) {
         int32_t steps = rivals[steady].lead_steps;
-        Advice other =
-            weigh(advisor, problem, steady, rivals[steady].lead / steps, SMALLER(steps, steps_left));
+        Advice other = weigh(advisor, problem, steady, rivals[steady].lead_of / steps,
+                             rivals[steady].lead / steps, SMALLER(steps, steps_left));
         advice = other.verdict == VERDICT_MOVE ? other : advice;
     }
     if (advice.verdict == VERDICT_NONE || (advice.verdict == VERDICT_STAY && advisor->has_declined))

@@ -6,6 +6,7 @@
 
 #include "reshard/planner/corrections.h"
 #include "reshard/planner/price.h"
+#include "reshard/planner/recent.h"
 
 typedef enum { VERDICT_NONE, VERDICT_MOVE, VERDICT_STAY } MoveVerdict;
 
@@ -16,7 +17,7 @@ typedef struct {
     Lineup lineup;       // with its shards assigned; the caller frees it
     Forecast before, after;
     Price price;
-    double saving;  // a step
+    double saving;  // a step, with corrections_hope if the move is unasked
     double horizon; // in steps
 } Advice;
 
@@ -25,12 +26,20 @@ typedef struct {
     Lineup lineup;
     double step;
     double lead;        // the seconds that it would have saved,
+    double lead_of;     // out of so many,
     int32_t lead_steps; // since it was last behind on the whole
     bool is_priced, is_refused;
     Price price;
 } Rival;
 
-enum { SPELLS_REMEMBERED = 8 };
+// What a search rested on.
+typedef struct {
+    Lengths lengths;
+    double corrections[MAX_PARTS];
+    uint64_t speeds; // a digest of the ranks'
+} Conditions;
+
+enum { SPELLS_REMEMBERED = 8, SEARCHES_REMEMBERED = 4 };
 
 // All zeros is a new one. It stays valid while the workers and the job's constraints do.
 typedef struct {
@@ -38,13 +47,16 @@ typedef struct {
     size_t favourite;
     int32_t spell, past_spells[SPELLS_REMEMBERED]; // steps for which one lineup was the fastest
     bool has_declined;                             // in this spell
+    Recent recent;                                 // since a rank's speed last changed
 
-    // At the last search.
+    // At the last searches: for one step's lengths, and for the mix of the recent ones.
     const char *trigger;
-    Lengths lengths;
-    double corrections[MAX_PARTS];
-    uint64_t speeds;
+    Conditions searched, searched_mix;
     bool lacked_memory;
+    int32_t steps_since_mix;
+
+    Conditions
+        known[SEARCHES_REMEMBERED]; // for which the best lineups are among the rivals; the latest first
 } Advisor;
 
 void advisor_free(Advisor *advisor);

@@ -4,62 +4,100 @@
 
 #include <math.h>
 
-enum { STEPS_TO_SETTLE = 3 };
+enum { STEPS_TO_NOTICE = 3, STEPS_TO_SETTLE = 16 };
+
+static const double NOISE = 1.1; // a step within this factor of its forecast tells of no change
+static const double QUICK_GAIN = 0.2, CALM_GAIN = 0.05;
+
+static double or_one(double correction) {
+    return correction > 0 ? correction : 1;
+}
 
 static void correct(double *correction, double measured, double predicted, double gain) {
     if (measured <= 0 || predicted <= 0)
         return;
     // Once there is a history, one stalled step may not count for much.
     double limit = gain < 1 ? 2 : 100, ratio = fmin(fmax(measured / predicted, 1 / limit), limit);
-    *correction = fmin(fmax((*correction > 0 ? *correction : 1) * pow(ratio, gain), 1e-3), 1e3);
+    *correction = fmin(fmax(or_one(*correction) * pow(ratio, gain), 1e-3), 1e3);
 }
 
-// Beside other work a sampler shows only how long it was waited for. If it was not, it may have taken
-// any time up to theirs.
-static double sampling_time(const Problem *problem, const Forecast *expected, const Timings *timings) {
-    double waited = timings->seconds[problem->sampler];
-    if (!expected->overlaps)
-        return waited;
+// Near equals differ by less than the noise of a step, so small errors are averaged over many.
+static void learn_part(Problem *problem, Experience *experience, const Lineup *lineup, int32_t index,
+                       double measured, double predicted) {
+    Part *part = &problem->parts[index];
+    Size *size = &part->sizes[part_size(part, lineup->teams[index].tp) - part->sizes];
+    size->correction = or_one(size->correction); // it has now been timed
+    int32_t lesson = ++experience->lessons[index], tp_lesson = ++experience->tp_lessons[index];
+    bool is_calm = measured < NOISE * predicted && predicted < NOISE * measured;
+    if (lesson > tp_lesson && tp_lesson <= (is_calm ? STEPS_TO_SETTLE : STEPS_TO_NOTICE))
+        correct(&size->correction, measured, predicted, 1.0 / (tp_lesson + 1));
+    else
+        correct(&part->correction, measured, predicted, fmax(1.0 / lesson, is_calm ? CALM_GAIN : QUICK_GAIN));
+}
+
+// A sampler that was not waited for may have taken any time up to the others'. To believe that it took just
+// so long would hide the ranks that it can spare, and no step would ever say otherwise. So one that has not
+// been timed, or has belied its timing, is taken to have time over, and more with each such step, until a
+// move that rests on this puts it to the test.
+static void guess_sampler(Part *sampler, int32_t *lessons, double others, double predicted) {
+    const double first_share = 0.9, last_share = 0.6, fading = 0.99, guess_gain = 0.4;
+    if (predicted > NOISE * others)
+        *lessons = 0;
+    double guess = fmax(last_share * others, fmin(first_share * others, fading * predicted));
+    if (*lessons > 0)
+        correct(&sampler->correction, fmin(others, predicted), predicted, CALM_GAIN);
+    else
+        correct(&sampler->correction, fmin(guess, predicted), predicted, guess_gain);
+}
+
+// Beside other work a sampler shows only how long it was waited for.
+static void learn_overlapped_sampler(Problem *problem, Experience *experience, const Lineup *lineup,
+                                     const Timings *timings, double predicted) {
+    const double least_wait = 0.05, most_surprise = 1.3;
+    int32_t index = problem->sampler;
     double all = forecast_step(problem, timings->seconds, 0, false);
-    return waited > 0.05 * all ? all : fmin(all, expected->seconds[problem->sampler]);
+    if (timings->seconds[index] <= least_wait * all) {
+        guess_sampler(&problem->parts[index], &experience->lessons[index], all, predicted);
+        return;
+    }
+    // A first timing is believed in full, but one that comes after steps with no wait may be a stall.
+    bool may_be_stall = experience->lessons[index] == 0 && experience->steps > 2;
+    learn_part(problem, experience, lineup, index, may_be_stall ? fmin(all, most_surprise * predicted) : all,
+               predicted);
 }
 
 void corrections_learn(Problem *problem, Experience *experience, const Lineup *lineup,
                        const Timings *timings) {
     if (experience->steps++ == 0) // the first step pays for page faults and recordings
         return;
-    const double least_gain = 0.2;
     Forecast expected = forecast(problem, lineup);
-    double gain = fmax(least_gain, 1.0 / ++experience->lessons);
     for (int32_t index = 0; index < MAX_PARTS; index++) {
-        Part *part = &problem->parts[index];
-        if (part->task == PART_ABSENT)
-            continue;
-        double measured =
-            index == problem->sampler ? sampling_time(problem, &expected, timings) : timings->seconds[index];
-        Size *size = &part->sizes[part_size(part, lineup->teams[index].tp) - part->sizes];
-        int32_t settled = experience->steps - 1;
-        if (experience->with_new_tp >> index & 1 && settled <= STEPS_TO_SETTLE &&
-            experience->lessons > settled)
-            correct(&size->correction, measured, expected.seconds[index], 1.0 / (settled + 1));
-        else
-            correct(&part->correction, measured, expected.seconds[index], gain);
+        if (index == problem->sampler && expected.overlaps)
+            learn_overlapped_sampler(problem, experience, lineup, timings, expected.seconds[index]);
+        else if (problem->parts[index].task != PART_ABSENT)
+            learn_part(problem, experience, lineup, index, timings->seconds[index], expected.seconds[index]);
     }
     // The phase also hashes the weights, which swamps a small sync.
     if (expected.sync > 0.01 * expected.step)
-        correct(&problem->sync_correction, timings->sync, expected.sync, least_gain);
+        correct(&problem->sync_correction, timings->sync, expected.sync, QUICK_GAIN);
 }
 
 void corrections_learn_move(Problem *problem, Experience *experience, const Lineup *from, const Lineup *to,
                             double overrun) {
     correct(&problem->move_correction, overrun, 1, 0.7);
-    *experience = (Experience){.lessons = experience->lessons};
+    experience->steps = 0;
     for (int32_t part = 0; part < MAX_PARTS; part++)
-        experience->with_new_tp |= (PartSet)(from->teams[part].tp != to->teams[part].tp) << part;
+        if (from->teams[part].tp != to->teams[part].tp)
+            experience->tp_lessons[part] = 0;
 }
 
-static double or_one(double correction) {
-    return correction > 0 ? correction : 1;
+Problem corrections_hope(const Problem *problem) {
+    const double hoped = 0.97;
+    Problem hopeful = *problem;
+    for (Part *part = hopeful.parts; part < hopeful.parts + MAX_PARTS; part++)
+        for (Size *size = part->sizes; size < part->sizes + part->size_count; size++)
+            size->correction = size->correction > 0 ? size->correction : hoped;
+    return hopeful;
 }
 
 void corrections_inherit(Problem *problem, const Problem *earlier) {
