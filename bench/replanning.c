@@ -1,9 +1,10 @@
-// Simulates runs on clusters of H100s, to compare the planner's moves with three other policies.
+// Simulates runs on clusters of H100s, to compare the planner's moves with four other policies.
 //
 // A simulated step takes what the cost model says, but with errors that the planner must find out for itself:
 // a factor for each role, one for each of its TPs, one for moves, and noise. Each run prints a line of JSON.
 //
-// Usage, from the project's root: bench_replanning [SEEDS [8|64|256|1024]]
+// Usage, from the project's root: bench_replanning [SEEDS [8|64|256|1024|0 [FIRST_SEED]]]
+// where 0 stands for every number of GPUs.
 #include "base/log.h"
 #include "base/random.h"
 #include "orchestrator/planning/premises.h"
@@ -112,19 +113,25 @@ static void add_candidate(Trial *trial, int32_t pool, const Lineup *lineup) {
     PUSH(&trial->candidates, candidate);
 }
 
-// The truly best lineups at each pool and each tenth of a rise in length.
+static void add_best(Trial *trial, int32_t pool, const Problem *truth) {
+    Proposals proposals = search(truth, 1.03);
+    for (size_t i = 0; i < proposals.count; i++)
+        add_candidate(trial, pool, &proposals.items[i].lineup);
+    proposals_free(&proposals);
+}
+
+// The truly best lineups at each pool and each tenth of a rise in length, and at the run's mean lengths.
 static void find_candidates(Trial *trial) {
     bool is_searched[POOLS][128] = {0};
     for (int32_t step = 0; step < STEPS; step++) {
         bool *mark = &is_searched[trial->pools[step]][(int)(10 * log(trial->lengths[step].mean))];
-        if (*mark)
-            continue;
+        if (!*mark)
+            add_best(trial, trial->pools[step], truth_at(trial, step));
         *mark = true;
-        Proposals proposals = search(truth_at(trial, step), 1.03);
-        for (size_t i = 0; i < proposals.count; i++)
-            add_candidate(trial, trial->pools[step], &proposals.items[i].lineup);
-        proposals_free(&proposals);
     }
+    Problem on_average = trial->truths[0];
+    on_average.work.lengths = lengths_average(trial->lengths, STEPS);
+    add_best(trial, 0, &on_average);
 }
 
 static double price_between(Trial *trial, size_t from, size_t to) {
@@ -178,8 +185,9 @@ static Outcome stay_fixed(Trial *trial) {
     return follow(trial, schedule);
 }
 
-// Takes whatever would have been best for the step before. It is spared the planner's ignorance.
-static Outcome always_switch(Trial *trial) {
+// Takes whatever would have been best for the step before. It is spared the planner's ignorance and its
+// start.
+static Outcome switch_as_oracle(Trial *trial) {
     size_t schedule[STEPS];
     for (int32_t step = 0; step < STEPS; step++) {
         int32_t seen = step > 0 && trial->pools[step - 1] == trial->pools[step] ? step - 1 : step;
@@ -214,6 +222,7 @@ static double hindsight(Trial *trial) {
 // What the controller keeps for the planner.
 typedef struct {
     Problem belief;
+    bool ignores_price;
     Experience experience;
     Advisor advisor;
     Lineup lineup;
@@ -223,12 +232,20 @@ typedef struct {
 static void move(Run *run, Trial *trial, int32_t step, const Advice *advice) {
     double seconds = price_move(truth_at(trial, step), &run->lineup, &advice->lineup).seconds;
     corrections_learn_move(&run->belief, &run->experience, &run->lineup, &advice->lineup,
-                           seconds / advice->price.seconds);
+                           run->ignores_price ? 1 : seconds / advice->price.seconds);
     run->outcome.seconds += seconds;
     run->outcome.moves++;
     lineup_free(&run->lineup);
     run->lineup = lineup_clone(&advice->lineup);
-    add_candidate(trial, trial->pools[step], &run->lineup);
+    if (!run->ignores_price)
+        add_candidate(trial, trial->pools[step], &run->lineup);
+}
+
+// The problem as the advisor is told it.
+static Problem briefing(const Run *run) {
+    Problem problem = run->belief;
+    problem.move_correction *= !run->ignores_price;
+    return problem;
 }
 
 static Advice change_pool(Run *run, const Study *study, int32_t step) {
@@ -238,14 +255,15 @@ static Advice change_pool(Run *run, const Study *study, int32_t step) {
     run->belief = belief;
     advisor_free(&run->advisor);
     Lineup usual = lineup_of(&study->plain);
-    return advise_forced_move(&run->belief, &run->lineup, &usual, STEPS - step);
+    Problem told = briefing(run);
+    return advise_forced_move(&told, &run->lineup, &usual, STEPS - step);
 }
 
 static void replan(Run *run, Trial *trial, int32_t step) {
     bool is_forced = trial->pools[step] != trial->pools[step - 1];
-    Advice advice = is_forced
-                        ? change_pool(run, &trial->studies[trial->pools[step]], step)
-                        : advisor_consider(&run->advisor, &run->belief, &run->lineup, false, STEPS - step);
+    Problem told = briefing(run);
+    Advice advice = is_forced ? change_pool(run, &trial->studies[trial->pools[step]], step)
+                              : advisor_consider(&run->advisor, &told, &run->lineup, false, STEPS - step);
     if (advice.verdict == VERDICT_MOVE && !is_forced)
         advisor_conclude(&run->advisor, &advice, true);
     if (advice.verdict == VERDICT_MOVE)
@@ -254,8 +272,10 @@ static void replan(Run *run, Trial *trial, int32_t step) {
 }
 
 // It starts as a real run does, in the best lineup for completions of full length.
-static Outcome plan(Trial *trial) {
-    Run run = {trial->studies->problem, .lineup = lineup_clone(&study_best(trial->studies)->lineup)};
+static Outcome plan(Trial *trial, bool ignores_price) {
+    uint64_t first_noise = trial->random; // every policy meets the same
+    Run run = {trial->studies->problem, ignores_price,
+               .lineup = lineup_clone(&study_best(trial->studies)->lineup)};
     for (int32_t step = 0; step < STEPS; step++) {
         if (step > 0)
             replan(&run, trial, step);
@@ -273,6 +293,7 @@ static Outcome plan(Trial *trial) {
     }
     advisor_free(&run.advisor);
     lineup_free(&run.lineup);
+    trial->random = first_noise;
     return run.outcome;
 }
 
@@ -283,13 +304,16 @@ static void compare(const Study *studies, const Scale *scale, Story story, int s
     hide_errors(trial);
     write_story(trial, story);
     find_candidates(trial);
-    Outcome planned = plan(trial), fixed = stay_fixed(trial), switching = always_switch(trial);
+    Outcome planned = plan(trial, false), switching = plan(trial, true);
+    Outcome fixed = stay_fixed(trial), oracle = switch_as_oracle(trial);
+    printf("{\"gpus\": %d, \"model\": \"%s\", \"max_lag\": %d, \"story\": \"%s\", \"seed\": %d, ",
+           scale->gpus, scale->name, studies->job.rollout.max_lag, story_names[story], seed);
+    printf("\"moves\": %d, \"switches\": %d, \"oracle_switches\": %d, ", planned.moves, switching.moves,
+           oracle.moves);
     printf(
-        "{\"gpus\": %d, \"model\": \"%s\", \"max_lag\": %d, \"story\": \"%s\", \"seed\": %d, \"moves\": %d, "
-        "\"switches\": %d, \"over_fixed\": %.4f, \"over_switching\": %.4f, \"over_hindsight\": %.4f}\n",
-        scale->gpus, scale->name, studies->job.rollout.max_lag, story_names[story], seed, planned.moves,
-        switching.moves, planned.seconds / fixed.seconds, planned.seconds / switching.seconds,
-        planned.seconds / hindsight(trial));
+        "\"over_fixed\": %.4f, \"over_switching\": %.4f, \"over_oracle\": %.4f, \"over_hindsight\": %.4f}\n",
+        planned.seconds / fixed.seconds, planned.seconds / switching.seconds,
+        planned.seconds / oracle.seconds, planned.seconds / hindsight(trial));
     fflush(stdout);
     for (size_t i = 0; i < trial->candidates.count; i++)
         lineup_free(&trial->candidates.items[i].lineup);
@@ -297,7 +321,7 @@ static void compare(const Study *studies, const Scale *scale, Story story, int s
     free(trial);
 }
 
-static void simulate(const Scale *scale, char *lag, int seeds) {
+static void simulate(const Scale *scale, char *lag, int first_seed, int seeds) {
     char *overrides[] = {scale->model,
                          scale->prompts,
                          lag,
@@ -322,7 +346,7 @@ static void simulate(const Scale *scale, char *lag, int seeds) {
     if (!ok)
         fatal("%s", error.message);
     for (Story story = 0; story < STORIES; story++)
-        for (int seed = 0; seed < seeds; seed++)
+        for (int seed = first_seed; seed < first_seed + seeds; seed++)
             compare(studies, scale, story, seed);
     for (int32_t pool = 0; pool < POOLS; pool++)
         study_free(&studies[pool]);
@@ -333,11 +357,12 @@ static void simulate(const Scale *scale, char *lag, int seeds) {
 
 int main(int argc, char **argv) {
     long seeds = argc > 1 ? strtol(argv[1], NULL, 10) : 3, gpus = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
+    long first_seed = argc > 3 ? strtol(argv[3], NULL, 10) : 0;
     for (const Scale *scale = scales; scale < scales + LENGTH(scales); scale++) {
         if (gpus != 0 && gpus != scale->gpus)
             continue;
-        simulate(scale, "rollout.max_lag=0", (int)seeds);
-        simulate(scale, "rollout.max_lag=1", (int)seeds);
+        simulate(scale, "rollout.max_lag=0", (int)first_seed, (int)seeds);
+        simulate(scale, "rollout.max_lag=1", (int)first_seed, (int)seeds);
     }
     return EXIT_DONE;
 }
