@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from jobs import DEVICE, MODEL, ROOT, read_rows, write_json, write_small_job
+from jobs import DEVICE, MODEL, ROOT, read_rows, steps_logged, write_json, write_small_job
 from live_jobs import LiveJob, read_proc, send, wait_until, write_live_job
 
 CLUSTERS, BENCH = ROOT / "configs/clusters", ROOT / "configs/bench"
@@ -144,6 +144,7 @@ def test_in_simulation_the_planner_is_near_hindsight_and_does_not_flap(build):
     assert max(run["over_fixed"] for run in runs) <= 1.02
     assert max(run["over_hindsight"] for run in runs) <= 1.05
     assert statistics.mean(run["over_switching"] for run in runs) < 0.99
+    assert statistics.mean(run["over_oracle"] for run in runs) < 0.99
 
 
 def peak_resident_bytes(pid):
@@ -203,31 +204,46 @@ def test_a_rescale_is_priced_before_it_is_made_and_logged_after(baton, tmp_path)
     assert move["price"]["sent_bytes"] == move["cost"]["sent_bytes"] > 0
 
 
+def hold_back(live, rank, until, what):
+    """Pauses the process for nine tenths of the time, until the run's decisions so far satisfy `until`."""
+
+    def pause_and_look():
+        send(rank, signal.SIGSTOP)
+        time.sleep(0.045)
+        send(rank, signal.SIGCONT)
+        lines = (live.folder / "decisions.jsonl").read_text().split("\n")[:-1]
+        return until([json.loads(line) for line in lines])
+
+    return wait_until(pause_and_look, what, pause=0.005)
+
+
 @on_cpu
-def test_a_job_leaves_a_rank_that_has_become_slow_and_keeps_its_weights(baton, tmp_path):
-    """Rank 1 is paused for nine tenths of the time. A step must be long enough for the planner to heed."""
+def test_a_job_leaves_a_rank_that_has_become_slow_unless_replan_is_off(baton, tmp_path):
+    """A step must be long enough for the planner to heed."""
     model = MODEL | {"hidden_size": 384, "intermediate_size": 1536, "num_attention_heads": 6}
     rollout = {"prompts": 8, "group": 4, "max_new_tokens": 8, "ignore_eos": True}
     job = write_small_job(
         tmp_path, model=model, rollout=rollout, algorithm={"kl": 0.1}, trainer={"micro_tokens": 80}
     )
-    with LiveJob(baton, job, tmp_path / "run", "max_workers=2", "checkpoint.every=0") as live:
-        slow = live.running()["ranks"][1]["pid"]
+    settings = ["max_workers=2", "checkpoint.every=0"]
 
-        def pause_and_look():
-            send(slow, signal.SIGSTOP)
-            time.sleep(0.045)
-            send(slow, signal.SIGCONT)
-            lines = (live.folder / "decisions.jsonl").read_text().split("\n")[:-1]
-            return [
-                line
-                for line in map(json.loads, lines)
-                if line["to"]["trainer"]["ranks"] == [0] and "cost" in line
-            ]
+    def moves_off_it(decisions):
+        return [line for line in decisions if line["to"]["trainer"]["ranks"] == [0] and "cost" in line]
 
-        move = wait_until(pause_and_look, "a move", pause=0.005)[0]
+    with LiveJob(baton, job, tmp_path / "run", *settings) as live:
+        status = live.running()
+        move = hold_back(live, status["ranks"][1]["pid"], moves_off_it, "a move")[0]
         live.running(after=move["step"])
-        live.stop()
+        first_decision = live.stop().log("decisions")[0]
         live.assert_undisturbed()
     assert f"moved after step {move['step']}" in live.messages
     assert move["price"]["seconds"] / move["saving"] <= move["horizon"] / 2
+
+    patience = first_decision["step"] - status["step"] + 1
+    with LiveJob(baton, job, tmp_path / "fixed", *settings, "replan=false") as live:
+        status = live.running()
+        last = status["step"] + patience
+        hold_back(
+            live, status["ranks"][1]["pid"], lambda _: steps_logged(live.folder) >= last, "as many steps"
+        )
+        assert live.stop().log("decisions") == []
