@@ -284,8 +284,6 @@ static Outcome plan(Trial *trial, bool ignores_price) {
         REQUIRE(real.excess == 0);
         run.outcome.seconds += real.step;
         Timings timings = {.sync = real.sync};
-        double others = forecast_step(truth, real.seconds, 0, false) - real.seconds[ROLE_ROLLOUT];
-        real.seconds[ROLE_ROLLOUT] = fmax(0, real.seconds[ROLE_ROLLOUT] - (real.overlaps ? others : 0));
         for (int32_t part = 0; part < MAX_PARTS; part++)
             timings.seconds[part] = real.seconds[part] * draw(trial, 1.05);
         run.belief.work.lengths = trial->lengths[step];

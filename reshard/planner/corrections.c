@@ -35,48 +35,14 @@ static void learn_part(Problem *problem, Experience *experience, const Lineup *l
         correct(&part->correction, measured, predicted, fmax(1.0 / lesson, is_calm ? CALM_GAIN : QUICK_GAIN));
 }
 
-// A sampler that was not waited for may have taken any time up to the others'. To believe that it took just
-// so long would hide the ranks that it can spare, and no step would ever say otherwise. So one that has not
-// been timed, or has belied its timing, is taken to have time over, and more with each such step, until a
-// move that rests on this puts it to the test.
-static void guess_sampler(Part *sampler, int32_t *lessons, double others, double predicted) {
-    const double first_share = 0.9, last_share = 0.6, fading = 0.99, guess_gain = 0.4;
-    if (predicted > NOISE * others)
-        *lessons = 0;
-    double guess = fmax(last_share * others, fmin(first_share * others, fading * predicted));
-    if (*lessons > 0)
-        correct(&sampler->correction, fmin(others, predicted), predicted, CALM_GAIN);
-    else
-        correct(&sampler->correction, fmin(guess, predicted), predicted, guess_gain);
-}
-
-// Beside other work a sampler shows only how long it was waited for.
-static void learn_overlapped_sampler(Problem *problem, Experience *experience, const Lineup *lineup,
-                                     const Timings *timings, double predicted) {
-    const double least_wait = 0.05, most_surprise = 1.3;
-    int32_t index = problem->sampler;
-    double all = forecast_step(problem, timings->seconds, 0, false);
-    if (timings->seconds[index] <= least_wait * all) {
-        guess_sampler(&problem->parts[index], &experience->lessons[index], all, predicted);
-        return;
-    }
-    // A first timing is believed in full, but one that comes after steps with no wait may be a stall.
-    bool may_be_stall = experience->lessons[index] == 0 && experience->steps > 2;
-    learn_part(problem, experience, lineup, index, may_be_stall ? fmin(all, most_surprise * predicted) : all,
-               predicted);
-}
-
 void corrections_learn(Problem *problem, Experience *experience, const Lineup *lineup,
                        const Timings *timings) {
     if (experience->steps++ == 0) // the first step pays for page faults and recordings
         return;
     Forecast expected = forecast(problem, lineup);
-    for (int32_t index = 0; index < MAX_PARTS; index++) {
-        if (index == problem->sampler && expected.overlaps)
-            learn_overlapped_sampler(problem, experience, lineup, timings, expected.seconds[index]);
-        else if (problem->parts[index].task != PART_ABSENT)
+    for (int32_t index = 0; index < MAX_PARTS; index++)
+        if (problem->parts[index].task != PART_ABSENT)
             learn_part(problem, experience, lineup, index, timings->seconds[index], expected.seconds[index]);
-    }
     // The phase also hashes the weights, which swamps a small sync.
     if (expected.sync > 0.01 * expected.step)
         correct(&problem->sync_correction, timings->sync, expected.sync, QUICK_GAIN);

@@ -3,7 +3,7 @@
 
 #include "reshard/planner/forecast.h"
 
-// The seconds that a step spent in, or waiting for, each phase.
+// The seconds that each part worked for a step, whether or not the others waited for it.
 typedef struct {
     double seconds[MAX_PARTS], sync;
 } Timings;
@@ -11,7 +11,7 @@ typedef struct {
 // How far a run is with its lineup. All zeros is a run that has just begun.
 typedef struct {
     int32_t steps;                 // in this lineup
-    int32_t lessons[MAX_PARTS];    // steps that showed a part's time, in any; 0 while that is a guess
+    int32_t lessons[MAX_PARTS];    // steps that showed a part's time, in any
     int32_t tp_lessons[MAX_PARTS]; // those since it last took a new TP
 } Experience;
 

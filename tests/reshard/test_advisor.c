@@ -21,12 +21,9 @@ static void set_length(Problem *problem, double mean) {
     problem->work.lengths = lengths_typical(256, mean, 4096, 8 * PROMPTS);
 }
 
-// Of the sampler it shows only the wait.
 static Timings timings_of(const Problem *truth, const Lineup *lineup) {
     Forecast real = forecast(truth, lineup);
-    double hidden = real.overlaps ? real.seconds[SCORER] + real.seconds[LEARNER] : 0;
-    return (Timings){{fmax(0, real.seconds[SAMPLER] - hidden), real.seconds[SCORER], real.seconds[LEARNER]},
-                     real.sync};
+    return (Timings){{real.seconds[SAMPLER], real.seconds[SCORER], real.seconds[LEARNER]}, real.sync};
 }
 
 static Lineup best_for(Problem problem, double length) {
@@ -108,22 +105,11 @@ static const Lineup apart = {{{1, 1, two_ranks}, {1, 1, two_ranks + 1}, {1, 1, t
 // Returns the sampler's forecast after steps in which it takes `sampling` seconds, and the others `others`.
 static double learn(Problem *problem, Experience *experience, int32_t steps, double sampling, double others) {
     for (int32_t step = 0; step < steps; step++)
-        corrections_learn(problem, experience, &apart,
-                          &(Timings){{fmax(0, sampling - others), others / 4, others * 3 / 4}});
+        corrections_learn(problem, experience, &apart, &(Timings){{sampling, others / 4, others * 3 / 4}});
     return forecast(problem, &apart).seconds[SAMPLER];
 }
 
-START_TEST(a_timed_sampler_is_not_guessed_at_until_it_belies_its_time) {
-    Puzzle *puzzle = overlapping_puzzle(0);
-    Experience experience = {0};
-    ck_assert_double_eq_tol(learn(&puzzle->problem, &experience, 5, 100, 50), 100, 1e-6);
-    ck_assert_double_eq_tol(learn(&puzzle->problem, &experience, 50, 100, 102), 100, 1e-6);
-    ck_assert_double_lt(learn(&puzzle->problem, &experience, 20, 10, 50), 45);
-    puzzle_free(puzzle);
-}
-END_TEST
-
-START_TEST(one_stall_of_an_unseen_sampler_counts_for_little) {
+START_TEST(one_stall_counts_for_little) {
     Puzzle *puzzle = overlapping_puzzle(0);
     Experience experience = {0};
     double before = learn(&puzzle->problem, &experience, 20, 10, 50);
@@ -149,8 +135,7 @@ int main(void) {
     TCase *tests = tcase_create("advisor");
     tcase_add_loop_test(tests, a_sampler_that_is_never_waited_for_gives_up_ranks, 0, 4);
     tcase_add_loop_test(tests, lengths_that_alternate_lead_to_the_best_lineup_for_both, 0, 4);
-    tcase_add_test(tests, a_timed_sampler_is_not_guessed_at_until_it_belies_its_time);
-    tcase_add_test(tests, one_stall_of_an_unseen_sampler_counts_for_little);
+    tcase_add_test(tests, one_stall_counts_for_little);
     tcase_add_test(tests, only_a_tp_that_has_not_been_timed_is_hoped_for);
     return suite_run("advisor", tests);
 }

@@ -16,18 +16,32 @@ void observe_samples(Workload *work, const StepResult *result) {
     work->inert = result->lesson.inert.samples / work->epochs / count;
 }
 
+static double busiest_seconds(const Pace *pace) {
+    double seconds = 0;
+    for (int32_t replica = 0; replica < pace->count; replica++)
+        seconds = fmax(seconds, pace->replicas[replica].last.seconds);
+    return seconds;
+}
+
 double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace) {
     if (work->overlaps) // the wait for rewards cannot be told from the wait for samplers
         return 0;
-    double sampling = 0;
-    for (int32_t replica = 0; replica < pace->count; replica++)
-        sampling = fmax(sampling, pace->replicas[replica].last.seconds);
+    double sampling = busiest_seconds(pace);
     return env_seconds_behind(work, sampling, fmax(result->times.rollout - sampling, 0));
 }
 
-Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times) {
+// Samplers that run ahead may have done more or less than a step's work meanwhile.
+static double sampling_beside_others(const Workload *work, const Pace *pace) {
+    double tokens = 0;
+    for (int32_t replica = 0; replica < pace->count; replica++)
+        tokens += (double)pace->replicas[replica].last.tokens;
+    return tokens > 0 ? busiest_seconds(pace) * work->prompts * work->group * work->lengths.mean / tokens : 0;
+}
+
+Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times, const Pace *pace) {
+    double sampling = expected->overlaps ? sampling_beside_others(&problem->work, pace) : times.rollout;
     const double measured[] = {
-        [PART_SAMPLES] = times.rollout, [PART_SCORES] = times.reference, [PART_LEARNS] = times.train};
+        [PART_SAMPLES] = sampling, [PART_SCORES] = times.reference, [PART_LEARNS] = times.train};
     double totals[LENGTH(measured)] = {0};
     for (int32_t part = 0; part < MAX_PARTS; part++)
         totals[problem->parts[part].task] += expected->seconds[part];

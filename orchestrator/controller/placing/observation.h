@@ -11,8 +11,9 @@ void observe_samples(Workload *work, const StepResult *result);
 // The seconds to score one sample that would explain how long the step waited after its last token.
 double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace);
 
-// Roles that share a phase of the step divide its time as `expected` does.
-Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times);
+// Roles that share a phase of the step divide its time as `expected` does. Where sampling overlaps the rest,
+// its time is that for which the samplers had work.
+Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times, const Pace *pace);
 
 // Compares each of the sampler's replicas with what its work should have taken, and marks the ranks of
 // those that keep lagging. `lags` [ranks] is what it remembers, and begins as zeros. False if a lag is far
