@@ -96,13 +96,12 @@ static void share_gpus(DeviceType *type, int32_t gpus, int32_t sharers) {
 }
 
 // Free memory differs a little from one device to the next, which must not make each a type of its own.
-static double settle_memory(const Cluster *cluster, double memory) {
-    for (size_t i = 0; i < cluster->types.count; i++) {
-        double known = cluster->types.items[i].memory;
-        if (memory >= known && memory <= known * 1.05)
-            return known;
-    }
-    return floor(fmax(memory, 0) * 0.995);
+static double settle_memory(const Survey *surveys, int32_t ranks, const DeviceType *type) {
+    double least = type->memory;
+    for (const Survey *other = surveys; other < surveys + ranks; other++)
+        if (other->has_device && other->type.kind == type->kind && other->type.memory * 1.05 >= type->memory)
+            least = fmin(least, other->type.memory);
+    return least;
 }
 
 // The least share of any worker stands for all, for the same reason.
@@ -139,7 +138,7 @@ Cluster survey_cluster(const Survey *surveys, int32_t ranks, const Job *job, con
             share_cores(&type, survey, host, job->threads);
         else
             share_gpus(&type, devices, sharers);
-        type.memory = settle_memory(&cluster, type.memory / sharers - RESERVED_BYTES);
+        type.memory = floor(fmax(0, settle_memory(surveys, ranks, &type) / sharers - RESERVED_BYTES));
         type.host_memory = type.kind == DEVICE_CPU ? 0 : host_share;
         cluster_add(&cluster, &type, surveys[rank].host);
     }
