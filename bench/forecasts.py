@@ -31,53 +31,54 @@ JOB = ROOT / "configs" / "bench" / "cpu.yaml"
 PHASES = ["step", "rollout", "reference", "train"]
 STEPS = {"cpu": 10, "cuda": 2}
 
-# Hidden size, layers, feed-forward width and vocabulary. The H100's rates were fitted to those of "fitted".
+# Hidden size, layers, feed-forward width, vocabulary, and if not 64 and 2, head size and KV heads.
+# The H100's rates were fitted to those of "fitted".
 MODELS = {
     "cpu": [(256, 4, 768, 4096), (384, 6, 1024, 8192), (512, 4, 2048, 2048), (768, 3, 2048, 16384)],
     "cuda": [
-        (640, 16, 2560, 32000),
-        (1280, 20, 5120, 100352),
-        (1536, 24, 4096, 151936),
-        (2560, 16, 9728, 128256),
+        (576, 30, 1536, 49152, 64, 3),
+        (1152, 26, 6912, 65536, 64, 6),
+        (2048, 24, 5632, 151936, 128, 8),
+        (2816, 20, 8960, 100352, 128, 2),
     ],
     "fitted": [
-        (768, 12, 3072, 49152),
-        (1024, 28, 3072, 151936),
-        (2048, 16, 8192, 128256),
-        (2048, 28, 6144, 151936),
+        (960, 32, 2560, 49152, 64, 5),
+        (1024, 24, 4096, 100352, 128, 4),
+        (1792, 20, 7168, 151936, 64, 4),
+        (3072, 24, 8192, 128256, 128, 8),
     ],
 }
 # Prompts, samples of each, prompt tokens and new tokens.
 BATCHES = {
     "cpu": [(1, 4, 32, 32), (2, 8, 16, 16), (4, 8, 8, 8), (2, 4, 128, 16), (1, 4, 16, 96), (8, 2, 32, 16)],
     "cuda": [
-        (16, 4, 256, 192),
-        (12, 8, 768, 256),
-        (48, 8, 192, 96),
-        (6, 8, 1536, 96),
-        (2, 16, 96, 640),
-        (20, 16, 32, 160),
+        (4, 4, 512, 256),
+        (14, 8, 448, 144),
+        (44, 8, 96, 96),
+        (7, 8, 1024, 160),
+        (5, 8, 80, 576),
+        (13, 16, 128, 192),
     ],
     "fitted": [
-        (8, 8, 128, 128),
-        (8, 8, 512, 384),
-        (64, 8, 128, 64),
-        (8, 4, 2048, 128),
-        (4, 8, 128, 768),
-        (24, 16, 64, 128),
+        (6, 4, 384, 224),
+        (10, 8, 640, 160),
+        (36, 8, 160, 80),
+        (5, 8, 1280, 128),
+        (3, 16, 64, 512),
+        (28, 16, 48, 112),
     ],
 }
 
 
 def settings_of(model: tuple[int, ...], batch: tuple[int, ...]) -> list[str]:
-    hidden, layers, width, vocabulary = model
+    hidden, layers, width, vocabulary, head, kv_heads = (*model, 64, 2)[:6]
     shape = {
         "hidden_size": hidden,
         "num_hidden_layers": layers,
         "intermediate_size": width,
         "vocab_size": vocabulary,
-        "num_attention_heads": hidden // 64,
-        "num_key_value_heads": 2,
+        "num_attention_heads": hidden // head,
+        "num_key_value_heads": kv_heads,
         "max_position_embeddings": 4096,
         "model_type": "llama",
         "tie_word_embeddings": True,

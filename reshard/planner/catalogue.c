@@ -20,7 +20,7 @@ static const Sheet sheets[] = {
 };
 
 // Fitted to the phases of configs/bench/, and to those of `bench/forecasts.py --fitted`.
-static const Rates h100 = {725e12, 340e12, 3.1e12, 2.1e12, 1.9e-6, 2.8e12};
+static const Rates h100 = {730e12, 460e12, 3.2e12, 1.85e12, 2.0e-6, 3.3e12};
 
 DeviceType catalogue_gpu(double peak_flops, double peak_bandwidth) {
     double compute = peak_flops / sheets[0].flops, memory = peak_bandwidth / sheets[0].bandwidth;

@@ -259,7 +259,7 @@ static double plain_seconds(const Problem *problem, const Part *part, Team team,
     const Workload *work = &problem->work;
     if (part->is_idle)
         return 0;
-    const double sample_seconds = 25e-6; // for the controller to send a sample out, and to take it back
+    const double sample_seconds = 12e-6; // for the controller to send a sample out, and to take it back
     if (part->task == PART_SAMPLES)
         return sampling_seconds(problem, part, team, leeway.kv_tokens) +
                sample_seconds * work->prompts * work->group;

@@ -82,8 +82,9 @@ static PassWork forward_work(const Shard *shard) {
                      .pair = {.attention_flops = shard_pair_flops(config, tp)},
                      .key = {.memory_bytes = shard_key_bytes(config, tp, shard->kind)}};
     if (is_gpu) {
-        const double tasks_a_launch = 95; // of attention, that take as long to begin as a kernel
-        work.query.kernels = config->layers * key_width(config, tp) / (2 * config->head_dim) / tasks_a_launch;
+        const double width_a_launch =
+            70e3; // of decoded queries, whose parts take as long to fold as a launch
+        work.query.kernels = config->layers * query_width(config, tp) / width_a_launch;
         // A score's softmax takes as long as its products in a head of 128.
         work.pair.attention_flops *= (config->head_dim + 128.0) / (2 * config->head_dim);
     }

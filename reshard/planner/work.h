@@ -23,7 +23,7 @@ typedef struct {
     double logits;   // a token through the head
     double pair;     // a query against a key, in all layers
     double key;      // a cached key and value, read for a single query
-    double query;    // a decoded row, beyond `row`: the tasks that its attention is cut into
+    double query;    // a decoded row, beyond `row`: the parts that its attention is cut into
     double hideable; // the part of `pass` that products can hide,
     double hiding;   // and the part of `row` and `logits` that is products
 } Tariff;
