@@ -27,7 +27,7 @@ static double run_step(Pace *pace, const double *speeds, double *now) {
 
 static double share_of_sum(Pace *pace, const double *speeds, double *now) {
     double rate = 0, sum = 0;
-    for (int step = 0; step < 10; step++)
+    for (int step = 0; step < 7; step++)
         rate = run_step(pace, speeds, now);
     for (int32_t replica = 0; replica < REPLICAS; replica++)
         sum += speeds[replica];

@@ -14,8 +14,9 @@ void pace_free(Pace *pace) {
     *pace = (Pace){0};
 }
 
+// With room for as many again: all would wait for a slow replica's last group, which a fast one hardly feels.
 static double time_to_finish(const ReplicaPace *replica, int32_t more) {
-    return (double)(replica->episodes + more) * exp(-replica->log_speed);
+    return (double)(replica->episodes + 2 * more) * exp(-replica->log_speed);
 }
 
 int32_t pace_choose(const Pace *pace, int32_t episodes) {
@@ -66,8 +67,13 @@ static double drift(const ReplicaPace *replica) {
     return -copysign(fmin(share * fabs(replica->log_speed), most), replica->log_speed);
 }
 
+// Half of what may be noise is believed, and all that goes beyond it.
+static double believed(double difference) {
+    const double noise = 0.3;
+    return difference - fmax(-noise, fmin(difference, noise)) / 2;
+}
+
 void pace_learn(Pace *pace, double now) {
-    const double gain = 0.5;
     double sum = 0;
     int32_t measured = 0;
     for (ReplicaPace *replica = pace->replicas; replica < pace->replicas + pace->count; replica++) {
@@ -79,7 +85,7 @@ void pace_learn(Pace *pace, double now) {
     }
     for (ReplicaPace *replica = pace->replicas; replica < pace->replicas + pace->count; replica++) {
         if (was_measured(replica))
-            replica->log_speed += gain * (surprise(replica) - sum / measured);
+            replica->log_speed += believed(surprise(replica) - sum / measured);
         replica->log_speed += drift(replica);
         replica->last = replica->current;
         replica->current = (Stint){0};
