@@ -1,5 +1,6 @@
 // What the planner learns from a step.
 #include "orchestrator/controller/placing/observation.h"
+#include "reshard/planner/catalogue.h"
 #include "tests/support/suite.h"
 
 enum { SAMPLER, SCORER, LEARNER };
@@ -24,8 +25,30 @@ START_TEST(samplers_that_run_ahead_are_timed_by_their_own_work) {
 }
 END_TEST
 
+START_TEST(a_lag_stands_when_its_replica_gets_no_more_work) {
+    const ModelConfig config = {
+        .layers = 2, .hidden = 64, .heads = 2, .kv_heads = 2, .head_dim = 32, .ffn = 128, .vocab = 256};
+    Problem two_ranks = problem;
+    two_ranks.parts[SAMPLER].config = &config;
+    DeviceType cpu = catalogue_cpu(1);
+    for (int32_t rank = 0; rank < 2; rank++)
+        cluster_add(&two_ranks.cluster, &cpu, 0);
+    Team sampler = {.tp = 1, .count = 2, .ranks = (int32_t[]){0, 1}};
+    ReplicaPace replicas[] = {{.last = {1, 2000, 100}}, {.last = {4, 2000, 100}}};
+    Lag lags[2] = {0};
+    for (int step = 0; step < 6; step++) {
+        observe_slowdowns(&two_ranks, sampler, &(Pace){replicas, 2}, lags);
+        replicas[1].last = (Stint){0};
+    }
+    ck_assert_double_eq(two_ranks.cluster.seats.items[0].slowdown, 1);
+    ck_assert_double_ge(two_ranks.cluster.seats.items[1].slowdown, 3);
+    cluster_free(&two_ranks.cluster);
+}
+END_TEST
+
 int main(void) {
     TCase *tests = tcase_create("observation");
     tcase_add_test(tests, samplers_that_run_ahead_are_timed_by_their_own_work);
+    tcase_add_test(tests, a_lag_stands_when_its_replica_gets_no_more_work);
     return suite_run("observation", tests);
 }

@@ -87,22 +87,22 @@ static double mark(double slowdown, double lag) {
     return seen > 1.3 * slowdown || slowdown > 1.3 * seen ? round(2 * seen) / 2 : slowdown;
 }
 
-// A lag that can no longer be measured fades, so that the rank gets another chance in time.
-bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags) {
+// A replica that lags much may get no more work, so its last measurement stands until there is another. That
+// fades, so that the rank gets another chance in time.
+bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, Lag *lags) {
     const double gain = 0.4, memory = 0.995;
     double *found = find_lags(problem, sampler, pace);
     bool is_settled = true;
-    for (int32_t member = 0; member < sampler.count; member++) {
-        double lag = found[member / sampler.tp], *known = &lags[sampler.ranks[member]];
-        if (isnan(lag))
-            continue;
-        is_settled &= fabs(lag - *known) < log(2);
-        *known += gain * (lag - *known);
-    }
+    for (int32_t member = 0; member < sampler.count; member++)
+        if (!isnan(found[member / sampler.tp]))
+            lags[sampler.ranks[member]].last = found[member / sampler.tp];
     for (size_t rank = 0; rank < problem->cluster.seats.count; rank++) {
         Seat *seat = &problem->cluster.seats.items[rank];
-        lags[rank] *= memory;
-        seat->slowdown = mark(seat->slowdown, lags[rank]);
+        Lag *lag = &lags[rank];
+        is_settled &= fabs(lag->last - lag->believed) < log(2);
+        lag->believed += gain * (lag->last - lag->believed);
+        lag->last *= memory;
+        seat->slowdown = mark(seat->slowdown, lag->believed);
     }
     free(found);
     return is_settled;

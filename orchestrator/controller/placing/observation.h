@@ -15,10 +15,15 @@ double observe_env_seconds(const Workload *work, const StepResult *result, const
 // its time is that for which the samplers had work.
 Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times, const Pace *pace);
 
+// Of a rank's time over its forecast, as logarithms.
+typedef struct {
+    double last, believed;
+} Lag;
+
 // Compares each of the sampler's replicas with what its work should have taken, and marks the ranks of
 // those that keep lagging. `lags` [ranks] is what it remembers, and begins as zeros. False if a lag is far
 // from that.
-bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, double *lags);
+bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, Lag *lags);
 
 // Starts a new pace from the speeds that the planner expects of the sampler's replicas.
 void prime_pace(Pace *pace, const Problem *problem, Team sampler);

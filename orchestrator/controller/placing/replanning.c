@@ -14,7 +14,7 @@ struct Replanner {
     Problem problem;
     Experience experience;
     Advisor advisor;
-    double *lags;  // [ranks] for observe_slowdowns
+    Lag *lags;     // [ranks] for observe_slowdowns
     bool has_news; // from a step that the model can speak for
     bool lacks_memory;
 };
@@ -41,7 +41,7 @@ void replanning_open(Controller *controller) {
     if (!setup->surveys || setup->ranks == 1)
         return;
     Replanner *replanner = controller->replanner = NEW(Replanner, 1);
-    replanner->lags = NEW(double, setup->ranks);
+    replanner->lags = NEW(Lag, setup->ranks);
     const Job *job = &controller->wishes;
     bool ok = placement_make(&replanner->plain, job, assets_configs(setup->train->assets),
                              controller->placement.pools[ROLE_TRAINER].device, setup->ranks, &(Error){0}) &&
