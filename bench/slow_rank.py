@@ -40,7 +40,7 @@ COMMON = [
     "rollout.max_new_tokens=8",
     "rollout.group=4",
 ]
-LEARNING = ["max_workers=2", "rollout.prompts=8", "trainer.micro_tokens=160"]
+LEARNING = ["max_workers=2", "rollout.prompts=8", "rollout.group=2", "trainer.micro_tokens=96"]
 # Every sample is cut and masked, so nothing is trained.
 SAMPLING = ["rollout.prompts=40", "algorithm={kl: 0, mask_cut: true}", "replan=false"]
 
@@ -71,8 +71,8 @@ class Run(NamedTuple):
     metrics: list[Row]
     decisions: list[Row]
 
-    def late(self, name: str) -> float:
-        return float(statistics.median(row[name] for row in self.metrics[-LATE:]))
+    def late(self, name: str, steps: int = LATE) -> float:
+        return float(statistics.median(row[name] for row in self.metrics[-steps:]))
 
 
 @contextmanager
@@ -114,16 +114,16 @@ def speeds_apart() -> tuple[float, float]:
 def report_sampling() -> None:
     pools = "placement=[{roles: [rollout], ranks: [0, 1]}, {roles: [trainer], ranks: [0]}]"
     fast, slow = speeds_apart()
-    joint = 1 / run(*SAMPLING, pools, "steps=20", slow_after=1).late("time/rollout")
+    joint = 1 / run(*SAMPLING, pools, "steps=40", slow_after=1).late("time/rollout", 30)
     print(f"rollouts a second: {fast:.2f} and {slow:.2f} apart, and {joint:.2f} in one job", end=", ")
     print(f"which is {joint / (fast + slow):.0%} of their sum")
 
 
 def report_moves() -> None:
-    steps = 16
+    steps = 20
     fixed = run(*LEARNING, f"steps={steps}", "replan=false", slow_after=4)
     print(f"with replan=false, {len(fixed.decisions)} decisions")
-    for slow_after in (4, steps - 3):
+    for slow_after in (4, steps - 4):
         free = run(*LEARNING, f"steps={steps}", slow_after=slow_after)
         same = [row["weights_hash"] for row in free.metrics] == [row["weights_hash"] for row in fixed.metrics]
         print(f"slowed after step {slow_after} of {steps}, with {'the same' if same else 'OTHER'} weights:")

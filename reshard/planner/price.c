@@ -68,12 +68,18 @@ static double refresh_seconds(const Problem *problem, const Lineup *to) {
     return seconds;
 }
 
+// Both ends of a transfer go at the pace of the slower.
 static Wire wire_of_move(const Cluster *cluster, const PartSet *before, const PartSet *after) {
     int32_t *ranks = NEW(int32_t, cluster->seats.count), count = 0;
-    for (int32_t rank = 0; rank < (int32_t)cluster->seats.count; rank++)
-        if (before[rank] || after[rank])
-            ranks[count++] = rank;
+    double slowdown = 1;
+    for (int32_t rank = 0; rank < (int32_t)cluster->seats.count; rank++) {
+        if (!before[rank] && !after[rank])
+            continue;
+        ranks[count++] = rank;
+        slowdown = fmax(slowdown, cluster->seats.items[rank].slowdown);
+    }
     Wire wire = cluster_wire(cluster, ranks, count, 1);
+    wire.bandwidth /= slowdown;
     free(ranks);
     return wire;
 }
@@ -91,9 +97,9 @@ Price price_move(const Problem *problem, const Lineup *from, const Lineup *to) {
         Load load = loads[rank];
         double lacking = load.wanted - load.kept;
         price.sent_bytes += lacking;
-        double copying =
-            fmax(lacking, load.sent) / wire.bandwidth + 2 * load.wanted / type->rates.memory_bandwidth;
-        price.transfer_seconds = fmax(price.transfer_seconds, copying * cluster->seats.items[rank].slowdown);
+        double copying = 2 * load.wanted / type->rates.memory_bandwidth * cluster->seats.items[rank].slowdown;
+        price.transfer_seconds =
+            fmax(price.transfer_seconds, copying + fmax(lacking, load.sent) / wire.bandwidth);
         bool parks = before[rank] && after[rank] &&
                      block_bytes(problem, from, before[rank], type->memory) +
                              block_bytes(problem, to, after[rank], type->memory) >
