@@ -67,10 +67,12 @@ static double drift(const ReplicaPace *replica) {
     return -copysign(fmin(share * fabs(replica->log_speed), most), replica->log_speed);
 }
 
-// Half of what may be noise is believed, and all that goes beyond it.
+// Half of what may be noise is believed, and what goes beyond it up to a limit: after one stall a replica
+// must still get work, or it would not be measured again.
 static double believed(double difference) {
-    const double noise = 0.3;
-    return difference - fmax(-noise, fmin(difference, noise)) / 2;
+    const double noise = 0.3, most = 0.5;
+    double size = fabs(difference);
+    return copysign(fmin(size - fmin(size, noise) / 2, most), difference);
 }
 
 void pace_learn(Pace *pace, double now) {
