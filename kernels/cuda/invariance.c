@@ -32,7 +32,7 @@ static uint64_t hash_rows(Device *device, const Matmul *product, int32_t rows) {
 }
 
 bool cuda_matmul_is_invariant(Device *device, int32_t rows, int32_t n, int32_t k, bool wide) {
-    static const int32_t sizes[] = {1, 2, 4, 8, 24, 64, 96, 160, 256, 1000};
+    static const int32_t sizes[] = {1, 2, 4, 8, 24, 64, 96, 160, 256, 384, 512, 1000};
     int64_t stride = ROUND_UP(n, 8);
     rows = (int32_t)SMALLER(rows, LARGER((1 << 27) / stride, 1)); // a bound on memory
     size_t out_bytes = (size_t)(rows * stride) * sizeof(float);
