@@ -41,7 +41,7 @@ void corrections_learn(Problem *problem, Experience *experience, const Lineup *l
         return;
     Forecast expected = forecast(problem, lineup);
     for (int32_t index = 0; index < MAX_PARTS; index++)
-        if (problem->parts[index].task != PART_ABSENT)
+        if (problem->parts[index].task != PART_ABSENT && timings->seconds[index] > 0)
             learn_part(problem, experience, lineup, index, timings->seconds[index], expected.seconds[index]);
     // The phase also hashes the weights, which swamps a small sync.
     if (expected.sync > 0.01 * expected.step)

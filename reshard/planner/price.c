@@ -68,15 +68,17 @@ static double refresh_seconds(const Problem *problem, const Lineup *to) {
     return seconds;
 }
 
-// Both ends of a transfer go at the pace of the slower.
-static Wire wire_of_move(const Cluster *cluster, const PartSet *before, const PartSet *after) {
+// It goes at the pace of the slowest rank that sends or receives.
+static Wire wire_of_move(const Cluster *cluster, const PartSet *before, const PartSet *after,
+                         const Load *loads) {
     int32_t *ranks = NEW(int32_t, cluster->seats.count), count = 0;
     double slowdown = 1;
     for (int32_t rank = 0; rank < (int32_t)cluster->seats.count; rank++) {
         if (!before[rank] && !after[rank])
             continue;
         ranks[count++] = rank;
-        slowdown = fmax(slowdown, cluster->seats.items[rank].slowdown);
+        if (loads[rank].sent > 0 || loads[rank].wanted > loads[rank].kept)
+            slowdown = fmax(slowdown, cluster->seats.items[rank].slowdown);
     }
     Wire wire = cluster_wire(cluster, ranks, count, 1);
     wire.bandwidth /= slowdown;
@@ -90,7 +92,7 @@ Price price_move(const Problem *problem, const Lineup *from, const Lineup *to) {
     for (int32_t part = 0; part < MAX_PARTS; part++)
         add_loads(loads, problem, part, from, to);
     PartSet *before = lineup_roles(problem, from), *after = lineup_roles(problem, to);
-    Wire wire = wire_of_move(cluster, before, after);
+    Wire wire = wire_of_move(cluster, before, after, loads);
     Price price = {.refresh_seconds = refresh_seconds(problem, to)};
     for (int32_t rank = 0; rank < (int32_t)cluster->seats.count; rank++) {
         const DeviceType *type = cluster_type(cluster, rank);

@@ -8,20 +8,30 @@ enum { SAMPLER, SCORER, LEARNER };
 static const Problem problem = {
     .work = {.prompts = 10, .group = 4, .lengths = {.mean = 100}},
     .parts = {{.task = PART_SAMPLES}, {.task = PART_SCORES}, {.task = PART_LEARNS}}};
-static const StepTimes times = {.rollout = 0.5, .reference = 2, .train = 6};
+
+// Of its 30 tokens, a tool gave every third.
+static Episode episode_with_replies(void) {
+    Episode episode = episode_create(0, 0, (int32_t[]){1}, 1);
+    for (int i = 0; i < 30; i++)
+        episode_append(&episode, 1, 0, i % 3 ? 0 : VERSION_GIVEN);
+    return episode;
+}
 
 START_TEST(samplers_that_run_ahead_are_timed_by_their_own_work) {
-    ReplicaPace replicas[] = {{.last = {.seconds = 3, .tokens = 1200}},
-                              {.last = {.seconds = 2, .tokens = 800}}};
+    Episode episode = episode_with_replies();
+    StepTimes times = {.rollout = 0.5, .reference = 2, .train = 6};
+    StepResult result = {.collection = {.count = 1, .episodes = &episode}, .times = times};
+    ReplicaPace replicas[] = {{.last = {.seconds = 3, .tokens = 6}}, {.last = {.seconds = 2, .tokens = 4}}};
     Pace pace = {replicas, LENGTH(replicas)};
     Forecast expected = {.seconds = {1, 1, 1}, .overlaps = true};
-    Timings timings = observe_timings(&problem, &expected, times, &pace);
-    ck_assert_double_eq(timings.seconds[SAMPLER], 6); // half of a step's tokens took 3 s
+    Timings timings = observe_timings(&problem, &expected, &result, &pace);
+    ck_assert_double_eq(timings.seconds[SAMPLER], 6); // half of the step's sampled tokens took 3 s
     ck_assert_double_eq(timings.seconds[SCORER], times.reference);
     ck_assert_double_eq(timings.seconds[LEARNER], times.train);
 
     expected.overlaps = false;
-    ck_assert_double_eq(observe_timings(&problem, &expected, times, &pace).seconds[SAMPLER], times.rollout);
+    ck_assert_double_eq(observe_timings(&problem, &expected, &result, &pace).seconds[SAMPLER], times.rollout);
+    episode_free(&episode);
 }
 END_TEST
 

@@ -31,15 +31,19 @@ double observe_env_seconds(const Workload *work, const StepResult *result, const
 }
 
 // Samplers that run ahead may have done more or less than a step's work meanwhile.
-static double sampling_beside_others(const Workload *work, const Pace *pace) {
-    double tokens = 0;
+static double sampling_beside_others(const Collection *collection, const Pace *pace) {
+    double wanted = 0, done = 0;
+    for (int32_t i = 0; i < collection->count; i++)
+        wanted += episode_sampled_length(&collection->episodes[i]);
     for (int32_t replica = 0; replica < pace->count; replica++)
-        tokens += (double)pace->replicas[replica].last.tokens;
-    return tokens > 0 ? busiest_seconds(pace) * work->prompts * work->group * work->lengths.mean / tokens : 0;
+        done += (double)pace->replicas[replica].last.tokens;
+    return done > 0 ? busiest_seconds(pace) * wanted / done : 0;
 }
 
-Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times, const Pace *pace) {
-    double sampling = expected->overlaps ? sampling_beside_others(&problem->work, pace) : times.rollout;
+Timings observe_timings(const Problem *problem, const Forecast *expected, const StepResult *result,
+                        const Pace *pace) {
+    StepTimes times = result->times;
+    double sampling = expected->overlaps ? sampling_beside_others(&result->collection, pace) : times.rollout;
     const double measured[] = {
         [PART_SAMPLES] = sampling, [PART_SCORES] = times.reference, [PART_LEARNS] = times.train};
     double totals[LENGTH(measured)] = {0};
@@ -90,12 +94,14 @@ static double mark(double slowdown, double lag) {
 // A replica that lags much may get no more work, so its last measurement stands until there is another. That
 // fades, so that the rank gets another chance in time.
 bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, Lag *lags) {
-    const double gain = 0.4, memory = 0.995;
+    const double gain = 0.4, memory = 0.995, most_at_once = 4; // more may be one stall
     double *found = find_lags(problem, sampler, pace);
     bool is_settled = true;
-    for (int32_t member = 0; member < sampler.count; member++)
+    for (int32_t member = 0; member < sampler.count; member++) {
+        Lag *lag = &lags[sampler.ranks[member]];
         if (!isnan(found[member / sampler.tp]))
-            lags[sampler.ranks[member]].last = found[member / sampler.tp];
+            lag->last = fmin(found[member / sampler.tp], lag->believed + log(most_at_once));
+    }
     for (size_t rank = 0; rank < problem->cluster.seats.count; rank++) {
         Seat *seat = &problem->cluster.seats.items[rank];
         Lag *lag = &lags[rank];

@@ -13,7 +13,8 @@ double observe_env_seconds(const Workload *work, const StepResult *result, const
 
 // Roles that share a phase of the step divide its time as `expected` does. Where sampling overlaps the rest,
 // its time is that for which the samplers had work.
-Timings observe_timings(const Problem *problem, const Forecast *expected, StepTimes times, const Pace *pace);
+Timings observe_timings(const Problem *problem, const Forecast *expected, const StepResult *result,
+                        const Pace *pace);
 
 // Of a rank's time over its forecast, as logarithms.
 typedef struct {

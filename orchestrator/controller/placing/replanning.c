@@ -90,7 +90,7 @@ void replanning_observe(Controller *controller, const StepResult *result) {
     if (!observe_slowdowns(problem, current.teams[ROLE_ROLLOUT], pace, replanner->lags))
         return; // or one rank's lag would be blamed on all
     Forecast expected = forecast(problem, &current);
-    Timings timings = observe_timings(problem, &expected, result->times, pace);
+    Timings timings = observe_timings(problem, &expected, result, pace);
     corrections_learn(problem, &replanner->experience, &current, &timings);
 }
 
