@@ -213,12 +213,8 @@ static size_t steadiest_rival(const Advisor *advisor) {
     return best;
 }
 
-// `saving` is on a step that takes `step` now. There is no verdict where there is nothing to gain.
-static Advice weigh(Advisor *advisor, const Problem *problem, size_t index, double step, double saving,
-                    double horizon) {
+static Advice weigh(Advisor *advisor, const Problem *problem, size_t index, double saving, double horizon) {
     Rival *rival = &advisor->rivals.items[index], *own = advisor->rivals.items;
-    if (index == 0 || !is_clearly_faster(step - saving, step))
-        return (Advice){VERDICT_NONE};
     if (!rival->is_priced) {
         Lineup assigned = assign_shards(problem, &own->lineup, &rival->lineup);
         lineup_free(&rival->lineup);
@@ -235,6 +231,26 @@ static Advice weigh(Advisor *advisor, const Problem *problem, size_t index, doub
                     .horizon = horizon};
 }
 
+// With no verdict where there is nothing to gain.
+static Advice weigh_favourite(Advisor *advisor, const Problem *problem, int32_t steps_left) {
+    double own = advisor->rivals.items[0].step, other = advisor->rivals.items[advisor->favourite].step;
+    if (!is_clearly_faster(other, own))
+        return (Advice){VERDICT_NONE};
+    return weigh(advisor, problem, advisor->favourite, own - other, fmin(rest_of_spell(advisor), steps_left));
+}
+
+// A saving that has held for many steps is less likely to be noise, so a third of the usual will do.
+static Advice weigh_steadiest(Advisor *advisor, const Problem *problem, int32_t steps_left) {
+    size_t index = steadiest_rival(advisor);
+    if (index == 0)
+        return (Advice){VERDICT_NONE};
+    const Rival *rival = &advisor->rivals.items[index];
+    double step = rival->lead_of / rival->lead_steps, saving = rival->lead / rival->lead_steps;
+    if (!is_clearly_faster(step - 3 * saving, step))
+        return (Advice){VERDICT_NONE};
+    return weigh(advisor, problem, index, saving, SMALLER(rival->lead_steps, steps_left));
+}
+
 Advice advisor_consider(Advisor *advisor, const Problem *problem, const Lineup *current, bool lacks_memory,
                         int32_t steps_left) {
     if (advisor->rivals.count == 0)
@@ -245,15 +261,9 @@ Advice advisor_consider(Advisor *advisor, const Problem *problem, const Lineup *
     watch_mix(advisor, &hopeful);
     keep_score(advisor);
 
-    const Rival *rivals = advisor->rivals.items;
-    Advice advice =
-        weigh(advisor, problem, advisor->favourite, rivals[0].step,
-              rivals[0].step - rivals[advisor->favourite].step, fmin(rest_of_spell(advisor), steps_left));
-    size_t steady = advice.verdict == VERDICT_MOVE ? 0 : steadiest_rival(advisor);
-    if (steady > 0) {
-        int32_t steps = rivals[steady].lead_steps;
-        Advice other = weigh(advisor, problem, steady, rivals[steady].lead_of / steps,
-                             rivals[steady].lead / steps, SMALLER(steps, steps_left));
+    Advice advice = weigh_favourite(advisor, problem, steps_left);
+    if (advice.verdict != VERDICT_MOVE) {
+        Advice other = weigh_steadiest(advisor, problem, steps_left);
         advice = other.verdict == VERDICT_MOVE ? other : advice;
     }
     if (advice.verdict == VERDICT_NONE || (advice.verdict == VERDICT_STAY && advisor->has_declined))

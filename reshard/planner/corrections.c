@@ -58,7 +58,7 @@ void corrections_learn_move(Problem *problem, Experience *experience, const Line
 }
 
 Problem corrections_hope(const Problem *problem) {
-    const double hoped = 0.97;
+    const double hoped = 0.95;
     Problem hopeful = *problem;
     for (Part *part = hopeful.parts; part < hopeful.parts + MAX_PARTS; part++)
         for (Size *size = part->sizes; size < part->sizes + part->size_count; size++)

@@ -65,7 +65,7 @@ static double time_both(Problem truth, const Lineup *lineup, double shorter, dou
     return first + forecast(&truth, lineup).step;
 }
 
-// Against the best lineups for lengths between the two. The advisor ignores 1%, and hopes for 3% of a new TP.
+// Against the best lineups for lengths between the two. The advisor hopes for some percent of a new TP.
 static void check_settles_near_the_best(const Problem *belief, const Problem *truth, double shorter,
                                         double longer) {
     double least = INFINITY;
