@@ -33,7 +33,7 @@ STEPS = {"cpu": 10, "cuda": 2}
 
 # Hidden size, layers, feed-forward width, vocabulary, and if not 64 and 2, head size and KV heads.
 # The H100's rates were fitted to those of "fitted".
-MODELS = {
+MODELS: dict[str, list[tuple[int, ...]]] = {
     "cpu": [(256, 4, 768, 4096), (384, 6, 1024, 8192), (512, 4, 2048, 2048), (768, 3, 2048, 16384)],
     "cuda": [
         (576, 30, 1536, 49152, 64, 3),
