@@ -14,9 +14,9 @@ void pace_free(Pace *pace) {
     *pace = (Pace){0};
 }
 
-// With room for as many again: all would wait for a slow replica's last group, which a fast one hardly feels.
+// With a margin: all would wait for a slow replica's last group, which a fast one hardly feels.
 static double time_to_finish(const ReplicaPace *replica, int32_t more) {
-    return (double)(replica->episodes + 2 * more) * exp(-replica->log_speed);
+    return (replica->episodes + 1.5 * more) * exp(-replica->log_speed);
 }
 
 int32_t pace_choose(const Pace *pace, int32_t episodes) {
