@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_MAX_PIECE = 1 << 16  # of a traceback: an exception's message may hold anything
 _user_files: set[str] = set()
 _user_folders: list[str] = []
 
@@ -168,3 +169,14 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
         text += f" (the interpreter is {sys.executable}; the job's `python` names another)"
     return " ".join(text.splitlines())
+
+
+def traceback_of(error: BaseException) -> str | None:
+    """As Python prints it, from the first frame that is not Baton's. None for a refusal."""
+    if isinstance(error, Refusal):
+        return None
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE + os.sep):
+        frames = frames.tb_next
+    pieces = traceback.format_exception(type(error), error, frames)
+    return "".join(each if len(each) <= _MAX_PIECE else each[:_MAX_PIECE] + "...\n" for each in pieces)

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import baton
-from baton.bridge.loading import Refusal, describe, is_async
+from baton.bridge.loading import Refusal, describe, is_async, traceback_of
 from baton.bridge.wire import Message, Wire, frame
 
 if TYPE_CHECKING:
@@ -120,9 +120,10 @@ class Runner:
         baton._reporter.set(report)
 
     def _failure(self, call: int, work: Work, error: BaseException) -> bytes:
+        trace = traceback_of(error) if error.__traceback__ else None
         if isinstance(error, TimedOut):
             error = Refusal(f"timed out after {self._timeout:g} s")
-        return frame({**work.fail(error), "id": call})
+        return frame({**work.fail(error), "id": call, **({"traceback": trace} if trace else {})})
 
     def _outcome(self, call: int, work: Work, get: Callable[[], Any]) -> bytes:
         try:
