@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/fail.h"
+#include "base/text_list.h"
 #include "envs/external.h"
 #include "envs/sandbox/spec.h"
 #include "envs/task.h"
@@ -27,6 +28,7 @@ typedef struct {
     RewardType type;
     char *name; // unique in its job
     double weight;
+    TextList sources;      // empty for all
     char *pattern;         // regex, exact
     bool strict;           // math: only a marked answer counts
     bool ignore_case;      // exact

@@ -125,9 +125,10 @@ typedef struct {
     int32_t prompts; // JOB_AUTO is every row of data.eval; a job with a task always has a number
     int32_t samples;
     double temperature, pass_reward;
+    TextList pass_by; // names of rewards
 } JobEval;
 
-typedef enum { JOB_FAILURE_ZERO, JOB_FAILURE_IGNORE, JOB_FAILURE_STOP } JobFailurePolicy;
+typedef enum { JOB_FAILURE_LOWEST, JOB_FAILURE_ZERO, JOB_FAILURE_IGNORE, JOB_FAILURE_STOP } JobFailurePolicy;
 
 typedef struct {
     int32_t workers, max_workers; // or JOB_AUTO

@@ -140,10 +140,13 @@ static const Setting job_rows[] = {
     {JOB(eval.prompts, COUNT, "auto"),
      "Of each set. `auto` is every row of `data.eval`, or 64 prompts of a task. 0 turns evaluation off.",
      .max = MAX_PROMPTS, OR_AUTO},
-    {JOB(eval.samples, COUNT, "1"), "Samples of each prompt.", .min = 1, .max = MAX_GROUP},
+    {JOB(eval.samples, COUNT, "1"), "Samples of each prompt. Several need an `eval.temperature` above 0.",
+     .min = 1, .max = MAX_GROUP},
     {JOB(eval.temperature, REAL, "0"), "0 always takes the likeliest token."},
-    {JOB(eval.pass_reward, REAL, "1"), "A sample with at least this reward passes, for pass@k.", .min = -1e6,
-     .max = 1e6},
+    {JOB(eval.pass_by, TEXTS, "[]"), "The names of the rewards that tell a right answer, for pass@k. By "
+                                     "default they are [chosen](data.md#which-samples-pass)."},
+    {JOB(eval.pass_reward, REAL, "1"), "A sample passes if they give at least this, before weighting.",
+     .min = -1e6, .max = 1e6},
 
     {JOB(env.workers, COUNT, "auto"),
      "Processes that run rewards and tools. `auto` is one a rank, and [more](environments.md#the-pool) when "
@@ -155,10 +158,10 @@ static const Setting job_rows[] = {
      .max = MAX_SECONDS},
     {JOB(env.start_timeout, REAL, "300"), "Seconds allowed for a worker to load the rewards and tools.",
      .above_min = true, .max = MAX_SECONDS},
-    {JOB(env.on_failure, CHOICE, "zero"),
-     "A [failed reward](environments.md#failures) counts as 0, leaves its sample out of learning, or stops "
-     "the job.",
-     .choices = WORDS("zero", "ignore", "stop")},
+    {JOB(env.on_failure, CHOICE, "lowest"),
+     "A sample whose [reward failed](environments.md#failures) gets the lowest total of those that it is "
+     "compared with, gets 0, is left out of learning, or stops the job.",
+     .choices = WORDS("lowest", "zero", "ignore", "stop")},
     {JOB(env.max_failure_rate, REAL, "0.5"),
      "The job stops if a reward fails for more than this share of a step's samples.", .max = 1},
     {JOB(env.tools, TOOLS, NULL), "What the model may call.", .fixed = true},
@@ -358,6 +361,8 @@ static const Setting reward_rows[] = {
     {REWARD(name, TEXT, NULL), "Names the reward in metrics. By default its type, then `regex_2` and so on."},
     {REWARD(weight, REAL, "1"), "Multiplies the reward. A negative one makes it a penalty.", .min = -1e6,
      .max = 1e6},
+    {REWARD(sources, TEXTS, "[]"), "It applies only to rows with such a `data_source`, or from a set of such "
+                                   "a name. By default [to all](rewards.md#several-tasks-in-one-job)."},
     {REWARD(pattern, TEXT, NULL),
      "A PCRE2 pattern, which `regex` requires. For `exact`, it picks the answer out of the completion.",
      .only = REWARD_IS(REGEX) | REWARD_IS(EXACT)},
