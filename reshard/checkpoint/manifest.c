@@ -120,6 +120,7 @@ static bool parse_format_1(Manifest *manifest, const json_t *json) {
                     json_object_get(json, "checksums"));
 }
 
+// Format 3 differs from 2 only in keys that the older one lacks.
 static bool parse_format_2(Manifest *manifest, const json_t *json) {
     manifest->inputs = json_incref(json_object_get(json, "inputs"));
     manifest->state = json_incref(json_object_get(json, "state"));
@@ -134,11 +135,11 @@ static bool matches_checksum(json_t *json) {
 }
 
 static bool parse(Manifest *manifest, json_t *json, json_int_t format, Error *error) {
-    if (format == 2 && !matches_checksum(json))
+    if (format >= 2 && !matches_checksum(json))
         return error_set(error, "damaged: the contents do not match their checksum");
     const json_t *step = json_object_get(json, "step");
     manifest->step = json_integer_value(step);
-    bool ok = format == 1 ? parse_format_1(manifest, json) : format == 2 && parse_format_2(manifest, json);
+    bool ok = format == 1 ? parse_format_1(manifest, json) : format >= 2 && parse_format_2(manifest, json);
     return (ok && json_is_integer(step) && json_is_object(manifest->inputs) &&
             json_is_object(manifest->state)) ||
            error_set(error, "damaged: its format, step, parts, inputs or state is missing or wrong");

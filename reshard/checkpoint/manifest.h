@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-enum { CHECKPOINT_FORMAT = 2 };
+enum { CHECKPOINT_FORMAT = 3 };
 
 #define MANIFEST_FILE "manifest.json"
 // The part that format 1 holds alone. Its files bear no prefix.

@@ -108,9 +108,9 @@ START_TEST(a_newer_format_and_another_steps_name_are_refused) {
     Error error;
     ck_assert(shelf_read(&manifest, &(Shelved){first.folder, 2}, &error) == MANIFEST_DAMAGED);
     assert_contains(error.message, "it is of step 1");
-    free(suite_write(first.folder, MANIFEST_FILE, "{\"format\": 3}"));
+    free(suite_write(first.folder, MANIFEST_FILE, "{\"format\": 99}"));
     ck_assert(shelf_read(&manifest, &first, &error) == MANIFEST_TOO_NEW);
-    assert_contains(error.message, "step-1/manifest.json: it has format 3");
+    assert_contains(error.message, "step-1/manifest.json: it has format 99");
 }
 END_TEST
 
