@@ -32,7 +32,7 @@ baton_folder(base PkgConfig::JANSSON PkgConfig::CURL PkgConfig::MSGPACK PkgConfi
 baton_folder(kernels baton_base OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
 baton_folder(comm baton_kernels MPI::MPI_C)
 baton_folder(text baton_base PkgConfig::PCRE2 PkgConfig::UTF8PROC)
-baton_folder(model baton_comm)
+baton_folder(model baton_comm PkgConfig::CRYPTO)
 baton_folder(rollout baton_model)
 baton_folder(trainer baton_model)
 baton_folder(reshard baton_model)

@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,7 +53,7 @@ static bool write_synced(const char *path, const void *bytes, size_t size) {
 }
 
 bool file_write_atomic(const char *path, const void *bytes, size_t size, Error *error) {
-    char *partial = string_format("%s.%d.partial", path, (int)getpid());
+    char *partial = path_private(path);
     bool ok = write_synced(partial, bytes, size) || failed(error, path, "write");
     ok = ok && path_commit(partial, path, error);
     if (!ok)
@@ -111,6 +113,12 @@ char *path_parent(const char *path) {
     char *parent = string_clone(dirname(copy));
     free(copy);
     return parent;
+}
+
+char *path_private(const char *path) {
+    uint64_t tag; // processes on two hosts may share an id
+    REQUIRE(getrandom(&tag, sizeof tag, 0) == sizeof tag);
+    return string_format("%s.%016" PRIx64 ".partial", path, tag);
 }
 
 char *path_installed(const char *name) {

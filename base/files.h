@@ -21,5 +21,7 @@ bool path_remove(const char *path, Error *error);
 // The caller frees these. An absolute `name` stands alone.
 char *path_join(const char *folder, const char *name);
 char *path_parent(const char *path);
+// PATH.TAG.partial, which no other process on any host will choose: for a file that is to become `path`.
+char *path_private(const char *path);
 // A file that comes with the program, in its build folder or where it is installed. NULL if it is missing.
 char *path_installed(const char *name);
