@@ -16,8 +16,15 @@
 #define ADAPTER_FILE ADAPTER_STEM ".safetensors"
 
 // What goes with the config and the weights, where a model has it.
-static const char *const COMPANION_FILES[] = {GENERATION_FILE, "tokenizer.json", "tokenizer_config.json",
-                                              "special_tokens_map.json", "chat_template.jinja"};
+static const char *const COMPANION_FILES[] = {GENERATION_FILE,
+                                              "tokenizer.json",
+                                              "tokenizer_config.json",
+                                              "special_tokens_map.json",
+                                              "added_tokens.json",
+                                              "vocab.json",
+                                              "merges.txt",
+                                              "chat_template.jinja",
+                                              "chat_template.json"};
 
 // As a config spells them.
 static const char *const CONFIG_DTYPES[] = {
