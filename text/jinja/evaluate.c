@@ -16,11 +16,31 @@ static Value evaluate_dict(Pass *pass, Scope *scope, const Expression *node) {
     return dict;
 }
 
+static void add_unpacked_sequence(Pass *pass, Arguments *arguments, Value sequence) {
+    List items = value_iterate(pass, sequence);
+    for (size_t i = 0; i < items.count; i++)
+        value_push(pass, &arguments->positional, items.items[i]);
+}
+
+static void add_unpacked_mapping(Pass *pass, Arguments *arguments, Value mapping) {
+    if (mapping.kind != VALUE_DICT)
+        pass_fail(pass, "expected a mapping after '**', not %s", value_type_name(mapping));
+    for (size_t i = 0; i < mapping.dict->keys.count; i++) {
+        Value key = mapping.dict->keys.items[i];
+        Str name = value_need_string(pass, key);
+        if (value_lookup(pass, &arguments->named, key).kind != VALUE_ABSENT)
+            pass_fail(pass, "the argument '%.*s' is given twice", STR_SHOWN(name));
+        value_store(pass, &arguments->named, key, mapping.dict->values.items[i]);
+    }
+}
+
 static Arguments evaluate_arguments(Pass *pass, Scope *scope, const Expression *first) {
     Arguments arguments = {0};
     for (const Expression *item = first; item; item = item->next) {
         Value value = evaluate_expression(pass, scope, item);
-        if (item->keyword.size)
+        if (item->stars)
+            (item->stars == 1 ? add_unpacked_sequence : add_unpacked_mapping)(pass, &arguments, value);
+        else if (item->keyword.size)
             value_store(pass, &arguments.named, value_string(item->keyword), value);
         else
             value_push(pass, &arguments.positional, value);

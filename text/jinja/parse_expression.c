@@ -109,17 +109,24 @@ static Expression *parse_primary(Parser *parser) {
 // After the opening bracket.
 static Expression *parse_arguments(Parser *parser, Expression *call) {
     bool by_name = false;
+    int most_stars = 0;
     for (Expression **end = &call->items; parser_has_item(parser, !call->items, ")");) {
+        if (most_stars == 2)
+            parser_fail_expecting(parser, "')'");
         Str keyword = str_of("");
-        if (parser_sees(parser->token->next, "=")) {
+        int stars = parser_accept(parser, "**") ? 2 : !most_stars && parser_accept(parser, "*");
+        if (stars) {
+            most_stars = stars;
+        } else if (parser_sees(parser->token->next, "=")) {
             keyword = parser_expect_name(parser);
             parser_advance(parser);
             by_name = true;
-        } else if (by_name) {
+        } else if (by_name || most_stars) {
             parser_fail_expecting(parser, "an argument with a name");
         }
         Expression *argument = parse_expression(parser);
         argument->keyword = keyword;
+        argument->stars = stars;
         end = append(end, argument);
     }
     return call;

@@ -51,6 +51,7 @@ typedef struct Expression {
     Value constant;
     Str name;
     Str keyword; // of an argument that is passed by name; else its size is 0
+    int stars;   // of an argument: 1 for *sequence, 2 for **mapping
     struct Expression *left, *right, *items, *next;
 } Expression;
 
