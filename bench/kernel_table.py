@@ -63,7 +63,7 @@ def seconds_by_row(kernels: list[Kernel]) -> dict[Key, float]:
 class Work:
     """A step of GRPO with a reference, in which every completion has its full length."""
 
-    def __init__(self, job: str, step: Row, micro_batches: int) -> None:
+    def __init__(self, job: str, micro_batches: int) -> None:
         found = {key: int(value) for key, value in reversed(re.findall(r"(\w+): (\d+)\b", job))}
         self.hidden, self.ffn = found["hidden_size"], found["intermediate_size"]
         self.layers, self.vocab = found["num_hidden_layers"], found["vocab_size"]
@@ -74,7 +74,7 @@ class Work:
         self.rows = self.prompt_rows + self.samples * self.new
         self.attending = self.hidden * (2 * self.queries + self.keys)  # weights of a layer
         self.weights = self.layers * (self.attending + 3 * self.hidden * self.ffn) + self.hidden * self.vocab
-        self.computed, self.micro_batches = 1 - step["reused_fraction"], micro_batches
+        self.micro_batches = micro_batches
 
     def decode_floors(self) -> dict[str, float]:
         def product(weights: float) -> float:
@@ -97,13 +97,13 @@ class Work:
         down, head = self.hidden * self.ffn, 2 * self.hidden * self.vocab * tokens / FLOPS
         prefill = 2 * product * self.queries * self.prompt_rows * self.prompt / 2
         attention = prefill + 2 * product * self.queries * tokens * (self.prompt + self.new / 2)
-        forward = self.attending * inner + down * (inner - (1 - self.computed) * self.rows)
+        forward = (self.attending + down) * inner
         return {
             "gate-up and SwiGLU": product * 2 * down * inner,
             "down's input gradient, SwiGLU's": product * down * self.rows,
             "head and softmax": 2 * head,
             "other products": product * (forward + (2 * self.attending + 5 * down) * self.rows) + 2 * head,
-            "attention": prefill + (1 + self.computed) * attention,
+            "attention": prefill + 2 * attention,
             "attention, backward": 2.5 * attention,
             "norm": stream * 2 * 6 * self.hidden * inner,
             "norm, backward": stream * 2 * 18 * self.hidden * self.rows,
@@ -118,7 +118,7 @@ class Work:
 def kernel_rows(times: Path, job: str, step: Row) -> list[tuple[str, float, float]]:
     """Each row's name, seconds and floor, which is 0 where there is none. `job` is the workload's text."""
     kernels = last_step(times)
-    work = Work(job, step, sum("embed_backward" in kernel.name for kernel in kernels))
+    work = Work(job, sum("embed_backward" in kernel.name for kernel in kernels))
     is_modelled = step["tokens"] == work.samples * work.new and step["time/reference"] > 0.01
     floors = {"decode": work.decode_floors(), "passes": work.pass_floors()}
     ranked = sorted(seconds_by_row(kernels).items(), key=lambda item: (item[0][0], -item[1]))

@@ -60,8 +60,8 @@ def report_phases(workload: str, steps: list[Step], others: list[Step]) -> None:
     for phase, floor in (floors | {"step": sum(floors.values())}).items():
         show(phase, median_of(steps, f"time/{phase}"), floor, [other.get(phase) for other in others])
     rate = median_of(steps, "tokens") / median_of(steps, "time/rollout")
-    gap, reused = max(step["logprob_gap/max"] for step in steps), median_of(steps, "reused_fraction")
-    print(f"  {rate:.0f} tokens a second in the rollout, {reused:.0%} of them reused in training")
+    gap = max(step["logprob_gap/max"] for step in steps)
+    print(f"  {rate:.0f} tokens a second in the rollout")
     print(f"  sampler gap {gap:g}, weights {steps[0]['weights_hash']} after step 2")
 
 

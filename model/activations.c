@@ -33,8 +33,6 @@ Activations activations_place(const Model *model, BatchLimits limits, Retention 
     REQUIRE(retention.recomputed <= most_recomputed(config));
     int64_t rows = limits.rows;
     Activations activations = {limits, retention, NEW(LayerActivations, config->layers)};
-    if (retention.outputs)
-        activations.outputs = outputs_place(model, rows, arena);
     LayerActivations layer = {.y = TAKE(arena, float, rows * config->hidden)};
     for (int32_t i = 0; i < config->layers; i++) {
         layer.x = layer.y;
@@ -43,19 +41,14 @@ Activations activations_place(const Model *model, BatchLimits limits, Retention 
             layer.y = TAKE(arena, float, rows * config->hidden);
         if (i == 0 || keeps_inner) {
             place_inner_values(&layer, model, rows, arena);
-            layer.middle = retention.overwrites_x ? layer.x : TAKE(arena, float, rows * config->hidden);
+            // Adding to the stream in place is faster on a GPU.
+            layer.middle = retention.inputs ? TAKE(arena, float, rows * config->hidden) : layer.x;
         }
         // Backward reads the raw projections only for the norm of queries and keys.
         if (i == 0 || (keeps_inner && config->qk_norm))
             layer.qkv = take_operands(arena, model, rows * model_linear(model, i, PARAM_Q).outputs);
         if (i == 0 || (retention.keys && is_apart))
             layer.kv = (KvCache){take_operands(arena, model, slots * slot_operands(model)), slots};
-        if (retention.outputs) {
-            LayerOutputs own = outputs_of_layer(model, activations.outputs, i);
-            layer.y = own.streams;
-            layer.attended = own.attended;
-            layer.log_sum = own.log_sums;
-        }
         activations.layers[i] = layer;
     }
     activations.hidden = take_operands(arena, model, rows * config->hidden);

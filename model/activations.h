@@ -2,7 +2,6 @@
 // layers were given the same memory.
 #pragma once
 
-#include "model/outputs.h"
 #include "model/projection.h"
 
 typedef struct {
@@ -27,12 +26,9 @@ typedef struct {
     bool inputs; // and all else that backward reads,
     int32_t
         recomputed;    // but for this many layers from the first on, which it computes again to the same bits
-    bool outputs;      // as Activations.outputs
-    bool overwrites_x; // a layer adds to the stream in place, which a GPU does faster
 } Retention;
 
-#define KEEP_NOTHING ((Retention){.overwrites_x = true})       // scoring
-#define KEEP_ONE_LAYER ((Retention){0})                        // retracing
+#define KEEP_NOTHING ((Retention){0})       // scoring
 #define KEEP_ALL_BUT(layers) ((Retention){true, true, layers}) // training
 
 // The recomputed layers share the memory of the first that is not, so the last layer never is.
@@ -45,7 +41,6 @@ typedef struct {
     Retention retention;
     LayerActivations *layers;
     void *hidden;         // operand [rows, hidden] the result, after the final norm
-    LayerOutputs outputs; // where they are kept
     float *wide;          // see Projection
     SumScratch sums;
     void *staging; // the batch

@@ -99,37 +99,6 @@ void model_forward(const Model *model, const Activations *activations, const Bat
     device->ops->norm(device, activations->hidden, &norm);
 }
 
-static void gather_stream(const Model *model, float *to, Retracing from, int32_t layer, int32_t rows) {
-    model->device->ops->gather(model->device, to, outputs_of_layer(model, from.outputs, layer).streams,
-                               from.rows, rows, sizeof(float) * (size_t)model->config->hidden);
-}
-
-void model_retrace(const Model *model, const Activations *activations, const Batch *batch, Retracing from) {
-    int32_t last = model->config->layers - 1;
-    gather_stream(model, activations->layers[last].y, from, last, batch->rows);
-    Norm norm = final_norm(model, activations, batch->rows);
-    model->device->ops->norm(model->device, activations->hidden, &norm);
-}
-
-void layer_retrace(const Model *model, const Activations *activations, const Batch *batch, int32_t layer,
-                   Retracing from) {
-    Device *device = model->device;
-    const LayerActivations *values = &activations->layers[layer];
-    LayerSteps steps = layer_steps(model, activations, layer, batch->rows);
-    steps.swiglu.is_last_reader = false;
-    if (layer == 0)
-        embed(model, activations, batch);
-    else
-        gather_stream(model, values->x, from, layer - 1, batch->rows);
-    before_attention(model, &steps, values, batch);
-    LayerOutputs own = outputs_of_layer(model, from.outputs, layer);
-    size_t heads = (size_t)model_heads(model).heads,
-           head_bytes = (size_t)model->config->head_dim * dtype_size(device->operand);
-    device->ops->gather(device, values->log_sum, own.log_sums, from.rows, batch->rows, heads * sizeof(float));
-    device->ops->gather(device, values->attended, own.attended, from.rows, batch->rows, heads * head_bytes);
-    after_attention(model, &steps, values, batch->rows);
-}
-
 bool model_is_batch_invariant(const Model *model, int32_t rows) {
     for (LayerProduct product = 0; product < LAYER_PRODUCTS; product++) {
         Projection projection = projection_of(model, 0, product);

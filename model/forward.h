@@ -10,15 +10,6 @@ Batch model_stage(const Model *model, const Activations *activations, const Batc
 // Ends at Activations.hidden.
 void model_forward(const Model *model, const Activations *activations, const Batch *batch);
 
-// Outputs that an earlier pass left.
-typedef struct {
-    LayerOutputs outputs;
-    int32_t *rows; // [batch rows] on the device: where each of the batch's is
-} Retracing;
-
-// Gives what model_forward would, without computing a layer.
-void model_retrace(const Model *model, const Activations *activations, const Batch *batch, Retracing from);
-
 // Whether every product of the forward pass gives a row the same bits in any batch up to `rows`.
 bool model_is_batch_invariant(const Model *model, int32_t rows);
 
@@ -39,6 +30,3 @@ Norm final_norm(const Model *model, const Activations *activations, int32_t rows
 // All of a layer up to its last product, whose result backward does not need.
 void layer_forward_inner(const Model *model, const LayerSteps *steps, const LayerActivations *values,
                          const Batch *batch);
-// Gives a layer the same values from its outputs, and its input.
-void layer_retrace(const Model *model, const Activations *activations, const Batch *batch, int32_t layer,
-                   Retracing from);

@@ -37,8 +37,6 @@ static json_t *report_role(const Pool *pool, Role role, const Worker *workers) {
     json_t *report =
         json_pack("{s:o, s:i, s:s, s:s, s:I}", "ranks", ranks, "tp", pool->layout.tp, "device",
                   first->device.name, "libraries", first->device.libraries, "device_bytes", (json_int_t)most);
-    if (role == ROLE_TRAINER)
-        json_object_set_new(report, "reusable_tokens", json_integer(first->plan.trail_rows));
     if (role == ROLE_ROLLOUT)
         json_object_set_new(report, "kv_tokens",
                             json_integer((json_int_t)first->plan.sampling.pages * PAGE_TOKENS));

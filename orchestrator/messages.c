@@ -99,7 +99,6 @@ static Message wire_message(Wire *wire, Message message) {
     REAL(message.totals.kl);
     REAL(message.totals.entropy);
     REAL(message.totals.clipped);
-    REAL(message.totals.reused_tokens);
     REAL(message.totals.stale_tokens);
     REAL(message.totals.stale_weight);
     REAL(message.totals.gap_max);

@@ -19,14 +19,14 @@ enum {
     RESULT_BYTES = sizeof(TokenScore) + sizeof(int32_t)
 };
 
-Engine engine_place(const Model *model, SchedulerLimits limits, bool keeps_outputs, Arena *arena) {
+Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena) {
     int32_t draws = padded_rows(model->device, limits.sequences);
     BatchLimits batch = scheduler_batch_limits(limits);
     batch.rows = LARGER(batch.rows, draws);
     batch.sequences = LARGER(batch.sequences, draws);
     batch.pages++; // for padding
     Engine engine = {.model = model, .limits = limits};
-    engine.activations = activations_place(model, batch, (Retention){.keys = true, .outputs = keeps_outputs},
+    engine.activations = activations_place(model, batch, (Retention){.keys = true},
                                            (int64_t)batch.pages * PAGE_TOKENS, arena);
     engine.head = head_place(model, draws, arena);
     engine.requests = arena_take(arena, (size_t)draws * REQUEST_BYTES);
@@ -210,9 +210,6 @@ bool generation_step(Generation *run) {
     start_batch(run);
     read_tokens(run);
     bool must_wait = expect_tokens(run) || !run->sampling.reads_late;
-    if (run->sampling.trail)
-        trail_add(run->sampling.trail, &scheduler->batch, scheduler->owners.items, scheduler->owners.count,
-                  run->engine->activations.outputs);
     if (must_wait && run->draws > 0) {
         read_tokens(run);
         run->token_seconds = quickest(run->token_seconds, (clock_now() - began) / rows);

@@ -15,7 +15,6 @@ typedef struct {
     int32_t version; // of the weights
     ParkingPolicy parking;
     double host_bytes; // for the keys of parked samples
-    Trail *trail;      // NULL, or where the rows go; the engine must keep its outputs
     // Starts each batch before it has read the tokens of the last, so that the device never waits for the
     // host. A sample that ends early then costs one row more. Samples that park cannot do this.
     bool reads_late;
@@ -39,7 +38,7 @@ typedef struct {
 
 // The engine keeps nothing in its memory between generations, so other roles may use the same bytes, and
 // no key outlives the weights that made it.
-Engine engine_place(const Model *model, SchedulerLimits limits, bool keeps_outputs, Arena *arena);
+Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena);
 void engine_free(Engine *engine);
 
 // A stretch of sampling under one set of weights. Episodes may join it at any time, and come back for

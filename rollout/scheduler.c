@@ -28,7 +28,6 @@ void scheduler_free(Scheduler *scheduler) {
     batch_free(&scheduler->batch);
     free(scheduler->samples.items);
     free(scheduler->parked.items);
-    free(scheduler->owners.items);
     free(scheduler->draws.items);
 }
 
@@ -51,7 +50,6 @@ static Sample new_sample(const Scheduler *scheduler, Episode *episode) {
         prefix = prefix_among(scheduler->parked.items, scheduler->parked.count, episode);
     if (!prefix) {
         prefix = NEW(Prefix, 1);
-        prefix->id = episode->id;
         prefix->length = episode->prompt_length - 1;
     }
     prefix->unfinished++;
@@ -249,7 +247,6 @@ static int32_t add_prefix(Scheduler *scheduler, const Sample *sample, int32_t bu
     if (rows > 0) {
         Sequence sequence = {.rows = rows, .length = done + rows, .own_pages = prefix->listed_at};
         batch_add_sequence(&scheduler->batch, sequence, sample->episode->tokens + done);
-        PUSH(&scheduler->owners, (RowOwner){sample->episode->id, prefix->id, .is_prefix = true});
         prefix->keys.computed += rows;
     }
     return rows;
@@ -265,7 +262,6 @@ static int32_t add_sample(Scheduler *scheduler, Sample *sample, int32_t budget) 
                          .prefix_pages = prefix->listed_at,
                          .own_pages = list_pages(scheduler, &sample->keys)};
     batch_add_sequence(&scheduler->batch, sequence, sample->episode->tokens + done);
-    PUSH(&scheduler->owners, (RowOwner){sample->episode->id, prefix->id});
     sample->keys.computed += rows;
     if (sample->keys.computed == own_length(sample))
         PUSH(&scheduler->draws, (Draw){sample->episode, (int32_t)scheduler->batch.tokens.count - 1});
@@ -279,7 +275,7 @@ bool scheduler_next(Scheduler *scheduler) {
 
     scheduler->batches++;
     batch_clear(&scheduler->batch);
-    scheduler->owners.count = scheduler->draws.count = 0;
+    scheduler->draws.count = 0;
     int32_t budget = scheduler->limits.prefill_tokens;
     for (size_t i = 0; i < scheduler->running; i++) {
         Sample *sample = &scheduler->samples.items[i];

@@ -4,14 +4,13 @@
 #pragma once
 
 #include "base/episode.h"
-#include "model/trail.h"
+#include "model/batch_builder.h"
 #include "rollout/keys.h"
 
 // A group's prompt but for its last token. Each sample begins with that token, whose row gives the
 // sample's first draw.
 typedef struct {
     KeyRun keys;
-    int64_t id; // of its first sample
     int32_t length;
     int32_t holders, unfinished; // of its samples: those with pages, which keep it in its own, and all
     int64_t listed_in;           // the last batch that holds its page list,
@@ -51,7 +50,6 @@ typedef struct {
     ParkingCounts resumed;
     int64_t batches, preemptions;
     BatchBuilder batch;
-    VECTOR(RowOwner) owners; // of the batch's sequences
     VECTOR(Draw) draws;
 } Scheduler;
 

@@ -13,7 +13,6 @@ void loss_totals_add(LossTotals *sum, LossTotals part) {
     sum->clipped += part.clipped;
     sum->kl += part.kl;
     sum->entropy += part.entropy;
-    sum->reused_tokens += part.reused_tokens;
     sum->stale_tokens += part.stale_tokens;
     sum->stale_weight += part.stale_weight;
     sum->gap_max = larger_gap(sum->gap_max, part.gap_max);

@@ -14,7 +14,6 @@ typedef struct {
 typedef struct {
     double tokens, loss, clipped;
     double kl, entropy;
-    double reused_tokens; // whose forward pass was the sampler's
     double stale_tokens, stale_weight;
     double gap_max; // the largest distance from the sampler's log-probability, among fresh tokens
 } LossTotals;

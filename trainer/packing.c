@@ -103,14 +103,3 @@ void packed_free(PackedBatch *packed) {
     free(packed->targets.items);
     *packed = (PackedBatch){0};
 }
-
-bool packed_find(RowList *rows, MicroBatch micro, const Trail *trail) {
-    rows->count = 0;
-    for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++) {
-        bool opens_group = episode == micro.episodes || !shares_prompt(episode, episode - 1);
-        if ((opens_group && !trail_find_prefix(trail, episode, rows)) ||
-            !trail_find_own(trail, episode, rows))
-            return false;
-    }
-    return true;
-}

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/episode.h"
-#include "model/trail.h"
+#include "base/episode.h"
+#include "model/batch_builder.h"
 
 // Neighbouring episodes that go through the model together.
 typedef struct {
@@ -32,6 +33,3 @@ typedef struct {
 
 void packed_fill(PackedBatch *packed, MicroBatch micro);
 void packed_free(PackedBatch *packed);
-
-// Lists where each row of the packed micro-batch is in a trail, or returns false if any is not.
-bool packed_find(RowList *rows, MicroBatch micro, const Trail *trail);

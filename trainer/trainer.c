@@ -2,41 +2,18 @@
 
 #include "trainer/value_loss.h"
 
-static Trainer place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
-                     Retention retention, Arena *arena) {
-    Trainer trainer = {scorer_place(model, micro_tokens, length, retention, arena)};
+Trainer trainer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
+                      int32_t recomputed, Arena *arena) {
+    Trainer trainer = {scorer_place(model, micro_tokens, length, KEEP_ALL_BUT(recomputed), arena)};
     trainer.backward = backward_place(model, &trainer.scorer.activations, &trainer.scorer.head, arena);
     trainer.exchange = exchange_place(optimizer, arena);
     trainer.policy = policy_loss_place(micro_tokens, arena);
     return trainer;
 }
 
-Trainer trainer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
-                      int32_t recomputed, Arena *arena) {
-    return place(model, optimizer, micro_tokens, length, KEEP_ALL_BUT(recomputed), arena);
-}
-
-Trainer retracer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
-                       Arena *arena) {
-    Trainer trainer = place(model, optimizer, micro_tokens, length, KEEP_ONE_LAYER, arena);
-    trainer.retracing.rows = TAKE(arena, int32_t, micro_tokens);
-    return trainer;
-}
-
 void trainer_free(Trainer *trainer) {
     scorer_free(&trainer->scorer);
     exchange_free(&trainer->exchange);
-}
-
-bool trainer_follow(Trainer *retracer, MicroBatch micro, const Trail *trail) {
-    Device *device = retracer->scorer.model->device;
-    RowList rows = {0};
-    bool is_found = packed_find(&rows, micro, trail);
-    if (is_found)
-        device->ops->upload(device, retracer->retracing.rows, rows.items, rows.count * sizeof *rows.items);
-    retracer->retracing.outputs = trail->outputs;
-    free(rows.items);
-    return is_found;
 }
 
 LossTotals trainer_round(Trainer *trainer, MicroBatch micro, int32_t active, const Objective *objective) {
@@ -53,25 +30,18 @@ LossTotals trainer_round(Trainer *trainer, MicroBatch micro, int32_t active, con
     }
 
     scorer_stage(scorer, micro);
-    bool retraces = trainer->retracing.rows != NULL;
-    if (retraces)
-        model_retrace(model, &scorer->activations, &scorer->batch, trainer->retracing);
-    else
-        model_forward(model, &scorer->activations, &scorer->batch);
+    model_forward(model, &scorer->activations, &scorer->batch);
     backward_begin(model, &trainer->backward, scorer->packed.batch.tokens.items, scorer->batch.rows);
     if (model->config->value_head)
         totals = value_loss_backward(scorer, &trainer->backward, micro, objective->value_clip);
     else
         policy_loss_backward(&trainer->policy, scorer, &trainer->backward, micro, objective);
     for (int32_t block = blocks - 1; block >= 0; block--) {
-        if (retraces && block > 0 && block <= model->config->layers)
-            layer_retrace(model, &scorer->activations, &scorer->batch, block - 1, trainer->retracing);
         backward_block(model, &trainer->backward, &scorer->activations, &scorer->batch, block,
                        &exchange->outgoing);
         exchange_block(exchange, block, active);
     }
     if (!model->config->value_head)
         totals = policy_loss_totals(&trainer->policy, scorer, micro, objective);
-    totals.reused_tokens = retraces ? totals.tokens : 0;
     return totals;
 }

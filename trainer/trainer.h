@@ -10,19 +10,12 @@ typedef struct {
     Backward backward;
     Exchange exchange;
     PolicyLoss policy;
-    Retracing retracing; // with no rows unless it retraces
 } Trainer;
 
 // The trainer keeps nothing in its memory between rounds. `recomputed` is Retention's.
 Trainer trainer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
                       int32_t recomputed, Arena *arena);
-// One that has no forward pass, and the memory of one layer. Each round needs trainer_follow first.
-Trainer retracer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
-                       Arena *arena);
 void trainer_free(Trainer *trainer);
-
-// Readies a retracer for this micro-batch, or returns false if the trail lacks any of its rows.
-bool trainer_follow(Trainer *retracer, MicroBatch micro, const Trail *trail);
 
 // One round, which all replicas join: adds the gradients of `active` micro-batches to the
 // optimizer's. A replica past those passes an empty one.

@@ -153,8 +153,6 @@ bool problem_make(Problem *problem, Brief brief, const Cluster *cluster, Lengths
         if (brief.plain->pools[role].count > 0 && !add_part(problem, brief, role, error))
             return false;
     problem->cluster = cluster_clone(cluster);
-    if (problem->workers == 1)
-        problem->reusable_tokens = (double)dry_run_placement(brief, brief.plain, cluster).reusable_tokens;
     const double communicator_bytes = 1 << 30; // an allowance for NCCL's buffers
     for (size_t i = 0; problem->workers > 1 && i < cluster->types.count; i++) {
         DeviceType *type = &problem->cluster.types.items[i];

@@ -68,7 +68,6 @@ bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Erro
 
 static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t rank, MemoryPlan plan) {
     occupancy->host_bytes = LARGER(occupancy->host_bytes, plan.host_bytes);
-    occupancy->reusable_tokens = LARGER(occupancy->reusable_tokens, plan.trail_rows);
     if (plan.total_bytes > occupancy->bytes) {
         occupancy->bytes = plan.total_bytes;
         occupancy->overhead_bytes = overhead_bytes(placement_device(placement, rank)) +

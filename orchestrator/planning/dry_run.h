@@ -13,7 +13,6 @@ typedef struct {
     size_t bytes, lasting_bytes;    // of the rank that takes most
     size_t overhead_bytes;          // and what that takes besides
     int64_t kv_tokens;              // the fewest of any sampler
-    int64_t reusable_tokens;        // the rows that a trail has room for
     size_t host_bytes;              // the most that a rank offloads
     int32_t recomputed[ROLE_COUNT]; // the most layers, on any rank
     bool offloads[ROLE_COUNT];      // on any rank

@@ -136,34 +136,6 @@ static int64_t step_rows(const Roles *roles) {
            (roles->outline->longest_prompt + (int64_t)job->rollout.group * job->rollout.max_new_tokens);
 }
 
-// One device must sample all that it trains on, and with the weights that the update starts from.
-static bool may_leave_trail(const Roles *roles) {
-    const Job *job = roles->job;
-    const Pool *pools = roles->placement->pools;
-    return job->trainer.reuse && job->rollout.max_lag == 0 && job->trainer.updates == 1 &&
-           job->algorithm.advantage != ADVANTAGE_ONE && pools[ROLE_ROLLOUT].count == 1 &&
-           pools[ROLE_TRAINER].count == 1 && roles_holds(roles, ROLE_ROLLOUT) &&
-           roles_holds(roles, ROLE_TRAINER);
-}
-
-// The trail lies where the trainer's activations would. It gets a little more memory if it is then sure to
-// hold a whole step, and otherwise none, so that a larger batch takes no more.
-static void fit_trail(Roles *roles, Budget budget) {
-    MemoryPlan *plan = &roles->plan;
-    int64_t wanted = plan->trail_rows = SMALLER(step_rows(roles), INT32_MAX);
-    size_t needed = dry_run(roles).trailing,
-           row_bytes = outputs_row_bytes(&roles->assets->source.config, roles->device->operand);
-    if (needed <=
-        SMALLER(plan->total_bytes + plan->total_bytes / 8, device_room(roles, plan->host_bytes, budget))) {
-        plan->total_bytes = LARGER(plan->total_bytes, needed);
-        return;
-    }
-    const size_t padding = 3 * (size_t)ARENA_ALIGNMENT;
-    plan->trail_rows -= (int64_t)CEIL_DIV(needed - plan->total_bytes + padding, row_bytes);
-    if (plan->trail_rows < LARGER(wanted / 16, roles->outline->micro_tokens))
-        plan->trail_rows = 0;
-}
-
 static bool check_budget(const Roles *roles, Budget budget, Error *error) {
     const MemoryPlan *plan = &roles->plan;
     size_t room = device_room(roles, plan->host_bytes, budget);
@@ -224,9 +196,5 @@ bool roles_plan(Roles *roles, Budget budget, Error *error) {
     Offload least = asked_offload(roles, false),
             most = asked_offload(roles, roles->device->kind != DEVICE_CPU);
     fit_plan(roles, offload_choose(least, most, try_offload, &(Trial){roles, budget}), budget);
-    if (!check_budget(roles, budget, error))
-        return false;
-    if (may_leave_trail(roles))
-        fit_trail(roles, budget);
-    return check_invariance(roles, error);
+    return check_budget(roles, budget, error) && check_invariance(roles, error);
 }

@@ -92,8 +92,7 @@ static void place_optimizers(Roles *roles, Arena *arena, Arena *host) {
 // Each of these two begins at `arena`, and returns where it ends.
 static size_t place_engine(Roles *roles, Role role, Arena arena) {
     if (roles_samples(roles, role))
-        *roles_engine(roles, role) = engine_place(&roles->models[role], *roles_limits(roles, role),
-                                                  role == ROLE_ROLLOUT && roles->plan.trail_rows > 0, &arena);
+        *roles_engine(roles, role) = engine_place(&roles->models[role], *roles_limits(roles, role), &arena);
     return arena.used;
 }
 
@@ -114,34 +113,19 @@ static size_t place_passes(Roles *roles, Role role, Arena arena) {
     return arena.used;
 }
 
-static size_t place_retracer(Roles *roles, Arena arena) {
-    if (roles->plan.trail_rows > 0)
-        roles->retracer =
-            retracer_place(&roles->models[ROLE_TRAINER], &roles->optimizer, roles->outline->micro_tokens,
-                           outline_length(roles->outline, roles->job, ROLE_TRAINER), &arena);
-    return arena.used;
-}
-
 Footprint roles_place(Roles *roles, Arena arena) {
     Arena models = {roles->model_memory, .capacity = roles->plan.model_bytes};
     Arena host = {roles->host_memory.base, .capacity = roles->host_memory.bytes};
     place_models(roles, &models, &host);
     place_optimizers(roles, &arena, &host);
     Footprint footprint = {models.used, models.used + arena.used, .host = host.used};
-    Arena behind = arena;
-    if (roles->plan.trail_rows > 0)
-        roles->trail = trail_place(&roles->models[ROLE_TRAINER], roles->plan.trail_rows, &behind);
-    footprint.sampling = models.used + place_engine(roles, ROLE_ROLLOUT, behind);
-    footprint.teaching = models.used + place_engine(roles, ROLE_TEACHER, behind);
-    footprint.trailing = models.used + place_retracer(roles, behind);
-    footprint.trailing = LARGER(footprint.trailing, LARGER(footprint.sampling, footprint.teaching));
+    footprint.sampling = models.used + place_engine(roles, ROLE_ROLLOUT, arena);
+    footprint.teaching = models.used + place_engine(roles, ROLE_TEACHER, arena);
     footprint.rest = footprint.lasting + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         footprint.passes[role] =
-            models.used + place_passes(roles, role, role == ROLE_TRAINER ? arena : behind);
+            models.used + place_passes(roles, role, arena);
         footprint.rest = LARGER(footprint.rest, footprint.passes[role]);
-        if (role != ROLE_TRAINER)
-            footprint.trailing = LARGER(footprint.trailing, footprint.passes[role]);
     }
     return footprint;
 }
@@ -158,9 +142,6 @@ void roles_unplace(Roles *roles) {
         shards_free(&roles->weights[role]);
         shards_free(&roles->adapters[role]);
     }
-    if (roles->plan.trail_rows > 0)
-        trainer_free(&roles->retracer);
-    trail_forget(&roles->trail);
     visit_free(&roles->reference_visit);
 }
 

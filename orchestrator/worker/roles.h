@@ -19,7 +19,6 @@
 typedef struct {
     SchedulerLimits sampling, teaching; // of the rollout, and of a teacher with a gate
     int32_t recomputed[ROLE_COUNT];     // layers, of a trained role
-    int64_t trail_rows;                 // 0 for no trail
     Offload offload;
     size_t host_bytes;
     size_t model_bytes, lasting_bytes, total_bytes; // each includes the one before
@@ -46,8 +45,6 @@ typedef struct {
     Optimizer optimizer, critic_optimizer;
     Scorer scorers[ROLE_COUNT];   // of frozen models
     Trainer trainers[ROLE_COUNT]; // of trained ones
-    Trail trail;      // lies before all that takes turns, but for the policy's trainer, which writes over it
-    Trainer retracer; // takes that one's place where the trail has a micro-batch
     TransferPlan *sync; // from the trainer's trained tensors to the sampler's, with Groups.sync
 } Roles;
 
@@ -86,7 +83,6 @@ typedef struct {
     size_t models, lasting;          // the second includes the first,
     size_t sampling, teaching, rest; // and each of these the second,
     size_t passes[ROLE_COUNT];       // as do these, which `rest` covers
-    size_t trailing;                 // the most that anything behind the trail reaches
     size_t host;
 } Footprint;
 

@@ -92,8 +92,6 @@ static Sampling sampling_for(Roles *roles, const Message *request) {
         .host_bytes = job->rollout.host_kv_gib * (1 << 30),
         // A CPU gains nothing by it, but tests have no GPU.
         .reads_late = roles->device->kind == DEVICE_CUDA || getenv("BATON_READ_LATE") != NULL};
-    if (!is_evaluation && request->role == ROLE_ROLLOUT && roles->plan.trail_rows > 0)
-        sampling.trail = &roles->trail;
     if (sampling.temperature < FLT_EPSILON) { // dividing by it could overflow
         sampling.temperature = 1;
         sampling.keep = (Truncation){.top_k = 1, .top_p = 1};

@@ -4,8 +4,6 @@ void training_score(Roles *roles, const Message *request, Message *answer) {
     Scorer *scorer = role_is_trained(request->role) ? &roles->trainers[request->role].scorer
                                                     : &roles->scorers[request->role];
     MicroBatch micro = {request->episodes, request->count};
-    if (request->role == ROLE_TRAINER)
-        trail_forget(&roles->trail);
     float *scores = scorer_score(scorer, micro, (float)roles->job->rollout.temperature);
     if (model_shard(scorer->model) == 0)
         buffer_append(&answer->body, scores, (size_t)completion_tokens(micro) * sizeof *scores);
@@ -13,22 +11,12 @@ void training_score(Roles *roles, const Message *request, Message *answer) {
     free(scores);
 }
 
-static Trainer *trainer_for(Roles *roles, Role role, MicroBatch micro) {
-    if (role != ROLE_TRAINER)
-        return &roles->trainers[role];
-    if (roles->plan.trail_rows > 0 && trainer_follow(&roles->retracer, micro, &roles->trail))
-        return &roles->retracer;
-    trail_forget(&roles->trail);
-    return &roles->trainers[role];
-}
-
 void training_round(Roles *roles, const Message *request, Message *answer) {
     const Job *job = roles->job;
     Objective objective = {&job->algorithm, (float)job->rollout.temperature, request->step,
                            (float)job->critic.clip};
     MicroBatch micro = {request->episodes, request->count};
-    Trainer *trainer = trainer_for(roles, request->role, micro);
-    answer->totals = trainer_round(trainer, micro, request->active, &objective);
+    answer->totals = trainer_round(&roles->trainers[request->role], micro, request->active, &objective);
 }
 
 void training_update(Roles *roles, const Message *request, Message *answer) {

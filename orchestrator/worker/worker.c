@@ -83,7 +83,6 @@ static const struct {
     // NULL for what is meant for a sampler, which finished or was recalled before it came.
     void (*serve)(Worker *worker, Message *request, Message *answer);
     bool answers_itself;
-    bool ends_trail; // it may change the weights, or use all of the shared memory
 } services[] = {
     [MESSAGE_SAMPLE] = {"rollout", sample, .answers_itself = true},
     [MESSAGE_EVALUATE] = {"evaluation", sample, .answers_itself = true},
@@ -91,11 +90,11 @@ static const struct {
     [MESSAGE_PARK] = {"rollout", .answers_itself = true},
     [MESSAGE_SCORE] = {"reference", score},
     [MESSAGE_TRAIN] = {"training", train},
-    [MESSAGE_UPDATE] = {"update", update, .ends_trail = true},
-    [MESSAGE_PUBLISH] = {"sync", publish, .ends_trail = true},
-    [MESSAGE_SAVE] = {"checkpoint", save, .ends_trail = true},
-    [MESSAGE_EXPORT] = {"export", export, .ends_trail = true},
-    [MESSAGE_MOVE] = {"rescale", move, .ends_trail = true},
+    [MESSAGE_UPDATE] = {"update", update},
+    [MESSAGE_PUBLISH] = {"sync", publish},
+    [MESSAGE_SAVE] = {"checkpoint", save},
+    [MESSAGE_EXPORT] = {"export", export},
+    [MESSAGE_MOVE] = {"rescale", move},
 };
 
 // Other threads may still read an earlier name, so each has its own memory.
@@ -113,8 +112,6 @@ static void serve(Worker *worker, Message *request) {
     if (request->kind != MESSAGE_SCORE || request->role != ROLE_REFERENCE)
         visit_end(&worker->roles->reference_visit);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
-    if (services[request->kind].ends_trail)
-        trail_forget(&worker->roles->trail);
     if (services[request->kind].serve) {
         TraceSpan span = trace_begin(TRACK_DEVICE, fail_phase());
         services[request->kind].serve(worker, request, &answer);

@@ -194,7 +194,7 @@ static double batch_seconds(const Workload *work, Tariff tariff, double prompts,
     return tariff_passes(tariff, rounds.rounds, rounds.share * rows) + rounds.share * all;
 }
 
-typedef enum { PASS_SCORE, PASS_LEARN, PASS_RETRACE } PassKind;
+typedef enum { PASS_SCORE, PASS_LEARN } PassKind;
 
 static double passes_seconds(const Problem *problem, const Part *part, Team team, double prompts,
                              PassKind kind, double recomputed) {
@@ -204,7 +204,7 @@ static double passes_seconds(const Problem *problem, const Part *part, Team team
     double slowest = 0;
     for (const Breed *breed = breeds.items; breed < breeds.items + breeds.count; breed++) {
         Tariff forward =
-            kind == PASS_RETRACE ? tariff_retracing(&breed->shard) : tariff_forward(&breed->shard);
+            tariff_forward(&breed->shard);
         double seconds = batch_seconds(&problem->work, forward, prompts, packing, rounds);
         if (kind != PASS_SCORE) {
             Tariff backward = tariff_backward(&breed->shard, learning_share(part));
@@ -228,10 +228,6 @@ static double update_seconds(const Problem *problem, const Part *part, Team team
     double operand = operand_bytes(type->kind), rounds = rounds_of(packing, team).rounds;
     double weights = shard_weights(part->config, team.tp) * learning_share(part);
     double passes = passes_seconds(problem, part, team, prompts, PASS_LEARN, leeway.recomputed);
-    if (part == &problem->parts[problem->policy] && problem->workers == 1 &&
-        workload_tokens(&problem->work) <= problem->reusable_tokens)
-        passes +=
-            (passes_seconds(problem, part, team, prompts, PASS_RETRACE, 0) - passes) / problem->work.epochs;
     const double optimizer_bytes = 40; // the norm, AdamW and the clearing
     double owning = weights / replicas * (packing.count * (operand + 8) + optimizer_bytes + operand) /
                         type->rates.state_bandwidth +

@@ -90,7 +90,6 @@ typedef struct {
     int32_t most_sequences;  // that a sampler runs at once
     double queued_groups;    // that all samplers together make room for
     double least_kv_tokens;  // which the sampler's lean memory includes
-    double reusable_tokens;  // of a step, that a lone worker keeps from sampling for training
     bool grows_kv;           // to the memory that is left
     double sync_bytes;       // of buckets, where sampler and policy differ in layout
     bool keeps_order;        // of pinned ranks

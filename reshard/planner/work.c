@@ -129,14 +129,6 @@ Tariff tariff_forward(const Shard *shard) {
     return tariff_of(forward_work(shard), shard);
 }
 
-Tariff tariff_retracing(const Shard *shard) {
-    const ModelConfig *config = shard->config;
-    PassWork work = forward_work(shard);
-    work.row.matrix_flops -= 2.0 * config->layers * config->ffn * config->hidden;
-    work.pair = (Work){0};
-    return tariff_of(work, shard);
-}
-
 Tariff tariff_backward(const Shard *shard, double trained_share) {
     PassWork work = forward_work(shard);
     work.pass.memory_bytes *= 1 + trained_share;

@@ -34,8 +34,6 @@ static inline double tariff_passes(Tariff tariff, double passes, double rows) {
 }
 
 Tariff tariff_forward(const Shard *shard);
-// Of what is computed again where the sampler has left each layer's outputs.
-Tariff tariff_retracing(const Shard *shard);
 // Of the backward pass alone. Only `trained_share` of the weights get a gradient.
 Tariff tariff_backward(const Shard *shard, double trained_share);
 

@@ -73,7 +73,6 @@ def results_only(metrics):
             and name
             not in (
                 "tokens_per_second",
-                "reused_fraction",
                 "workers",
                 "rollout/preemptions",
                 "env/workers",

@@ -25,7 +25,6 @@ static void add_policy(json_t *metrics, const Collection *collection, const Lear
     set_real(metrics, "kl", is_in_reward ? sampler_kl(collection) : totals.kl / tokens);
     set_real(metrics, "entropy", (totals.entropy + inert.entropy) / tokens);
     set_real(metrics, "clip_fraction", totals.clipped / tokens);
-    set_real(metrics, "reused_fraction", totals.tokens > 0 ? totals.reused_tokens / totals.tokens : 0);
     set_real(metrics, "logprob_gap/max", totals.gap_max);
     set_real(metrics, "inert_fraction", inert.samples / job->trainer.epochs / collection->count);
     set_real(metrics, "grad_norm", learned->gradient_norm);
