@@ -165,9 +165,19 @@ typedef struct {
 // Integer totals, which no order of addition changes. Each operation adds to what is there.
 typedef struct {
     uint64_t largest;                   // the bits of the largest magnitude; NaN counts as the largest
-    uint64_t squares_high, squares_low; // Σ square_term >> 31, and Σ of its low 31 bits
+    uint64_t squares_high, squares_low; // Σ square_term, in 128 bits
     uint64_t hash;                      // Σ hash_term
 } Tally;
+
+static inline __uint128_t tally_squares_sum(Tally tally) {
+    return (__uint128_t)tally.squares_high << 64 | tally.squares_low;
+}
+
+static inline void tally_add_squares(Tally *tally, __uint128_t squares) {
+    squares += tally_squares_sum(*tally);
+    tally->squares_high = (uint64_t)(squares >> 64);
+    tally->squares_low = (uint64_t)squares;
+}
 
 // One pass does all of an update, so that state in host memory crosses the bus once each way.
 typedef struct {

@@ -103,8 +103,7 @@ static Tally join_tallies(Group *group, Tally mine) {
     group->ops->share(group, all, &mine, sizeof mine);
     for (int32_t i = 0; i < group->size; i++) {
         total.largest = LARGER(total.largest, all[i].largest);
-        total.squares_high += all[i].squares_high;
-        total.squares_low += all[i].squares_low;
+        tally_add_squares(&total, tally_squares_sum(all[i]));
         total.hash += all[i].hash;
     }
     free(all);
@@ -146,8 +145,7 @@ static double gradient_norm(const Optimizer *optimizer) {
         if (!layout_repeats(gradient->layout, gradient->member, &gradient->table->params[i]))
             device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
                                        (float)ldexp(gradient->table->params[i].scale, -exponent));
-    Tally total = collect_tally(optimizer);
-    return ldexp(sqrt(ldexp((double)total.squares_high, 31) + (double)total.squares_low), exponent - 31);
+    return ldexp(sqrt((double)tally_squares_sum(collect_tally(optimizer))), exponent - 31);
 }
 
 static AdamStep adam_step(AdamSettings settings, const Param *param, int64_t update, double norm) {

@@ -21,15 +21,11 @@ void KERNEL(tally_largest)(Device *device, Tally *tally, const float *values, in
 }
 
 void KERNEL(tally_squares)(Device *device, Tally *tally, const float *values, int64_t count, float scale) {
-    uint64_t high = 0, low = 0;
-#pragma omp parallel for reduction(+ : high, low) num_threads(cpu_threads(device, 4 * count))
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t term = square_term(values[i], scale);
-        high += term >> 31;
-        low += term & 0x7fffffffU;
-    }
-    tally->squares_high += high;
-    tally->squares_low += low;
+    __uint128_t sum = 0;
+#pragma omp parallel for reduction(+ : sum) num_threads(cpu_threads(device, 4 * count))
+    for (int64_t i = 0; i < count; i++)
+        sum += square_term(values[i], scale);
+    tally_add_squares(tally, sum);
 }
 
 void KERNEL(tally_hash)(Device *device, Tally *tally, const float *values, Region region) {

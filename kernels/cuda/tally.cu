@@ -49,8 +49,14 @@ static __global__ void squares_kernel(Tally *tally, const float *values, int64_t
         high += term >> 31;
         low += term & INT32_MAX;
     });
-    add_up(&tally->squares_high, high);
-    add_up(&tally->squares_low, low);
+    high = block_reduce<THREADS>(high, Sum());
+    low = block_reduce<THREADS>(low, Sum());
+    if (threadIdx.x != 0)
+        return;
+    // Whichever block makes the low word wrap carries into the high one.
+    __uint128_t sum = (__uint128_t(high) << 31) + low;
+    bool wraps = atomicAdd((Total *)&tally->squares_low, Total(sum)) + Total(sum) < Total(sum);
+    atomicAdd((Total *)&tally->squares_high, Total(sum >> 64) + wraps);
 }
 
 void cuda_tally_squares(Device *device, Tally *tally, const float *values, int64_t count, float scale) {

@@ -186,8 +186,6 @@ static Tally reference_tally(const float *values) {
         uint32_t bits = 0;
         memcpy(&bits, &values[at], sizeof bits);
         tally.largest = LARGER(tally.largest, bits & 0x7fffffffU);
-        tally.squares_high += square_term(values[at], square_scale) >> 31;
-        tally.squares_low += square_term(values[at], square_scale) & 0x7fffffffU;
         tally.hash += hash_term(first_index + at, bits);
     }
     return tally;
@@ -217,11 +215,16 @@ void tallies_ignore_the_split(Device *device) {
     float *values = random_floats(COUNT, 1);
     values[COUNT / 3] = -7;
     Tally wanted = reference_tally(values);
+    long double squares = 0;
+    for (int64_t at = 0; at < COUNT; at++)
+        squares += (long double)values[at] * values[at];
+    Tally whole = tally_in_shards(device, values, COUNT, 1);
+    double sum = ldexp((double)tally_squares_sum(whole), -62) / (square_scale * square_scale);
+    ck_assert_double_eq_tol(sum / (double)squares, 1, 1e-8);
     for (size_t i = 0; i < LENGTH(splits); i++) {
         Tally got = tally_in_shards(device, values, splits[i][0], splits[i][1]);
         ck_assert_uint_eq(got.largest, wanted.largest);
-        ck_assert_uint_eq(got.squares_high, wanted.squares_high);
-        ck_assert_uint_eq(got.squares_low, wanted.squares_low);
+        ck_assert(tally_squares_sum(got) == tally_squares_sum(whole));
         ck_assert_uint_eq(got.hash, wanted.hash);
     }
     const uint64_t infinity_bits = 0x7f800000;
