@@ -26,9 +26,13 @@ set_target_properties(baton_cuda PROPERTIES CUDA_STANDARD 17 INSTALL_RPATH_USE_L
 target_include_directories(baton_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 target_link_libraries(baton_cuda PRIVATE baton_base CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
 
-# Later GPUs compile the PTX for compute_90 when they load it.
+# sm_80 also serves Ada. Blackwell's code is made from Hopper's portable PTX, which later GPUs compile as they load it.
+set(from_portable compute_90)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  string(APPEND from_portable ",sm_100,sm_120")
+endif()
 set(cuda_options --fmad=false -lineinfo -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a
-                 -gencode=arch=compute_90,code=compute_90)
+                 "-gencode=arch=compute_90,code=[${from_portable}]")
 if(BATON_WERROR)
   list(APPEND cuda_options -Werror=all-warnings -Xcompiler=-Wall,-Werror)
 endif()

@@ -4,15 +4,17 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/gpus.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 
+static const char MODULE_FILE[] = "libbaton_cuda.so";
 static void *module;
 static Error module_error;
 
 static void load_module(void) {
-    char *path = path_installed("libbaton_cuda.so");
+    char *path = path_installed(MODULE_FILE);
     if (!path)
         error_format(&module_error, "this build has no CUDA module: install the CUDA toolkit and NCCL, and "
                                     "build again");
@@ -36,24 +38,37 @@ void *device_cuda_symbol(const char *name) {
 }
 
 bool device_check_cuda(Error *error) {
-    if (!has_module())
+    if (!has_module()) {
         *error = module_error;
-    return has_module();
+        return false;
+    }
+    const int *runtime_version = device_cuda_symbol("cuda_runtime_version");
+    return gpu_driver_check(*runtime_version, error);
+}
+
+static bool is_built_for_gpus(void) {
+    char *path = path_installed(MODULE_FILE);
+    bool exists = path != NULL;
+    free(path);
+    return exists;
 }
 
 int device_gpu_count(void) {
-    // Loading the module's libraries takes a while, which a machine with no driver is spared.
-    if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) || !has_module())
-        return 0;
-    int (*count)(void) = device_cuda_symbol("cuda_gpu_count");
-    return count();
+    return is_built_for_gpus() ? gpu_driver()->gpus.count : 0;
+}
+
+DeviceKind device_best_kind(void) {
+    bool has_gpus = is_built_for_gpus() && (gpu_driver()->gpus.count > 0 || gpu_driver()->failure);
+    return has_gpus ? DEVICE_CUDA : DEVICE_CPU;
 }
 
 Device *device_open(DeviceRequest request, Error *error) {
     if (request.kind == DEVICE_CPU)
         return cpu_open(request, error);
-    if (!device_check_cuda(error))
+    if (!device_check_cuda(error)) {
+        error_wrap(error, "cannot use a GPU (`device: cpu` needs none)");
         return NULL;
+    }
     Device *(*open_gpu)(DeviceRequest, Error *) = device_cuda_symbol("cuda_open");
     return open_gpu(request, error);
 }

@@ -363,7 +363,9 @@ void sequel_run(Device *device, const Sequel *sequel, const void *product, int32
 Device *device_open(DeviceRequest request, Error *error);
 // 0 without the CUDA module, a driver or a GPU.
 int device_gpu_count(void);
-// Whether the CUDA module and its libraries load.
+// What `auto` means. A GPU that cannot be used still counts, so that opening it says why.
+DeviceKind device_best_kind(void);
+// Whether the CUDA module and its libraries load, and the driver can run them.
 bool device_check_cuda(Error *error);
-// A function of the CUDA module, which an open GPU has loaded.
+// A symbol of the CUDA module, which an open GPU has loaded.
 void *device_cuda_symbol(const char *name);

@@ -4,7 +4,7 @@
 
 DeviceKind outline_device(JobDevice wanted) {
     if (wanted == JOB_DEVICE_AUTO)
-        return device_gpu_count() > 0 ? DEVICE_CUDA : DEVICE_CPU;
+        return device_best_kind();
     return wanted == JOB_DEVICE_CUDA ? DEVICE_CUDA : DEVICE_CPU;
 }
 

@@ -144,10 +144,7 @@ static const DeviceOps operations = {.close = close_device,
                                      .replay = replay,
                                      HOST_BLOCK_OPERATIONS(LIST_OPERATION) CUDA_OPERATIONS(LIST_OPERATION)};
 
-int cuda_gpu_count(void) {
-    int count;
-    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
-}
+const int cuda_runtime_version = CUDART_VERSION;
 
 static bool select_gpu(int index, struct cudaDeviceProp *properties, Error *error) {
     cudaError_t status = cudaSetDevice(index);

@@ -44,7 +44,7 @@ static inline Cuda *cuda_of(Device *device) {
 }
 
 // The module's entry points.
-int cuda_gpu_count(void);
+extern const int cuda_runtime_version;
 Device *cuda_open(DeviceRequest request, Error *error);
 
 Products *products_create(bool exact);

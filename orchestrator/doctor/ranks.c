@@ -4,9 +4,9 @@
 #include "comm/cores.h"
 #include "comm/world.h"
 #include "orchestrator/doctor/checks.h"
+#include "kernels/gpus.h"
 #include "orchestrator/doctor/trial.h"
 
-#include <dlfcn.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -50,18 +50,17 @@ Health check_binding(Finding *finding) {
 }
 
 Health check_gpus(Finding *finding) {
-    if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL))
+    if (!gpu_driver()->is_installed)
         return found(finding, HEALTH_LIMITED, "there is no NVIDIA driver, so jobs run on the CPU",
                      "If this host has a GPU, install its driver; start a container with --gpus all.");
     Error error;
     if (!device_check_cuda(&error))
         return found(finding, HEALTH_BROKEN, error.message,
-                     "The module needs cuBLAS and NCCL for CUDA 12 or later, on the library path.");
+                     "The module needs a driver for its version of CUDA, and cuBLAS and NCCL on the library path.");
     int count = device_gpu_count();
     if (count == 0)
         return found(finding, HEALTH_LIMITED, "the driver shows no GPU, so jobs run on the CPU",
-                     "Check CUDA_VISIBLE_DEVICES, and that nvidia-smi shows a CUDA version no older than the "
-                     "build's.");
+                     "Check CUDA_VISIBLE_DEVICES.");
     if (trial_job("cuda", 1, &error)) {
         buffer_format(&finding->state, "%d visible, and a job ran on the first", count);
         return HEALTH_GOOD;

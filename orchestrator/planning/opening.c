@@ -11,7 +11,7 @@
 typedef struct {
     World *world;
     Brief brief;
-    int32_t *hosts;
+    Sites sites;
     Survey *surveys;
     Lengths lengths; // on rank 0
 } Opening;
@@ -21,9 +21,10 @@ static Survey survey_own(const Opening *opening, CalibrationPolicy policy) {
     const Placement *plain = opening->brief.plain;
     Survey mine =
         rank < plain->workers
-            ? survey_device(site_request(opening->world, opening->brief.job, plain, opening->hosts), policy)
+            ? survey_device(site_request(opening->world, opening->brief.job, plain, &opening->sites), policy)
             : survey_host();
-    mine.host = opening->hosts[rank];
+    mine.host = opening->sites.hosts[rank];
+    mine.gpus = sites_host_gpus(&opening->sites, rank);
     return mine;
 }
 
@@ -125,24 +126,21 @@ static void choose(Placement *placement, Opening *opening) {
     buffer_free(&packed);
 }
 
-// Collective. Ranks that take turns on one GPU can gain nothing from another layout.
-static bool has_one_gpu(World *world, const Placement *placement, const int32_t *hosts) {
+// Ranks that take turns on one GPU can gain nothing from another layout.
+static bool has_one_gpu(const Placement *placement, const Sites *sites) {
     bool uses_gpu = false, has_one_host = true;
-    for (int32_t rank = 0; rank < world->size; rank++) {
+    for (int32_t rank = 0; rank < sites->ranks; rank++) {
         uses_gpu |= rank < placement->workers && placement_device(placement, rank) == DEVICE_CUDA;
-        has_one_host &= hosts[rank] == hosts[0];
+        has_one_host &= sites->hosts[rank] == sites->hosts[0];
     }
-    bool is_so =
-        world->rank == 0 && uses_gpu && (world->size == 1 || (has_one_host && device_gpu_count() <= 1));
-    world_broadcast(world, &is_so, sizeof is_so, 0);
-    return is_so;
+    return uses_gpu && (sites->ranks == 1 || (has_one_host && sites_host_gpus(sites, 0) <= 1));
 }
 
 Survey *opening_choose(Placement *placement, World *world, const Job *job, const Assets *assets,
                        const Outline *outline, const Prompts *train) {
-    Opening opening = {world, {job, assets, outline, placement}, sites_hosts(world)};
-    if (has_one_gpu(world, placement, opening.hosts)) {
-        free(opening.hosts);
+    Opening opening = {world, {job, assets, outline, placement}, sites_find(world, placement)};
+    if (has_one_gpu(placement, &opening.sites)) {
+        sites_free(&opening.sites);
         return NULL;
     }
     opening.surveys = NEW(Survey, world->size);
@@ -157,7 +155,7 @@ Survey *opening_choose(Placement *placement, World *world, const Job *job, const
             opening.lengths = lengths_at_most(job, mean_prompt_length(train));
         choose(placement, &opening);
     }
-    free(opening.hosts);
+    sites_free(&opening.sites);
     if (all_open)
         return opening.surveys;
     free(opening.surveys);

@@ -132,7 +132,7 @@ Cluster survey_cluster(const Survey *surveys, int32_t ranks, const Job *job, con
         const Survey *survey = surveys[rank].has_device ? &surveys[rank] : typical;
         const Host *host = &hosts[surveys[rank].host];
         DeviceType type = survey->type;
-        int32_t devices = LARGER(survey->gpus, 1),
+        int32_t devices = type.kind == DEVICE_CUDA ? LARGER(survey->gpus, 1) : 1,
                 sharers = LARGER(CEIL_DIV(host->workers[type.kind], devices), 1);
         if (type.kind == DEVICE_CPU)
             share_cores(&type, survey, host, job->threads);

@@ -12,7 +12,7 @@ typedef struct {
     DeviceType type; // with all the free memory of the device or the host; a CPU's rates are one thread's
     bool is_guessed; // a calibration would tell more
     int32_t host;    // as the lowest rank on it
-    int32_t gpus;    // that it can see
+    int32_t gpus;    // on its host, that any rank can see
     cpu_set_t cores;
     double quota;       // of the cores' time
     double host_memory; // that is free

@@ -97,7 +97,7 @@ static Convoy convoy_open(const Station *station, const Roles *old, const Roles 
             convoy.from[gives] = count;
         if (takes >= 0)
             convoy.to[takes] = count;
-        convoy.hosts[count] = station->hosts[rank];
+        convoy.hosts[count] = station->sites.hosts[rank];
         ranks[count] = rank;
         count += gives >= 0 || takes >= 0;
     }

@@ -2,7 +2,6 @@
 
 #include "kernels/cpu/host_memory.h"
 #include "orchestrator/placement_copy.h"
-#include "orchestrator/worker/sites.h"
 #include "orchestrator/worker/sync.h"
 #include "reshard/planner/catalogue.h"
 
@@ -11,7 +10,7 @@ static bool open_device(const Station *station, Roles *roles, Error *error) {
     const Placement *placement = roles->placement;
     if (roles->rank >= placement->workers)
         return true;
-    DeviceRequest request = site_request(station->world, station->job, placement, station->hosts);
+    DeviceRequest request = site_request(station->world, station->job, placement, &station->sites);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_holds(roles, role) && !assets_check_device(station->assets, role, request.kind, error))
             return role >= ROLE_CRITIC && error_wrap(error, "%s.model", role_names[role]);
@@ -21,7 +20,8 @@ static bool open_device(const Station *station, Roles *roles, Error *error) {
 
 // A block that its rank could give up before it takes the next.
 typedef struct {
-    int32_t host, index;
+    int32_t host;
+    uint64_t gpu;
     DeviceKind kind;
     size_t bytes;
 } Block;
@@ -31,12 +31,12 @@ static size_t bytes_to_be_freed(const Station *station, const Roles *roles) {
     Block mine = {.host = -1}, *all = NEW(Block, station->world->size);
     if (roles->device)
         mine =
-            (Block){station->hosts[roles->rank], site_of(roles->placement, station->hosts, roles->rank).index,
+            (Block){station->sites.hosts[roles->rank], site_of(roles->placement, &station->sites, roles->rank).gpu,
                     roles->device->kind, station->tenancy ? station_roles(station)->plan.total_bytes : 0};
     world_share(station->world, all, &mine, sizeof mine);
     size_t bytes = 0;
     for (const Block *other = all; other < all + station->world->size; other++)
-        if (other->host == mine.host && other->index == mine.index && other->kind == mine.kind)
+        if (other->host == mine.host && other->gpu == mine.gpu && other->kind == mine.kind)
             bytes += other->bytes;
     free(all);
     return bytes;
@@ -51,7 +51,7 @@ static size_t share_of(size_t bytes, int32_t sharers) {
 static int32_t count_workers_here(const Station *station, const Roles *roles) {
     int32_t count = 0;
     for (int32_t rank = 0; rank < roles->placement->workers; rank++)
-        count += station->hosts[rank] == station->hosts[roles->rank];
+        count += station->sites.hosts[rank] == station->sites.hosts[roles->rank];
     return LARGER(count, 1);
 }
 
@@ -63,7 +63,7 @@ static bool plan_memory(const Station *station, Tenancy *tenancy, Error *error) 
     if (!roles->device)
         return true;
     size_t free_now = roles->device->ops->free_bytes(roles->device);
-    int32_t sharers = site_of(roles->placement, station->hosts, roles->rank).sharers;
+    int32_t sharers = site_of(roles->placement, &station->sites, roles->rank).sharers;
     tenancy->free_share = share_of(free_now, sharers);
     tenancy->cleared_share = share_of(free_now + to_be_freed, sharers);
     tenancy->host_share = share_of(host_memory_available(), count_workers_here(station, roles));
@@ -79,7 +79,7 @@ Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error 
     bool ok = world_agree(world, open_device(station, roles, error), error);
     if (ok && roles->device) {
         roles->groups = groups_open(world, roles->device, roles->placement, station->job->timeout);
-        sync_plan(roles, station->hosts);
+        sync_plan(roles, station->sites.hosts);
     }
     if (ok && world_agree(world, plan_memory(station, tenancy, error), error))
         return tenancy;
@@ -101,8 +101,8 @@ static bool hold_same_models(const Station *station, const Roles *old, const Rol
              old->placement->pools[role].layout.tp != new->placement->pools[role].layout.tp))
             return false;
     return new->device && old->plan.offload.reference == new->plan.offload.reference &&
-           (new->device->kind == DEVICE_CPU || site_of(old->placement, station->hosts, old->rank).index ==
-                                                   site_of(new->placement, station->hosts, new->rank).index);
+           (new->device->kind == DEVICE_CPU || site_of(old->placement, &station->sites, old->rank).index ==
+                                                   site_of(new->placement, &station->sites, new->rank).index);
 }
 
 bool tenancy_allocate(const Station *station, Tenancy *tenancy, Error *error) {
@@ -131,7 +131,7 @@ void tenancy_free(Tenancy *tenancy) {
 }
 
 bool station_open(Station *station, const Placement *placement, Error *error) {
-    station->hosts = sites_hosts(station->world);
+    station->sites = sites_find(station->world, placement);
     station->tenancy = tenancy_plan(station, placement, error);
     if (!station->tenancy || !tenancy_allocate(station, station->tenancy, error))
         return false;
@@ -141,6 +141,6 @@ bool station_open(Station *station, const Placement *placement, Error *error) {
 
 void station_close(Station *station) {
     tenancy_free(station->tenancy);
-    free(station->hosts);
+    sites_free(&station->sites);
     *station = (Station){0};
 }

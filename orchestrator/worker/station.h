@@ -3,6 +3,7 @@
 #pragma once
 
 #include "orchestrator/worker/roles.h"
+#include "orchestrator/worker/sites.h"
 
 // It points into itself, so it lives on the heap.
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
     const Job *job;
     const Assets *assets;
     const Outline *outline;
-    int32_t *hosts; // by rank
+    Sites sites;
     Tenancy *tenancy;
 } Station;
 
