@@ -13,6 +13,13 @@ typedef struct {
 
 typedef struct Group Group;
 
+// What a group's connections are made for.
+typedef enum {
+    TRAFFIC_EVERY_STEP,
+    TRAFFIC_ONCE,      // with few channels, so that it fits beside a full device
+    TRAFFIC_WITH_SUMS, // every step, and GroupOps.sum
+} Traffic;
+
 // One thread uses a group, and the device with it.
 typedef struct {
     // Starts the transfers side by side, after the device's work so far and after earlier exchanges.
@@ -27,6 +34,8 @@ typedef struct {
     // For `numerics: fast` alone, and NULL where the transport has nothing faster than an exchange: adds
     // `values` over the members in place, in its own order. The device's later work comes after it.
     void (*sum)(Group *group, float *values, int64_t count);
+    // NULL where it takes nothing to carry tensors. See group_connect.
+    void (*connect)(Group *group, Traffic traffic);
 } GroupOps;
 
 // A transport's own state follows this struct. A wait that outlasts the group's time limit is
@@ -35,6 +44,20 @@ struct Group {
     const GroupOps *ops;
     int32_t member, size;
 };
+
+// All members call it before a group's first transfer; `share` does without. When it returns, the transport
+// has taken all the device memory that it needs.
+static inline void group_connect(Group *group, Traffic traffic) {
+    if (group->ops->connect)
+        group->ops->connect(group, traffic);
+}
+
+// An estimate of that memory for NCCL, and TRAFFIC_EVERY_STEP. It has 32 channels to each GPU behind an
+// NVSwitch, with 12 MiB of buffers each. Peers across the network mostly share theirs.
+static inline size_t nccl_bytes(int32_t members, int32_t on_this_host) {
+    const size_t own = 128 << 20, near = 384 << 20, far = 4 << 20;
+    return members > 1 ? own + near * (size_t)(on_this_host - 1) + far * (size_t)(members - on_this_host) : 0;
+}
 
 // A group of one, which needs no MPI.
 Group *group_alone(void);

@@ -46,5 +46,6 @@ void world_broadcast(World *world, void *value, size_t bytes, int32_t from);
 Link *world_link(World *world, PartyKind party);
 
 // A group whose member i is ranks[i]. Only the members call this, with devices of one kind, from the
-// thread that drives the device. Two ranks must open the groups that they share in the same order.
+// thread that drives the device. Two ranks must open the groups that they share in the same order,
+// and likewise connect them.
 Group *world_group(World *world, Device *device, const int32_t *ranks, int32_t count, double time_limit);

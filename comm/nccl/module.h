@@ -12,5 +12,5 @@ typedef struct {
     double time_limit;
 } NcclRequest;
 
-// All members call it. When it returns, NCCL has taken the device memory that it needs.
+// It makes no call to NCCL until the group is connected.
 __attribute__((visibility("default"))) Group *nccl_group_open(const NcclRequest *request);

@@ -21,7 +21,9 @@ typedef struct {
     Group group;
     Group *host;
     Device *device;
-    ncclComm_t comm;
+    bool job_has_one_host;
+    char own_host_id[320];
+    ncclComm_t comm; // NULL until it is connected
     cudaStream_t stream;
     cudaEvent_t handover; // a wait refers to the record before it, so one event serves all waits
     Watchdog *watchdog;
@@ -55,6 +57,7 @@ static void start(Group *base, const Transfer *transfers, int32_t count) {
     }
     if (total == 0)
         return;
+    REQUIRE(group->comm);
     order_streams(group, cuda_stream(group->device), group->stream);
     watchdog_begin(group->watchdog, transfers, count);
     enqueue(group, transfers, count);
@@ -87,7 +90,8 @@ static void share(Group *base, void *all, const void *mine, size_t bytes) {
 static void close_group(Group *base) {
     NcclGroup *group = (NcclGroup *)base;
     watchdog_close(group->watchdog);
-    NCCL_CHECK(ncclCommDestroy(group->comm));
+    if (group->comm)
+        NCCL_CHECK(ncclCommDestroy(group->comm));
     CUDA_CHECK(cudaEventDestroy(group->handover));
     CUDA_CHECK(cudaStreamDestroy(group->stream));
     group->host->ops->close(group->host);
@@ -106,17 +110,25 @@ static bool shares_its_gpu(Group *host, Device *device) {
     return users > 1;
 }
 
-// NCCL reads both variables once in a process, so this comes before any call to it.
-static void configure(const NcclRequest *request) {
+// NCCL reads these variables once in a process, so this comes before any call to it.
+static void configure(const NcclGroup *group, Traffic traffic) {
     // NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
-    if (shares_its_gpu(request->host, request->device)) {
-        char name[320];
-        snprintf(name, sizeof name, "rank-%d-on-%s", request->ranks[request->host->member],
-                 request->host_name);
-        setenv("NCCL_HOSTID", name, true);
-    }
-    if (request->job_has_one_host)
+    if (shares_its_gpu(group->host, group->device))
+        setenv("NCCL_HOSTID", group->own_host_id, true);
+    if (group->job_has_one_host)
         setenv("NCCL_SOCKET_IFNAME", "lo", false);
+    // Or it would take an all-reduce's buffers at the first one, after memory has been planned.
+    if (traffic == TRAFFIC_WITH_SUMS)
+        setenv("NCCL_RUNTIME_CONNECT", "0", false);
+}
+
+// A peer that has gone, or a link that has failed, shows only here: its kernels would wait for ever.
+static void check_health(void *context) {
+    ncclResult_t health;
+    NCCL_CHECK(ncclCommGetAsyncError(context, &health));
+    if (health != ncclSuccess && health != ncclInProgress)
+        fatal_transient("NCCL failed during a transfer: %s. %s", ncclGetErrorString(health),
+                        ncclGetLastError(NULL));
 }
 
 static ncclUniqueId agree_on_id(Group *host) {
@@ -130,8 +142,11 @@ static ncclUniqueId agree_on_id(Group *host) {
 }
 
 // NCCL connects two members, and takes their buffers, when they first talk. So all pairs talk now.
-static void connect_all(NcclGroup *group) {
-    enum { GREETING_BYTES = 16 };
+static void connect_all(Group *base, Traffic traffic) {
+    enum { GREETING_BYTES = 16, FEW_CHANNELS = 2 };
+    NcclGroup *group = (NcclGroup *)base;
+    REQUIRE(!group->comm);
+    configure(group, traffic);
     Device *device = group->device;
     int32_t member = group->group.member, size = group->group.size, count = 0;
     char *greetings = device->ops->allocate(device, (size_t)size * GREETING_BYTES);
@@ -148,7 +163,11 @@ static void connect_all(NcclGroup *group) {
     }
     ncclUniqueId id = agree_on_id(group->host);
     watchdog_begin(group->watchdog, transfers, count);
-    NCCL_CHECK(ncclCommInitRank(&group->comm, size, id, member));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    if (traffic == TRAFFIC_ONCE)
+        config.minCTAs = config.maxCTAs = FEW_CHANNELS;
+    NCCL_CHECK(ncclCommInitRankConfig(&group->comm, size, id, member, &config));
+    watchdog_poll(group->watchdog, check_health, group->comm);
     enqueue(group, transfers, count);
     watchdog_end(group->watchdog);
     CUDA_CHECK(cudaStreamSynchronize(group->stream));
@@ -157,17 +176,16 @@ static void connect_all(NcclGroup *group) {
 }
 
 Group *nccl_group_open(const NcclRequest *request) {
-    static const GroupOps ops = {start, finish, share, close_group, sum};
-    configure(request);
+    static const GroupOps ops = {start, finish, share, close_group, sum, connect_all};
     Group *host = request->host;
     NcclGroup *group = NEW(NcclGroup, 1);
-    *group = (NcclGroup){.group = {&ops, host->member, host->size}, .host = host, .device = request->device};
+    *group = (NcclGroup){.group = {&ops, host->member, host->size}, .host = host, .device = request->device, .job_has_one_host = request->job_has_one_host};
+    snprintf(group->own_host_id, sizeof group->own_host_id, "rank-%d-on-%s", request->ranks[host->member], request->host_name);
     // Peers wait for a transfer, so it goes ahead of this device's own kernels.
     int lowest, highest;
     CUDA_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     CUDA_CHECK(cudaStreamCreateWithPriority(&group->stream, cudaStreamNonBlocking, highest));
     CUDA_CHECK(cudaEventCreateWithFlags(&group->handover, cudaEventDisableTiming));
     group->watchdog = watchdog_open(group->stream, request->ranks, host->size, request->time_limit);
-    connect_all(group);
     return &group->group;
 }

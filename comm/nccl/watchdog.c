@@ -28,6 +28,8 @@ struct Watchdog {
     pthread_mutex_t lock;          // over the rest
     Slot slots[SLOTS];             // exchange i has slot i % SLOTS
     int64_t retired, ended, begun; // counts of exchanges, in rising order
+    void (*check)(void *context);
+    void *context;
 };
 
 static bool has_happened(cudaEvent_t event) {
@@ -66,6 +68,8 @@ static void *watch(void *argument) {
     for (; !watchdog->closing; clock_sleep(0.1)) {
         pthread_mutex_lock(&watchdog->lock);
         retire(watchdog);
+        if (watchdog->check && watchdog->retired < watchdog->begun)
+            watchdog->check(watchdog->context);
         const Slot *oldest = &watchdog->slots[watchdog->retired % SLOTS];
         if (timed == watchdog->retired) {
             if (clock_now() > deadline)
@@ -128,6 +132,13 @@ Watchdog *watchdog_open(cudaStream_t stream, const int32_t *ranks, int32_t size,
     if (pthread_create(&watchdog->thread, NULL, watch, watchdog) != 0)
         fatal("cannot start the thread that watches NCCL");
     return watchdog;
+}
+
+void watchdog_poll(Watchdog *watchdog, void (*check)(void *context), void *context) {
+    pthread_mutex_lock(&watchdog->lock);
+    watchdog->check = check;
+    watchdog->context = context;
+    pthread_mutex_unlock(&watchdog->lock);
 }
 
 void watchdog_close(Watchdog *watchdog) {

@@ -9,6 +9,8 @@ typedef struct Watchdog Watchdog;
 
 // Watches `stream`, of the calling thread's GPU. `ranks` names the group's members in messages.
 Watchdog *watchdog_open(cudaStream_t stream, const int32_t *ranks, int32_t size, double time_limit);
+// Has the thread call `check` ten times a second, while an exchange is under way.
+void watchdog_poll(Watchdog *watchdog, void (*check)(void *context), void *context);
 // Sleeps until the stream's exchanges are over.
 void watchdog_close(Watchdog *watchdog);
 

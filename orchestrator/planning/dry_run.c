@@ -24,28 +24,11 @@ static Device stand_in(DeviceKind kind) {
 }
 
 // The plan is filled in also where it does not fit.
-static bool plan_rank(MemoryPlan *plan, Brief brief, const Placement *placement, int32_t rank, bool syncs,
+static bool plan_rank(MemoryPlan *plan, Brief brief, const Placement *placement, int32_t rank, Groups groups,
                       Budget budget, Error *error) {
     Device device = stand_in(placement_device(placement, rank));
-    Group shards[ROLE_COUNT], replicas[ROLE_COUNT], members[ROLE_COUNT], sync = {0};
     Roles *roles = NEW(Roles, 1);
-    *roles = (Roles){brief.job, brief.assets, brief.outline, placement, rank, &device};
-    for (Role role = 0; role < ROLE_COUNT; role++) {
-        const Pool *pool = &placement->pools[role];
-        int32_t member = pool_member(pool, rank);
-        if (member < 0)
-            continue;
-        shards[role] = (Group){NULL, member % pool->layout.tp, pool->layout.tp};
-        roles->groups.shards[role] = &shards[role];
-        if (role_is_trained(role)) {
-            replicas[role] = (Group){NULL, member / pool->layout.tp, pool->layout.dp};
-            members[role] = (Group){NULL, member, pool->count};
-            roles->groups.replicas[role] = &replicas[role];
-            roles->groups.members[role] = &members[role];
-        }
-        if (syncs && (role == ROLE_TRAINER || role == ROLE_ROLLOUT))
-            roles->groups.sync = &sync;
-    }
+    *roles = (Roles){brief.job, brief.assets, brief.outline, placement, rank, &device, groups};
     bool ok = roles_plan(roles, budget, error);
     *plan = roles->plan;
     free(roles);
@@ -61,17 +44,21 @@ bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Erro
     for (Pool *pool = placement.pools; pool < placement.pools + ROLE_COUNT; pool++)
         *pool = (Pool){{1, 1}, ranks + count, SMALLER(pool->count, 1), brief.plain->pools[role].device};
     placement.pools[role] = (Pool){layout, ranks, count, brief.plain->pools[role].device};
-    bool ok = plan_rank(plan, brief, &placement, count - 1, false, (Budget){SIZE_MAX, SIZE_MAX}, error);
+    Groups groups = groups_outline(&placement, count - 1);
+    groups.sync = NULL;
+    bool ok = plan_rank(plan, brief, &placement, count - 1, groups, (Budget){SIZE_MAX, SIZE_MAX}, error);
+    groups_close(&groups);
     free(ranks);
     return ok;
 }
 
-static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t rank, MemoryPlan plan) {
+static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t rank, MemoryPlan plan, size_t nccl) {
     occupancy->host_bytes = LARGER(occupancy->host_bytes, plan.host_bytes);
-    if (plan.total_bytes > occupancy->bytes) {
+    if (plan.total_bytes + nccl > occupancy->bytes + occupancy->nccl_bytes) {
+        occupancy->nccl_bytes = nccl;
         occupancy->bytes = plan.total_bytes;
         occupancy->overhead_bytes = overhead_bytes(placement_device(placement, rank)) +
-                                    offload_overhead(DEVICE_CUDA, plan.host_bytes);
+                                    offload_overhead(DEVICE_CUDA, plan.host_bytes) + nccl;
         occupancy->lasting_bytes = plan.lasting_bytes;
     }
     for (Role role = 0; role < ROLE_COUNT; role++) {
@@ -104,18 +91,23 @@ static bool stands_for_others(const Placement *placement, const Cluster *cluster
 
 Occupancy dry_run_placement(Brief brief, const Placement *placement, const Cluster *cluster) {
     Occupancy occupancy = {.kv_tokens = INT64_MAX};
-    Lineup lineup = lineup_of(placement);
-    bool syncs = !teams_equal(lineup.teams[ROLE_TRAINER], lineup.teams[ROLE_ROLLOUT]);
+    int32_t *hosts = NEW(int32_t, placement->workers);
+    for (int32_t rank = 0; rank < placement->workers; rank++) // ranks on one GPU talk as hosts do
+        hosts[rank] = cluster_type(cluster, rank)->lanes > 0 ? rank : cluster_host(cluster, rank);
     for (int32_t rank = 0; rank < placement->workers; rank++) {
         if (!stands_for_others(placement, cluster, rank))
             continue;
         const DeviceType *type = cluster_type(cluster, rank);
-        Budget budget = {(size_t)fmax(type->memory, 0), (size_t)type->host_memory};
+        Groups groups = groups_outline(placement, rank);
+        size_t nccl = type->kind == DEVICE_CUDA ? groups_nccl_bytes(&groups, hosts, rank) : 0;
+        double memory = type->memory - (double)nccl;
+        Budget budget = {(size_t)fmax(memory, 0), (size_t)type->host_memory};
         MemoryPlan plan;
         Error ignored;
-        bool fits = plan_rank(&plan, brief, placement, rank, syncs, budget, &ignored);
+        bool fits = plan_rank(&plan, brief, placement, rank, groups, budget, &ignored);
+        groups_close(&groups);
         double on_device =
-            (double)(plan.total_bytes + offload_overhead(type->kind, plan.host_bytes)) - type->memory;
+            (double)(plan.total_bytes + offload_overhead(type->kind, plan.host_bytes)) - memory;
         double on_host = (double)plan.host_bytes - type->host_memory;
         bool lacks_host = on_device <= 0 && on_host > 0;
         double excess = fits ? 0 : fmax(lacks_host ? on_host : on_device, 1);
@@ -124,7 +116,8 @@ Occupancy dry_run_placement(Brief brief, const Placement *placement, const Clust
             occupancy.neediest_rank = rank;
             occupancy.lacks_host = lacks_host;
         }
-        add_rank(&occupancy, placement, rank, plan);
+        add_rank(&occupancy, placement, rank, plan, nccl);
     }
+    free(hosts);
     return occupancy;
 }

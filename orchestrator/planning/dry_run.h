@@ -11,7 +11,8 @@ bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Erro
 typedef struct {
     size_t role_bytes[ROLE_COUNT];  // the most that a rank of each pool takes
     size_t bytes, lasting_bytes;    // of the rank that takes most
-    size_t overhead_bytes;          // and what that takes besides
+    size_t overhead_bytes;          // and what that takes besides,
+    size_t nccl_bytes;              // with this much for NCCL
     int64_t kv_tokens;              // the fewest of any sampler
     size_t host_bytes;              // the most that a rank offloads
     int32_t recomputed[ROLE_COUNT]; // the most layers, on any rank

@@ -102,6 +102,7 @@ static Convoy convoy_open(const Station *station, const Roles *old, const Roles 
         count += gives >= 0 || takes >= 0;
     }
     convoy.group = world_group(world, convoy.at->device, ranks, count, station->job->timeout);
+    group_connect(convoy.group, TRAFFIC_ONCE);
     free(ranks);
     return convoy;
 }

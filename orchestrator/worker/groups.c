@@ -4,25 +4,42 @@
 
 typedef struct {
     Groups groups;
-    World *world;
+    int32_t rank;
+    World *world; // NULL for an outline
     Device *device;
     double time_limit;
 } Opening;
 
+static void close_outline(Group *group) {
+    free(group);
+}
+
+static Group *new_group(const Opening *opening, const int32_t *ranks, int32_t count) {
+    if (opening->world)
+        return world_group(opening->world, opening->device, ranks, count, opening->time_limit);
+    static const GroupOps ops = {.close = close_outline};
+    Group outline = {&ops, .size = count};
+    while (outline.member + 1 < count && ranks[outline.member] != opening->rank)
+        outline.member++;
+    return CLONE(Group, &outline, 1);
+}
+
 // Of ranks[0], ranks[stride] and so on.
-static Group *open_group(Opening *opening, const int32_t *ranks, int32_t count, int32_t stride) {
+static Group *open_group(Opening *opening, const int32_t *ranks, int32_t count, int32_t stride,
+                         bool carries_tensors) {
     int32_t *members = NEW(int32_t, count);
     for (int64_t i = 0; i < count; i++)
         members[i] = ranks[i * stride];
     for (size_t i = 0; i < opening->groups.open.count; i++) {
-        OpenGroup known = opening->groups.open.items[i];
-        if (known.count == count && memcmp(known.ranks, members, (size_t)count * sizeof *members) == 0) {
+        OpenGroup *known = &opening->groups.open.items[i];
+        if (known->count == count && memcmp(known->ranks, members, (size_t)count * sizeof *members) == 0) {
             free(members);
-            return known.group;
+            known->carries_tensors |= carries_tensors;
+            return known->group;
         }
     }
-    Group *group = world_group(opening->world, opening->device, members, count, opening->time_limit);
-    PUSH(&opening->groups.open, (OpenGroup){members, count, group});
+    Group *group = new_group(opening, members, count);
+    PUSH(&opening->groups.open, (OpenGroup){members, count, group, carries_tensors});
     return group;
 }
 
@@ -32,7 +49,7 @@ static bool are_the_same(const Pool *a, const Pool *b) {
 }
 
 static Group *open_sync(Opening *opening, const Pool *trainer, const Pool *rollout) {
-    int32_t rank = opening->world->rank, count = trainer->count;
+    int32_t rank = opening->rank, count = trainer->count;
     if (are_the_same(trainer, rollout) || (pool_member(trainer, rank) < 0 && pool_member(rollout, rank) < 0))
         return NULL;
     int32_t *ranks = NEW(int32_t, trainer->count + rollout->count);
@@ -40,28 +57,53 @@ static Group *open_sync(Opening *opening, const Pool *trainer, const Pool *rollo
     for (int32_t i = 0; i < rollout->count; i++)
         if (pool_member(trainer, rollout->ranks[i]) < 0)
             ranks[count++] = rollout->ranks[i];
-    Group *group = open_group(opening, ranks, count, 1);
+    Group *group = open_group(opening, ranks, count, 1, true);
     free(ranks);
     return group;
 }
 
 // Every rank goes through the kinds of group in one order, so none waits for another in a circle.
-Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit) {
-    Opening opening = {.world = world, .device = device, .time_limit = time_limit};
+static Groups open_all(Opening opening, const Placement *placement) {
     Groups *groups = &opening.groups;
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &placement->pools[role];
-        int32_t member = pool_member(pool, world->rank), tp = pool->layout.tp;
+        int32_t member = pool_member(pool, opening.rank), tp = pool->layout.tp;
         if (member < 0)
             continue;
-        groups->shards[role] = open_group(&opening, pool->ranks + member - member % tp, tp, 1);
+        groups->shards[role] = open_group(&opening, pool->ranks + member - member % tp, tp, 1, true);
         if (role_is_trained(role)) {
-            groups->replicas[role] = open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp);
-            groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1);
+            groups->replicas[role] = open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp, true);
+            groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
         }
     }
     groups->sync = open_sync(&opening, &placement->pools[ROLE_TRAINER], &placement->pools[ROLE_ROLLOUT]);
     return opening.groups;
+}
+
+Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit) {
+    return open_all((Opening){.rank = world->rank, world, device, time_limit}, placement);
+}
+
+Groups groups_outline(const Placement *placement, int32_t rank) {
+    return open_all((Opening){.rank = rank}, placement);
+}
+
+void groups_connect(const Groups *groups, Traffic traffic) {
+    for (size_t i = 0; i < groups->open.count; i++)
+        if (groups->open.items[i].carries_tensors)
+            group_connect(groups->open.items[i].group, traffic);
+}
+
+size_t groups_nccl_bytes(const Groups *groups, const int32_t *hosts, int32_t rank) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < groups->open.count; i++) {
+        OpenGroup open = groups->open.items[i];
+        int32_t here = 0;
+        for (int32_t member = 0; member < open.count; member++)
+            here += hosts[open.ranks[member]] == hosts[rank];
+        bytes += open.carries_tensors ? nccl_bytes(open.count, here) : 0;
+    }
+    return bytes;
 }
 
 void groups_close(Groups *groups) {

@@ -8,6 +8,7 @@
 typedef struct {
     int32_t *ranks, count;
     Group *group;
+    bool carries_tensors; // and not only a few numbers, which go between the hosts
 } OpenGroup;
 
 // Each is NULL where the worker has no part in it. Those with the same members are one group, since
@@ -20,8 +21,14 @@ typedef struct {
     VECTOR(OpenGroup) open;
 } Groups;
 
-// All workers call it.
+// All workers call it. It takes no device memory.
 Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit);
+// A rank's groups as a dry run needs them: they only know their sizes.
+Groups groups_outline(const Placement *placement, int32_t rank);
+// All workers call it. See group_connect.
+void groups_connect(const Groups *groups, Traffic traffic);
+// An estimate of what that takes on a GPU. `hosts` is by rank.
+size_t groups_nccl_bytes(const Groups *groups, const int32_t *hosts, int32_t rank);
 void groups_close(Groups *groups);
 
 // The ranks of one of these groups, by member.

@@ -129,6 +129,7 @@ bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Err
     cargo_free(&move.cargo);
     tenancy_free(station->tenancy);
     station->tenancy = move.next;
+    tenancy_connect(move.next);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (roles_trains(new, role)) {
             roles_optimizer(new, role)->updates = updates[role];

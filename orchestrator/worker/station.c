@@ -55,8 +55,15 @@ static int32_t count_workers_here(const Station *station, const Roles *roles) {
     return LARGER(count, 1);
 }
 
-// All ranks have connected, and none allocates before all have planned, so those that share a device see
-// the same free memory.
+// A move connects its groups only once the old ones are closed, since a full device has no room for both.
+static size_t nccl_growth(const Station *station, const Roles *next) {
+    if (!station->tenancy || next->device->kind == DEVICE_CPU)
+        return 0;
+    size_t before = groups_nccl_bytes(&station_roles(station)->groups, station->sites.hosts, next->rank);
+    return LARGER(groups_nccl_bytes(&next->groups, station->sites.hosts, next->rank), before) - before;
+}
+
+// No rank allocates before all have planned, so those that share a device see the same free memory.
 static bool plan_memory(const Station *station, Tenancy *tenancy, Error *error) {
     Roles *roles = &tenancy->roles;
     size_t to_be_freed = bytes_to_be_freed(station, roles);
@@ -66,8 +73,14 @@ static bool plan_memory(const Station *station, Tenancy *tenancy, Error *error) 
     int32_t sharers = site_of(roles->placement, &station->sites, roles->rank).sharers;
     tenancy->free_share = share_of(free_now, sharers);
     tenancy->cleared_share = share_of(free_now + to_be_freed, sharers);
+    tenancy->cleared_share -= SMALLER(nccl_growth(station, roles), tenancy->cleared_share);
     tenancy->host_share = share_of(host_memory_available(), count_workers_here(station, roles));
     return roles_plan(roles, (Budget){tenancy->cleared_share, tenancy->host_share}, error);
+}
+
+void tenancy_connect(const Tenancy *tenancy) {
+    bool is_exact = tenancy->roles.job->numerics == JOB_NUMERICS_EXACT;
+    groups_connect(&tenancy->roles.groups, is_exact ? TRAFFIC_EVERY_STEP : TRAFFIC_WITH_SUMS);
 }
 
 Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error *error) {
@@ -80,6 +93,8 @@ Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error 
     if (ok && roles->device) {
         roles->groups = groups_open(world, roles->device, roles->placement, station->job->timeout);
         sync_plan(roles, station->sites.hosts);
+        if (!station->tenancy)
+            tenancy_connect(tenancy);
     }
     if (ok && world_agree(world, plan_memory(station, tenancy, error), error))
         return tenancy;

@@ -35,6 +35,8 @@ static inline Roles *station_roles(const Station *station) {
 // Opens a device and groups, and plans memory as if the station's present tenancy had gone, but takes
 // none. NULL if that cannot be done on some rank.
 Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error *error);
+// Connects its groups. tenancy_plan does that for a station's first, and so plans with what NCCL has left.
+void tenancy_connect(const Tenancy *tenancy);
 // Where the present tenancy holds the same shards of the same models, the new one takes over their memory.
 bool tenancy_allocate(const Station *station, Tenancy *tenancy, Error *error);
 // NULL is fine.

@@ -32,6 +32,15 @@ void cluster_free(Cluster *cluster) {
     *cluster = (Cluster){0};
 }
 
+int32_t cluster_widest_host(const Cluster *cluster) {
+    int32_t *widths = NEW(int32_t, cluster->seats.count), widest = 0;
+    for (size_t rank = 0; rank < cluster->seats.count; rank++)
+        if (++widths[cluster->seats.items[rank].host] > widest)
+            widest++;
+    free(widths);
+    return widest;
+}
+
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride) {
     bool spans_hosts = false;
     for (int32_t i = 1; i < count && !spans_hosts; i++)

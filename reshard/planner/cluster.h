@@ -64,6 +64,8 @@ static inline int32_t cluster_host(const Cluster *cluster, int32_t rank) {
     return cluster->seats.items[rank].host;
 }
 
+// The most ranks on any host.
+int32_t cluster_widest_host(const Cluster *cluster);
 // The slowest wire that joins ranks[0], ranks[stride] and so on.
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride);
 // By how much ranks that share cores, or a GPU, slow each other while `busy` of these are at work.

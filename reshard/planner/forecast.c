@@ -63,7 +63,7 @@ static Need need_with(const Tenant *tenant, Offload offload) {
     bool syncs =
         held & (1U << problem->policy | 1U << problem->sampler) && needs_sync(problem, tenant->lineup);
     double lean = syncs ? problem->sync_bytes : 0, working = lean;
-    Need need = {0};
+    Need need = {.lasting = syncs ? problem->communicator_bytes : 0};
     for (int32_t part = 0; part < MAX_PARTS; part++) {
         if (!(held >> part & 1))
             continue;

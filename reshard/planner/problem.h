@@ -92,6 +92,7 @@ typedef struct {
     double least_kv_tokens;  // which the sampler's lean memory includes
     bool grows_kv;           // to the memory that is left
     double sync_bytes;       // of buckets, where sampler and policy differ in layout
+    double communicator_bytes; // that NCCL then takes for their group
     bool keeps_order;        // of pinned ranks
     double sync_correction, move_correction;
 } Problem;

@@ -30,6 +30,7 @@ static Group *open_everyone(World *world, Device *device, double time_limit) {
     for (int32_t rank = 0; rank < world->size; rank++)
         ranks[rank] = rank;
     Group *group = world_group(world, device, ranks, world->size, time_limit);
+    group_connect(group, TRAFFIC_EVERY_STEP);
     REQUIRE(group->member == world->rank && group->size == world->size);
     free(ranks);
     return group;
@@ -40,6 +41,7 @@ static void check_subgroup(World *world, Device *device, Group *everyone) {
     if (world->rank == 1)
         return;
     Group *pair = world_group(world, device, (int32_t[]){2, 0}, 2, PATIENT_SECONDS);
+    group_connect(pair, TRAFFIC_ONCE);
     REQUIRE(pair->member == (world->rank == 0));
     // Two NCCL groups may not wait at once, and are kept apart by NCCL itself.
     bool overlap = device->kind == DEVICE_CPU;
@@ -55,12 +57,14 @@ static void check_subgroup(World *world, Device *device, Group *everyone) {
     pair->ops->close(pair);
 }
 
-// Rank 0 waits for the last rank, which never sends.
-static void stall(Device *device, Group *group) {
+// Rank 0 waits for the last rank, which never sends, or even closes its end.
+static void stall(Device *device, Group *group, bool deserts) {
     if (group->member == 0) {
         group->ops->start(group, &(Transfer){group->size - 1, false, device->ops->allocate(device, 8), 8}, 1);
         group->ops->finish(group);
         device->ops->wait(device);
+    } else if (deserts) {
+        group->ops->close(group);
     }
     clock_sleep(PATIENT_SECONDS);
 }
@@ -72,8 +76,8 @@ int main(int argc, char **argv) {
     bool stalls = strcmp(argv[1], "stall") == 0;
     double short_limit = device->kind == DEVICE_CPU ? 0.3 : 20; // NCCL must connect within it
     Group *group = open_everyone(world, device, stalls ? short_limit : PATIENT_SECONDS);
-    if (stalls)
-        stall(device, group);
+    if (stalls || strcmp(argv[1], "desert") == 0)
+        stall(device, group, !stalls);
     else if (strcmp(argv[1], "long") == 0)
         contract_check_long_transfer(group, device, ((size_t)1 << 31) + 12345);
     else if (strcmp(argv[1], "subgroups") == 0)

@@ -55,6 +55,13 @@ def test_silent_peer_is_named_after_the_time_limit(group):
     assert re.search(r"rank 0, in .*: waited [\d.]+ s .* rank 2\n", result.stderr), result.stderr
 
 
+@pytest.mark.skipif(os.environ.get("BATON_TEST_DEVICE") != "cuda", reason="needs NCCL")
+def test_an_error_of_nccl_does_not_wait_for_the_time_limit(group):
+    result = mpi.run(2, group, "desert")
+    assert result.returncode == 1 and re.search(r"rank 0, in .*: NCCL", result.stderr), result.stderr
+    assert "waited" not in result.stderr
+
+
 @pytest.mark.parametrize("ranks", [1, 3])
 @pytest.mark.parametrize("case", ["order", "deadline", "receivers", "farewell", "collectives"])
 def test_world(world, case, ranks):

@@ -41,6 +41,21 @@ def test_a_plan_names_its_batch_time_memory_and_price(baton):
     assert re.search(r"trainer +0-7 +1 +8 +[\d.]+ m?s +[\d.]+ GiB", text)
 
 
+def test_the_plan_leaves_nccl_its_buffers_for_each_peer(baton):
+    """A rank of TP 2 x DP 4 has one shard and three replicas to talk to. The pool of all eight carries nothing."""
+
+    def memory(cluster, *overrides):
+        return plan(baton, BENCH / "7b.yaml", on(cluster), "placement=colocated", *overrides)["memory"]
+
+    def peers(*overrides):
+        return memory("h100-8", *overrides)["nccl_bytes"] // (384 << 20)
+
+    assert memory("h100-1")["nccl_bytes"] == 0
+    assert peers("rollout.tp=1", "trainer.tp=1") == 7
+    assert peers("rollout.tp=2", "trainer.tp=2") == 4
+    assert peers("rollout.tp=1", "trainer.tp=2") == 4 + 7 + 1  # with the sync's group, and three groups' own
+
+
 def test_a_run_has_no_price_unless_all_of_its_hosts_have_one(baton, tmp_path):
     hosts = [{"device": "h100", "price_per_hour": 3}, {"device": "a100"}]
     cluster = write_json(tmp_path / "cluster.yaml", {"hosts": hosts})
