@@ -65,6 +65,8 @@ static void report(const Roles *roles, const Worker *workers, int32_t ranks, Run
                                 report_role(&placement->pools[role], role, workers));
     run_folder_append(folder, LOG_LAUNCHES, launch);
     json_decref(launch);
+    if (roles->job->upgrade_steps)
+        log_warning("%s", roles->job->upgrade_steps);
     bool is_on_cpu = placement->pools[ROLE_TRAINER].device == DEVICE_CPU;
     if (is_on_cpu && roles->job->device == JOB_DEVICE_AUTO && device_gpu_count() < gpu_driver()->gpus.count)
         log_warning("this host has a GPU, but this build has no CUDA module, so the job runs on the CPU");

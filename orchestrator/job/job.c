@@ -7,6 +7,7 @@
 #include "orchestrator/job/lora.h"
 #include "orchestrator/job/pools.h"
 #include "orchestrator/job/presets.h"
+#include "orchestrator/job/removed.h"
 #include "orchestrator/job/schema.h"
 #include "orchestrator/job/settings.h"
 
@@ -255,7 +256,7 @@ static bool settle_sandbox(Job *job, const Source *source) {
                   job->env.timeout, job->env.sandbox.cpu_seconds);
 }
 
-static bool apply_overrides(const Source *source, char *const *overrides, int count) {
+static bool apply_overrides(Job *job, const Source *source, char *const *overrides, int count) {
     Node *root = source->root;
     if (node_is_null(root))
         node_replace(root, node_create(NODE_MAP, root));
@@ -267,6 +268,7 @@ static bool apply_overrides(const Source *source, char *const *overrides, int co
             return false;
         expand_short_forms(root);
     }
+    job->upgrade_steps = removed_keys_migrate(root);
     add_default_output(source);
     presets_apply(root);
     return true;
@@ -276,7 +278,7 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
     *job = (Job){0};
     Source source = {path, node_read_file(path, error), error};
     char *folder = path_parent(path);
-    bool ok = source.root && apply_overrides(&source, overrides, count) &&
+    bool ok = source.root && apply_overrides(job, &source, overrides, count) &&
               settings_read(&job_settings, job, source.root, folder, error) &&
               settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
               settle_prompts(job, &source) && settle_rewards(job, &source) && settle_sandbox(job, &source) &&
@@ -298,6 +300,7 @@ bool job_learns_from_rewards(const Job *job) {
 
 void job_free(Job *job) {
     settings_free(&job_settings, job);
+    free(job->upgrade_steps);
     *job = (Job){0};
 }
 

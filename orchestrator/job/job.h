@@ -171,7 +171,6 @@ typedef struct {
     int32_t updates, epochs;
     int32_t micro_tokens, tp;   // or JOB_AUTO
     int32_t recompute, offload; // 0, 1 or JOB_AUTO
-    bool reuse;
     int32_t recompute_layers; // or JOB_AUTO
 } JobTrainer;
 
@@ -231,6 +230,7 @@ typedef struct {
         int32_t trace_mb;
         double timeout;
     } log;
+    char *upgrade_steps; // no setting: for the removed keys that it was given, or NULL
 } Job;
 
 // Each override reads "dotted.key=YAML value". It opens no file that the job names. After a failure

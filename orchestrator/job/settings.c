@@ -267,9 +267,6 @@ static const Setting job_rows[] = {
     {JOB(trainer.recompute_layers, COUNT, "auto"),
      "A number fixes how many layers are computed again, whatever `recompute` says.", .max = 1 << 16,
      OR_AUTO},
-    {JOB(trainer.reuse, FLAG, "true"),
-     "Where one device samples and trains, [reuses](memory.md#reusing-the-samplers-work) what the sampler "
-     "computed. It changes no result."},
     {JOB(trainer.offload, SWITCH, "auto"), "Keeps master weights and moments in host memory; `auto`, if the "
                                            "job does not fit otherwise. It changes no result."},
     {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` leaves it to the planner.",
