@@ -47,12 +47,14 @@ static bool probe_passes(Size *size, Brief brief, Role role, Error *error) {
     job.trainer.offload = job.reference.offload = may_offload;
     if (job.trainer.recompute == JOB_AUTO)
         job.trainer.recompute = 1;
+    if (role == ROLE_TEACHER && job.rollout.kv_tokens == JOB_AUTO)
+        job.rollout.kv_tokens = scheduler_least_pages(fast[0].teaching.length) * PAGE_TOKENS;
     if (!probe_replicas(lean, brief, role, size->tp, error))
         return false;
     size->lasting = demand_of(fast[0].lasting_bytes, fast[1].lasting_bytes);
     size->movable = demand_of(lean[0].host_bytes, lean[1].host_bytes);
     size->lean = size->working = demand_of(working_bytes(fast[0]), working_bytes(fast[1]));
-    if (role_task(role) == PART_LEARNS)
+    if (role_task(role) == PART_LEARNS || role == ROLE_TEACHER)
         size->lean = demand_of(working_bytes(lean[0]), working_bytes(lean[1]));
     return true;
 }
@@ -96,6 +98,7 @@ Part part_of(Brief brief, Role role) {
         .must_offload = offload_setting(job, role) == 1,
         .has_byte_moments = job->trainer.moments == MOMENTS_8BIT,
         .scores_first = role == ROLE_CRITIC,
+        .gate_samples = role == ROLE_TEACHER ? job->teacher.gate_samples : 0,
         .is_idle = role == ROLE_ROLLOUT && job->algorithm.name == ALGORITHM_SFT,
         .correction = 1};
 }

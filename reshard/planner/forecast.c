@@ -149,7 +149,7 @@ static PartSet fit(const Problem *problem, const Lineup *lineup, Forecast *resul
 
 Leeway forecast_leeway(const Problem *problem, int32_t index, Team team, double room, bool offloads) {
     const Part *part = &problem->parts[index];
-    if (part->task != PART_SAMPLES)
+    if (part->task != PART_SAMPLES && part->gate_samples == 0)
         return (Leeway){.recomputed = recomputed_share(part, team, room), .offloads = offloads};
     DeviceKind kind = cluster_type(&problem->cluster, team.ranks[0])->kind;
     double spare = problem->grows_kv ? fmax(0, room - lean_bytes(problem, index, team)) : 0;

@@ -251,6 +251,12 @@ static double fetching_seconds(const Problem *problem, const Part *part, Team te
     return fmax(0, bytes / cluster_type(&problem->cluster, team.ranks[0])->host_bandwidth - hidden);
 }
 
+static double gate_seconds(const Problem *problem, const Part *part, Team team, double kv_tokens) {
+    Problem gate = *problem;
+    gate.work.group = part->gate_samples;
+    return sampling_seconds(&gate, part, team, kv_tokens);
+}
+
 static double plain_seconds(const Problem *problem, const Part *part, Team team, Leeway leeway) {
     const Workload *work = &problem->work;
     if (part->is_idle)
@@ -262,6 +268,8 @@ static double plain_seconds(const Problem *problem, const Part *part, Team team,
     bool learns = part->task == PART_LEARNS;
     double scoring =
         !learns || part->scores_first ? passes_seconds(problem, part, team, work->prompts, PASS_SCORE, 0) : 0;
+    if (part->gate_samples > 0)
+        return scoring + gate_seconds(problem, part, team, leeway.kv_tokens);
     if (!learns && leeway.offloads)
         return scoring + fetching_seconds(problem, part, team, scoring);
     return scoring +

@@ -74,6 +74,7 @@ typedef struct {
     bool must_offload;
     bool has_byte_moments;
     bool scores_first;     // a learner that makes a forward pass of its own before it learns
+    int32_t gate_samples;  // that a scorer also draws for each prompt
     bool is_idle;          // in a step: a sampler that only evaluates
     Size sizes[MAX_SIZES]; // by rising TP
     int32_t size_count;

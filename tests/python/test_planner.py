@@ -8,6 +8,7 @@ import subprocess
 import time
 
 import pytest
+import yaml
 from jobs import DEVICE, MODEL, ROOT, read_rows, steps_logged, write_json, write_small_job
 from live_jobs import LiveJob, read_proc, send, wait_until, write_live_job
 
@@ -54,6 +55,14 @@ def test_the_plan_leaves_nccl_its_buffers_for_each_peer(baton):
     assert peers("rollout.tp=1", "trainer.tp=1") == 7
     assert peers("rollout.tp=2", "trainer.tp=2") == 4
     assert peers("rollout.tp=1", "trainer.tp=2") == 4 + 7 + 1  # with the sync's group, and three groups' own
+
+
+def test_a_teachers_gate_takes_as_long_as_a_rollout_of_its_size(baton, tmp_path):
+    job = yaml.safe_load((BENCH / "main.yaml").read_text())
+    job |= {"algorithm": {"name": "distill"}, "teacher": {"model": job["model"]}}
+    path = write_json(tmp_path / "job.yaml", job)
+    plain, gated = (plan(baton, path, on("h100-1"), f"teacher.gate_samples={count}") for count in (0, 8))
+    assert gated["time/step"] - plain["time/step"] == pytest.approx(plain["time/rollout"], rel=0.02)
 
 
 def test_a_run_has_no_price_unless_all_of_its_hosts_have_one(baton, tmp_path):
