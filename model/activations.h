@@ -25,10 +25,10 @@ typedef struct {
     bool keys;   // each layer has its own KV pages
     bool inputs; // and all else that backward reads,
     int32_t
-        recomputed;    // but for this many layers from the first on, which it computes again to the same bits
+        recomputed; // but for this many layers from the first on, which it computes again to the same bits
 } Retention;
 
-#define KEEP_NOTHING ((Retention){0})       // scoring
+#define KEEP_NOTHING ((Retention){0})                          // scoring
 #define KEEP_ALL_BUT(layers) ((Retention){true, true, layers}) // training
 
 // The recomputed layers share the memory of the first that is not, so the last layer never is.
@@ -40,8 +40,8 @@ typedef struct {
     BatchLimits limits;
     Retention retention;
     LayerActivations *layers;
-    void *hidden;         // operand [rows, hidden] the result, after the final norm
-    float *wide;          // see Projection
+    void *hidden; // operand [rows, hidden] the result, after the final norm
+    float *wide;  // see Projection
     SumScratch sums;
     void *staging; // the batch
 } Activations;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/episode.h"
-#include "base/episode.h"
 #include "model/batch_builder.h"
 
 // Neighbouring episodes that go through the model together.

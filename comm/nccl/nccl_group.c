@@ -179,8 +179,12 @@ Group *nccl_group_open(const NcclRequest *request) {
     static const GroupOps ops = {start, finish, share, close_group, sum, connect_all};
     Group *host = request->host;
     NcclGroup *group = NEW(NcclGroup, 1);
-    *group = (NcclGroup){.group = {&ops, host->member, host->size}, .host = host, .device = request->device, .job_has_one_host = request->job_has_one_host};
-    snprintf(group->own_host_id, sizeof group->own_host_id, "rank-%d-on-%s", request->ranks[host->member], request->host_name);
+    *group = (NcclGroup){.group = {&ops, host->member, host->size},
+                         .host = host,
+                         .device = request->device,
+                         .job_has_one_host = request->job_has_one_host};
+    snprintf(group->own_host_id, sizeof group->own_host_id, "rank-%d-on-%s", request->ranks[host->member],
+             request->host_name);
     // Peers wait for a transfer, so it goes ahead of this device's own kernels.
     int lowest, highest;
     CUDA_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));

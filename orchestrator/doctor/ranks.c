@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "comm/cores.h"
 #include "comm/world.h"
-#include "orchestrator/doctor/checks.h"
 #include "kernels/gpus.h"
+#include "orchestrator/doctor/checks.h"
 #include "orchestrator/doctor/trial.h"
 
 #include <string.h>
@@ -55,8 +55,9 @@ Health check_gpus(Finding *finding) {
                      "If this host has a GPU, install its driver; start a container with --gpus all.");
     Error error;
     if (!device_check_cuda(&error))
-        return found(finding, HEALTH_BROKEN, error.message,
-                     "The module needs a driver for its version of CUDA, and cuBLAS and NCCL on the library path.");
+        return found(
+            finding, HEALTH_BROKEN, error.message,
+            "The module needs a driver for its version of CUDA, and cuBLAS and NCCL on the library path.");
     int count = device_gpu_count();
     if (count == 0)
         return found(finding, HEALTH_LIMITED, "the driver shows no GPU, so jobs run on the CPU",

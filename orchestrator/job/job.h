@@ -171,7 +171,7 @@ typedef struct {
     int32_t updates, epochs;
     int32_t micro_tokens, tp;   // or JOB_AUTO
     int32_t recompute, offload; // 0, 1 or JOB_AUTO
-    int32_t recompute_layers; // or JOB_AUTO
+    int32_t recompute_layers;   // or JOB_AUTO
 } JobTrainer;
 
 typedef struct {

@@ -52,7 +52,8 @@ bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Erro
     return ok;
 }
 
-static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t rank, MemoryPlan plan, size_t nccl) {
+static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t rank, MemoryPlan plan,
+                     size_t nccl) {
     occupancy->host_bytes = LARGER(occupancy->host_bytes, plan.host_bytes);
     if (plan.total_bytes + nccl > occupancy->bytes + occupancy->nccl_bytes) {
         occupancy->nccl_bytes = nccl;

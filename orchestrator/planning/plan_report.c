@@ -159,11 +159,11 @@ static json_t *memory_json(const Occupancy *occupancy) {
         if (occupancy->offloads[role])
             json_array_append_new(offload, json_string(role_names[role]));
     return json_pack("{s:I, s:I, s:I, s:I, s:I, s:b, s:i, s:I, s:o}", "peak_bytes",
-                     (json_int_t)(occupancy->bytes + occupancy->overhead_bytes), "nccl_bytes", (json_int_t)occupancy->nccl_bytes, "device_bytes",
-                     (json_int_t)occupancy->bytes, "lasting_bytes", (json_int_t)occupancy->lasting_bytes,
-                     "kv_tokens", (json_int_t)occupancy->kv_tokens, "recompute", layers > 0,
-                     "recompute_layers", layers, "host_bytes", (json_int_t)occupancy->host_bytes, "offload",
-                     offload);
+                     (json_int_t)(occupancy->bytes + occupancy->overhead_bytes), "nccl_bytes",
+                     (json_int_t)occupancy->nccl_bytes, "device_bytes", (json_int_t)occupancy->bytes,
+                     "lasting_bytes", (json_int_t)occupancy->lasting_bytes, "kv_tokens",
+                     (json_int_t)occupancy->kv_tokens, "recompute", layers > 0, "recompute_layers", layers,
+                     "host_bytes", (json_int_t)occupancy->host_bytes, "offload", offload);
 }
 
 static json_t *proposal_json(const Proposal *proposal) {

@@ -72,7 +72,8 @@ static Groups open_all(Opening opening, const Placement *placement) {
             continue;
         groups->shards[role] = open_group(&opening, pool->ranks + member - member % tp, tp, 1, true);
         if (role_is_trained(role)) {
-            groups->replicas[role] = open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp, true);
+            groups->replicas[role] =
+                open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp, true);
             groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
         }
     }

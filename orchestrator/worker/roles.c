@@ -123,8 +123,7 @@ Footprint roles_place(Roles *roles, Arena arena) {
     footprint.teaching = models.used + place_engine(roles, ROLE_TEACHER, arena);
     footprint.rest = footprint.lasting + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        footprint.passes[role] =
-            models.used + place_passes(roles, role, arena);
+        footprint.passes[role] = models.used + place_passes(roles, role, arena);
         footprint.rest = LARGER(footprint.rest, footprint.passes[role]);
     }
     return footprint;

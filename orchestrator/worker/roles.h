@@ -45,7 +45,7 @@ typedef struct {
     Optimizer optimizer, critic_optimizer;
     Scorer scorers[ROLE_COUNT];   // of frozen models
     Trainer trainers[ROLE_COUNT]; // of trained ones
-    TransferPlan *sync; // from the trainer's trained tensors to the sampler's, with Groups.sync
+    TransferPlan *sync;           // from the trainer's trained tensors to the sampler's, with Groups.sync
 } Roles;
 
 static inline bool roles_holds(const Roles *roles, Role role) {

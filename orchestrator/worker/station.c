@@ -30,9 +30,9 @@ typedef struct {
 static size_t bytes_to_be_freed(const Station *station, const Roles *roles) {
     Block mine = {.host = -1}, *all = NEW(Block, station->world->size);
     if (roles->device)
-        mine =
-            (Block){station->sites.hosts[roles->rank], site_of(roles->placement, &station->sites, roles->rank).gpu,
-                    roles->device->kind, station->tenancy ? station_roles(station)->plan.total_bytes : 0};
+        mine = (Block){station->sites.hosts[roles->rank],
+                       site_of(roles->placement, &station->sites, roles->rank).gpu, roles->device->kind,
+                       station->tenancy ? station_roles(station)->plan.total_bytes : 0};
     world_share(station->world, all, &mine, sizeof mine);
     size_t bytes = 0;
     for (const Block *other = all; other < all + station->world->size; other++)

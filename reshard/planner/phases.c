@@ -203,8 +203,7 @@ static double passes_seconds(const Problem *problem, const Part *part, Team team
     Breeds breeds = find_breeds(problem, part, team, rounds.active);
     double slowest = 0;
     for (const Breed *breed = breeds.items; breed < breeds.items + breeds.count; breed++) {
-        Tariff forward =
-            tariff_forward(&breed->shard);
+        Tariff forward = tariff_forward(&breed->shard);
         double seconds = batch_seconds(&problem->work, forward, prompts, packing, rounds);
         if (kind != PASS_SCORE) {
             Tariff backward = tariff_backward(&breed->shard, learning_share(part));

@@ -19,14 +19,20 @@ def run_with_driver(program, build, folder, driver, *overrides):
     (folder / "driver").mkdir()
     (folder / "driver/libcuda.so.1").symlink_to(build / "tests/libmock_cuda.so")
     job = write_small_job(folder, steps=1)
-    variables = [f"LD_LIBRARY_PATH={folder / 'driver'}:{os.environ.get('LD_LIBRARY_PATH', '')}", f"MOCK_CUDA={driver}"]
+    variables = [
+        f"LD_LIBRARY_PATH={folder / 'driver'}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+        f"MOCK_CUDA={driver}",
+    ]
     command = ["env", *variables, program, "run", job, f"output={folder / 'run'}", *overrides]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 @pytest.mark.parametrize(
     ("driver", "cause"),
-    [("11080 0 1", "driver is too old: it runs CUDA 11.8"), ("13000 803 0", "driver does not start (CUDA error 803)")],
+    [
+        ("11080 0 1", "driver is too old: it runs CUDA 11.8"),
+        ("13000 803 0", "driver does not start (CUDA error 803)"),
+    ],
 )
 def test_a_driver_that_cannot_serve_is_an_error(build, module, tmp_path, driver, cause):
     done = run_with_driver(build / "baton", build, tmp_path, driver)
@@ -34,13 +40,17 @@ def test_a_driver_that_cannot_serve_is_an_error(build, module, tmp_path, driver,
     assert not (tmp_path / "run/metrics.jsonl").exists()
 
 
-@pytest.mark.parametrize(("driver", "overrides"), [("13000 100 0", []), ("0 34 0", []), ("11080 0 1", ["device=cpu"])])
+@pytest.mark.parametrize(
+    ("driver", "overrides"), [("13000 100 0", []), ("0 34 0", []), ("11080 0 1", ["device=cpu"])]
+)
 def test_a_job_that_needs_no_gpu_runs_whatever_the_driver(build, tmp_path, driver, overrides):
     done = run_with_driver(build / "baton", build, tmp_path, driver, *overrides)
     assert done.returncode == 0 and "CPU (" in done.stderr, done.stderr
 
 
-@pytest.mark.parametrize(("module_text", "status", "words"), [("", 2, "cannot load the CUDA module"), (None, 0, "no CUDA module")])
+@pytest.mark.parametrize(
+    ("module_text", "status", "words"), [("", 2, "cannot load the CUDA module"), (None, 0, "no CUDA module")]
+)
 def test_a_gpu_that_the_build_cannot_reach_is_named(build, tmp_path, module_text, status, words):
     (tmp_path / "bin").mkdir()
     program = shutil.copy(build / "baton", tmp_path / "bin")
@@ -53,7 +63,11 @@ def test_a_gpu_that_the_build_cannot_reach_is_named(build, tmp_path, module_text
 def test_the_module_has_machine_code_for_each_generation(module):
     if not shutil.which("cuobjdump"):
         pytest.skip("needs cuobjdump")
-    listed = subprocess.run(["cuobjdump", "--list-elf", module], capture_output=True, text=True, check=True).stdout
-    known = subprocess.run(["nvcc", "--list-gpu-code"], capture_output=True, text=True, check=True).stdout.split()
+    listed = subprocess.run(
+        ["cuobjdump", "--list-elf", module], capture_output=True, text=True, check=True
+    ).stdout
+    known = subprocess.run(
+        ["nvcc", "--list-gpu-code"], capture_output=True, text=True, check=True
+    ).stdout.split()
     for code in ["sm_80", "sm_90a", *({"sm_100", "sm_120"} & set(known))]:
         assert f".{code}.cubin" in listed
