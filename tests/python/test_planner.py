@@ -43,7 +43,7 @@ def test_a_plan_names_its_batch_time_memory_and_price(baton):
 
 
 def test_the_plan_leaves_nccl_its_buffers_for_each_peer(baton):
-    """A rank of TP 2 x DP 4 has one shard and three replicas to talk to. The pool of all eight carries nothing."""
+    """A rank of TP 2 x DP 4 talks to one shard and three replicas. The group of all carries nothing."""
 
     def memory(cluster, *overrides):
         return plan(baton, BENCH / "7b.yaml", on(cluster), "placement=colocated", *overrides)["memory"]

@@ -7,7 +7,7 @@ def test_a_removed_key_gets_its_upgrade_step_and_changes_nothing(baton, tmp_path
     job = write_small_job(tmp_path, steps=2)
     plain = baton.run(job, tmp_path / "plain")
     old = baton.run(job, tmp_path / "old", "trainer.reuse=false")
-    assert "trainer.reuse has been removed; delete it" in old.messages and "removed" not in plain.messages
+    assert "trainer.reuse has been removed; delete it" in old.messages and "reuse" not in plain.messages
     old.assert_same_results(plain)
 
 
