@@ -11,24 +11,26 @@
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
-enum {
-    MAX_REDIRECTS = 10,
-    MAX_HEADERS = 1000,
-    FRUITLESS_ATTEMPTS = 4,
-    REPORT_SECONDS = 5,
-    REPORTED_BYTES = 1000000
-};
+enum { MAX_REDIRECTS = 10, MAX_HEADERS = 1000, REPORT_SECONDS = 5, REPORTED_BYTES = 1000000 };
 
 // A file on its way.
 typedef struct {
     FILE *file;
-    const char *path, *label;
+    const char *path;
     int64_t have, size;
     double next_report;
+    char *version; // of the file that the bytes are from, as download_version gives it
     bool hopeless; // another attempt would end the same way
 } Arrival;
+
+// What the attempts at one request have used up.
+typedef struct {
+    int backoffs;
+    double waited;
+} Retries;
 
 // One request, with its redirects.
 typedef struct {
@@ -83,6 +85,51 @@ static size_t take_header(char *line, size_t one, size_t size, void *context) {
     return one * size;
 }
 
+const char *download_header(const json_t *headers, const char *name, const char *fallback) {
+    const char *value = json_string_value(json_object_get(headers, name));
+    return value ? value : fallback;
+}
+
+char *download_version(const json_t *headers) {
+    const char *etag = download_header(headers, "etag", ""),
+               *modified = download_header(headers, "last-modified", "");
+    return *etag || *modified ? string_format("%s\n%s\n", etag, modified) : string_clone("");
+}
+
+static bool is_transient(long status) {
+    return status == 408 || status == 429 || (status >= 500 && status != 501);
+}
+
+// Negative if the server does not say. The hub writes `RateLimit: "resolvers";r=0;t=55` once its quota is
+// spent.
+static double seconds_asked(const json_t *headers) {
+    const char *quota = download_header(headers, "ratelimit", ""), *reset = strstr(quota, "t=");
+    if (reset && strstr(quota, "r=0"))
+        return (double)strtol(reset + 2, NULL, 10) + 1; // it is rounded down
+    const char *after = download_header(headers, "retry-after", "");
+    if (*after && !after[strspn(after, "0123456789")])
+        return strtod(after, NULL);
+    time_t date = curl_getdate(after, NULL);
+    return date < 0 ? -1 : fmax(0, difftime(date, time(NULL)));
+}
+
+// `error` holds why the attempt failed. False if there is to be no other.
+static bool wait_to_retry(Retries *retries, const json_t *headers, Error *error) {
+    const double shortest = 0.25;
+    const int most_backoffs = 6;
+    double asked = seconds_asked(headers);
+    if (asked < 0 && retries->backoffs == most_backoffs)
+        return false;
+    double seconds = asked < 0 ? shortest * (1 << retries->backoffs++) : fmax(asked, shortest);
+    retries->waited += seconds;
+    if (retries->waited > DOWNLOAD_MAX_WAIT)
+        return error_set(error, "%s; the server asks for a wait of %.0f s, and %d s in all is the limit",
+                         error->message, seconds, DOWNLOAD_MAX_WAIT);
+    log_warning("%s; trying again in %g s", error->message, seconds);
+    clock_sleep(seconds);
+    return true;
+}
+
 static bool give_up(Arrival *arrival, Error *error) {
     arrival->hopeless = true;
     return error_set(error, "%s: cannot write: %s", arrival->path, strerror(errno));
@@ -93,18 +140,26 @@ static bool start_over(Arrival *arrival, Error *error) {
     return ftruncate(fileno(arrival->file), 0) == 0 || give_up(arrival, error);
 }
 
-// A server may ignore the range, and send the whole file.
+// A server may ignore the range, and send the whole file. And its file may have changed meanwhile.
 static bool begin_body(Exchange *exchange) {
     Arrival *arrival = exchange->arrival;
+    const char *label = exchange->request->label;
     exchange->in_body = true;
+    char *version = download_version(exchange->headers);
+    bool is_same =
+        exchange->request->has_hash || (arrival->version && strcmp(arrival->version, version) == 0);
+    free(arrival->version);
+    arrival->version = version;
     if (exchange->status == 200)
         return start_over(arrival, exchange->error);
-    const char *range = json_string_value(json_object_get(exchange->headers, "content-range"));
+    if (!is_same)
+        return start_over(arrival, exchange->error) &&
+               error_set(exchange->error, "%s: the file changed during its download", label);
     char *wanted = string_format("bytes %" PRId64 "-", arrival->have);
-    arrival->hopeless = !range || strncmp(range, wanted, strlen(wanted)) != 0;
+    arrival->hopeless =
+        strncmp(download_header(exchange->headers, "content-range", ""), wanted, strlen(wanted)) != 0;
     free(wanted);
-    return !arrival->hopeless ||
-           error_set(exchange->error, "%s: the server sent the wrong range", exchange->request->url);
+    return !arrival->hopeless || error_set(exchange->error, "%s: the server sent the wrong range", label);
 }
 
 static bool append(Exchange *exchange, const char *bytes, size_t size) {
@@ -114,13 +169,13 @@ static bool append(Exchange *exchange, const char *bytes, size_t size) {
         return start_over(arrival, exchange->error) &&
                error_set(exchange->error,
                          "%s: the server sent more than the %" PRId64 " bytes that it announced",
-                         exchange->request->url, arrival->size);
+                         exchange->request->label, arrival->size);
     }
     if (fwrite(bytes, 1, size, arrival->file) != size)
         return give_up(arrival, exchange->error);
     arrival->have += (int64_t)size;
     if (clock_now() >= arrival->next_report) {
-        log_info("downloading %s: %.0f of %.0f MB", arrival->label, (double)arrival->have / 1e6,
+        log_info("downloading %s: %.0f of %.0f MB", exchange->request->label, (double)arrival->have / 1e6,
                  (double)arrival->size / 1e6);
         arrival->next_report = clock_now() + REPORT_SECONDS;
     }
@@ -175,11 +230,10 @@ static CURL *create_handle(Exchange *exchange) {
     return curl;
 }
 
-// Errors name the first URL, since a later one may hold a signature.
 static bool visit(Exchange *exchange, const char *url) {
     const DownloadRequest *request = exchange->request;
     if (strncmp(url, "https://", 8) != 0 && strncmp(url, "http://", 7) != 0)
-        return error_set(exchange->error, "%s: it leads to neither HTTP nor HTTPS", request->url);
+        return error_set(exchange->error, "%s: it leads to neither HTTP nor HTTPS", request->label);
     struct curl_slist *lines = NULL;
     if (request->token[0] && same_origin(url, request->url)) {
         char *line = string_format("Authorization: Bearer %s", request->token);
@@ -192,9 +246,9 @@ static bool visit(Exchange *exchange, const char *url) {
     CURLcode code = curl_easy_perform(exchange->curl);
     curl_slist_free_all(lines);
     curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
-    if (exchange->arrival && exchange->arrival->hopeless)
+    if (code == CURLE_WRITE_ERROR) // take_body has said why
         return false;
-    return code == CURLE_OK || error_set(exchange->error, "%s: %s", request->url, curl_easy_strerror(code));
+    return code == CURLE_OK || error_set(exchange->error, "%s: %s", request->label, curl_easy_strerror(code));
 }
 
 // Redirects are followed here, not by libcurl, whose versions differ in where they send a token.
@@ -205,7 +259,7 @@ static bool perform(Exchange *exchange) {
     for (int redirects = 0; ok && url; redirects++) {
         ok = redirects <= MAX_REDIRECTS
                  ? visit(exchange, url)
-                 : error_set(exchange->error, "%s: too many redirects", exchange->request->url);
+                 : error_set(exchange->error, "%s: too many redirects", exchange->request->label);
         char *next = NULL;
         curl_easy_getinfo(exchange->curl, CURLINFO_REDIRECT_URL, &next);
         free(url);
@@ -216,47 +270,62 @@ static bool perform(Exchange *exchange) {
     return ok;
 }
 
-bool download_headers(const DownloadRequest *request, const char *enough, long *status, json_t *headers,
-                      Error *error) {
-    Exchange exchange = {request, headers, enough, .error = error};
-    bool ok = perform(&exchange);
-    *status = ok ? exchange.status : 0;
-    return ok;
+static bool refuse_status(const Exchange *exchange) {
+    return error_set(exchange->error, "%s: HTTP %ld", exchange->request->label, exchange->status);
 }
 
-static bool attempt(const DownloadRequest *request, Arrival *arrival, Error *error) {
-    Exchange exchange = {request, json_object(), .arrival = arrival, .error = error};
+bool download_headers(const DownloadRequest *request, const char *enough, long *status, json_t *headers,
+                      Error *error) {
+    for (Retries retries = {0};; json_object_clear(headers)) {
+        Exchange exchange = {request, headers, enough, .error = error};
+        bool is_answered = perform(&exchange);
+        *status = is_answered ? exchange.status : 0;
+        if (!is_transient(*status))
+            return is_answered;
+        refuse_status(&exchange);
+        if (!wait_to_retry(&retries, headers, error))
+            return false;
+    }
+}
+
+static bool attempt(const DownloadRequest *request, Arrival *arrival, json_t *headers, Error *error) {
+    json_object_clear(headers);
+    Exchange exchange = {request, headers, .arrival = arrival, .error = error};
     bool ok = perform(&exchange);
-    json_decref(exchange.headers);
     if (ok && exchange.status != 200 && exchange.status != 206) {
-        arrival->hopeless = exchange.status < 500 && exchange.status != 429;
-        return error_set(error, "%s: HTTP %ld", request->url, exchange.status);
+        arrival->hopeless = !is_transient(exchange.status);
+        return refuse_status(&exchange);
     }
     return ok && (arrival->have == arrival->size || arrival->size == DOWNLOAD_UNKNOWN_SIZE ||
-                  error_set(error, "%s: only %" PRId64 " of %" PRId64 " bytes arrived", request->url,
+                  error_set(error, "%s: only %" PRId64 " of %" PRId64 " bytes arrived", request->label,
                             arrival->have, arrival->size));
 }
 
-static bool receive(const DownloadRequest *request, Arrival *arrival, Error *error) {
-    int64_t furthest = arrival->have;
-    for (int fruitless = 0; arrival->have != arrival->size && !attempt(request, arrival, error);) {
-        // Without a size, nothing would show that two pieces are of one file.
-        if (arrival->size == DOWNLOAD_UNKNOWN_SIZE && !start_over(arrival, error))
-            return false;
-        fruitless = arrival->have > furthest ? 0 : fruitless + 1;
-        if (arrival->hopeless || fruitless == FRUITLESS_ATTEMPTS)
-            return false;
-        if (arrival->have > furthest)
-            furthest = arrival->have;
-        log_warning("%s; trying again", error->message);
-        clock_sleep(0.25 * (1 << fruitless));
-    }
-    return true;
+// Something must show that two pieces are of one file.
+static bool can_go_on(const DownloadRequest *request, const Arrival *arrival) {
+    return arrival->size != DOWNLOAD_UNKNOWN_SIZE &&
+           (request->has_hash || (arrival->version && *arrival->version));
 }
 
-bool download_file(const DownloadRequest *request, const char *path, int64_t size, const char *label,
-                   Error *error) {
-    Arrival arrival = {fopen(path, "abe"), path, label, .size = size,
+static bool receive(const DownloadRequest *request, Arrival *arrival, Error *error) {
+    json_t *headers = json_object();
+    Retries retries = {0};
+    bool ok = true;
+    for (int64_t furthest = arrival->have;
+         ok && arrival->have != arrival->size && !attempt(request, arrival, headers, error);) {
+        ok = !arrival->hopeless && (can_go_on(request, arrival) || start_over(arrival, error));
+        if (arrival->have > furthest) {
+            furthest = arrival->have;
+            retries = (Retries){0};
+        }
+        ok = ok && wait_to_retry(&retries, headers, error);
+    }
+    json_decref(headers);
+    return ok;
+}
+
+bool download_file(const DownloadRequest *request, const char *path, int64_t size, Error *error) {
+    Arrival arrival = {fopen(path, "abe"), path, .size = size,
                        .next_report = size < REPORTED_BYTES ? INFINITY : 0};
     if (!arrival.file)
         return give_up(&arrival, error);
@@ -266,5 +335,6 @@ bool download_file(const DownloadRequest *request, const char *path, int64_t siz
               receive(request, &arrival, error) &&
               (fsync(fileno(arrival.file)) == 0 || give_up(&arrival, error));
     fclose(arrival.file);
+    free(arrival.version);
     return ok;
 }

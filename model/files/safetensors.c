@@ -1,6 +1,7 @@
 #include "model/files/safetensors.h"
 
 #include "base/integers.h"
+#include "base/json_limit.h"
 
 #include <endian.h>
 #include <inttypes.h>
@@ -52,6 +53,8 @@ static bool parse_tensor(StoredTensor *tensor, json_t *entry, int64_t data_start
 }
 
 static bool parse_header(StoredTensors *tensors, const char *text, size_t size, Error *error) {
+    if (!json_check_size(text, size, "the header", error))
+        return false;
     json_error_t fault;
     json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &fault), *entry;
     bool ok =

@@ -6,6 +6,7 @@
 #include "model/files/safetensors.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 // There may be none, one, or a list.
@@ -139,7 +140,7 @@ static bool open_weights(ModelSource *source, Error *error) {
     return true;
 }
 
-static bool fetch_indexed_weights(const HubModel *hub, Error *error) {
+static bool fetch_indexed_weights(HubModel *hub, Error *error) {
     char *path = path_join(hub->snapshot, WEIGHTS_INDEX);
     json_t *names = safetensors_read_index(path, error);
     bool ok = names != NULL;
@@ -150,15 +151,39 @@ static bool fetch_indexed_weights(const HubModel *hub, Error *error) {
     return ok;
 }
 
-static bool fetch_weights(const HubModel *hub, Error *error) {
+static bool fetch_weights(HubModel *hub, Error *error) {
     const char *const choices[] = {WEIGHTS_FILE, WEIGHTS_INDEX};
     for (size_t i = 0; i < LENGTH(choices) && !folder_holds_weights(hub->snapshot); i++)
         if (!hub_fetch(hub, choices[i], HUB_OPTIONAL, error))
             return false;
     if (!folder_holds_weights(hub->snapshot))
         return error_set(error, "%s: no safetensors weights are %s", hub->name,
-                         hub->offline ? "in the cache, and the hub is not in use" : "on the hub");
+                         hub->settings.offline ? "in the cache, and the hub is not in use" : "on the hub");
     return folder_holds(hub->snapshot, WEIGHTS_FILE) || fetch_indexed_weights(hub, error);
+}
+
+// transformers puts an adapter on top of weights that lie beside it, though they may be merged with it
+// already.
+static bool refuse_adapter(const char *name, bool has_weights, Error *error) {
+    if (!has_weights)
+        return error_set(error,
+                         "%s: it holds an adapter (" ADAPTER_CONFIG_FILE
+                         "), where a whole model is expected; "
+                         "merge it first, as `baton export --format merged` or PEFT's merge_and_unload does",
+                         name);
+    return error_set(error,
+                     "%s: it holds both whole weights and an adapter (" ADAPTER_CONFIG_FILE "), and nothing "
+                     "says whether the two are merged. To use the weights as they are, give a folder without "
+                     "the adapter's files. To apply the adapter, merge it with PEFT's merge_and_unload, and "
+                     "save the result in a new folder",
+                     name);
+}
+
+static bool check_no_hub_adapter(HubModel *hub, Error *error) {
+    if (!hub_fetch(hub, ADAPTER_CONFIG_FILE, HUB_OPTIONAL, error))
+        return false;
+    return !folder_holds(hub->snapshot, ADAPTER_CONFIG_FILE) ||
+           refuse_adapter(hub->name, folder_holds(hub->snapshot, CONFIG_FILE), error);
 }
 
 // The config comes first, so that a model that cannot run costs no download. The weights come last,
@@ -168,7 +193,9 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
     if (!hub_open(&hub, name, CONFIG_FILE, error))
         return false;
     source->folder = string_clone(hub.snapshot);
-    bool ok = open_config(source, error);
+    source->pinned_name = string_format("%s@%s", hub.name, hub.commit);
+    bool ok = check_no_hub_adapter(&hub, error) && hub_fetch(&hub, CONFIG_FILE, HUB_REQUIRED, error) &&
+              open_config(source, error);
     for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++)
         ok = hub_fetch(&hub, COMPANION_FILES[i], HUB_OPTIONAL, error);
     ok = ok && (source->random || fetch_weights(&hub, error)) && hub_record_revision(&hub, error);
@@ -177,11 +204,8 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
 }
 
 static bool find_model(ModelSource *source, const char *name, Error *error) {
-    if (folder_holds(name, ADAPTER_CONFIG_FILE) && !folder_holds(name, CONFIG_FILE))
-        return error_set(error,
-                         "%s: it holds an adapter, where a whole model is expected; merge it first, as "
-                         "`baton export --format merged` does",
-                         name);
+    if (folder_holds(name, ADAPTER_CONFIG_FILE))
+        return refuse_adapter(name, folder_holds_weights(name), error);
     if (folder_exists(name)) {
         source->folder = string_clone(name);
         return open_config(source, error);
@@ -193,10 +217,29 @@ static bool find_model(ModelSource *source, const char *name, Error *error) {
     return fetch_model(source, name, error);
 }
 
+static bool hold_file(ModelSource *source, const char *name, Error *error) {
+    char *path = path_join(source->folder, name);
+    HashedFile file;
+    bool ok = hashed_file_open(&file, path, error);
+    PUSH(&source->files, file);
+    free(path);
+    return ok;
+}
+
+static bool hold_files(ModelSource *source, Error *error) {
+    bool ok = hold_file(source, CONFIG_FILE, error);
+    for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++)
+        ok = hold_file(source, COMPANION_FILES[i], error);
+    for (int32_t i = 0; ok && i < source->weights.count; i++)
+        ok = hold_file(source, basename(source->weights.files[i].path), error);
+    return ok;
+}
+
 bool model_source_open(ModelSource *source, const char *name_or_folder, bool random_weights, Error *error) {
     *source = (ModelSource){.random = random_weights};
     bool ok = find_model(source, name_or_folder, error) && open_eos_ids(source, GENERATION_FILE, error) &&
-              open_eos_ids(source, CONFIG_FILE, error) && (random_weights || open_weights(source, error));
+              open_eos_ids(source, CONFIG_FILE, error) && (random_weights || open_weights(source, error)) &&
+              hold_files(source, error);
     if (!ok)
         model_source_close(source);
     return ok;
@@ -215,9 +258,40 @@ void model_source_close(ModelSource *source) {
     param_table_free(&source->table);
     param_table_free(&source->adapters);
     json_decref(source->config_json);
+    for (size_t i = 0; i < source->files.count; i++)
+        hashed_file_close(&source->files.items[i]);
+    free(source->files.items);
+    free(source->name);
+    free(source->pinned_name);
     free(source->folder);
     free(source->eos_ids.items);
     *source = (ModelSource){0};
+}
+
+bool model_source_check_weights(const ModelSource *source, Error *error) {
+    for (size_t i = source->files.count - (size_t)source->weights.count; i < source->files.count; i++)
+        if (!hashed_file_check(&source->files.items[i], error))
+            return false;
+    return true;
+}
+
+static bool copy_held(HashedFile *file, const char *folder, Error *error) {
+    struct stat status = {0};
+    fstat(file->descriptor, &status);
+    size_t size = (size_t)status.st_size;
+    char *bytes = NEW(char, size), *path = path_join(folder, basename(file->path));
+    bool ok = disk_read(&(DiskFile){file->path, file->descriptor}, bytes, size, 0, error) &&
+              hashed_file_check(file, error) && file_write_atomic(path, bytes, size, error);
+    free(path);
+    free(bytes);
+    return ok;
+}
+
+bool model_source_copy_companions(const ModelSource *source, const char *folder, Error *error) {
+    for (size_t i = 1; source->folder && i <= LENGTH(COMPANION_FILES); i++)
+        if (source->files.items[i].descriptor >= 0 && !copy_held(&source->files.items[i], folder, error))
+            return false;
+    return true;
 }
 
 // The head is the table's last tensor, so the others keep their places in the files.
@@ -268,6 +342,7 @@ void model_source_load(const ModelSource *source, Shards *into, uint64_t seed, v
         for (int32_t i = 0; i < stored.count; i++)
             initialize_box(into, i, random_at(seed, STREAM_WEIGHTS), source->config.initializer_range,
                            scratch);
-    else if (!tensor_files_read(&source->weights, &body, &error))
+    else if (!tensor_files_read(&source->weights, &body, &error) ||
+             !model_source_check_weights(source, &error))
         fatal("%s", error.message);
 }

@@ -1,6 +1,7 @@
 // Where a model comes from: a Hugging Face folder, a hub name, or a config with random weights.
 #pragma once
 
+#include "base/hashed_file.h"
 #include "base/memory.h"
 #include "model/files/tensor_files.h"
 #include "model/lora.h"
@@ -11,14 +12,18 @@ typedef struct {
     ModelConfig config;
     ParamTable table;
     json_t *config_json;
-    char *folder; // where the tokenizer lies too; NULL for an inline config
+    char *folder;      // where the tokenizer lies too; NULL for an inline config
+    char *name;        // as a run's job gives it; NULL outside a run, and for a critic that has none
+    char *pinned_name; // owner/model@commit; NULL unless it is from the hub
     bool random;
     bool has_new_head; // which its files lack, and which starts at 0
     Dtype dtype;       // of most stored weights; when random, the config's, or fp32
     VECTOR(int32_t) eos_ids;
-    // A hash of the architecture, the tensors' formats and samples of their bytes. It does not depend
-    // on where the model lies, or on how it is split into files.
+    // A quick hash of the architecture, the tensors' formats and samples of their bytes. It is all that
+    // checkpoints of formats 1 and 2 know of a model.
     uint64_t fingerprint;
+    // The config, COMPANION_FILES (missing ones too) and then the weights. A run gives them their hashes.
+    VECTOR(HashedFile) files;
     TensorFiles weights; // none when random
     Lora lora;
     ParamTable adapters; // empty where the rank is 0
@@ -28,6 +33,11 @@ typedef struct {
 bool model_source_open(ModelSource *source, const char *name_or_folder, bool random_weights, Error *error);
 bool model_source_from_config(ModelSource *source, const json_t *config, Error *error);
 void model_source_close(ModelSource *source);
+
+// Refuses weights that have been written to since they were hashed.
+bool model_source_check_weights(const ModelSource *source, Error *error);
+// Copies those of COMPANION_FILES that the model had when it was opened, with the same check.
+bool model_source_copy_companions(const ModelSource *source, const char *folder, Error *error);
 
 // Gives a language model a value head in place of its own. A sequence classifier stays as it is.
 void model_source_add_value_head(ModelSource *source);
@@ -41,5 +51,5 @@ static inline const ParamTable *model_source_trained(const ModelSource *source) 
 
 // Fills this member's boxes, which are fp32 or the device's operand type. Random weights depend on
 // `seed` and on no layout. `scratch` is MODEL_LOAD_SCRATCH bytes of device memory, which only random
-// weights narrower than fp32 need. A file that can no longer be read is fatal.
+// weights narrower than fp32 need. A file that has changed or cannot be read is fatal.
 void model_source_load(const ModelSource *source, Shards *into, uint64_t seed, void *scratch);

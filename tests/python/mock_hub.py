@@ -17,9 +17,11 @@ class Handler(BaseHTTPRequestHandler):
         token = self.headers["Authorization"]
         hub.requests.append(Request(self.server.role, self.command, file, token, self.headers["Range"]))
         if self.server.role == "storage":
-            self.send_file(file, {})
+            self.send_file(hub.stored[self.path.split("/")[1]], {})
+        elif hub.refusals:
+            self.answer(*hub.refusals.pop(0))
         elif hub.status:
-            self.answer(hub.status, {})
+            self.answer(hub.status, {"Retry-After": 86400})
         else:
             self.resolve(hub, file)
 
@@ -27,25 +29,31 @@ class Handler(BaseHTTPRequestHandler):
 
     def resolve(self, hub, file):
         name, _, rest = self.path[1:].partition("/resolve/")
-        headers = {"X-Repo-Commit": hub.commit}
         if name == hub.old_name:
             return self.answer(307, {"Location": f"/{hub.name}/resolve/{rest}"})
-        if name != hub.name or unquote(rest.split("/")[0]) not in (hub.revision, hub.commit):
+        found = hub.find(name, unquote(rest.split("/")[0]))
+        if not found:
             return self.answer(404, {})
-        if file not in hub.files:
+        commit, files = found
+        headers = {"X-Repo-Commit": commit}
+        if file not in files:
             return self.answer(404, headers | {"X-Error-Code": "EntryNotFound"})
-        etag = f'"{hub.etag or hashlib.sha256(hub.files[file]).hexdigest()}"'
+        body = files[file]
         if not file.endswith(".safetensors"):
-            return self.send_file(file, headers | {"ETag": f"W/{etag}"})
-        linked = {"X-Linked-ETag": etag, "X-Linked-Size": len(hub.files[file])}
-        return self.answer(302, headers | linked | {"Location": f"{hub.storage_url}/{file}"})
+            etag = hub.etag or hashlib.sha1(b"blob %d\0%s" % (len(body), body)).hexdigest()
+            return self.send_file(hub.served.get(file, body), headers | {"ETag": f'W/"{etag}"'})
+        digest = hashlib.sha256(body).hexdigest()
+        hub.stored[digest] = hub.served.get(file, body)
+        linked = {"X-Linked-ETag": f'"{hub.etag or digest}"', "X-Linked-Size": len(body)}
+        return self.answer(302, headers | linked | {"Location": f"{hub.storage_url}/{digest}/{file}"})
 
-    def send_file(self, file, headers):
+    def send_file(self, body, headers):
         hub = self.server.hub
-        body = hub.files[file]
         fault = hub.faults.pop(0) if self.server.role == "storage" and hub.faults else None
         if isinstance(fault, int):
             return self.answer(fault, {}, b"sorry")
+        if isinstance(fault, tuple):
+            return self.answer(*fault)
         if fault == "long":
             body += b"more"
         status = 200
@@ -72,15 +80,31 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class MockHub:
-    """`status` answers every request; `faults` spoil the next downloads of large files, one each."""
+    """Ways to fail:
+
+    `status` answers every request, and asks for a day's patience. `refusals`, each a status and headers, answer
+    the next requests. `faults` spoil the next downloads of large files. `served` has bytes to send in a file's
+    place, under its true hash.
+    """
 
     name, old_name = "owner/model", "owner/renamed"
 
     def __init__(self, files):
         self.files, self.revision, self.commit = files, "main", "a" * 40
         self.status, self.etag, self.faults, self.requests = None, None, [], []
+        self.refusals, self.served, self.stored = [], {}, {}
+        self.others = {}  # by name and revision: a commit and its files
         self.closed, self.servers = threading.Event(), []
         self.url, self.storage_url = self.serve("hub", "127.0.0.1"), self.serve("storage", "localhost")
+
+    def find(self, name, revision):
+        if name == self.name and revision in (self.revision, self.commit):
+            return self.commit, self.files
+        return self.others.get((name, revision))
+
+    def publish(self, name, commit, files):
+        """Moves another model's main branch. Its earlier commits stay."""
+        self.others[name, "main"] = self.others[name, commit] = commit, files
 
     def serve(self, role, host):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)

@@ -1,7 +1,11 @@
 """Models by hub name: the cache, tokens, broken connections and refusals."""
 
 import json
+import re
+import shutil
 import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -63,6 +67,10 @@ def fetch(build, hub, tmp_path):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def sizes(folder):
+    return [path.stat().st_size for path in folder.iterdir()]
 
 
 def test_a_model_is_downloaded_once(hub, fetch, tmp_path):
@@ -165,6 +173,134 @@ def test_the_cache_serves_when_the_hub_does_not(hub, fetch):
     hub.close()
     assert fetch() == folder
     assert "connect" in fetch("owner/other", refused=True)
+
+
+@pytest.mark.parametrize("file", [WEIGHTS, "tokenizer.json"])
+def test_a_file_with_the_wrong_hash_is_not_kept(hub, fetch, tmp_path, file):
+    hub.served[file] = hub.files[file][:-1] + b"?"
+    assert f"{file}: the download is damaged" in fetch(refused=True)
+    assert hub.served[file] not in contents(tmp_path / "home/hub/models--owner--model/blobs").values()
+    hub.served.clear()
+    assert contents(fetch()) == hub.files
+
+
+def test_a_damaged_piece_of_an_earlier_download_is_dropped(hub, fetch, tmp_path):
+    hub.faults = ["cut", 403]
+    fetch(refused=True)
+    [partial] = tmp_path.rglob("*.partial")
+    partial.write_bytes(bytes(1000))
+    assert contents(fetch()) == hub.files
+    assert [r.range for r in hub.downloads("storage")[-2:]] == ["bytes=1000-", None]
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_hosts_that_share_no_locks_never_write_one_file(hub, fetch, tmp_path):
+    """The first stalls with its file open. The second has a lock of its own, as on another host."""
+    hub.faults = ["stall"]
+    blobs, half = tmp_path / "home/hub/models--owner--model/blobs", len(hub.files[WEIGHTS]) // 2
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(fetch, HF_HUB_DOWNLOAD_TIMEOUT="50")
+        while not first.done() and not (hub.downloads("storage") and half in sizes(blobs)):
+            time.sleep(0.01)
+        shutil.rmtree(tmp_path / "home/hub/.locks")
+        with next(blobs.glob("*.partial")).open("ab") as theirs:
+            folder = fetch()
+            theirs.write(b"late")
+        hub.closed.set()
+        assert first.result() == folder
+    assert contents(folder) == hub.files
+    assert hub.downloads("storage")[1].range == f"bytes={half}-"
+
+
+def test_a_cache_without_locks_or_links_works(hub, fetch, tmp_path):
+    (tmp_path / "home/hub").mkdir(parents=True)
+    (tmp_path / "home/hub/.locks").touch()
+    folder = fetch(HF_HUB_DISABLE_SYMLINKS="1")
+    assert contents(folder) == hub.files and not any(path.is_symlink() for path in folder.iterdir())
+
+
+def test_a_busy_hub_is_waited_for_as_it_asks(hub, fetch):
+    past = "Wed, 21 Oct 2015 07:28:00 GMT"
+    hub.refusals = [(429, {"RateLimit": '"resolvers";r=0;t=0'}), (503, {"Retry-After": past}), (502, {})]
+    hub.faults = [(429, {"Retry-After": 1})]
+    assert contents(fetch()) == hub.files
+    waits = re.findall(r"HTTP (\d+); trying again in (\S+) s", fetch.log)
+    assert waits == [("429", "1"), ("503", "0.25"), ("502", "0.25"), ("429", "1")]
+
+
+def test_a_wait_beyond_the_limit_is_refused_at_once(hub, fetch):
+    hub.status = 429
+    assert "HTTP 429; the server asks for a wait of 86400 s" in fetch(refused=True)
+    assert len(hub.requests) == 1
+
+
+def test_a_cached_commit_needs_no_hub(hub, fetch):
+    folder = fetch()
+    hub.requests.clear()
+    assert fetch(f"{hub.name}@{hub.commit}") == folder and not hub.requests
+    shutil.rmtree(folder.parents[1] / ".no_exist")
+    hub.close()
+    assert fetch(f"{hub.name}@{hub.commit}") == folder
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"HUGGINGFACE_HUB_CACHE": "~/old", "HUGGING_FACE_HUB_TOKEN": "old"},
+        {"HUGGINGFACE_HUB_CACHE": "~/old", "HF_HUB_CACHE": "$HOME/${PART}/$UNSET", "PART": "new"},
+        {
+            "HUGGING_FACE_HUB_TOKEN": "old",
+            "HF_TOKEN": "new",
+            "TRANSFORMERS_OFFLINE": "1",
+            "HF_HUB_OFFLINE": "0",
+        },
+        {"HF_TOKEN": "new", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "yes", "HF_HOME": "~"},
+        {"TRANSFORMERS_OFFLINE": "ON"},
+    ],
+)
+def test_variables_mean_what_they_do_to_huggingface_hub(hub, fetch, tmp_path, variables):
+    variables = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "home")} | variables
+    script = """
+import json
+from huggingface_hub import constants
+from huggingface_hub.utils import build_hf_headers
+print(json.dumps([constants.HF_HUB_CACHE, constants.HF_HUB_OFFLINE, build_hf_headers().get("authorization")]))
+"""
+    theirs = subprocess.check_output([sys.executable, "-c", script], env=variables | {"HF_ENDPOINT": hub.url})
+    cache, is_offline, token = json.loads(theirs)
+    hub.requests.clear()
+    if is_offline:
+        assert "TRANSFORMERS_OFFLINE is set" in fetch(refused=True, **variables) and not hub.requests
+    else:
+        assert fetch(**variables).parents[2] == Path(cache)
+        assert {r.token for r in hub.requests if r.server == "hub"} == {token}
+
+
+@pytest.mark.parametrize("in_folder", [False, True])
+@pytest.mark.parametrize(
+    ("absent", "cause"),
+    [
+        ([], "both whole weights and an adapter"),
+        (["config.json", WEIGHTS], "where a whole model is expected"),
+    ],
+)
+def test_an_adapter_is_never_left_out_in_silence(hub, fetch, tmp_path, in_folder, absent, cause):
+    hub.files["adapter_config.json"] = b'{"peft_type": "LORA"}'
+    (tmp_path / "local").mkdir()
+    for file in absent:
+        del hub.files[file]
+    for file, content in hub.files.items():
+        (tmp_path / "local" / file).write_bytes(content)
+    message = fetch("local" if in_folder else hub.name, refused=True)
+    assert cause in message and "adapter_config.json" in message and not hub.downloads("storage")
+
+
+@pytest.mark.parametrize("file", ["config.json", "generation_config.json", INDEX, WEIGHTS])
+def test_a_models_json_has_a_limit(hub, fetch, tmp_path, file):
+    text = b'{"a": [' + b"{}," * 2**20 + b"{}]}"
+    hub.files.pop(WEIGHTS if file == INDEX else None, None)
+    hub.files[file] = len(text).to_bytes(8, "little") + text if file == WEIGHTS else text
+    assert re.search(f"{file}: .* more than 1048576 JSON values", fetch(refused=True))
 
 
 @pytest.mark.parametrize(("status", "advice"), [(401, "HF_TOKEN"), (403, "gated"), (404, "no such model")])
