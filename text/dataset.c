@@ -1,5 +1,7 @@
 #include "text/dataset.h"
 
+#include "base/json_limit.h"
+#include "text/data/arrow.h"
 #include "text/data/encoding.h"
 #include "text/data/index.h"
 #include "text/data/json_parse.h"
@@ -16,6 +18,9 @@ struct Dataset {
     char *label;
     FILE *file; // UTF-8
     RowIndex index;
+    RowKeys keys; // the columns that a job reads
+    bool is_parquet;
+    json_t *types; // Arrow's: of all of a Parquet file's columns, or of a JSON file's messages and tools
 };
 
 // A file with no name, which goes when it is closed.
@@ -53,22 +58,65 @@ static bool open_file(Dataset *dataset, const char *path, Error *error) {
     return dataset->file ? ensure_utf8(dataset, error) : error_set(error, "%s: %s", path, strerror(errno));
 }
 
-static bool build_index(Dataset *dataset, const char *const *given, Error *error) {
-    static const char *const usual[] = {"prompt", "answer", "completion", "tools", ROW_SOURCE_KEY, NULL};
-    VECTOR(const char *) keys = {0};
+static void choose_keys(Dataset *dataset, const char *const *given) {
+    static const char *const usual[] = {"prompt", "answer", "completion", "tools", ROW_SOURCE_KEY};
     for (; given && *given; given++)
-        PUSH(&keys, *given);
+        row_keys_add(&dataset->keys, *given);
     for (size_t i = 0; i < LENGTH(usual); i++)
-        PUSH(&keys, usual[i]);
-    bool ok = index_build(&dataset->index, fileno(dataset->file), dataset->label, keys.items, error);
-    free(keys.items);
+        row_keys_add(&dataset->keys, usual[i]);
+}
+
+// Messages and tools lose their padding, which a chat template would write out. Other columns keep it, since
+// rewards that were written for `datasets` look up keys that only other rows have.
+static json_t *template_input(const json_t *row, const char *key) {
+    json_t *list = row_field(row, key, NULL), *first = json_array_get(list, 0);
+    return json_object_get(first, "role") || (first && strcmp(key, "tools") == 0) ? list : NULL;
+}
+
+static void widen_types(json_t *types, const json_t *row, const RowKeys *keys) {
+    for (size_t i = 0; i < keys->count; i++) {
+        json_t *list = template_input(row, keys->items[i]);
+        if (!list)
+            continue;
+        json_t *type = json_incref(json_object_get(types, keys->items[i]));
+        arrow_widen(&type, list);
+        json_object_set_new_nocheck(types, keys->items[i], type);
+    }
+}
+
+// Reads the rows once more where that is needed: to check a Parquet file's JSON text, or to find out whether
+// a JSON file's nulls are padding.
+static bool read_types(Dataset *dataset, Error *error) {
+    bool is_parquet = dataset->is_parquet;
+    if (is_parquet ? !arrow_holds_json(dataset->types) : !dataset->index.may_hold_null)
+        return true;
+    RowReader reader = dataset_reader(dataset, is_parquet ? NULL : (const char *const *)dataset->keys.items);
+    json_t *found = json_object();
+    bool ok = true;
+    for (int64_t i = 0; ok && i < dataset_count(dataset); i++) {
+        json_t *row = row_reader_at(&reader, i, error);
+        ok = row != NULL;
+        if (ok && !is_parquet)
+            widen_types(found, row, &dataset->keys);
+        json_decref(row);
+    }
+    if (!is_parquet)
+        dataset->types = json_incref(found);
+    json_decref(found);
+    row_reader_free(&reader);
     return ok;
 }
 
 Dataset *dataset_open_with(const char *path, DatasetHints hints, Error *error) {
     Dataset *dataset = NEW(Dataset, 1);
     dataset->label = string_clone(hints.label ? hints.label : path);
-    if (open_file(dataset, path, error) && build_index(dataset, hints.keys, error))
+    dataset->is_parquet = hints.arrow_types != NULL;
+    dataset->types = json_incref(hints.arrow_types);
+    choose_keys(dataset, hints.keys);
+    if (open_file(dataset, path, error) &&
+        index_build(&dataset->index, fileno(dataset->file), dataset->label,
+                    (const char *const *)dataset->keys.items, error) &&
+        read_types(dataset, error))
         return dataset;
     dataset_close(dataset);
     return NULL;
@@ -84,6 +132,8 @@ void dataset_close(Dataset *dataset) {
     if (dataset->file)
         fclose(dataset->file);
     index_free(&dataset->index);
+    row_keys_free(&dataset->keys);
+    json_decref(dataset->types);
     free(dataset->label);
     free(dataset);
 }
@@ -118,12 +168,40 @@ static bool read_row(RowReader *reader, const RowPlace *place, json_t **row, Err
     return true;
 }
 
+// Tools are often kept as JSON text. As one text they are parsed with the prompt, and as a list of texts
+// here.
+static bool read_tool_texts(json_t *row, size_t *values, Error *error) {
+    json_t *tools = json_object_get(row, "tools");
+    if (json_is_string(tools))
+        return json_check_size(json_string_value(tools), json_string_length(tools), "\"tools\"", error);
+    if (!json_is_string(json_array_get(tools, 0)) || json_string_value(json_array_get(tools, 0))[0] != '{')
+        return true;
+    json_t *type = json_pack("{s:[s]}", "tools", ARROW_JSON);
+    bool ok = arrow_decode(row, type, values, error);
+    json_decref(type);
+    return ok;
+}
+
+// Padding goes first, since nulls within JSON text are data.
+static bool restore_row(const Dataset *dataset, json_t *row, Error *error) {
+    for (size_t i = 0; dataset->types && i < dataset->keys.count; i++) {
+        const char *key = dataset->keys.items[i];
+        arrow_remove_padding(template_input(row, key), row_field(dataset->types, key, NULL),
+                             dataset->is_parquet);
+    }
+    size_t values = 0;
+    return (!dataset->is_parquet || arrow_decode(row, dataset->types, &values, error)) &&
+           read_tool_texts(row, &values, error);
+}
+
 json_t *row_reader_at(RowReader *reader, int64_t index, Error *error) {
     const RowPlace *place = place_of(reader->dataset, index);
     json_t *row = NULL;
-    if (!read_row(reader, place, &row, error))
-        error_prepend(error, "%s:%" PRIu32, reader->dataset->label, place->line);
-    return row;
+    if (read_row(reader, place, &row, error) && restore_row(reader->dataset, row, error))
+        return row;
+    error_prepend(error, "%s:%" PRIu32, reader->dataset->label, place->line);
+    json_decref(row);
+    return NULL;
 }
 
 void row_reader_free(RowReader *reader) {

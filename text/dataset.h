@@ -10,6 +10,7 @@ typedef struct Dataset Dataset;
 typedef struct {
     const char *label;       // names the file in messages, where `path` is a copy of it; may be NULL
     const char *const *keys; // the columns that will be asked for, to find a header by; may be NULL
+    json_t *arrow_types;     // of the columns, if the rows are a Parquet file's (see arrow.h); else NULL
 } DatasetHints;
 
 // Both check every row, so that a bad one is found before a job starts. NULL on failure.

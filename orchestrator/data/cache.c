@@ -2,22 +2,24 @@
 
 #include "base/download.h"
 #include "base/files.h"
+#include "base/hashed_file.h"
+#include "base/json_limit.h"
 #include "base/log.h"
-#include "base/python.h"
-#include "orchestrator/cache_folder.h"
-#include "text/data/window.h"
-
 #include "base/memory.h"
+#include "base/python.h"
+#include "model/files/disk.h"
+#include "orchestrator/cache_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-// Raise it when baton.parquet comes to write other rows.
-enum { PARQUET_FORMAT = 1 };
+// Raise it when baton.parquet comes to write something else.
+enum { PARQUET_FORMAT = 2 };
 
 static char *cache_path(const char *name, Error *error) {
     char *folder = cache_folder("data"), *path = NULL;
@@ -29,24 +31,17 @@ static char *cache_path(const char *name, Error *error) {
     return path;
 }
 
-static char *entry_path(const char *kind, XXH128_hash_t hash, Error *error) {
-    char *name = string_format("%s-%016" PRIx64 "%016" PRIx64, kind, hash.high64, hash.low64);
-    char *path = cache_path(name, error);
-    free(name);
-    return path;
-}
-
-static const char *header(const json_t *headers, const char *name) {
-    const char *value = json_string_value(json_object_get(headers, name));
-    return value ? value : "";
-}
-
-// What tells one version of a file from another. Empty if the server gives nothing of the kind.
-static char *version_of(const json_t *headers) {
-    if (!*header(headers, "etag") && !*header(headers, "last-modified"))
-        return string_clone("");
-    return string_format("%s\n%s\n%s\n", header(headers, "etag"), header(headers, "last-modified"),
-                         header(headers, "content-length"));
+// A copy's record: the version that the server gave, and the hash of what arrived. The two files are renamed
+// one after the other, so the hash tells whether they are of one download.
+static char *describe_copy(const char *path, const json_t *headers) {
+    uint64_t hash = 0;
+    file_hash(path, &hash, &(Error){0});
+    char *version = download_version(headers);
+    char *text = *version ? string_format("%s%s\n%016" PRIx64 "\n", version,
+                                          download_header(headers, "content-length", ""), hash)
+                          : string_clone("");
+    free(version);
+    return text;
 }
 
 static bool file_holds(const char *path, const char *text) {
@@ -58,84 +53,90 @@ static bool file_holds(const char *path, const char *text) {
 }
 
 // Jobs that fetch one file at the same time each write a copy of their own, and the last one stays.
-static bool fetch(const DownloadRequest *request, int64_t size, const char *label, const char *path,
+static bool fetch(const DownloadRequest *request, const json_t *headers, const char *path, const char *record,
                   Error *error) {
-    char *partial = string_format("%s.partial-XXXXXX", path);
-    int descriptor = mkostemp(partial, O_CLOEXEC);
+    int64_t size = strtoll(download_header(headers, "content-length", ""), NULL, 10);
+    char *partial = path_private(path);
+    int descriptor = open(partial, O_WRONLY | O_CREAT | O_CLOEXEC, 0600); // the URL may have had a password
     bool ok = descriptor >= 0 || error_set(error, "%s: %s", partial, strerror(errno));
     if (ok)
         close(descriptor);
-    ok = ok && download_file(request, partial, size, label, error) && path_commit(partial, path, error);
-    if (!ok)
-        unlink(partial);
+    ok = ok && download_file(request, partial, size > 0 ? size : DOWNLOAD_UNKNOWN_SIZE, error);
+    char *text = describe_copy(partial, headers);
+    ok = ok && path_commit(partial, path, error) && file_write_atomic(record, text, strlen(text), error);
+    unlink(partial);
+    free(text);
     free(partial);
     return ok;
 }
 
-static bool refresh(const DownloadRequest *request, const json_t *headers, const char *label,
-                    const char *path, Error *error) {
-    char *version = version_of(headers), *version_path = string_format("%s.version", path);
-    int64_t size = strtoll(header(headers, "content-length"), NULL, 10);
-    bool ok = (*version && file_exists(path) && file_holds(version_path, version)) ||
-              (path_remove(version_path, error) &&
-               fetch(request, size > 0 ? size : DOWNLOAD_UNKNOWN_SIZE, label, path, error) &&
-               file_write_atomic(version_path, version, strlen(version), error));
-    free(version_path);
-    free(version);
+static bool refresh(const DownloadRequest *request, const json_t *headers, const char *path, Error *error) {
+    char *text = describe_copy(path, headers), *record = string_format("%s.version", path);
+    bool ok = (*text && file_holds(record, text)) || fetch(request, headers, path, record, error);
+    free(record);
+    free(text);
     return ok;
 }
 
 bool cache_download(const char *url, const char *label, char **path, Error *error) {
     const double silence = 30;
-    *path = entry_path("url", XXH3_128bits(url, strlen(url)), error);
+    XXH128_hash_t hash = XXH3_128bits(url, strlen(url));
+    char *name = string_format("url-%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+    *path = cache_path(name, error);
+    free(name);
     if (!*path)
         return false;
-    DownloadRequest request = {url, "", silence};
+    DownloadRequest request = {url, label, "", silence};
     json_t *headers = json_object();
     long status = 0;
     bool ok = download_headers(&request, NULL, &status, headers, error);
-    if ((!ok || status == 429 || (status >= 500 && status != 501)) && file_exists(*path)) {
-        log_warning("%s: the server does not answer, so the copy from an earlier job is used", label);
+    if (!ok && file_exists(*path)) {
+        log_warning("%s; so the copy from an earlier job is used", error->message);
         ok = true;
-    } else if (ok) {
+    } else if (ok || (status >= 500 && !json_object_get(headers, "retry-after"))) {
         // Some servers, and all signed URLs, refuse HEAD and answer GET.
-        ok = refresh(&request, status == 200 ? headers : NULL, label, *path, error);
+        ok = refresh(&request, status == 200 ? headers : NULL, *path, error);
     }
     json_decref(headers);
     return ok;
 }
 
-static bool hash_file(const char *path, XXH128_hash_t *hash, int64_t *size, Error *error) {
-    Window window = {open(path, O_RDONLY | O_CLOEXEC)};
-    if (window.descriptor < 0)
-        return error_set(error, "%s", strerror(errno));
-    XXH3_state_t *state = XXH3_createState();
-    REQUIRE(state && XXH3_128bits_reset(state) == XXH_OK);
-    bool ok = true;
-    *size = 0;
-    for (Stretch bytes; !window.is_last && (ok = window_at(&window, *size, 1 << 20, &bytes, error));) {
-        XXH3_128bits_update(state, bytes.at, stretch_size(bytes));
-        *size += (int64_t)stretch_size(bytes);
-    }
-    *hash = XXH3_128bits_digest(state);
-    XXH3_freeState(state);
-    close(window.descriptor);
-    window_free(&window);
+// The results take their names only if the source is still what those names say. The rows come last.
+static bool convert(const HashedFile *parquet, const char *python, const char *rows, const char *types,
+                    Error *error) {
+    const double start_seconds = 600, slowest_bytes_a_second = 1e4;
+    struct stat status = {0};
+    fstat(parquet->descriptor, &status);
+    char *new_rows = path_private(rows), *new_types = path_private(types);
+    char *limit = string_format("%d", JSON_MAX_VALUES);
+    Buffer output = {0};
+    uint64_t hash = 0;
+    bool ok =
+        python_run(python, "baton.parquet", (const char *[]){parquet->path, new_rows, new_types, limit, NULL},
+                   start_seconds + (double)status.st_size / slowest_bytes_a_second, &output, error) &&
+        file_hash(parquet->path, &hash, error) &&
+        (hash == parquet->hash || error_set(error, "the file changed while it was read")) &&
+        path_commit(new_types, types, error) && path_commit(new_rows, rows, error);
+    unlink(new_rows);
+    unlink(new_types);
+    buffer_free(&output);
+    free(limit);
+    free(new_types);
+    free(new_rows);
     return ok;
 }
 
-bool cache_parquet(const char *parquet, const char *python, char **path, Error *error) {
-    const double start_seconds = 600, slowest_bytes_a_second = 1e4;
-    XXH128_hash_t hash;
-    int64_t size = 0;
-    char *kind = string_format("parquet%d", PARQUET_FORMAT);
-    *path = hash_file(parquet, &hash, &size, error) ? entry_path(kind, hash, error) : NULL;
-    free(kind);
-    if (!*path || file_exists(*path))
-        return *path != NULL;
-    Buffer output = {0};
-    bool ok = python_run(python, "baton.parquet", (const char *[]){parquet, *path, NULL},
-                         start_seconds + (double)size / slowest_bytes_a_second, &output, error);
-    buffer_free(&output);
-    return ok;
+bool cache_parquet(const char *parquet, const char *python, char **path, json_t **types, Error *error) {
+    HashedFile file;
+    bool ok = hashed_file_open(&file, parquet, error) && hashed_file_hash(&file, error);
+    char *name = string_format("parquet%d-%016" PRIx64, PARQUET_FORMAT, file.hash);
+    *path = ok ? cache_path(name, error) : NULL;
+    char *types_path = *path ? string_format("%s.types", *path) : NULL;
+    ok = types_path && ((file_exists(*path) && file_exists(types_path)) ||
+                        convert(&file, python, *path, types_path, error));
+    *types = ok ? disk_read_json(types_path, error) : NULL;
+    free(types_path);
+    free(name);
+    hashed_file_close(&file);
+    return *types != NULL;
 }

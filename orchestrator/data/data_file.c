@@ -28,23 +28,17 @@ static bool is_parquet(const char *path) {
     return encoding_is_parquet(start, size);
 }
 
-// A download's errors begin with the whole URL.
-static bool relabel(const char *url, const char *label, Error *error) {
-    const char *cause = strstr(error->message, ": ");
-    if (strncmp(error->message, url, strcspn(url, "/")) == 0)
-        error_format(error, "%s%s", label, cause ? cause : ": cannot download");
-    return false;
-}
-
 Dataset *data_file_open(const char *location, const char *python, const char *const *keys, Error *error) {
     char *label = data_file_label(location), *downloaded = NULL, *converted = NULL;
-    bool ok = !is_url(location) || cache_download(location, label, &downloaded, error) ||
-              relabel(location, label, error);
+    bool ok = !is_url(location) || cache_download(location, label, &downloaded, error);
     const char *path = downloaded ? downloaded : location;
+    json_t *types = NULL;
     if (ok && is_parquet(path))
-        ok = cache_parquet(path, python, &converted, error) || error_wrap(error, "%s", label);
+        ok = cache_parquet(path, python, &converted, &types, error) || error_wrap(error, "%s", label);
     Dataset *dataset =
-        ok ? dataset_open_with(converted ? converted : path, (DatasetHints){label, keys}, error) : NULL;
+        ok ? dataset_open_with(converted ? converted : path, (DatasetHints){label, keys, types}, error)
+           : NULL;
+    json_decref(types);
     free(converted);
     free(downloaded);
     free(label);

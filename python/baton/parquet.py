@@ -1,27 +1,27 @@
-"""Writes the rows of a Parquet file as JSONL: `parquet.py SOURCE TARGET`.
+"""Writes a Parquet file's rows as JSONL, and its columns' types: `parquet.py SOURCE ROWS TYPES MAX_VALUES`.
 
-Baton keeps the result by the source's contents. So a change to what is written here must raise
-PARQUET_FORMAT in orchestrator/data/cache.c.
+The rows are as they are stored, and must stay so, since checkpoints hold a hash of their text. By the types,
+text/data/arrow.c gives them back the form that they had before. Baton keeps both files by the source's
+contents, so a change to what is written must raise PARQUET_FORMAT in orchestrator/data/cache.c.
 """
 
 from __future__ import annotations
 
 import array
 import base64
-import contextlib
 import datetime
 import importlib
 import itertools
 import json
 import os
 import sys
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from baton.advice import install_command
 
 BATCH_ROWS = 2048
+BATCH_BYTES = 16 << 20
 ESCAPED = b'\\"' + bytes(range(32))  # the backslash first, since the others' escapes hold one
 UNESCAPED = bytes(byte for byte in range(256) if byte not in ESCAPED)
 
@@ -122,34 +122,129 @@ class Encoder:
             return encoded
         return self.compute.if_else(column.is_valid(), encoded, self.texts(["null"])[0])
 
-    def lines(self, batch: Any) -> Any:
+    def lines(self, rows: Any) -> Any:
         """A buffer with a line for each row."""
-        rows = self.arrow.StructArray.from_arrays(batch.columns, fields=list(batch.schema))
         lines = self.join(self.encode(rows), "\n")
         _, offsets, data = lines.buffers()
         return data[: memoryview(offsets).cast("q")[len(lines)]]
 
 
-def read_lines(source: str) -> Iterator[Any]:
+class TooLargeError(Exception):
+    def __init__(self, row: str, limit: int) -> None:
+        super().__init__(f"{row} holds more than {limit} JSON values, which is the limit")
+
+
+def inner_arrays(types: Any, column: Any) -> list[Any]:
+    """The arrays one level within this one."""
+    column = getattr(column, "storage", column)
+    if types.is_struct(column.type):
+        return list(column.flatten())
+    if types.is_map(column.type):
+        start, end = column.offsets[0].as_py(), column.offsets[-1].as_py()
+        return list(column.values[start:end].flatten())
+    return [column.flatten()] if hasattr(column.type, "value_field") else []
+
+
+def count_items(types: Any, column: Any) -> int:
+    """The items of its lists and maps, at any depth, which is all that can make one row larger than another."""
+    inner = inner_arrays(types, column)
+    own = len(inner[0]) if inner and not types.is_struct(getattr(column, "storage", column).type) else 0
+    return own + sum(count_items(types, each) for each in inner)
+
+
+def check_sizes(types: Any, rows: Any, first: int, limit: int) -> None:
+    """Refuses a row before its text is made. Baton counts exactly, once there is text."""
+    if count_items(types, rows) <= limit:
+        return
+    if len(rows) == 1:
+        raise TooLargeError(f"row {first + 1}", limit)
+    half = len(rows) // 2
+    check_sizes(types, rows[:half], first, limit)
+    check_sizes(types, rows[half:], first + half, limit)
+
+
+def batch_rows(metadata: Any, limit: int) -> int:
+    """Fewer where rows are large. A few bytes of Parquet can stand for billions of values."""
+    rows = BATCH_ROWS
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        values = max((group.column(i).num_values for i in range(group.num_columns)), default=0)
+        if values > limit * group.num_rows:
+            raise TooLargeError("a row", limit)
+        share = max(values / limit, group.total_byte_size / BATCH_BYTES)
+        if share > 1:
+            rows = min(rows, max(1, int(group.num_rows / share)))
+    return rows
+
+
+class ColumnTypes:
+    """Finds the types that text/data/arrow.h describes. Parquet's own columns are the leaves of Arrow's."""
+
+    def __init__(self, file: Any) -> None:
+        self.arrow = importlib.import_module("pyarrow")
+        self.compute = importlib.import_module("pyarrow.compute")
+        self.file = file
+        self.numbers: set[int] = set()  # the leaves whose whole floats were integers
+
+    def leaves(self, column: Any) -> Iterator[Any]:
+        inner = inner_arrays(self.arrow.types, column)
+        if not inner:
+            yield column
+        for each in inner:
+            yield from self.leaves(each)
+
+    def observe(self, rows: Any) -> None:
+        """One fraction makes floats of a column's integers, and in pandas so does one missing value."""
+        is_from_pandas = b"pandas" in (self.file.schema_arrow.metadata or {})
+        for index, leaf in enumerate(self.leaves(rows)):
+            if index in self.numbers or not self.arrow.types.is_float64(leaf.type):
+                continue
+            has_fraction = self.compute.any(self.compute.less(self.compute.floor(leaf), leaf)).as_py()
+            if has_fraction or (is_from_pandas and leaf.null_count):
+                self.numbers.add(index)
+
+    def describe(self, kind: Any, leaves: Iterator[int]) -> object:
+        types, kind = self.arrow.types, getattr(kind, "storage_type", kind)
+        if types.is_struct(kind):
+            return {field.name: self.describe(field.type, leaves) for field in kind}
+        if types.is_map(kind):
+            self.describe(kind.key_type, leaves)
+            return [self.describe(kind.item_type, leaves)]
+        if hasattr(kind, "value_field"):
+            return [self.describe(kind.value_type, leaves)]
+        index = next(leaves)
+        if self.file.schema.column(index).logical_type.type == "JSON":
+            return "json"
+        return "null" if types.is_null(kind) else "number" if index in self.numbers else "other"
+
+    def result(self) -> object:
+        return self.describe(self.arrow.struct(list(self.file.schema_arrow)), itertools.count())
+
+
+def write_synced(path: str, pieces: Iterable[Any]) -> None:
+    with open(path, "wb") as out:
+        out.writelines(pieces)
+        out.flush()
+        os.fsync(out.fileno())
+
+
+def read_lines(file: Any, types: ColumnTypes, limit: int) -> Iterator[Any]:
+    encoder, first = Encoder(), 0
+    for batch in file.iter_batches(batch_size=batch_rows(file.metadata, limit), use_threads=False):
+        rows = encoder.arrow.StructArray.from_arrays(batch.columns, fields=list(batch.schema))
+        check_sizes(encoder.arrow.types, rows, first, limit)
+        types.observe(rows)
+        yield encoder.lines(rows)
+        first += len(rows)
+
+
+def convert(source: str, rows_path: str, types_path: str, limit: str) -> None:
     # A buffer size makes it read a row group a little at a time.
-    table = importlib.import_module("pyarrow.parquet").ParquetFile(
+    file = importlib.import_module("pyarrow.parquet").ParquetFile(
         source, buffer_size=1 << 20, pre_buffer=False
     )
-    return map(Encoder().lines, table.iter_batches(batch_size=BATCH_ROWS, use_threads=False))
-
-
-def convert(source: str, target: str) -> None:
-    """The target appears whole or not at all."""
-    partial = f"{target}.partial-{uuid.uuid4().hex}"
-    try:
-        with open(partial, "wb") as out:
-            out.writelines(read_lines(source))
-            out.flush()
-            os.fsync(out.fileno())
-        os.replace(partial, target)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(partial)
+    types = ColumnTypes(file)
+    write_synced(rows_path, read_lines(file, types, int(limit)))
+    write_synced(types_path, [to_json(types.result()).encode()])
 
 
 def main() -> int:
@@ -158,6 +253,8 @@ def main() -> int:
         convert(*sys.argv[1:])
     except ImportError as error:
         print(f"Parquet needs pyarrow ({error}): run `{install_command('pyarrow')}`")
+    except TooLargeError as error:
+        print(error)
     except Exception as error:  # pyarrow's errors have many classes
         print("cannot convert from Parquet:", *str(error).split())
     else:

@@ -176,7 +176,7 @@ def test_parquet_of_any_nesting_becomes_the_text_that_python_writes(reader, tmp_
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=2300)
     rows = table.to_pylist()
     assert reader.rows(tmp_path / "a.parquet") == rows
-    [converted] = cache.iterdir()
+    [converted] = (path for path in cache.iterdir() if not path.suffix)
     lines = [json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode() for row in rows]
     assert converted.read_bytes().splitlines() == lines
 
@@ -268,6 +268,47 @@ def test_a_url_is_fetched_again_when_it_may_have_changed(reader, server, name, d
     server.server_close()
     assert reader.rows(url) == [{"prompt": "new"}]
     assert "the copy from an earlier job" in reader.messages
+
+
+class Changing(BaseHTTPRequestHandler):
+    """Is busy at first. Then it breaks off in the middle of its file, and replaces that by another as long."""
+
+    def do_HEAD(self):
+        self.server.asked += 1
+        if self.server.asked == 1:
+            return self.answer(429, {"Retry-After": 0})
+        return self.answer(200, {"Content-Length": len(self.server.body)})
+
+    def do_GET(self):
+        body, start = self.server.body, int(self.headers.get("Range", "0").strip("bytes=-"))
+        part = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
+        self.answer(206 if start else 200, part | {"Content-Length": len(body) - start})
+        self.wfile.write(body[start : -4 if b"old" in body else None])
+        self.server.body = body.replace(b"old", b"new")
+
+    def answer(self, status, headers):
+        self.send_response(status)
+        version = {"ETag": hash(self.server.body)} if "tagged" in self.path else {}
+        for key, value in (headers | version).items():
+            self.send_header(key, value)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize("name", ["tagged", "bare"])
+def test_pieces_of_two_versions_are_never_joined(reader, server, name):
+    server.RequestHandlerClass, server.asked, server.body = Changing, 0, b"prompt\nold\nold\n"
+    assert reader.rows(f"{server.url}/{name}.csv") == [{"prompt": "new"}] * 2
+    assert "HTTP 429; trying again" in reader.messages
+
+
+def test_a_copy_that_another_job_replaced_is_fetched_again(reader, server, cache):
+    reader.rows(f"{server.url}/rows.csv")
+    [copy] = (path for path in cache.iterdir() if not path.suffix)
+    copy.write_text("prompt\nold version\n")
+    assert reader.rows(f"{server.url}/rows.csv") == [{"prompt": "old"}]
 
 
 def test_a_url_is_named_in_errors_without_its_secrets(reader, server, cache):

@@ -1,5 +1,6 @@
 #include "text/data/index.h"
 
+#include "base/json_limit.h"
 #include "text/data/encoding.h"
 #include "text/data/json_parse.h"
 #include "text/data/json_rows.h"
@@ -69,10 +70,19 @@ static bool refuse_long_row(const Pass *pass) {
                      pass->index->is_table ? ", or a quote is not closed" : "");
 }
 
+static bool holds_text(Stretch row, const char *text) {
+    return memmem(row.at, stretch_size(row), text, strlen(text)) != NULL;
+}
+
 static bool add_row(Pass *pass, Stretch row) {
     RowIndex *index = pass->index;
     if (stretch_size(row) > INDEX_MAX_ROW_BYTES)
         return refuse_long_row(pass);
+    if (!index->is_table) {
+        if (!json_check_size(row.at, stretch_size(row), "the row", pass->error))
+            return false;
+        index->may_hold_null = index->may_hold_null || holds_text(row, ":null") || holds_text(row, ": null");
+    }
     if (pass->line > INT32_MAX || index->rows.count == INT32_MAX)
         return error_set(pass->error, "a file may have %d rows and lines; split it", INT32_MAX);
     PUSH(&index->rows,

@@ -16,6 +16,7 @@ typedef struct {
     Header header; // of a table
     VECTOR(RowPlace) rows;
     uint64_t hash;
+    bool may_hold_null; // as the value of a key
 } RowIndex;
 
 // Errors begin with `label`, whose ending hints at the format. `keys` are for header_find. Free the index

@@ -1,5 +1,6 @@
 #include "text/data/table_rows.h"
 
+#include "base/json_limit.h"
 #include "text/data/encoding.h"
 #include "text/data/json_parse.h"
 #include "text/data/row.h"
@@ -43,11 +44,15 @@ static bool check_cells(const Header *header, const Cells *cells, Error *error) 
                          count == 1 ? "" : "s", columns,
                          count > columns ? "quote each cell that holds the delimiter"
                                          : "fill the row, or remove it if it is a note");
-    for (size_t i = 0; i < count; i++)
-        if (begins_messages(cells_at(cells, i), "'"))
+    size_t values = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *cell = cells_at(cells, i);
+        if (begins_messages(cell, "'"))
             return error_set(error, "\"%s\" holds messages as Python prints them; write them with json.dumps",
                              header->names.items[i]);
-    return true;
+        values += begins_messages(cell, "\"") ? json_count_values(cell, strlen(cell)) : 0;
+    }
+    return json_check_count(values, "the row", error);
 }
 
 static bool repeats_header(const Header *header, const Cells *cells) {
