@@ -1,39 +1,20 @@
 #include "orchestrator/agreement.h"
 
-#include "model/files/folder.h"
 #include "orchestrator/job/settings.h"
+#include "orchestrator/shared_hashes.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <xxhash.h>
 
 // Facts are an object of subjects and texts. Both may hold a path, which need not be UTF-8.
 static void add_fact(json_t *facts, const char *subject, const char *text) {
     json_object_set_new_nocheck(facts, subject, json_string_nocheck(text));
 }
 
-// Files up to 16 MiB are read whole, and larger ones at evenly spread places. NULL if it cannot be read.
-static char *describe_file(const char *path) {
-    enum { PIECES = 256, PIECE_BYTES = 64 << 10 };
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return NULL;
-    DiskFile file;
-    Error unused;
-    bool ok = disk_open(&file, path, O_RDONLY, &unused);
-    char *piece = NEW(char, PIECE_BYTES);
-    uint64_t hash = 0;
-    int64_t size = status.st_size, stride = LARGER(size / PIECES, PIECE_BYTES);
-    for (int64_t at = 0; ok && at < size; at += stride) {
-        size_t bytes = (size_t)SMALLER(size - at, PIECE_BYTES);
-        ok = disk_read(&file, piece, bytes, at, &unused);
-        hash = XXH3_64bits_withSeed(piece, bytes, hash);
-    }
-    free(piece);
-    disk_close(&file);
-    return ok ? string_format("%" PRId64 " bytes with the hash %016" PRIx64, size, hash) : NULL;
+static void add_hash(json_t *facts, const char *subject, uint64_t hash) {
+    char *text = string_format("the hash %016" PRIx64, hash);
+    add_fact(facts, subject, text);
+    free(text);
 }
 
 // Rank 0's facts, as subjects and texts that each end in a NUL.
@@ -107,54 +88,107 @@ bool agreement_on_job(World *world, const Job *job, Error *error) {
     if (world->size == 1)
         return true;
     json_t *facts = json_object(), *settings = settings_to_json(&job_settings, job);
-    char *program = describe_file("/proc/self/exe");
-    char *build = string_format("version " BATON_VERSION " (%s)", program ? program : "unreadable");
+    uint64_t program = 0;
+    file_hash("/proc/self/exe", &program, &(Error){0});
+    char *build = string_format("version " BATON_VERSION " (the hash %016" PRIx64 ")", program);
     add_fact(facts, "its build of Baton", build);
     walk(settings, "", facts, add_setting);
     json_decref(settings);
     free(build);
-    free(program);
     return compare(world, facts, error);
 }
 
 // Only rank 0 reads the data, so other hosts need no copy. But any host may be rank 0's after a relaunch.
-static void add_named_file(json_t *facts, const char *key, const json_t *value) {
+static void add_path(json_t *paths, const char *key, const json_t *value) {
     const char *path = json_string_value(value);
     bool is_interpreter = strcmp(key, "python") == 0; // which each host's system may have built
-    char *text = path && path[0] == '/' && !is_interpreter ? describe_file(path) : NULL;
-    if (!text)
+    if (!path || path[0] != '/' || is_interpreter)
         return;
     char *subject = string_format("the file %s (`%s`)", path, key);
-    add_fact(facts, subject, text);
+    add_fact(paths, subject, path);
     free(subject);
-    free(text);
 }
 
-static void add_model(json_t *facts, const char *name, const ModelSource *source) {
-    char *fingerprint = string_format("the fingerprint %016" PRIx64, source->fingerprint);
-    char *weights = string_format("the %s's config or weights", name);
-    add_fact(facts, weights, fingerprint);
-    free(weights);
-    free(fingerprint);
-    for (size_t i = 0; source->folder && i < LENGTH(COMPANION_FILES); i++) {
-        char *path = path_join(source->folder, COMPANION_FILES[i]), *text = describe_file(path);
-        char *subject = string_format("the %s's %s", name, COMPANION_FILES[i]);
-        add_fact(facts, subject, text ? text : "no such file");
+static bool agree_on_named_files(World *world, const Job *job, Error *error) {
+    json_t *paths = json_object(), *facts = json_object(), *settings = settings_to_json(&job_settings, job),
+           *path;
+    walk(settings, "", paths, add_path);
+    HashedFile *files = NEW(HashedFile, json_object_size(paths)), *file = files;
+    HashedFiles list = {0};
+    const char *subject;
+    json_object_foreach(paths, subject, path) {
+        hashed_file_open(file, json_string_value(path), &(Error){0}); // whoever needs it says what is wrong
+        PUSH(&list, file++);
+    }
+    bool ok = shared_hashes(world, &list, HASH_COPIES, error);
+    file = files;
+    json_object_foreach(paths, subject, path) {
+        if (file->has_hash)
+            add_hash(facts, subject, file->hash);
+        hashed_file_close(file++);
+    }
+    free(list.items);
+    free(files);
+    json_decref(settings);
+    json_decref(paths);
+    return compare(world, facts, error) && ok;
+}
+
+// NULL for a role that computes with the job's own model, which the trainer stands for.
+static const ModelSource *own_source(const Assets *assets, Role role) {
+    const ModelSource *source = assets_source(assets, role);
+    return role == ROLE_TRAINER || source != &assets->source ? source : NULL;
+}
+
+static const char *model_name(Role role) {
+    return role == ROLE_TRAINER ? "model" : role_names[role];
+}
+
+// Ranks must have lists of the same files before they can share the hashing.
+static void add_file_names(json_t *facts, Role role, const ModelSource *source) {
+    Buffer names = {0};
+    for (int32_t i = 0; i < source->weights.count; i++)
+        buffer_format(&names, "%s%s", i ? ", " : "", basename(source->weights.files[i].path));
+    char *subject = string_format("the %s's files of weights", model_name(role));
+    add_fact(facts, subject, buffer_text(&names));
+    free(subject);
+    buffer_free(&names);
+}
+
+static void add_file_hashes(json_t *facts, Role role, const ModelSource *source) {
+    for (size_t i = 0; i < source->files.count; i++) {
+        const HashedFile *file = &source->files.items[i];
+        char *subject = string_format("the %s's %s", model_name(role), basename(file->path));
+        if (file->has_hash)
+            add_hash(facts, subject, file->hash);
+        else
+            add_fact(facts, subject, "no such file");
         free(subject);
-        free(text);
-        free(path);
     }
 }
 
-bool agreement_on_files(World *world, const Job *job, const Assets *assets, Error *error) {
-    if (world->size == 1)
-        return true;
-    json_t *facts = json_object(), *settings = settings_to_json(&job_settings, job);
-    add_model(facts, "model", &assets->source);
+static bool agree_on_models(World *world, const Assets *assets,
+                            void (*add)(json_t *facts, Role role, const ModelSource *source), Error *error) {
+    json_t *facts = json_object();
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (assets_source(assets, role) != &assets->source)
-            add_model(facts, role_names[role], assets_source(assets, role));
-    walk(settings, "", facts, add_named_file);
-    json_decref(settings);
-    return compare(world, facts, error);
+        if (own_source(assets, role))
+            add(facts, role, own_source(assets, role));
+    return world_agree(world, compare(world, facts, error), error);
+}
+
+static bool hash_models(World *world, Assets *assets, Error *error) {
+    HashedFiles files = {0};
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const ModelSource *source = own_source(assets, role);
+        for (size_t i = 0; source && i < source->files.count; i++)
+            PUSH(&files, &source->files.items[i]);
+    }
+    bool ok = shared_hashes(world, &files, HASH_ALL, error);
+    free(files.items);
+    return ok;
+}
+
+bool agreement_on_files(World *world, const Job *job, Assets *assets, Error *error) {
+    return agree_on_models(world, assets, add_file_names, error) && hash_models(world, assets, error) &&
+           agree_on_models(world, assets, add_file_hashes, error) && agree_on_named_files(world, job, error);
 }

@@ -9,5 +9,6 @@
 //
 // The build and the settings. It comes first, since other builds may not share a struct's layout.
 bool agreement_on_job(World *world, const Job *job, Error *error);
-// The model with its tokenizer, and those of the job's other files that this rank's host has.
-bool agreement_on_files(World *world, const Job *job, const Assets *assets, Error *error);
+// The whole contents of the models' files, which it leaves hashed, and of those of the job's other files that
+// this rank's host has.
+bool agreement_on_files(World *world, const Job *job, Assets *assets, Error *error);

@@ -71,7 +71,8 @@ def add_a_line_end(path):
 @pytest.mark.parametrize(
     ("name", "change", "subject"),
     [
-        ("model/model.safetensors", change_the_end, "the model's config or weights"),
+        ("model/model.safetensors", change_the_end, "the model's model.safetensors"),
+        ("model/config.json", add_a_line_end, "the model's config.json"),
         ("model/tokenizer.json", add_a_line_end, "the model's tokenizer.json"),
         ("train.jsonl", change_the_end, r"train.jsonl \(`data.train"),
     ],
@@ -80,6 +81,16 @@ def test_another_file(pair, other_host, name, change, subject):
     copy, wrapper = other_host
     change(copy / name)
     assert re.search(subject, pair(wrapper=wrapper))
+
+
+def test_one_byte_of_a_large_file_counts(pair, other_host, tmp_path):
+    copy, wrapper = other_host
+    for folder, byte in [(tmp_path / "inputs", b"a"), (copy, b"b")]:
+        with open(folder / "train.jsonl", "r+b") as file:
+            file.truncate(64 << 20)
+            file.seek(100_000)
+            file.write(byte)
+    assert "train.jsonl" in pair(wrapper=wrapper)
 
 
 def test_other_threads_and_a_host_without_the_data_are_fine(pair, other_host):
