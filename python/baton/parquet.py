@@ -146,7 +146,7 @@ def inner_arrays(types: Any, column: Any) -> list[Any]:
 
 
 def count_items(types: Any, column: Any) -> int:
-    """The items of its lists and maps, at any depth, which is all that can make one row larger than another."""
+    """The items of its lists and maps, at any depth. Only they can give one row more values than another."""
     inner = inner_arrays(types, column)
     own = len(inner[0]) if inner and not types.is_struct(getattr(column, "storage", column).type) else 0
     return own + sum(count_items(types, each) for each in inner)

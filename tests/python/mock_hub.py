@@ -82,9 +82,9 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub:
     """Ways to fail:
 
-    `status` answers every request, and asks for a day's patience. `refusals`, each a status and headers, answer
-    the next requests. `faults` spoil the next downloads of large files. `served` has bytes to send in a file's
-    place, under its true hash.
+    `status` answers every request, and asks for a day's patience. `refusals`, each a status and headers,
+    answer the next requests. `faults` spoil the next downloads of large files. `served` has bytes to send
+    in a file's place, under its true hash.
     """
 
     name, old_name = "owner/model", "owner/renamed"

@@ -178,6 +178,14 @@ def test_tools_as_json_text(read, tmp_path):
     assert texts(read(by_pyarrow(each, tmp_path))) == texts({"tools": row["tools"]} for row in ROWS)
 
 
+def test_the_hash_of_the_rows_is_what_version_0_1_0_stored(build, tmp_path):
+    """A run resumes only if it is."""
+    table = pa.Table.from_pylist(ROWS).append_column("x", pa.array(["[1]", "{}", None], pa.json_()))
+    pq.write_table(table, tmp_path / "a.parquet")
+    output = subprocess.check_output([build / "tests" / "tool_rows", tmp_path / "a.parquet"], text=True)
+    assert output.splitlines()[0] == '"fcf550684cd9d52b"'
+
+
 def empty_objects(count):
     return "[" + "{}," * (count - 1) + "{}]"
 

@@ -271,7 +271,7 @@ def test_a_url_is_fetched_again_when_it_may_have_changed(reader, server, name, d
 
 
 class Changing(BaseHTTPRequestHandler):
-    """Is busy at first. Then it breaks off in the middle of its file, and replaces that by another as long."""
+    """Is busy at first. Then it breaks off within its file, and replaces that by another as long."""
 
     def do_HEAD(self):
         self.server.asked += 1
