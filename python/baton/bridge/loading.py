@@ -34,7 +34,7 @@ def _search_too(folder: str) -> None:
 
 
 def _imported_names(path: str) -> list[str]:
-    """Within functions too."""
+    """Within functions too. A relative import gives its dots."""
     with open(path, "rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the import gives them
         tree = ast.parse(file.read(), path)
@@ -42,9 +42,9 @@ def _imported_names(path: str) -> list[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and node.level == 0:
-            names.append(node.module)
-    return [name.partition(".")[0] for name in names]
+        elif isinstance(node, ast.ImportFrom):
+            names.append("." * node.level or node.module or "")
+    return [name.partition(".")[0] or name for name in names]
 
 
 def _origin(name: str, folders: list[str]) -> str | None:
@@ -52,9 +52,9 @@ def _origin(name: str, folders: list[str]) -> str | None:
     return spec.origin if spec else None
 
 
-def _check_neighbours(path: str) -> None:
+def _check_neighbours(path: str, names: list[str]) -> None:
     """An interpreter has one module of each name, so the file would get the other folder's, unnoticed."""
-    for name in _imported_names(path):
+    for name in names:
         own, first = _origin(name, [os.path.dirname(path)]), _origin(name, _user_folders)
         if own and first and name not in sys.stdlib_module_names and not os.path.samefile(own, first):
             raise Refusal(f"{path} imports {name}, which may be {own} or {first}: rename one of them")
@@ -67,6 +67,41 @@ def _is_importable(name: str, path: str) -> bool:
     return spec is not None and spec.origin == path
 
 
+def _package_root(path: str, levels: int) -> str:
+    """The outermost folder of the file's package: `levels` folders up at least, and on while they have __init__.py."""
+    root = path
+    while levels > 0 or os.path.isfile(os.path.join(os.path.dirname(root), "__init__.py")):
+        if os.path.dirname(os.path.dirname(root)) == os.path.dirname(root):
+            break
+        root, levels = os.path.dirname(root), levels - 1
+    return root
+
+
+@functools.cache
+def _load_package(root: str) -> str:
+    """Gives the package's name: its own, unless that means another package here."""
+    parent, name = os.path.split(root)
+    _search_too(parent)
+    found = importlib.util.find_spec(name) if name.isidentifier() else None
+    if found and any(os.path.samefile(root, each) for each in found.submodule_search_locations or []):
+        return name
+    name, start = f"_baton_package_{len(_user_files)}", os.path.join(root, "__init__.py")
+    loader = importlib.machinery.SourceFileLoader(name, start) if os.path.isfile(start) else None
+    spec = importlib.machinery.ModuleSpec(name, loader, origin=start if loader else None)
+    spec.submodule_search_locations, spec.has_location = [root], loader is not None
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    if loader:
+        loader.exec_module(sys.modules[name])
+    return name
+
+
+def _load_member(path: str, root: str) -> ModuleType:
+    """Its neighbours come last on the search path, since a package's may well have the names of installed ones."""
+    parts = os.path.relpath(os.path.splitext(path)[0], root).split(os.sep)
+    sys.path.append(os.path.dirname(path))
+    return importlib.import_module(".".join([_load_package(root), *parts]).removesuffix(".__init__"))
+
+
 @functools.cache
 def _load_file(path: str) -> ModuleType:
     if not os.path.isfile(path):
@@ -74,8 +109,14 @@ def _load_file(path: str) -> ModuleType:
     _user_files.add(path)
     folder, name = os.path.split(os.path.splitext(path)[0])
     _search_too(os.getcwd())
+    imported = _imported_names(path)
+    levels = max((each.count(".") for each in imported), default=0)
+    root = _package_root(os.path.abspath(path), levels)
+    # Only where it needs its package, whose __init__.py may import much that is not installed.
+    if levels or (os.path.isdir(root) and os.path.basename(root) in set(imported) - {name}):
+        return _load_member(os.path.abspath(path), root)
     _search_too(folder)
-    _check_neighbours(path)
+    _check_neighbours(path, imported)
     if _is_importable(name, path):  # then its neighbours that import it get the same module
         return importlib.import_module(name)
     loader = importlib.machinery.SourceFileLoader(f"_baton_user_{len(_user_files)}", path)
@@ -180,3 +221,8 @@ def traceback_of(error: BaseException) -> str | None:
         frames = frames.tb_next
     pieces = traceback.format_exception(type(error), error, frames)
     return "".join(each if len(each) <= _MAX_PIECE else each[:_MAX_PIECE] + "...\n" for each in pieces)
+
+
+def warn(what: str, error: BaseException) -> None:
+    """For a failure that costs no sample. As a literal, the user's text cannot steer the terminal."""
+    print(f"baton: warning: {what}: {describe(error)!r}", file=sys.stderr)
