@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KEPT_SOCKET = 3, REPLY_SECONDS = 120 };
+enum { KEPT_SOCKET = 3, REPLY_SECONDS = 120, PARTING_SECONDS = 2 };
 
 struct Spawner {
     pid_t pid;
@@ -28,7 +28,8 @@ typedef struct {
     ChildMain *child_main; // what to start; NULL asks to kill `pid`
     const void *context;
     pid_t pid;
-    int result; // of a start, 0 or an errno; of a kill, the wait status
+    int result;     // of a start, 0 or an errno; of a kill, the wait status; or a Pause
+    int only_looks; // for a pause, in place of the kill
 } Packet;
 
 typedef union {
@@ -140,6 +141,23 @@ static int end_child(pid_t pid) {
     return wait_for(pid);
 }
 
+// A stop is left to be seen again, for as long as it lasts.
+static Pause look_for_pause(pid_t pid) {
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)pid, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid == pid)
+        return PAUSE_LASTS;
+    return waitid(P_PID, (id_t)pid, &info, WCONTINUED | WNOHANG) == 0 && info.si_pid == pid ? PAUSE_OVER
+                                                                                            : PAUSE_NONE;
+}
+
+// A child sees its socket close when the rank dies, and may have files to flush.
+static void await_exit(pid_t pid, double deadline) {
+    siginfo_t info = {0};
+    while (waitid(P_PID, (id_t)pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid != pid && clock_now() < deadline)
+        clock_sleep(0.005);
+}
+
 // A daemon leaves its process group and its parent, but it keeps its environment.
 static char *mark_descendants(void) {
     char *entry = string_format("BATON_SPAWNER=%d-%.6f", (int)getpid(), clock_now());
@@ -172,7 +190,9 @@ __attribute__((noreturn)) static void run_spawner(int socket) {
     while (receive_packet(KEPT_SOCKET, &packet, &descriptor)) {
         if (packet.child_main && (descriptor = start_child(&packet)) >= 0)
             PUSH(&children, packet.pid);
-        for (size_t i = 0; !packet.child_main && i < children.count; i++) {
+        if (packet.only_looks)
+            packet.result = (int)look_for_pause(packet.pid);
+        for (size_t i = 0; !packet.child_main && !packet.only_looks && i < children.count; i++) {
             if (children.items[i] == packet.pid) {
                 packet.result = end_child(packet.pid);
                 children.items[i] = children.items[--children.count];
@@ -182,8 +202,11 @@ __attribute__((noreturn)) static void run_spawner(int socket) {
         if (descriptor >= 0)
             close(descriptor);
     }
-    for (size_t i = 0; i < children.count; i++)
+    double deadline = clock_now() + PARTING_SECONDS;
+    for (size_t i = 0; i < children.count; i++) {
+        await_exit(children.items[i], deadline);
         end_child(children.items[i]);
+    }
     end_marked(mark);
     _exit(EXIT_DONE);
 }
@@ -247,4 +270,10 @@ int spawner_kill(Spawner *spawner, Child *child) {
     close(child->socket);
     *child = (Child){.socket = -1};
     return packet.result;
+}
+
+Pause spawner_look_for_pause(Spawner *spawner, const Child *child) {
+    Packet packet = {.pid = child->pid, .only_looks = true};
+    ask(spawner, &packet);
+    return (Pause)packet.result;
 }

@@ -45,6 +45,7 @@ json_t *calling_result(const json_t *reply) {
     if (content && !json_is_string(content) && !json_is_null(content))
         return json_pack("{s:o, s:b}", "content", error_content("the tool's reply is not text"), "failed",
                          true);
-    return json_pack("{s:O?, s:b}", "content", content, "failed",
-                     json_is_true(json_object_get(reply, "failed")));
+    return json_pack("{s:O?, s:b, s:O*}", "content", content, "failed",
+                     json_is_true(json_object_get(reply, "failed")), "value",
+                     json_object_get(reply, "value"));
 }

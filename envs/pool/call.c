@@ -34,6 +34,13 @@ EnvCall *queue_pop(CallQueue *queue) {
     return call;
 }
 
+// Even a kill may be the call's own doing, by way of the host's memory.
+bool call_repeats(EnvCall *call, bool is_from_outside) {
+    enum { OWN_REPEATS = 1, OUTSIDE_REPEATS = 4 };
+    return call->may_repeat &&
+           (is_from_outside ? call->outside_losses++ < OUTSIDE_REPEATS : call->own_losses++ < OWN_REPEATS);
+}
+
 void call_fail(EnvCall *call, CallQueue *finished, const char *format, ...) {
     Error error;
     va_list arguments;

@@ -15,7 +15,8 @@ struct EnvCall {
     CallRequest request;
     int32_t local_target; // as its worker counts
     Lane lane;
-    bool may_repeat; // on another worker, if this one dies
+    bool may_repeat;                    // on another worker, if this one is lost
+    int32_t own_losses, outside_losses; // of workers: those that it may have caused, and the others
     int64_t id;
     double queued_at, sent_at;
     Buffer reply;
@@ -33,5 +34,7 @@ EnvCall *queue_pop(CallQueue *queue);
 EnvCall *queue_find(const CallQueue *queue, int64_t id);
 void queue_remove(CallQueue *queue, EnvCall *call);
 
+// Counts the loss of the call's worker, and says whether the call is to be made again.
+bool call_repeats(EnvCall *call, bool is_from_outside);
 // Gives the call an error as its reply, and puts it among the finished.
 void call_fail(EnvCall *call, CallQueue *finished, const char *format, ...) PRINTF_LIKE(3, 4);

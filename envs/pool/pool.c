@@ -40,6 +40,8 @@ EnvPool *env_pool_create(const EnvSpec *spec) {
 }
 
 void env_pool_free(EnvPool *pool) {
+    for (size_t i = 0; i < pool->plans.count; i++)
+        service_dismiss(&pool->services[i], clock_now());
     for (size_t i = 0; i < pool->plans.count; i++) {
         service_free(&pool->services[i]);
         json_decref(pool->offers[i]);

@@ -31,7 +31,7 @@ typedef struct {
 // It forks, so call it before MPI_Init and before any other thread exists. Workers see what the spec points
 // to as it is now, and that must outlive the pool.
 EnvPool *env_pool_create(const EnvSpec *spec);
-// Ends the workers, and drops the errands that are left.
+// Lets the workers end, within a bound, and drops the errands that are left.
 void env_pool_free(EnvPool *pool);
 
 // Starts the workers and waits until all have loaded their code. Free the catalog after a failure too.

@@ -8,13 +8,16 @@ typedef struct {
     Spawner *spawner;
     WorkerNews *news;
     VECTOR(EnvWorker *) workers;
-    CallQueue waiting[LANES]; // for any worker
-    int32_t size;             // how many workers there should be
-    int32_t most;             // to which that may grow
+    VECTOR(EnvWorker *) leaving; // dismissed, and not yet ended
+    CallQueue waiting[LANES];    // for any worker
+    int32_t size;                // how many workers there should be
+    int32_t most;                // to which that may grow
     double next_growth;
+    bool has_started;      // a worker of it has been ready, so its code loads
     int32_t replaced;      // since the last report
     int32_t failed_starts; // in a row
     Error start_error;     // of the last of them
+    double lacking_since;  // since when every start has been cut short from outside, or 0
 } EnvService;
 
 // Starts and retires workers until they are `size`, and sends them what they have room for.
@@ -24,7 +27,9 @@ void service_hear(EnvService *service, EnvWorker *worker);
 // Ends the workers that are overdue.
 void service_expire(EnvService *service, double now);
 double service_deadline(const EnvService *service);
-// Ends the workers, and forgets their calls.
+// Asks all workers to end, and forgets their calls.
+void service_dismiss(EnvService *service, double now);
+// Waits until those have ended, or have had their time.
 void service_free(EnvService *service);
 
 int32_t service_count_ready(const EnvService *service);

@@ -2,13 +2,19 @@
 
 #include "base/clock.h"
 #include "base/integers.h"
+#include "base/log.h"
 #include "envs/pool/directory.h"
 #include "envs/serve/serve.h"
 
 #include <fcntl.h>
 #include <math.h>
+#include <sys/socket.h>
 
 enum { DEFAULT_CAPACITY = 256, MAX_CAPACITY = 4096 };
+
+static const double grace = 3;           // seconds for a worker that keeps time itself to act on it
+static const double longest_closing = 7; // as in python/baton/bridge/ending.py
+static const double noticeable_pause = 1;
 
 EnvWorker *env_worker_start(Spawner *spawner, const ServicePlan *plan, Error *error) {
     Child child;
@@ -16,7 +22,7 @@ EnvWorker *env_worker_start(Spawner *spawner, const ServicePlan *plan, Error *er
         return NULL;
     fcntl(child.socket, F_SETFL, O_NONBLOCK);
     EnvWorker *worker = NEW(EnvWorker, 1);
-    *worker = (EnvWorker){plan, child, {child.socket}, clock_now()};
+    *worker = (EnvWorker){plan, spawner, child, {child.socket}, clock_now()};
     Fields setup = {0};
     plan_write_setup(plan, &setup);
     wire_put(&worker->wire, &setup, NULL);
@@ -24,8 +30,32 @@ EnvWorker *env_worker_start(Spawner *spawner, const ServicePlan *plan, Error *er
     return worker;
 }
 
-int env_worker_kill(EnvWorker *worker, Spawner *spawner) {
-    return spawner_kill(spawner, &worker->child);
+int env_worker_kill(EnvWorker *worker) {
+    return spawner_kill(worker->spawner, &worker->child);
+}
+
+// One that has yet to start has nothing to keep, and Baton's own would only finish calls that nobody wants.
+void env_worker_dismiss(EnvWorker *worker, double now) {
+    bool is_busy = worker->running[LANE_SERIAL].count + worker->running[LANE_CONCURRENT].count > 0;
+    bool is_users = worker->plan->kind == SERVICE_PYTHON || worker->plan->kind == SERVICE_PROGRAM;
+    bool is_awaited = worker->offer && (is_users || !is_busy);
+    worker->ends_by = is_awaited ? now + fmin(worker->plan->spec->timeout, longest_closing) + grace : 0;
+    shutdown(worker->wire.socket, SHUT_WR);
+}
+
+bool env_worker_has_ended(EnvWorker *worker, double now) {
+    bool is_open = wire_fill(&worker->wire);
+    worker->wire.taken = worker->wire.in.size; // unread, it might wait to write
+    if (is_open && now >= worker->ends_by && worker->ends_by > 0)
+        log_warning("%s did not end in time, and is killed", plan_name(worker->plan));
+    return !is_open || now >= worker->ends_by;
+}
+
+bool env_worker_is_paused(EnvWorker *worker) {
+    Pause pause = spawner_look_for_pause(worker->spawner, &worker->child);
+    if (pause != PAUSE_NONE)
+        worker->paused_by = clock_now();
+    return pause == PAUSE_LASTS;
 }
 
 void env_worker_free(EnvWorker *worker) {
@@ -70,6 +100,15 @@ static bool hear_offer(EnvWorker *worker, json_t *offer, Error *error) {
     return true;
 }
 
+// A pause runs out every limit on time within a call, the reward's own too, so its reply cannot be trusted.
+static bool is_spoilt_by_pause(EnvWorker *worker, EnvCall *call) {
+    if (!call->may_repeat ||
+        clock_now() - call->sent_at < fmin(noticeable_pause, worker->plan->spec->timeout))
+        return false;
+    env_worker_is_paused(worker);
+    return worker->paused_by >= call->sent_at && call_repeats(call, true);
+}
+
 static bool hear_reply(EnvWorker *worker, const json_t *reply, Packed frame, WorkerNews *news, Error *error) {
     int64_t id = json_integer_value(json_object_get(reply, "id"));
     EnvCall *call = NULL;
@@ -84,6 +123,10 @@ static bool hear_reply(EnvWorker *worker, const json_t *reply, Packed frame, Wor
     if (!call || !(map_is(reply, "result") || map_is(reply, "error")))
         return error_set(error, "%s sent a message that answers none of its calls", plan_name(worker->plan));
     queue_remove(&worker->running[call->lane], call);
+    if (is_spoilt_by_pause(worker, call)) {
+        queue_push(&worker->spoilt, call);
+        return true;
+    }
     buffer_append(&call->reply, frame.at, (size_t)(frame.end - frame.at));
     queue_push(&news->finished, call);
     return true;
@@ -110,7 +153,6 @@ bool env_worker_hear(EnvWorker *worker, WorkerNews *news, Error *error) {
 
 double env_worker_call_deadline(const EnvWorker *worker, const EnvCall *call) {
     // These end a late call themselves, which spares their other calls and their environment objects.
-    const double grace = 3;
     bool keeps_time = worker->plan->kind == SERVICE_PYTHON || worker->plan->kind == SERVICE_HTTP;
     return call->sent_at + worker->plan->spec->timeout + (keeps_time ? grace : 0);
 }

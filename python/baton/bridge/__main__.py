@@ -9,11 +9,12 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from baton.bridge.ending import end, leave
 from baton.bridge.loading import Refusal, describe, find
 from baton.bridge.rewards import LOST, load_reward
-from baton.bridge.running import Place, Runner, Work
+from baton.bridge.running import NO_WORK, Place, Runner, Work
 from baton.bridge.tools import Environment, Session, Tool
 from baton.bridge.wire import PROTOCOL_VERSION, Message, Wire, frame
 
@@ -64,7 +65,10 @@ class Host:
         if request["type"] == "open":
             return self._open(request)
         session = self._sessions.pop(request["episode"], None)
-        return Work(Place.ANYWHERE, session.close if session else lambda: None, lambda _: {})
+        return session.end() if session else NO_WORK
+
+    def closers(self) -> list[Callable[[], Any]]:
+        return [close for environment in self._environments for close in environment.discard_all()]
 
     def _open(self, request: Message) -> Work:
         row = request["row"] or {}
@@ -82,13 +86,7 @@ class Host:
         return self._sessions[request["episode"]].call(request["name"], request["arguments"])
 
 
-def _leave(status: int) -> NoReturn:
-    """Without waiting for whatever threads the user's code has started."""
-    sys.stdout.flush()
-    os._exit(status)
-
-
-def _read(wire: Wire, host: Host, runner: Runner, for_main: Callable[[int, Work], None]) -> NoReturn:
+def _read(wire: Wire, host: Host, runner: Runner, for_main: Callable[[int, Work], None]) -> None:
     try:
         while (request := wire.receive()) is not None:
             try:
@@ -97,25 +95,35 @@ def _read(wire: Wire, host: Host, runner: Runner, for_main: Callable[[int, Work]
                 wire.send(frame({"type": "error", "id": request["id"], "message": describe(error)}))
                 continue
             (for_main if work.place is Place.MAIN else runner.run)(request["id"], work)
-    except ConnectionError:  # the rank has gone
-        _leave(0)
-    except SystemExit as exit:  # of a child that a call forked
-        _leave(exit.code if isinstance(exit.code, int) else int(exit.code is not None))
+    except SystemExit as exit:  # of a child that a call forked, whose buffers are copies
+        sys.stdout.flush()
+        os._exit(exit.code if isinstance(exit.code, int) else int(exit.code is not None))
     except BaseException as error:
         print(f"the Python worker cannot go on: {describe(error)}", file=sys.stderr)
-        _leave(1)
-    _leave(0)
+        leave(1)
 
 
-def _serve(wire: Wire, host: Host, runner: Runner) -> NoReturn:
+def _serve(wire: Wire, host: Host, runner: Runner) -> None:
+    """Until the pool hangs up, which cuts a call short."""
+
+    def watch() -> None:
+        wire.await_hang_up()
+        runner.stop()
+
+    threading.Thread(target=watch, name="baton-hang-up", daemon=True).start()
     if host.uses_only_the_main_thread():
         _read(wire, host, runner, runner.run)
+        return
     # Another thread reads, so that concurrent calls can begin while the main thread is in one.
-    waiting: queue.SimpleQueue[tuple[int, Work]] = queue.SimpleQueue()
-    arguments = (wire, host, runner, lambda call, work: waiting.put((call, work)))
-    threading.Thread(target=_read, args=arguments, name="baton-reader", daemon=True).start()
-    while True:
-        runner.run(*waiting.get())
+    waiting: queue.SimpleQueue[tuple[int, Work] | None] = queue.SimpleQueue()
+
+    def read() -> None:
+        _read(wire, host, runner, lambda call, work: waiting.put((call, work)))
+        waiting.put(None)
+
+    threading.Thread(target=read, name="baton-reader", daemon=True).start()
+    for call, work in iter(waiting.get, None):
+        runner.run(call, work)
 
 
 def main() -> NoReturn:
@@ -124,15 +132,16 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     setup = wire.receive()
     if setup is None:
-        _leave(0)
+        leave(0)
     try:
         host = Host(setup)
     except Refusal as refusal:
         wire.send(frame({"type": "error", "message": str(refusal)}))
-        _leave(1)
+        leave(1)
     runner = Runner(wire, setup["timeout"])
     wire.send(frame({"type": "ready", "version": PROTOCOL_VERSION, **host.offer()}))
     _serve(wire, host, runner)
+    end(runner, host.closers(), setup["timeout"])
 
 
 if __name__ == "__main__":

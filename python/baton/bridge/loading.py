@@ -68,7 +68,7 @@ def _is_importable(name: str, path: str) -> bool:
 
 
 def _package_root(path: str, levels: int) -> str:
-    """The outermost folder of the file's package: `levels` folders up at least, and on while they have __init__.py."""
+    """The package's outermost folder: `levels` folders up at least, and on while they have __init__.py."""
     root = path
     while levels > 0 or os.path.isfile(os.path.join(os.path.dirname(root), "__init__.py")):
         if os.path.dirname(os.path.dirname(root)) == os.path.dirname(root):
@@ -96,7 +96,7 @@ def _load_package(root: str) -> str:
 
 
 def _load_member(path: str, root: str) -> ModuleType:
-    """Its neighbours come last on the search path, since a package's may well have the names of installed ones."""
+    """Its neighbours come last on the search path, since they may have the names of installed packages."""
     parts = os.path.relpath(os.path.splitext(path)[0], root).split(os.sep)
     sys.path.append(os.path.dirname(path))
     return importlib.import_module(".".join([_load_package(root), *parts]).removesuffix(".__init__"))

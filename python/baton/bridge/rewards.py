@@ -15,7 +15,7 @@ from typing import Any
 from baton.bridge.loading import Refusal, find, first_defined
 from baton.bridge.running import Place, Work, place_of
 from baton.bridge.signatures import Signature
-from baton.bridge.tools import Environment, Session
+from baton.bridge.tools import Environment, Session, as_in_trl
 from baton.bridge.wire import Message
 
 Sessions = Mapping[int, Session]
@@ -117,7 +117,8 @@ class VerlReward(FunctionReward):
         if isinstance(extra, dict):
             turns = 1 + len(sample["messages"] or [None])  # verl counts the prompt as one
             extra = {"num_turns": turns, "rollout_reward_scores": {}, **extra}
-        return row.get("data_source", request["source"]), sample["completion"], truth, extra
+        source = request["source"] if row.get("data_source") is None else row["data_source"]
+        return source, sample["completion"], truth, extra
 
     @staticmethod
     def _result(returned: list[Any]) -> Message:
@@ -213,7 +214,12 @@ class TrlReward(FunctionReward):
                 list(map(dict, sample["prompt_messages"] or request["messages"])) for sample in samples
             ]
             completions = [
-                sample["messages"] or [{"role": "assistant", "content": sample["completion"]}]
+                list(
+                    map(
+                        as_in_trl,
+                        sample["messages"] or [{"role": "assistant", "content": sample["completion"]}],
+                    )
+                )
                 for sample in samples
             ]
         ids = [memoryview(sample["completion_ids"]).cast("i").tolist() for sample in samples]

@@ -42,6 +42,9 @@ class Work(NamedTuple):
     fail: Callable[[BaseException], Message] = _error
 
 
+NO_WORK = Work(Place.ANYWHERE, lambda: None, lambda _: {})
+
+
 class TimedOut(BaseException):
     """Raised inside a call that is late. It is no Exception, so that the user's handlers let it pass."""
 
@@ -99,11 +102,14 @@ class Runner:
         self._loop_lock = threading.Lock()
         self._on_main: int | None = None
         self._late_on_main: int | None = None
+        self._is_stopped = False
         # SIGALRM is the user's.
         signal.signal(signal.SIGRTMIN, self._raise_if_late)
 
     def run(self, call: int, work: Work) -> None:
         """Only the main thread may give it work for the main thread."""
+        if self._is_stopped:
+            return
         if work.place is Place.MAIN:
             self._run_on_main(call, work)
         elif work.place is Place.THREAD:
@@ -112,6 +118,29 @@ class Runner:
             self._submit(self._run_on_loop(call, work))
         else:
             self._wire.send(self._outcome(call, work, work.run))
+
+    def stop(self) -> None:
+        """Interrupts the main thread's call, and takes no more. Any thread may call it."""
+        self._is_stopped = True
+        if (call := self._on_main) is not None:
+            self._interrupt_main(call)
+
+    def finish(self, function: Callable[[], Any], seconds: float) -> None:
+        """Calls it on the main thread, and raises TimedOut if it takes longer."""
+        call = -time.monotonic_ns()  # no request has that id
+        timer = threading.Timer(seconds, self._interrupt_main, [call])
+        timer.daemon = True
+        try:
+            self._on_main = call
+            timer.start()
+            self._value(call, NO_WORK._replace(run=function))
+        finally:
+            self._on_main = None
+            timer.cancel()
+
+    def _interrupt_main(self, call: int) -> None:
+        self._late_on_main = call
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
 
     def _report_as(self, call: int) -> None:
         def report(seconds: float) -> None:
@@ -144,14 +173,10 @@ class Runner:
             raise TimedOut
 
     def _run_on_main(self, call: int, work: Work) -> None:
-        def interrupt() -> None:
-            self._late_on_main = call
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGRTMIN)
-
         def get() -> Any:
             try:
                 self._on_main = call
-                self._watchdog.add(call, interrupt)
+                self._watchdog.add(call, lambda: self._interrupt_main(call))
                 return self._value(call, work)
             finally:
                 self._on_main = None

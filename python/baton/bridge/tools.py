@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from baton.bridge.loading import Refusal, describe, find, text_of
-from baton.bridge.running import Place, Work, place_of
+from baton.bridge.loading import Refusal, describe, find, text_of, warn
+from baton.bridge.running import NO_WORK, Place, Work, place_of
 from baton.bridge.schemas import schema_of
+from baton.bridge.signatures import Signature
 from baton.bridge.wire import Message
 
 MAX_REPLY_CHARACTERS = 1 << 20
@@ -24,12 +26,33 @@ def _content(value: Any) -> str:
 
 
 def _reply(value: Any) -> Message:
-    return {"content": _content(value)}
+    """TRL gives its rewards a list as it is. A literal keeps tuples and keys, as msgpack would not."""
+    reply = {"content": _content(value)}
+    if not isinstance(value, list) or len(text := repr(value)) > MAX_REPLY_CHARACTERS:
+        return reply
+    try:
+        ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return {**reply, "value": value}
+    return {**reply, "value": text}
+
+
+def as_in_trl(message: Message) -> Message:
+    """Puts a list that a tool returned in the place of the text that the model read."""
+    if message.get("role") != "tool" or "value" not in message:
+        return message
+    value = message.pop("value")
+    return {**message, "content": ast.literal_eval(value) if isinstance(value, str) else value}
 
 
 def _failed_reply(error: BaseException) -> Message:
     """The model reads what it would under TRL, which holds no path of this host."""
     return {"type": "result", "content": _content({"error": text_of(error)}), "failed": True}
+
+
+def _failed_close(error: BaseException) -> Message:
+    warn("an environment's close() failed", error)
+    return {"type": "result"}
 
 
 class Tool:
@@ -53,13 +76,19 @@ class Environment:
         self._make = functools.partial(find(spec["path"], spec["function"]), **spec["options"] or {})
         first = self._make()
         self._spare = [first]
+        self._open = {id(first): first}
         self.name: str = spec["name"] or type(first).__name__
         names = [name for name, _ in inspect.getmembers(type(first), inspect.isfunction)]
         if "reset" not in names:
             raise Refusal(f"{type(first).__name__} has no method reset(**row)")
         self.reset_place = place_of(first.reset, spec["threads"])
         self.reward_place = place_of(first.get_reward, spec["threads"]) if "get_reward" in names else None
-        public = [name for name in names if name not in ("reset", "get_reward") and not name.startswith("_")]
+        # One that needs arguments closes something else, such as a door.
+        closes = "close" in names and Signature(first.close).binds()
+        self.close_place = place_of(first.close, spec["threads"]) if closes else None
+        self.reset_signature = Signature(first.reset)
+        own = ("reset", "get_reward", "close") if closes else ("reset", "get_reward")
+        public = [name for name in names if name not in own and not name.startswith("_")]
         tools = {name: Tool(getattr(first, name), spec["threads"]) for name in public}
         self.tools = {tool.name: (attribute, tool) for attribute, tool in tools.items()}
 
@@ -70,10 +99,20 @@ class Environment:
     def take(self) -> Any:
         with contextlib.suppress(IndexError):
             return self._spare.pop()
-        return self._make()
+        instance = self._make()
+        self._open[id(instance)] = instance
+        return instance
 
     def put_back(self, instance: Any) -> None:
         self._spare.append(instance)
+
+    def discard(self, instance: Any) -> Callable[[], Any] | None:
+        """Gives its close(), if it has one, to be called once."""
+        was_open = self._open.pop(id(instance), None) is not None
+        return instance.close if was_open and self.close_place else None
+
+    def discard_all(self) -> list[Callable[[], Any]]:
+        return list(filter(None, map(self.discard, list(self._open.values()))))
 
 
 class Session:
@@ -88,11 +127,12 @@ class Session:
     def open(self, row: Message) -> Work:
         def reset() -> Any:
             self.instance = self.environment.take()
-            return self.instance.reset(**row)
+            takes = self.environment.reset_signature.takes  # not a column that only other rows fill
+            return self.instance.reset(**{key: it for key, it in row.items() if it is not None or takes(key)})
 
         def finish(observation: Any) -> Message:
             self.fault = None
-            return {} if observation is None else _reply(observation)
+            return {} if observation is None else {"content": _content(observation)}
 
         def fail(error: BaseException) -> Message:
             self.fault = f"reset failed: {describe(error)}"
@@ -118,7 +158,13 @@ class Session:
 
         return Work(tool.place, lambda: getattr(self.instance, attribute)(**arguments), finished, failed)
 
-    def close(self) -> None:
-        """An object that was left in the middle of something is not used again."""
+    def end(self) -> Work:
+        """An object that was left in the middle of something is closed, and not used again."""
+        environment = self.environment
         if not self.fault and not self._unfinished:
-            self.environment.put_back(self.instance)
+            environment.put_back(self.instance)
+        elif environment.close_place and (close := environment.discard(self.instance)):
+            return Work(environment.close_place, close, lambda _: {}, _failed_close)
+        else:
+            environment.discard(self.instance)
+        return NO_WORK

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import select
 import threading
 from typing import Any
 
@@ -36,11 +38,21 @@ class Wire:
 
     def receive(self) -> Message | None:
         """None at the end of the stream."""
-        size = int.from_bytes(self._input.read(4), "big")
-        body = self._input.read(size)
+        try:
+            size = int.from_bytes(self._input.read(4), "big")
+            body = self._input.read(size)
+        except ConnectionError:
+            return None
         return unpack(body) if body and len(body) == size else None
 
+    def await_hang_up(self) -> None:
+        """Returns once the pool will send no more, even if some of its frames are unread."""
+        poller = select.poll()
+        poller.register(self._descriptor, select.POLLRDHUP)
+        poller.poll()
+
     def send(self, data: bytes) -> None:
-        with self._lock:
+        """If the rank has gone, it is `receive` that says so."""
+        with self._lock, contextlib.suppress(ConnectionError):
             while data:
                 data = data[os.write(self._descriptor, data) :]
