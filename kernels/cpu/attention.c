@@ -97,6 +97,8 @@ void KERNEL(attention)(Device *device, const Attention *attention, const Batch *
     }
     // Tiles of one KV head follow each other, so that a shared prefix stays in cache.
     PARALLEL_TASKS(device, attention_work(shape, batch))
-    for (int32_t task = 0; task < count * shape.kv_heads; task++)
+    for (int32_t task = 0; task < count * shape.kv_heads; task++) {
         attend(scratch_slice(scratch), attention, batch->pages, tiles[task % count], task / count);
+        cpu_note_progress();
+    }
 }

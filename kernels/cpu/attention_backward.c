@@ -79,6 +79,7 @@ static void sequence_backward(float *scratch, const AttentionGradients *gradient
         int32_t count = SMALLER(QUERY_TILE, sequence->rows - row), position = sequence->prefix_length + row;
         int64_t index = (sequence->first_row + row) * heads + head;
         tile.count = count;
+        cpu_note_progress();
         load_tile(&tile, gradients, attention, index, position);
         EACH_RUN(run, sequence, pages, position + count) {
             const float *keys = run_keys(attention, kv_head, run);

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+_Atomic int64_t cpu_progress;
+
 enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
 
 // OpenMP's idle threads would spin for milliseconds, on cores that other ranks share. This leaves

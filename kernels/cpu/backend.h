@@ -1,7 +1,10 @@
 // What the CPU kernels need of their device: threads and scratch memory.
 #pragma once
 
+#include "kernels/cpu/cpu.h"
 #include "kernels/device.h"
+
+#include <stdatomic.h>
 
 typedef struct {
     Device device;
@@ -23,9 +26,14 @@ Scratch cpu_scratch(Device *device, size_t shared_bytes, size_t bytes_per_thread
 // The calling thread's part, inside a PARALLEL_FOR.
 void *scratch_slice(Scratch scratch);
 
+static inline void cpu_note_progress(void) {
+    atomic_fetch_add_explicit(&cpu_progress, 1, memory_order_relaxed);
+}
+
 // One thread if waking the others would take longer than the work. `work` counts the floats that a
 // simple loop could pass over in the same time.
 static inline int cpu_threads(const Device *device, int64_t work) {
+    cpu_note_progress();
     return work < 1 << 17 ? 1 : ((const Cpu *)device)->threads;
 }
 

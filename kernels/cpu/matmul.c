@@ -132,6 +132,7 @@ static void multiply_block(BlockScratch *scratch, const Matmul *product, Stretch
     int64_t pieces = LARGER(1, CEIL_DIV(product->k, BLOCK_DEPTH)), piece_depth = CEIL_DIV(product->k, pieces);
     for (int64_t piece = 0; piece < pieces; piece++) {
         Stretch depth = span_at(piece * piece_depth, piece_depth, product->k);
+        cpu_note_progress();
         pack_b(scratch->b, product, cols, depth);
         for (int64_t row = 0; row < rows.count; row += GROUP_ROWS) {
             Stretch group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);

@@ -1,5 +1,6 @@
 #include "orchestrator/worker/pulse.h"
 
+#include "kernels/cpu/cpu.h"
 #include "orchestrator/messages.h"
 
 #include <string.h>
@@ -16,7 +17,8 @@ static void *beat(void *context) {
     Pulse *pulse = context;
     while (!stops_before_next_beat(pulse)) {
         const char *phase = fail_phase();
-        Message message = {MESSAGE_PULSE, .progress = pulse->progress, .phase = {phase, strlen(phase)}};
+        Message message = {MESSAGE_PULSE, .progress = pulse->progress + cpu_progress,
+                           .phase = {phase, strlen(phase)}};
         pthread_mutex_lock(&pulse->lock);
         GpuReading reading = gpu_gauge_read(pulse->gauge);
         pthread_mutex_unlock(&pulse->lock);

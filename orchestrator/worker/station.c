@@ -83,6 +83,12 @@ void tenancy_connect(const Tenancy *tenancy) {
     groups_connect(&tenancy->roles.groups, is_exact ? TRAFFIC_EVERY_STEP : TRAFFIC_WITH_SUMS);
 }
 
+// A CPU's peer may be in one pass for longer than `timeout`, and only the controller can tell that from a
+// hang.
+static double group_time_limit(const Job *job, const Device *device) {
+    return device->kind == DEVICE_CPU ? LARGER(job->timeout, job->startup_timeout) : job->timeout;
+}
+
 Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error *error) {
     World *world = station->world;
     Tenancy *tenancy = NEW(Tenancy, 1);
@@ -91,7 +97,8 @@ Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error 
     *roles = (Roles){station->job, station->assets, station->outline, &tenancy->placement, world->rank};
     bool ok = world_agree(world, open_device(station, roles, error), error);
     if (ok && roles->device) {
-        roles->groups = groups_open(world, roles->device, roles->placement, station->job->timeout);
+        roles->groups = groups_open(world, roles->device, roles->placement,
+                                    group_time_limit(station->job, roles->device));
         sync_plan(roles, station->sites.hosts);
         if (!station->tenancy)
             tenancy_connect(tenancy);
