@@ -116,6 +116,12 @@ def test_a_split_loses_the_padding_of_rows_that_it_lacks(read, tmp_path, name):
     assert texts(read(tmp_path / name)) == texts(ROWS[2:])
 
 
+def test_padded_files_may_be_joined(read, tmp_path):
+    other = [{"prompt": [user("Hi.")], "tools": [tool(name, **{name: {"type": "string"}})]} for name in "ab"]
+    padded = pa.Table.from_pylist(ROWS[2:] + other).to_pylist() + pa.Table.from_pylist(ROWS).to_pylist()[2:]
+    assert texts(read(write_rows(tmp_path / "rows.jsonl", padded))) == texts(ROWS[2:] + other + ROWS[2:])
+
+
 def test_a_column_that_the_job_names_loses_its_padding(read, tmp_path):
     rows = [{"input": {"chat": row["prompt"]}} for row in ROWS]
     assert texts(read(by_pyarrow(rows, tmp_path), "input.chat")) == texts(rows)
@@ -126,6 +132,7 @@ def test_a_column_that_the_job_names_loses_its_padding(read, tmp_path):
     [
         [{"tools": [tool("a", x={"default": default})]} for default in (None, 1.0, 2.5)],
         [{"tools": [tool("a", x={"type": "string"}) | {"strict": None}]}],
+        [{"completion": [call("f", x=None) | {"content": None, "refusal": None}]}],
         [{"tools": [tool("a", x={"title": None})]}, {"tools": [tool("b", y={"title": "Y"})]}],
         [
             {"prompt": [user("a"), call("f", x=None) | {"content": None}]},

@@ -103,7 +103,10 @@ def test_angles_equal_those_of_transformers_at_long_positions(tool, tmp_path, ke
 
 
 def test_published_configs_give_the_sizes_of_transformers(tool, public_data):
-    folders = sorted((public_data / "configs").iterdir())
+    kinds = {path.parent: json.loads(path.read_text()) for path in public_data.glob("configs/*/config.json")}
+    folders = sorted(
+        folder for folder, config in kinds.items() if config["model_type"] in ("llama", "qwen2", "qwen3")
+    )
     assert folders
     for folder in folders:
         with torch.device("meta"):

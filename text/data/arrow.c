@@ -68,9 +68,9 @@ typedef enum { NULL_IS_DATA, NULL_MAY_BE_PADDING, NULL_IS_PADDING } NullKind;
 static NullKind judge_null(const json_t *object, const char *parent, const char *key, const json_t *type,
                            bool is_parquet) {
     if (!parent && json_object_get(object, "role")) {
-        if (strcmp(key, "content") != 0)
-            return NULL_IS_PADDING;
-        return json_array_size(json_object_get(object, "tool_calls")) ? NULL_MAY_BE_PADDING : NULL_IS_DATA;
+        if (json_array_size(json_object_get(object, "tool_calls"))) // servers write these with nulls
+            return NULL_MAY_BE_PADDING;
+        return strcmp(key, "content") == 0 ? NULL_IS_DATA : NULL_IS_PADDING;
     }
     if (parent && strcmp(parent, "properties") == 0) // a parameter's schema is never null
         return NULL_IS_PADDING;
@@ -100,12 +100,22 @@ static bool remove_nulls(json_t *value, const json_t *type, const char *parent, 
     return found;
 }
 
+static bool restore_if_padded(json_t *list, const json_t *type) {
+    if (!remove_nulls(list, type, NULL, NULL_IS_PADDING, false))
+        return false;
+    remove_nulls(list, type, NULL, NULL_MAY_BE_PADDING, false);
+    return arrow_decode(list, type, &(size_t){0}, &(Error){0}); // it has no JSON text, so this cannot fail
+}
+
 void arrow_remove_padding(json_t *list, const json_t *type, bool is_parquet) {
-    if (!is_parquet && !remove_nulls(list, type, NULL, NULL_IS_PADDING, false))
-        return;
-    remove_nulls(list, type, NULL, NULL_MAY_BE_PADDING, is_parquet);
-    if (!is_parquet) // it has no JSON text, so nothing can fail
-        arrow_decode(list, type, &(size_t){0}, &(Error){0});
+    if (is_parquet) {
+        remove_nulls(list, type, NULL, NULL_MAY_BE_PADDING, true);
+    } else if (list && !restore_if_padded(list, type)) {
+        json_t *own = NULL; // the file may be joined from several, each with a type of its own
+        arrow_widen(&own, list);
+        restore_if_padded(list, own);
+        json_decref(own);
+    }
 }
 
 static json_t *parse_text(const json_t *string, size_t *values, Error *error) {
