@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "text/jinja/jinja.h"
+#include "text/tokenizer/config.h"
 
 #include <errno.h>
 #include <string.h>
@@ -41,82 +42,59 @@ static bool variant_read(Variant *variant, const char *folder, const char *name,
     return ok;
 }
 
-// A missing file gives NULL, in which Jansson finds no key.
-static bool read_object(json_t **out, const char *folder, const char *name, Error *error) {
-    char *path = path_join(folder, name);
-    bool ok = true;
-    if (file_exists(path)) {
-        // `model_max_length` is often too large for an integer.
-        json_error_t cause;
-        *out = json_load_file(path, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &cause);
-        if (!*out)
-            ok = error_set(error, "%s:%d: %s", path, cause.line, cause.text);
-        else if (!json_is_object(*out))
-            ok = error_set(error, "%s: expected a JSON object", path);
-    }
-    free(path);
-    return ok;
-}
-
-static bool add_configured_template(ChatTemplate *chat, const char *name, const json_t *source,
-                                    Error *error) {
+static bool add_configured_template(ChatTemplate *chat, const char *file, const char *name,
+                                    const json_t *source, Error *error) {
     if (!name || !json_is_string(source))
-        return error_set(error,
-                         "%s/tokenizer_config.json: chat_template must be a text, or a list of objects "
-                         "with a name and a template",
-                         chat->folder);
+        return error_set(
+            error, "%s/%s: chat_template must be a text, or a list of objects with a name and a template",
+            chat->folder, file);
     bool is_standard = strcmp(name, "default") == 0;
     if (!is_standard && strcmp(name, "tool_use") != 0)
         return true;
-    char *label = string_format("%s/tokenizer_config.json (%s chat_template)", chat->folder, name);
+    char *label = string_format("%s/%s (%s chat_template)", chat->folder, file, name);
     variant_compile(is_standard ? &chat->standard : &chat->tool_use, label, json_string_value(source),
                     json_string_length(source));
     free(label);
     return true;
 }
 
-static bool load_templates(ChatTemplate *chat, const json_t *config, Error *error) {
-    if (!variant_read(&chat->standard, chat->folder, "chat_template.jinja", error) ||
-        !variant_read(&chat->tool_use, chat->folder, "additional_chat_templates/tool_use.jinja", error))
-        return false;
-    const json_t *configured = json_object_get(config, "chat_template");
-    if (chat->standard.present || chat->tool_use.present || !configured || json_is_null(configured))
-        return true;
-    if (!json_is_array(configured))
-        return add_configured_template(chat, "default", configured, error);
+static bool add_configured_templates(ChatTemplate *chat, const char *file, const json_t *object,
+                                     Error *error) {
+    const json_t *configured = field_value(object, "chat_template");
+    if (configured && !json_is_array(configured))
+        return add_configured_template(chat, file, "default", configured, error);
     for (size_t i = 0; i < json_array_size(configured); i++) {
         const json_t *entry = json_array_get(configured, i);
-        if (!add_configured_template(chat, json_string_value(json_object_get(entry, "name")),
+        if (!add_configured_template(chat, file, json_string_value(json_object_get(entry, "name")),
                                      json_object_get(entry, "template"), error))
             return false;
     }
     return true;
 }
 
-// A token is a text or {"content": text}. Settings such as `add_bos_token` are neither.
-static void add_special_tokens(json_t *tokens, json_t *object) {
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        const char *key = json_object_iter_key(at);
-        const char *suffix = strrchr(key, '_');
-        json_t *value = json_object_iter_value(at);
-        json_t *text = json_is_object(value) ? json_object_get(value, "content") : value;
-        if (strcmp(key, "extra_special_tokens") == 0)
-            add_special_tokens(tokens, value);
-        else if (suffix && strcmp(suffix, "_token") == 0 && json_is_string(text))
-            json_object_set(tokens, key, text);
-    }
+static bool has_template(const ChatTemplate *chat) {
+    return chat->standard.present || chat->tool_use.present;
 }
 
-static bool load_special_tokens(ChatTemplate *chat, json_t *config, Error *error) {
-    add_special_tokens(chat->special_tokens, config);
-    // transformers lets the older file overrule only a config of the older kind.
-    if (json_object_get(config, "added_tokens_decoder"))
-        return true;
-    json_t *map = NULL;
-    bool ok = read_object(&map, chat->folder, "special_tokens_map.json", error);
-    add_special_tokens(chat->special_tokens, map);
-    json_decref(map);
+static bool load_templates(ChatTemplate *chat, const json_t *settings, Error *error) {
+    static const char PROCESSOR_FILE[] = "chat_template.json";
+    json_t *processor = NULL;
+    bool ok =
+        variant_read(&chat->standard, chat->folder, "chat_template.jinja", error) &&
+        variant_read(&chat->tool_use, chat->folder, "additional_chat_templates/tool_use.jinja", error) &&
+        (has_template(chat) || add_configured_templates(chat, "tokenizer_config.json", settings, error)) &&
+        (has_template(chat) || (tokenizer_file_load(chat->folder, PROCESSOR_FILE, &processor, error) &&
+                                add_configured_templates(chat, PROCESSOR_FILE, processor, error)));
+    json_decref(processor);
     return ok;
+}
+
+static json_t *texts_of(json_t *tokens) {
+    json_t *texts = json_object();
+    for (void *at = json_object_iter(tokens); at; at = json_object_iter_next(tokens, at))
+        json_object_set_new(texts, json_object_iter_key(at),
+                            json_string(token_content(json_object_iter_value(at))));
+    return texts;
 }
 
 static bool load_time(ChatTemplate *chat, Error *error) {
@@ -134,15 +112,12 @@ static bool load_time(ChatTemplate *chat, Error *error) {
 bool chat_template_load(ChatTemplate **out, const char *folder, Error *error) {
     ChatTemplate *chat = NEW(ChatTemplate, 1);
     chat->folder = string_clone(folder);
-    chat->special_tokens = json_object();
-    json_t *config = NULL;
-    bool ok =
-        read_object(&config, folder, "tokenizer_config.json", error) && load_templates(chat, config, error);
-    bool found = chat->standard.present || chat->tool_use.present;
-    if (ok && found)
-        ok = load_special_tokens(chat, config, error) && load_time(chat, error);
-    json_decref(config);
-    *out = ok && found ? chat : NULL;
+    TokenizerConfig config;
+    bool ok = tokenizer_config_load(&config, folder, error) && load_templates(chat, config.settings, error) &&
+              (!has_template(chat) || load_time(chat, error));
+    chat->special_tokens = texts_of(config.named);
+    tokenizer_config_free(&config);
+    *out = ok && has_template(chat) ? chat : NULL;
     if (!*out)
         chat_template_free(chat);
     return ok;

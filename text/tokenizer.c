@@ -87,6 +87,23 @@ const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size
     return buffer_text(&tokenizer->bytes) + token.offset;
 }
 
+bool tokenizer_is_added(const Tokenizer *tokenizer, int32_t id) {
+    return token_of(tokenizer, id).added;
+}
+
+bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {
+    return token_of(tokenizer, id).special;
+}
+
+size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *ids, size_t count) {
+    for (size_t size = 0; count > 0; count--) {
+        const char *bytes = tokenizer_bytes(tokenizer, ids[count - 1], &size);
+        if (strspn(bytes, " \t\r\n") < size)
+            break;
+    }
+    return count;
+}
+
 bool tokenizer_takes_any_text(const Tokenizer *tokenizer) {
     const Bpe *bpe = &tokenizer->bpe;
     for (size_t byte = 0; bpe->merge_count == 0 && byte < LENGTH(bpe->byte_ids); byte++)

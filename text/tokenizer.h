@@ -1,4 +1,4 @@
-// Byte-level BPE, read from tokenizer.json, with the ids that transformers gives.
+// Byte-level BPE, read from a model's files, with the ids that transformers gives.
 // A loaded tokenizer never changes, so threads may share it.
 #pragma once
 
@@ -9,7 +9,7 @@ typedef struct Tokenizer Tokenizer;
 typedef VECTOR(int32_t) TokenList;
 
 // Each gives NULL on failure, and names any part of the format that it does not know.
-// Reads tokenizer.json, and tokenizer_config.json and config.json if they are there.
+// Reads tokenizer.json, or else vocab.json and merges.txt, and the files that configure them.
 Tokenizer *tokenizer_load(const char *folder, Error *error);
 // Takes the texts of tokenizer.json and of tokenizer_config.json, which may be NULL.
 Tokenizer *tokenizer_parse(const char *json, const char *config_json, Error *error);
@@ -19,6 +19,8 @@ Tokenizer *tokenizer_builtin(const char *alphabet, Error *error);
 // Writes that tokenizer's tokenizer.json and tokenizer_config.json into `folder`, which must exist.
 bool tokenizer_builtin_save(const char *alphabet, const char *folder, Error *error);
 void tokenizer_free(Tokenizer *tokenizer);
+// Whether the folder has a vocabulary for tokenizer_load.
+bool tokenizer_is_in(const char *folder);
 
 // Appends the ids of UTF-8 text to `out`, or nothing on failure. `add_special_tokens` adds what the
 // tokenizer puts around a text, such as BOS.
@@ -30,9 +32,14 @@ void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t cou
 // One token's bytes, which may be part of a character. An id that the tokenizer lacks has none.
 const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size);
 
+bool tokenizer_is_added(const Tokenizer *tokenizer, int32_t id);
+bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
+// How many ids are left without those at the end that are only white space.
+size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *ids, size_t count);
+
 // False if it has an alphabet, which a text may fall outside.
 bool tokenizer_takes_any_text(const Tokenizer *tokenizer);
 // The largest id plus one.
 int32_t tokenizer_size(const Tokenizer *tokenizer);
-// The id of tokenizer_config.json's eos_token, or -1.
+// The id of its eos_token, or -1.
 int32_t tokenizer_eos(const Tokenizer *tokenizer);

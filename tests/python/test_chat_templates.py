@@ -9,6 +9,7 @@ import subprocess
 from datetime import UTC, datetime
 
 import pytest
+from tokenizer_folders import trl_template, trl_templates
 from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 from transformers import PreTrainedTokenizerFast
@@ -102,6 +103,8 @@ tool|tojson(ensure_ascii=true), tool|tojson(true), tool|tojson(separators=(',', 
 {1: (), none: 2, 1.5: {}, false: 3}|tojson, ['inf'|float, '-inf'|float, 'nan'|float]|tojson, 'nan'|float
 strftime_now('%d %b %Y'), strftime_now('%A %-d %B %H:%M:%S.%f%z%Z %%z é')
 strftime_now(''), strftime_now is defined
+dict(d, **{'b': 2}), dict(c=1, **d), range(*nums[1:])|list, range(1, *(9, 4),)|list, '{}{x}'.format(*'a', x=1)
+s|replace(*['l', 'L'], **{'count': 1}), 9 is divisibleby(*[3]), dict(*missing), '{}{}{b}'.format(*d, **d)
 tools, documents, bos_token, add_generation_prompt
 """.strip().splitlines()
 
@@ -147,6 +150,7 @@ FAILING_EXPRESSIONS = (
     """
 missing.x; missing[0]; missing[1:]; missing + 1; missing(); missing < 1; missing|int; missing|tojson; 'a' + 1
 'a' + none; [1] + (1,); 1 / 0; 1 % 0; 1 < 'a'; 1 in 'a'; 1 in none; none|length; tools[1:]; nums[::0]; 1()
+dict(**nums); dict(b=1, **d); dict(**{1: 2}); range(*1); range(*nums, 1); dict(**d, a=1); range(*[1], *[2])
 nums|select|length; nums|select|tojson; d.keys()|tojson
 nums.append(1); d.update({}); s.split(''); s.index('?')
 s.nothing(); s|nothing; s is nothing; s|trim(1, 2); s|trim(x=1); s|replace('a'); range(100001); {[]: 1}
@@ -314,6 +318,50 @@ def test_published_templates(compare, public_data):
         assert_most_render(compare(files, chat_requests()))
 
 
+def requests_with_reasoning_and_replies():
+    properties = {
+        "query": {"type": "string", "description": "Text", "enum": ["a", "b"]},
+        "limit": {"type": ["integer", "null"], "description": "At most", "default": 3},
+        "near": {"type": "array", "items": {"type": "object", "properties": {"x": {"type": "number"}}}},
+    }
+    parameters = {"type": "object", "properties": properties, "required": ["query"]}
+    tool = {
+        "type": "function",
+        "function": {"name": "find", "description": "Finds.", "parameters": parameters},
+    }
+    arguments = {"query": "a\n'\"", "limit": None, "near": [{"x": 1.5}]}
+    call = {"id": "abcdefghi", "type": "function", "function": {"name": "find", "arguments": arguments}}
+    reply = says("tool", "36", name="find", tool_call_id="abcdefghi")
+    thought = {"reasoning_content": "Hm.", "thinking": "Hm."}
+    turns = [
+        says("user", "Hi"),
+        says("assistant", "", tool_calls=[call], **thought),
+        reply,
+        says("assistant", "36", **thought),
+    ]
+    return [
+        {
+            "messages": turns[:count],
+            "tools": [tool],
+            "add_generation_prompt": count % 2 == 1,
+            "variables": {"enable_thinking": thinks},
+        }
+        for count in range(1, 5)
+        for thinks in (False, True)
+    ]
+
+
+@pytest.mark.parametrize("name", trl_templates())
+def test_the_templates_that_come_with_trl(compare, name):
+    files = {
+        "chat_template.jinja": trl_template(name),
+        "tokenizer_config.json": {"bos_token": "<s>", "eos_token": "</s>"},
+    }
+    requests = requests_with_reasoning_and_replies() + random.Random(name).sample(chat_requests(), 40)
+    requests.append({"messages": [says("user", [{"type": "text", "text": "In parts."}])]})
+    assert any(compare(files, requests))
+
+
 def test_published_tokenizer_configs(compare, public_data):
     configs = [
         path.read_text(encoding="utf-8") for path in sorted(public_data.rglob("tokenizer_config.json"))
@@ -357,3 +405,15 @@ OLD_MAP = {"bos_token": {"content": "old"}, "pad_token": "pad"}
 def test_which_template_and_tokens_a_folder_gives(compare, config, files, expected):
     requests = [{"messages": [says("user", "hi")], "tools": tools} for tools in (None, [TOOL])]
     assert compare({"tokenizer_config.json": config, **files}, requests) == expected
+
+
+def test_a_processors_file_is_the_last_place_for_a_template(build, tmp_path):
+    def rendering():
+        request = [{"folder": str(tmp_path), "messages": []}]
+        return json.loads(
+            subprocess.check_output([build / "tests" / "tool_chat"], input=json.dumps(request), text=True)
+        )
+
+    for name in ("chat_template.json", "tokenizer_config.json"):
+        (tmp_path / name).write_text(json.dumps({"chat_template": name}))
+        assert rendering() == [{"text": name}]

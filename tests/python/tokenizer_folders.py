@@ -1,10 +1,13 @@
-"""Tokenizer folders for the tests: the published ones, and a small one in Llama 3's style."""
+"""Tokenizer folders for the tests, published and small, and the templates that come with TRL."""
 
+import importlib.resources
 import json
+import os
 import shutil
 from pathlib import Path
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tool_jobs import byte_vocabulary
 from transformers import AutoTokenizer
 
 LLAMA3_PATTERN = (
@@ -60,3 +63,28 @@ def write_published(public_data, name, folder):
         AutoTokenizer.from_pretrained(source).backend_tokenizer.save(str(folder / "tokenizer.json"))
     for path in source.glob("tokenizer*.json"):
         shutil.copyfile(path, folder / path.name)
+
+
+def write_byte_tokenizer(folder, special, template):
+    """A token for each byte, and then the special ones, of which the first is the EOS."""
+    tokenizer = Tokenizer(models.BPE(byte_vocabulary(), []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(special)
+    folder.mkdir(exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    edit_json(
+        folder / "tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast", eos_token=special[0]
+    )
+    (folder / "chat_template.jinja").write_text(template)
+
+
+def trl_template(name):
+    return (importlib.resources.files("trl") / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8")
+
+
+def trl_templates():
+    """Their names: all with BATON_TEST_LONG, and otherwise a share."""
+    files = (importlib.resources.files("trl") / "chat_templates").iterdir()
+    names = sorted(file.name.removesuffix(".jinja") for file in files if file.name.endswith(".jinja"))
+    return names if os.environ.get("BATON_TEST_LONG") else sorted({*names[::10], "deepseekv4_1_flash"})

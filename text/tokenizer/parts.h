@@ -2,13 +2,14 @@
 #pragma once
 
 #include "text/tokenizer/added.h"
+#include "text/tokenizer/config.h"
 #include "text/tokenizer/splitter.h"
 
 enum { TOKENIZER_MAX_IDS = 1 << 22, TOKENIZER_MAX_ADDED = 1 << 16 };
 
 typedef struct {
     size_t offset, size; // in the tokenizer's `bytes`; the size is 0 for an id with no token
-    bool special;
+    bool added, special;
 } Token;
 
 struct Tokenizer {
@@ -19,9 +20,8 @@ struct Tokenizer {
     TokenList before, after; // the special tokens around a text
     VECTOR(Token) tokens;    // by id
     Buffer bytes;
-    int32_t eos;
+    int32_t bos, eos; // or -1
 };
 
-// Fills `tokens`, `bytes`, `added` and `eos` from tokenizer.json and tokenizer_config.json, which
-// may be NULL. `nfc` must be set already.
-bool vocabulary_read(Tokenizer *tokenizer, const json_t *file, const json_t *config, Error *error);
+// Fills `tokens`, `bytes`, `added`, `bos` and `eos`. `file` is tokenizer.json. `nfc` must be set already.
+bool vocabulary_read(Tokenizer *tokenizer, const json_t *file, const TokenizerConfig *config, Error *error);

@@ -1,34 +1,17 @@
 // Builds a tokenizer from its files, in the way that AutoTokenizer does.
 #include "base/files.h"
-#include "text/tokenizer/fields.h"
 #include "text/tokenizer/parts.h"
 
-#include <sys/stat.h>
-
-enum { MAX_FILE_BYTES = 256 << 20 };
-
-static const char QWEN2_PATTERN[] = "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}|"
-                                    " ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
-
-static bool has_class(const json_t *config, const char *name) {
-    return strncmp(field_text(config, "tokenizer_class"), name, strlen(name)) == 0;
-}
-
-// Two classes of transformers take the vocabulary and the merges from tokenizer.json, but bring
-// their own normaliser and pre-tokenizer. Gives those in the file's form, or NULL for other classes.
-static json_t *class_pipeline(const json_t *config, const char *model_type) {
-    bool prefix_space = field_flag(config, "add_prefix_space", false);
-    bool unnamed = !*field_text(config, "tokenizer_class");
-    if (has_class(config, "Qwen2Tokenizer") || strcmp(model_type, "qwen2") == 0 ||
-        (unnamed && strcmp(model_type, "qwen3") == 0))
-        return json_pack("{s{ss} s{ss s[{ss s{ss} ss} {ss sb sb}]}}", "normalizer", "type", "NFC",
-                         "pre_tokenizer", "type", "Sequence", "pretokenizers", "type", "Split", "pattern",
-                         "Regex", QWEN2_PATTERN, "behavior", "Isolated", "type", "ByteLevel",
-                         "add_prefix_space", prefix_space, "use_regex", false);
-    if (has_class(config, "GPT2Tokenizer"))
+// The normaliser and the pre-tokenizer that a class brings, in the form of tokenizer.json.
+static json_t *class_pipeline(const TokenizerConfig *config) {
+    bool prefix_space = field_flag(config->settings, "add_prefix_space", false);
+    if (!config->class->pattern)
         return json_pack("{s{ss sb}}", "pre_tokenizer", "type", "ByteLevel", "add_prefix_space",
                          prefix_space);
-    return NULL;
+    return json_pack("{s{ss} s{ss s[{ss s{ss} ss} {ss sb sb}]}}", "normalizer", "type", "NFC",
+                     "pre_tokenizer", "type", "Sequence", "pretokenizers", "type", "Split", "pattern",
+                     "Regex", config->class->pattern, "behavior", "Isolated", "type", "ByteLevel",
+                     "add_prefix_space", prefix_space, "use_regex", false);
 }
 
 static bool read_normalizer(Tokenizer *tokenizer, const json_t *normalizer, Error *error) {
@@ -102,13 +85,12 @@ static bool check_kind(const json_t *file, const json_t *config, Error *error) {
     return true;
 }
 
-// `config` is tokenizer_config.json or NULL, and `model_type` is that of config.json or "".
-static Tokenizer *build(const json_t *file, const json_t *config, const char *model_type, Error *error) {
+static Tokenizer *build(const json_t *file, const TokenizerConfig *config, Error *error) {
     Tokenizer *tokenizer = NEW(Tokenizer, 1);
-    json_t *from_class = class_pipeline(config, model_type);
+    json_t *from_class = config->class ? class_pipeline(config) : NULL;
     const json_t *pipeline = from_class ? from_class : file;
     bool ignore_merges = field_flag(json_object_get(pipeline, "model"), "ignore_merges", false);
-    bool ok = check_kind(file, config, error) &&
+    bool ok = check_kind(file, config->settings, error) &&
               read_normalizer(tokenizer, field_value(pipeline, "normalizer"), error) &&
               splitter_read(&tokenizer->splitter, field_value(pipeline, "pre_tokenizer"), error) &&
               vocabulary_read(tokenizer, file, config, error) &&
@@ -121,62 +103,83 @@ static Tokenizer *build(const json_t *file, const json_t *config, const char *mo
     return NULL;
 }
 
-static bool parse_object(const char *name, const char *text, size_t size, json_t **out, Error *error) {
-    json_error_t cause;
-    // Python writes "no limit" for model_max_length as an integer of 31 digits.
-    *out = json_loadb(text, size, 0, &cause);
-    if (!*out && json_error_code(&cause) == json_error_numeric_overflow)
-        *out = json_loadb(text, size, JSON_DECODE_INT_AS_REAL, &cause);
-    if (!*out)
-        return error_set(error, "%s:%d: %s", name, cause.line, cause.text);
-    return json_is_object(*out) || error_set(error, "%s: not a JSON object", name);
-}
-
 Tokenizer *tokenizer_parse(const char *json, const char *config_json, Error *error) {
-    json_t *file = NULL, *config = NULL;
-    Tokenizer *tokenizer = NULL;
-    if (parse_object("tokenizer.json", json, strlen(json), &file, error) &&
-        (!config_json ||
-         parse_object("tokenizer_config.json", config_json, strlen(config_json), &config, error))) {
-        tokenizer = build(file, config, "", error);
-        if (!tokenizer)
-            error_prepend(error, "tokenizer.json");
-    }
+    json_t *file = NULL, *settings = NULL;
+    bool ok = tokenizer_file_parse("tokenizer.json", json, strlen(json), &file, error) &&
+              (!config_json || tokenizer_file_parse("tokenizer_config.json", config_json, strlen(config_json),
+                                                    &settings, error));
+    TokenizerConfig config = tokenizer_config_from(settings);
+    Tokenizer *tokenizer = ok ? build(file, &config, error) : NULL;
+    if (ok && !tokenizer)
+        error_prepend(error, "tokenizer.json");
     json_decref(file);
-    json_decref(config);
+    tokenizer_config_free(&config);
     return tokenizer;
 }
 
-static bool load_object(const char *path, json_t **out, Error *error) {
-    struct stat status;
-    if (stat(path, &status) == 0 && status.st_size > MAX_FILE_BYTES)
-        return error_set(error, "%s: the file is larger than %d MiB", path, MAX_FILE_BYTES >> 20);
+// A line is "left right".
+static bool read_merge_lines(const char *folder, json_t *merges, Error *error) {
+    char *path = path_join(folder, "merges.txt");
     Buffer text = {0};
-    bool ok = file_read(path, &text, error) && parse_object(path, buffer_text(&text), text.size, out, error);
+    bool ok = tokenizer_file_read(path, &text, error);
+    for (const char *line = buffer_text(&text); ok && *line; line += strspn(line, "\r\n")) {
+        size_t size = strcspn(line, "\r\n");
+        if (size > 0 && strncmp(line, "#version", strlen("#version")) != 0)
+            ok = json_array_append_new(merges, json_stringn(line, size)) == 0 ||
+                 error_set(error, "%s: merge %zu is not valid UTF-8", path, json_array_size(merges) + 1);
+        line += size;
+    }
     buffer_free(&text);
+    free(path);
     return ok;
 }
 
-static bool load_optional(const char *folder, const char *name, json_t **out, Error *error) {
-    char *path = path_join(folder, name);
-    bool ok = !file_exists(path) || load_object(path, out, error);
-    free(path);
+// Gives vocab.json and merges.txt the form of tokenizer.json.
+static bool load_older_files(const char *folder, const TokenizerConfig *config, json_t **file, Error *error) {
+    json_t *vocabulary = NULL, *merges = json_array();
+    bool ok =
+        tokenizer_file_load(folder, "vocab.json", &vocabulary, error) &&
+        (vocabulary ||
+         error_set(error, "%s: there is no tokenizer.json, nor a vocab.json with merges.txt", folder)) &&
+        (config->class || error_set(error,
+                                    "%s: vocab.json needs a tokenizer_class that says how text is split, "
+                                    "such as GPT2Tokenizer or Qwen2Tokenizer",
+                                    folder)) &&
+        read_merge_lines(folder, merges, error);
+    *file = json_pack("{s{so* so} s{ss}}", "model", "vocab", vocabulary, "merges", merges, "decoder", "type",
+                      "ByteLevel");
     return ok;
+}
+
+// Without a tokenizer.json, the config says what goes around a text.
+static void add_configured_ends(Tokenizer *tokenizer, const json_t *settings) {
+    if (field_flag(settings, "add_bos_token", false) && tokenizer->bos >= 0)
+        PUSH(&tokenizer->before, tokenizer->bos);
+    if (field_flag(settings, "add_eos_token", false) && tokenizer->eos >= 0)
+        PUSH(&tokenizer->after, tokenizer->eos);
 }
 
 Tokenizer *tokenizer_load(const char *folder, Error *error) {
-    char *path = path_join(folder, "tokenizer.json");
-    json_t *file = NULL, *config = NULL, *model_config = NULL;
-    Tokenizer *tokenizer = NULL;
-    if (load_object(path, &file, error) && load_optional(folder, "tokenizer_config.json", &config, error) &&
-        load_optional(folder, "config.json", &model_config, error)) {
-        tokenizer = build(file, config, field_text(model_config, "model_type"), error);
-        if (!tokenizer)
-            error_prepend(error, "%s", path);
-    }
+    TokenizerConfig config;
+    json_t *file = NULL;
+    bool ok = tokenizer_config_load(&config, folder, error) &&
+              tokenizer_file_load(folder, "tokenizer.json", &file, error);
+    bool is_older = !file;
+    ok = ok && (file || load_older_files(folder, &config, &file, error));
+    Tokenizer *tokenizer = ok ? build(file, &config, error) : NULL;
+    if (ok && !tokenizer)
+        error_prepend(error, "%s/%s", folder, is_older ? "vocab.json and merges.txt" : "tokenizer.json");
+    if (tokenizer && is_older)
+        add_configured_ends(tokenizer, config.settings);
     json_decref(file);
-    json_decref(config);
-    json_decref(model_config);
-    free(path);
+    tokenizer_config_free(&config);
     return tokenizer;
+}
+
+bool tokenizer_is_in(const char *folder) {
+    char *newer = path_join(folder, "tokenizer.json"), *older = path_join(folder, "vocab.json");
+    bool found = file_exists(newer) || file_exists(older);
+    free(newer);
+    free(older);
+    return found;
 }

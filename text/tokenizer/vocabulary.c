@@ -1,5 +1,4 @@
-// Gives each id its token: first the model's, then those that the two files add.
-#include "text/tokenizer/fields.h"
+// Gives each id its token: first the model's, then those that the files add.
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/unicode.h"
 
@@ -42,9 +41,10 @@ static AddedToken *find_added(const Reading *reading, const char *content) {
     return place ? &reading->tokenizer->added.list.items[json_integer_value(place)] : NULL;
 }
 
-// A token that the model lacks takes `id`.
-static bool list_token(const Reading *reading, const char *content, json_int_t id) {
+// As in transformers, a token that the model lacks takes the next id, whichever its file gives it.
+static bool list_token(const Reading *reading, const char *content) {
     Tokenizer *tokenizer = reading->tokenizer;
+    json_int_t id = tokenizer_size(tokenizer);
     if (tokenizer->added.list.count == TOKENIZER_MAX_ADDED)
         return error_set(reading->error, "there are more than %d added tokens", TOKENIZER_MAX_ADDED);
     const json_t *known = json_object_get(reading->vocabulary, content);
@@ -56,11 +56,11 @@ static bool list_token(const Reading *reading, const char *content, json_int_t i
 }
 
 // A later description of the same token replaces its flags.
-static bool add_token(const Reading *reading, const char *content, json_int_t id, const json_t *flags,
-                      bool special) {
+static bool add_token(const Reading *reading, const json_t *flags, bool special) {
+    const char *content = token_content(flags);
     if (!*content)
         return error_set(reading->error, "an added token has no content");
-    if (!find_added(reading, content) && !list_token(reading, content, id))
+    if (!find_added(reading, content) && !list_token(reading, content))
         return false;
     AddedToken *token = find_added(reading, content);
     REQUIRE(token);
@@ -73,66 +73,111 @@ static bool add_token(const Reading *reading, const char *content, json_int_t id
         utf8_append_nfc(&token->content, content, strlen(content));
     else
         buffer_append_text(&token->content, content);
+    reading->tokenizer->tokens.items[token->id].added = true;
     reading->tokenizer->tokens.items[token->id].special |= special;
     return true;
 }
 
-static bool add_described(const Reading *reading, const json_t *token, json_int_t id) {
-    return add_token(reading, field_text(token, "content"), id, token, field_flag(token, "special", false));
+static bool is_named(const TokenizerConfig *config, const char *content) {
+    for (void *at = json_object_iter(config->named); at; at = json_object_iter_next(config->named, at))
+        if (strcmp(token_content(json_object_iter_value(at)), content) == 0)
+            return true;
+    return false;
 }
 
-static bool read_added_tokens(const Reading *reading, const json_t *list, json_t *by_id) {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *token = json_array_get(list, i), *id = json_object_get(token, "id");
-        if (!add_described(reading, token, json_is_integer(id) ? json_integer_value(id) : -1))
-            return false;
-    }
-    for (void *at = json_object_iter(by_id); at; at = json_object_iter_next(by_id, at)) {
+typedef struct {
+    long long id;
+    const json_t *token;
+} Numbered;
+
+static int compare_ids(const void *left, const void *right) {
+    long long a = ((const Numbered *)left)->id, b = ((const Numbered *)right)->id;
+    return (a > b) - (a < b);
+}
+
+// `by_id` has the form of added_tokens_decoder.
+static bool add_in_order(const Reading *reading, const TokenizerConfig *config, json_t *by_id) {
+    Numbered *list = NEW(Numbered, json_object_size(by_id) + 1);
+    size_t count = 0;
+    bool ok = true;
+    for (void *at = json_object_iter(by_id); ok && at; at = json_object_iter_next(by_id, at), count++) {
         char *end = NULL;
-        json_int_t id = strtoll(json_object_iter_key(at), &end, 10);
-        if (!add_described(reading, json_object_iter_value(at), *end ? -1 : id))
-            return error_wrap(reading->error, "added_tokens_decoder of tokenizer_config.json");
+        list[count] = (Numbered){strtoll(json_object_iter_key(at), &end, 10), json_object_iter_value(at)};
+        ok = !*end || error_set(reading->error, "the id of the added token \"%s\" is not a whole number",
+                                token_content(list[count].token));
     }
-    return true;
+    qsort(list, count, sizeof *list, compare_ids);
+    for (size_t i = 0; ok && i < count; i++) {
+        const json_t *token = list[i].token;
+        bool special = field_flag(token, "special", false);
+        ok = add_token(reading, token, special);
+        if (ok && !special && is_named(config, token_content(token)))
+            reading->tokenizer->tokens.items[find_added(reading, token_content(token))->id].special = true;
+    }
+    free(list);
+    return ok;
 }
 
-// tokenizer_config.json names a token by its text, or by an object that holds it.
-static const char *named_content(const json_t *token) {
-    return json_is_string(token) ? json_string_value(token) : field_text(token, "content");
+// `list` is that of tokenizer.json. A class reads it only if the config has no list of its own.
+static bool read_added_tokens(const Reading *reading, const json_t *list, const TokenizerConfig *config) {
+    json_t *configured = json_object_get(config->settings, "added_tokens_decoder");
+    json_t *by_id = json_copy(configured ? configured : config->added);
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(list); i++) {
+        json_t *token = json_array_get(list, i);
+        char *id = string_format("%lld", (long long)json_number_value(json_object_get(token, "id")));
+        if (!configured)
+            json_object_set(by_id, id, token);
+        ok = config->class || add_token(reading, token, field_flag(token, "special", false));
+        free(id);
+    }
+    ok = ok && add_in_order(reading, config, by_id);
+    json_decref(by_id);
+    return ok;
 }
 
-static bool add_named(const Reading *reading, const json_t *token) {
-    const char *content = named_content(token);
-    return !*content || find_added(reading, content) ||
-           add_token(reading, content, (json_int_t)reading->tokenizer->tokens.count, token, true);
+// A class's default is left out where the model has no embedding for it.
+static bool fits_model(const Reading *reading, const json_t *token) {
+    const json_t *size = json_object_get(token, "vocab_size");
+    return !size || tokenizer_size(reading->tokenizer) < json_integer_value(size) ||
+           json_object_get(reading->vocabulary, token_content(token));
 }
 
-// The order is that in which transformers numbers those that are new.
-static bool read_named_tokens(const Reading *reading, const json_t *config) {
-    static const char *const NAMES[] = {"bos_token", "eos_token", "unk_token", "sep_token",
-                                        "pad_token", "cls_token", "mask_token"};
-    static const char *const LISTS[] = {"extra_special_tokens", "additional_special_tokens"};
-    for (size_t i = 0; i < LENGTH(NAMES); i++)
-        if (!add_named(reading, json_object_get(config, NAMES[i])))
+static bool add_special(const Reading *reading, const TokenizerConfig *config, const json_t *token) {
+    const char *content = token_content(token);
+    if (!find_added(reading, content) && (!*content || !fits_model(reading, token)))
+        return true;
+    if (!config->class || !config->class->resets_flags)
+        return find_added(reading, content) || add_token(reading, token, true);
+    json_t *plain = json_string(content);
+    bool ok = add_token(reading, plain, true);
+    json_decref(plain);
+    return ok;
+}
+
+static int32_t id_of_named(const Reading *reading, const TokenizerConfig *config, const char *name) {
+    const AddedToken *token = find_added(reading, token_content(json_object_get(config->named, name)));
+    return token ? token->id : -1;
+}
+
+static bool read_special_tokens(const Reading *reading, const TokenizerConfig *config) {
+    for (void *at = json_object_iter(config->named); at; at = json_object_iter_next(config->named, at))
+        if (!add_special(reading, config, json_object_iter_value(at)))
             return false;
-    for (size_t i = 0; i < LENGTH(LISTS); i++) {
-        const json_t *list = json_object_get(config, LISTS[i]);
-        for (size_t j = 0; j < json_array_size(list); j++)
-            if (!add_named(reading, json_array_get(list, j)))
-                return false;
-    }
-    const AddedToken *eos = find_added(reading, named_content(json_object_get(config, "eos_token")));
-    reading->tokenizer->eos = eos ? eos->id : -1;
+    for (size_t i = 0; i < json_array_size(config->extra); i++)
+        if (!add_special(reading, config, json_array_get(config->extra, i)))
+            return false;
+    reading->tokenizer->bos = id_of_named(reading, config, "bos_token");
+    reading->tokenizer->eos = id_of_named(reading, config, "eos_token");
     return true;
 }
 
-bool vocabulary_read(Tokenizer *tokenizer, const json_t *file, const json_t *config, Error *error) {
+bool vocabulary_read(Tokenizer *tokenizer, const json_t *file, const TokenizerConfig *config, Error *error) {
     Reading reading = {tokenizer, json_object_get(json_object_get(file, "model"), "vocab"), json_object(),
                        error};
     bool ok = read_model_tokens(&reading) &&
-              read_added_tokens(&reading, json_object_get(file, "added_tokens"),
-                                json_object_get(config, "added_tokens_decoder")) &&
-              read_named_tokens(&reading, config);
+              read_added_tokens(&reading, json_object_get(file, "added_tokens"), config) &&
+              read_special_tokens(&reading, config);
     json_decref(reading.places);
     if (ok)
         added_index(&tokenizer->added);
