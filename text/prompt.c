@@ -1,6 +1,8 @@
 #include "text/prompt.h"
 
+#include "text/conversation.h"
 #include "text/data/row.h"
+#include "text/tokenizer/parts.h"
 
 #include <string.h>
 
@@ -100,16 +102,33 @@ static bool choose_tools(Prompt *prompt, const PromptFormat *format, Error *erro
     return json_is_array(prompt->tools) || error_set(error, "\"tools\" is not a list");
 }
 
-static bool render(const Builder *builder, const json_t *messages, const json_t *tools,
-                   bool generation_prompt, Buffer *text) {
-    if (!builder->chat_template)
-        return error_set(builder->error, "the prompt is a conversation, but the model has no chat template");
+// TRL's SFTTrainer gives the template a row's own variables.
+static bool choose_variables(Prompt *prompt, const PromptFormat *format, Error *error) {
+    static const char KEY[] = PROMPT_VARIABLES_KEY;
+    json_t *own = format->completion_key ? field_value(prompt->row, KEY) : NULL;
+    if (own && !json_is_object(own))
+        return error_set(error, "\"%s\" is not an object", KEY);
+    if (!own) {
+        prompt->variables = json_incref((json_t *)format->template_variables);
+        return true;
+    }
+    prompt->variables = json_copy(own);
+    json_object_update_missing(prompt->variables, (json_t *)format->template_variables);
+    return conversation_check_variables(prompt->variables, error) || error_wrap(error, "\"%s\"", KEY);
+}
+
+// `whole` is the conversation with its completion, or NULL for the prompt alone.
+static bool render(const Builder *builder, const Prompt *prompt, const json_t *whole, Buffer *text) {
+    const ChatTemplate *chat = builder->chat_template;
+    Error *error = builder->error;
+    if (!chat)
+        return error_set(error, "the prompt is a conversation, but the model has no chat template");
     buffer_truncate(text, 0);
-    if (!chat_template_render(builder->chat_template, messages, tools, generation_prompt,
-                              builder->format->template_variables, text, builder->error))
+    if (!(whole ? chat_template_render(chat, whole, prompt->tools, false, prompt->variables, text, error)
+                : conversation_render_prompt(chat, prompt->messages, prompt->tools, prompt->variables, text,
+                                             error)))
         return false;
-    return strlen(buffer_text(text)) == text->size ||
-           error_set(builder->error, "the prompt holds a NUL character");
+    return strlen(buffer_text(text)) == text->size || error_set(error, "the prompt holds a NUL character");
 }
 
 static bool encode(const Builder *builder, const Prompt *prompt, const Buffer *text, TokenList *ids) {
@@ -142,40 +161,62 @@ static bool write_completion(const Builder *builder, const Prompt *prompt, Buffe
                              key);
         return row_append_field(prompt->row, key, text, builder->error);
     }
-    json_t *messages = json_copy(prompt->messages);
-    bool ok = append_reply(builder, prompt->row, messages) &&
-              (has_role(json_array_get(messages, json_array_size(messages) - 1), "assistant") ||
-               error_set(builder->error, "the last message of \"%s\" is not the assistant's", key)) &&
-              render(builder, messages, prompt->tools, false, text);
-    json_decref(messages);
+    json_t *replies = json_array();
+    bool ok = append_reply(builder, prompt->row, replies) &&
+              (has_role(json_array_get(replies, json_array_size(replies) - 1), "assistant") ||
+               error_set(builder->error, "the last message of \"%s\" is not the assistant's", key));
+    json_t *whole = conversation_with_replies(prompt->messages, replies, prompt->variables);
+    ok = ok && render(builder, prompt, whole, text);
+    json_decref(whole);
+    json_decref(replies);
     return ok;
 }
 
-// The completion starts where `whole` parts from the prompt's ids.
-static void split_completion(Prompt *prompt, const TokenList *whole, int32_t end_token) {
-    size_t start = 0, end = whole->count;
-    while (start < prompt->ids.count && start < end && prompt->ids.items[start] == whole->items[start])
+// The completion starts where `whole` parts from the prompt's ids, and the prompt's text then ends there too.
+static void split_completion(const Tokenizer *tokenizer, Prompt *prompt, const TokenList *whole) {
+    size_t start = 0;
+    while (start < prompt->ids.count && start < whole->count &&
+           prompt->ids.items[start] == whole->items[start])
         start++;
-    prompt->ids.count = start;
-    // The line end that a template writes after the end token is never sampled.
-    if (prompt->messages && end >= start + 2 && whole->items[end - 2] == end_token)
-        end--;
-    for (size_t i = start; i < end; i++)
+    for (size_t i = start; i < whole->count; i++)
         PUSH(&prompt->completion_ids, whole->items[i]);
-    if (end == start || whole->items[end - 1] != end_token)
-        PUSH(&prompt->completion_ids, end_token);
+    if (start == prompt->ids.count)
+        return;
+    prompt->ids.count = start;
+    size_t first = prompt->messages ? 0 : tokenizer->before.count; // a plain text is shown without its BOS
+    Buffer text = {0};
+    tokenizer_decode(tokenizer, prompt->ids.items + first, start - first, false, &text);
+    free(prompt->text);
+    prompt->text = buffer_take(&text);
+}
+
+// A template may write white space after the token that ends a turn.
+static bool has_end_token(const Builder *builder, const Prompt *prompt) {
+    const Tokenizer *tokenizer = builder->tokenizer;
+    const TokenList *ids = &prompt->completion_ids;
+    size_t count =
+        prompt->messages ? tokenizer_count_before_spaces(tokenizer, ids->items, ids->count) : ids->count;
+    if (count == 0)
+        return false;
+    int32_t last = ids->items[count - 1];
+    return last == tokenizer_eos(tokenizer) ||
+           (prompt->messages && tokenizer_is_added(tokenizer, last) &&
+            (tokenizer_is_special(tokenizer, last) ||
+             last == conversation_turn_end(builder->chat_template, tokenizer, prompt->tools != NULL)));
 }
 
 static bool add_completion(const Builder *builder, Prompt *prompt, Buffer *text) {
-    int32_t end_token = tokenizer_eos(builder->tokenizer);
-    if (end_token < 0)
-        return error_set(builder->error, "the tokenizer has no eos_token to end a completion with");
     TokenList whole = {0};
     bool ok = write_completion(builder, prompt, text) && encode(builder, prompt, text, &whole);
     if (ok)
-        split_completion(prompt, &whole, end_token);
+        split_completion(builder->tokenizer, prompt, &whole);
     free(whole.items);
-    return ok;
+    if (!ok || has_end_token(builder, prompt))
+        return ok;
+    int32_t end_token = tokenizer_eos(builder->tokenizer);
+    PUSH(&prompt->completion_ids, end_token);
+    return end_token >= 0 ||
+           error_set(builder->error, "the tokenizer has no eos_token to end a completion with");
 }
 
 static bool add_answer(Prompt *prompt, const PromptFormat *format, Error *error) {
@@ -204,11 +245,14 @@ static bool gather(Prompt *out, const json_t *messages, const json_t *row, const
     *out = (Prompt){.row = json_incref((json_t *)row),
                     .messages = json_copy((json_t *)messages),
                     .source = string_clone(source)};
-    bool ok = (messages ? check_messages(messages, "messages", format->may_be_empty, error)
-                        : read_prompt(out, format, error)) &&
-              (!out->messages || (add_system_message(out->messages, format->system, error) &&
-                                  choose_tools(out, format, error))) &&
-              (!row || !format->answer_key || add_answer(out, format, error));
+    bool ok =
+        (conversation_check_variables(format->template_variables, error) ||
+         error_wrap(error, "data.template_variables")) &&
+        (messages ? check_messages(messages, "messages", format->may_be_empty, error)
+                  : read_prompt(out, format, error)) &&
+        (!out->messages || (add_system_message(out->messages, format->system, error) &&
+                            choose_tools(out, format, error) && choose_variables(out, format, error))) &&
+        (!row || !format->answer_key || add_answer(out, format, error));
     if (!ok)
         prompt_free(out);
     return ok;
@@ -220,7 +264,7 @@ static bool finish(const Builder *builder, Prompt *prompt) {
     Buffer text = {0};
     bool ok = true;
     if (prompt->messages) {
-        ok = render(builder, prompt->messages, prompt->tools, true, &text);
+        ok = render(builder, prompt, NULL, &text);
         prompt->text = string_clone(buffer_text(&text));
     } else {
         buffer_append_text(&text, prompt->text);
@@ -259,6 +303,7 @@ void prompt_free(Prompt *prompt) {
     json_decref(prompt->row);
     json_decref(prompt->messages);
     json_decref(prompt->tools);
+    json_decref(prompt->variables);
     free(prompt->source);
     free(prompt->completion_ids.items);
     *prompt = (Prompt){0};

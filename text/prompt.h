@@ -6,6 +6,9 @@
 
 #include <jansson.h>
 
+// The column of a row's own variables for the chat template. Only rows with a completion may have them.
+#define PROMPT_VARIABLES_KEY "chat_template_kwargs"
+
 typedef struct {
     const char *prompt_key;           // holds text or a list of messages
     const char *answer_key;           // may be NULL; rows that lack "answer" may have verl's key
@@ -24,13 +27,15 @@ typedef struct {
 typedef struct {
     char *text; // as rendered
     TokenList ids;
-    char *answer;     // NULL if there is none; a value that is not text is given as JSON
-    json_t *row;      // NULL for a task
-    json_t *messages; // as the chat template saw them; NULL for a plain text prompt
-    json_t *tools;    // as the chat template saw them, or NULL
-    char *source;     // the row's `data_source`, or else the format's source, or else ""
-    // Empty without completion_key, and otherwise ends with the end token. Prompt and completion are
-    // tokenized as one text, so where a token spans the two it is here, and not in `ids`.
+    char *answer;      // NULL if there is none; a value that is not text is given as JSON
+    json_t *row;       // NULL for a task
+    json_t *messages;  // as the chat template saw them; NULL for a plain text prompt
+    json_t *tools;     // as the chat template saw them, or NULL
+    json_t *variables; // the same
+    char *source;      // the row's `data_source`, or else the format's source, or else ""
+    // Empty without completion_key. Otherwise it ends with an end token, and the white space that a template
+    // writes after it. Prompt and completion are tokenized as one text: from where that differs from the
+    // prompt alone, its tokens are here, and neither in `ids` nor in `text`.
     TokenList completion_ids;
 } Prompt;
 

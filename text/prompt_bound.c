@@ -1,6 +1,7 @@
 #include "text/prompt_bound.h"
 
 #include "base/random.h"
+#include "text/conversation.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -58,8 +59,8 @@ static int64_t measure_frame(const PromptBounder *bounder, const Prompt *prompt,
     Buffer text = {0};
     Error ignored;
     bool ok = bounder->chat_template &&
-              chat_template_render(bounder->chat_template, messages, prompt->tools, true,
-                                   format->template_variables, &text, &ignored) &&
+              conversation_render_prompt(bounder->chat_template, messages, prompt->tools,
+                                         format->template_variables, &text, &ignored) &&
               text.size > 0 && strlen(text.data) == text.size;
     int64_t tokens = ok ? normal_bytes(text.data, text.size) : PROMPT_UNBOUNDED;
     buffer_free(&text);

@@ -43,8 +43,8 @@ static void build(const json_t *row, const json_t *part, const PromptFormat *for
     if (prompt_build(&prompt, row, format, tokenizer, chat, &error)) {
         const TokenList *completion = &prompt.completion_ids;
         REQUIRE(prompt.ids.count > 0 && prompt.ids.count <= (size_t)bound);
-        REQUIRE(!format->completion_key ||
-                completion->items[completion->count - 1] == tokenizer_eos(tokenizer));
+        size_t end = tokenizer_count_before_spaces(tokenizer, completion->items, completion->count);
+        REQUIRE(!format->completion_key || completion->items[end - 1] == tokenizer_eos(tokenizer));
         prompt_free(&prompt);
     } else if (bound != PROMPT_UNBOUNDED) {
         fatal("a row with a bound does not build: %s", error.message);

@@ -1,11 +1,20 @@
 """Prompts, from a JSONL row to ids, against transformers."""
 
+import inspect
 import json
 import shutil
 import subprocess
 
 import pytest
-from tokenizer_folders import BOS, edit_json, write_llama3_style, write_published
+from jobs import MODEL, write_json, write_rows, write_small_job
+from tokenizer_folders import (
+    BOS,
+    edit_json,
+    trl_template,
+    write_byte_tokenizer,
+    write_llama3_style,
+    write_published,
+)
 from transformers import AutoTokenizer
 
 QUESTION = "What is  12 × 3?\nIt's easy."
@@ -132,33 +141,125 @@ def test_the_tools_of_the_job_replace_those_of_the_row(prompts, small):
     assert [p["text"].split(BOS)[0] for p in prompts(rows)] == ["?", "[2]"]
 
 
-def test_completions_are_those_that_trl_trains(prompts, public_data, tmp_path):
+def assert_trl_trains_the_same(prompts, folder, rows):
     from datasets import Dataset
     from transformers import LlamaConfig, LlamaForCausalLM
     from trl import SFTConfig, SFTTrainer
 
-    write_published(public_data, "SmolLM2", tmp_path)
-    shutil.copyfile(public_data / "templates" / "SmolLM2-Instruct.jinja", tmp_path / "chat_template.jinja")
-    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     shape = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **shape))
-    settings = SFTConfig(tmp_path / "trl", use_cpu=True, bf16=False, report_to="none")
+    settings = SFTConfig(folder / "trl", use_cpu=True, bf16=False, report_to="none")
+    trainer = SFTTrainer(model, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer)
+    built = prompts(rows, prompt_key="prompt", completion_key="completion")
+    for ours, theirs in zip(built, trainer.train_dataset, strict=True):
+        trained = trainer.data_collator([theirs])["labels"][0].tolist()
+        assert ours["ids"] + ours["completion_ids"] == theirs["input_ids"]
+        assert [-100] * len(ours["ids"]) + ours["completion_ids"] == trained
+        assert ours["text"] == tokenizer.decode(ours["ids"])
+    return built
+
+
+def test_completions_are_those_that_trl_trains(prompts, public_data, tmp_path):
+    write_published(public_data, "SmolLM2", tmp_path)
+    shutil.copyfile(public_data / "templates" / "SmolLM2-Instruct.jinja", tmp_path / "chat_template.jinja")
     reply = {"role": "assistant", "content": "It is 36."}
-    plain = [(QUESTION, " 36"), ("The sky is ", "blue"), ("1 a", "b" + tokenizer.eos_token)]
+    plain = [(QUESTION, " 36"), ("The sky is ", "blue"), ("1 a", "b<|im_end|>")]
     chats = [([USER], [reply]), ([SYSTEM, USER, reply, USER], [reply])]
     for pairs in (plain, chats):
         rows = [{"prompt": prompt, "completion": completion} for prompt, completion in pairs]
-        trainer = SFTTrainer(
-            model, settings, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
-        )
-        built = prompts(rows, prompt_key="prompt", completion_key="completion")
-        for ours, theirs in zip(built, trainer.train_dataset, strict=True):
-            trained = trainer.data_collator([theirs])["labels"][0].tolist()
-            unsampled = tokenizer("\n").input_ids if pairs is chats else []
-            assert ours["ids"] + ours["completion_ids"] + unsampled == theirs["input_ids"]
-            assert [-100] * len(ours["ids"]) + ours["completion_ids"] + unsampled == trained
-            assert ours["completion_ids"][-1] == tokenizer.eos_token_id
+        built = assert_trl_trains_the_same(prompts, tmp_path, rows)
     assert prompts([{"q": [USER, reply]}], completion_key="q") == built[:1]
     assert prompts([{"q": QUESTION, "a": reply["content"]}], completion_key="a", chat=True) == built[:1]
     assert "no tokens" in prompts([{"q": "a", "a": "b"}], completion_key="a")[0]["error"]  # they merge
     assert "not the assistant's" in prompts([{"q": [SYSTEM, USER]}], completion_key="q")[0]["error"]
+
+
+# The EOS is not the template's end of turn, as in a base model.
+BASE_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<think>", "</think>"]
+ANSWER = {"role": "assistant", "content": "36"}
+
+
+@pytest.mark.parametrize("template", ["qwen3", "qwen3_thinking_2507", "qwen3_5_think"])
+def test_reasoning_templates_are_trained_as_trl_trains_them(prompts, tmp_path, template):
+    """Fault 41."""
+    write_byte_tokenizer(tmp_path, BASE_TOKENS, trl_template(template))
+    completions = [[ANSWER], [ANSWER | {"content": "<think>\nHm.\n</think>\n\n36"}], [ANSWER, USER, ANSWER]]
+    rows = [
+        {"prompt": [USER], "completion": completion, "chat_template_kwargs": {"enable_thinking": thinks}}
+        for completion in completions
+        for thinks in (False, True)
+    ]
+    assert_trl_trains_the_same(prompts, tmp_path, rows)
+
+
+def test_the_log_shows_what_was_trained(baton, tmp_path):
+    """Fault 41: the template leaves the empty reasoning of the prompt out of all but the last turn."""
+    write_byte_tokenizer(tmp_path / "model", BASE_TOKENS, trl_template("qwen3"))
+    write_json(tmp_path / "model" / "config.json", MODEL)
+    data = {"train": "train.jsonl", "template_variables": {"enable_thinking": False}}
+    settings = {"algorithm": {"name": "sft"}, "rollout": {"prompts": 1}, "env": {}, "trainer": {}}
+    job = write_small_job(tmp_path, model="model", weights="random", steps=1, data=data, **settings)
+    write_rows(tmp_path / "train.jsonl", [{"prompt": [USER], "completion": [ANSWER, USER, ANSWER]}])
+    [sample] = baton.run(job, tmp_path / "run").samples
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "model")
+    whole = tokenizer.apply_chat_template([USER, ANSWER] * 2, tokenize=False, enable_thinking=False)
+    assert tokenizer.decode(sample["prompt_ids"] + sample["completion_ids"]) == whole
+    assert tokenizer.decode(sample["prompt_ids"]) == sample["prompt"]
+    assert sample["prompt"] + sample["completion"] + "<|im_end|>\n" == whole
+
+
+def test_an_end_token_is_added_where_the_template_writes_none(prompts, tmp_path):
+    write_byte_tokenizer(tmp_path, BASE_TOKENS, TEMPLATE)
+    [built] = prompts([{"q": [USER, ANSWER]}], completion_key="q")
+    assert built["completion_ids"] == [*b"[assistant]36", 256]
+
+
+@pytest.mark.parametrize(
+    ("template", "key"),
+    [
+        ("qwen2_5", True),
+        ("qwen3", True),
+        ("llama3_1", True),
+        ("gemma3", True),
+        ("qwen3", "reasoning_content"),
+    ],
+)
+def test_a_last_message_is_continued_as_in_transformers(prompts, tmp_path, template, key):
+    write_byte_tokenizer(tmp_path, BASE_TOKENS, trl_template(template))
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    starts = ["Step by step: <think>", " So \n\u3000", "", "<think>\nSo", "<think>a</think>b", QUESTION]
+    if template == "gemma3":
+        starts.append([{"type": "text", "text": "In "}, {"type": "text", "text": "parts "}])
+    field = "content" if key is True else key
+    chats = [[USER, ANSWER | {field: start}] for start in starts] + [[USER]]
+    variables = {"continue_final_message": key, "add_generation_prompt": False, "date_string": "1 May"}
+    built = prompts([{"q": chat} for chat in chats], template_variables=variables)
+    for chat, ours in zip(chats, built, strict=True):
+        try:
+            theirs = tokenizer.apply_chat_template(chat, tokenize=False, **variables)
+        except ValueError:
+            theirs = None
+        assert ours.get("text") == theirs
+        assert theirs or "continue_final_message" in ours["error"]
+    assert "text" in built[0]
+
+
+def test_a_completion_goes_on_from_a_prefill(prompts, tmp_path):
+    write_byte_tokenizer(tmp_path, BASE_TOKENS, trl_template("qwen2_5"))
+    rows = [{"q": [USER, ANSWER | {"content": "It is "}], "a": answer} for answer in ("36", [ANSWER])]
+    for built in prompts(rows, completion_key="a", template_variables={"continue_final_message": True}):
+        assert built["text"].endswith("assistant\nIt is ")
+        assert built["completion_ids"] == [*b"36", 258, *b"\n"]
+
+
+def test_each_keyword_of_apply_chat_template_works_or_is_refused(prompts, tmp_path):
+    write_byte_tokenizer(tmp_path, BASE_TOKENS, "{{ documents }}" + TEMPLATE)
+    keywords = set(inspect.signature(AutoTokenizer.from_pretrained(tmp_path).apply_chat_template).parameters)
+    values = {"documents": [{"text": "A page."}], "add_generation_prompt": False, "continue_final_message": 1}
+    for keyword in keywords - {"kwargs"}:
+        [built] = prompts([{"q": [USER]}], template_variables={keyword: values.get(keyword, True)})
+        if keyword == "documents":
+            assert "A page." in built["text"]
+        else:
+            assert f"data.template_variables: `{keyword}`" in built["error"]

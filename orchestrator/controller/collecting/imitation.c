@@ -17,12 +17,20 @@ static void append_completion(Episode *episode, const Cohort *cohort, int32_t ve
     episode->ending = (size_t)length < ids->count ? ENDING_LENGTH : ENDING_EOS;
 }
 
+// As a sample's, it leaves out the end token. But it keeps those between its messages, which are trained too.
+static void describe_completion(const Tokenizer *tokenizer, const Episode *episode, Buffer *text) {
+    const int32_t *ids = episode_completion(episode);
+    size_t count = (size_t)episode->completion_length;
+    if (episode->ending == ENDING_EOS && count > 0)
+        count = LARGER(tokenizer_count_before_spaces(tokenizer, ids, count), 1) - 1;
+    tokenizer_decode(tokenizer, ids, count, false, text);
+}
+
 void imitation_fill(Cohort *cohort, int32_t version) {
     for (int32_t i = 0; i < cohort->count; i++) {
         Episode *episode = &cohort->episodes[i];
         append_completion(episode, cohort, version);
-        tokenizer_decode(cohort->source->assets->tokenizer, episode_completion(episode),
-                         (size_t)episode->completion_length, true, &cohort->verdicts[i].completion);
+        describe_completion(cohort->source->assets->tokenizer, episode, &cohort->verdicts[i].completion);
         episode->unscored = true;
         cohort->stages[i] = STAGE_DONE;
     }
