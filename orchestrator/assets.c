@@ -1,21 +1,13 @@
 #include "orchestrator/assets.h"
 
-#include "base/files.h"
-
-bool assets_has_tokenizer_file(const char *folder) {
-    char *path = path_join(folder, "tokenizer.json");
-    bool exists = file_exists(path);
-    free(path);
-    return exists;
-}
+#include "orchestrator/end_tokens.h"
 
 bool assets_open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
     const ModelSource *source = &assets->source;
-    assets->has_builtin_tokenizer =
-        source->random && !(source->folder && assets_has_tokenizer_file(source->folder));
+    assets->has_builtin_tokenizer = source->random && !(source->folder && tokenizer_is_in(source->folder));
     if (!assets->has_builtin_tokenizer) {
         if (alphabet)
-            return error_set(error, "%s: `alphabet` is only for random weights with no tokenizer.json",
+            return error_set(error, "%s: `alphabet` is only for random weights with no tokenizer files",
                              source->folder);
         assets->tokenizer = tokenizer_load(source->folder, error);
         return assets->tokenizer && chat_template_load(&assets->chat, source->folder, error);
@@ -47,11 +39,13 @@ bool assets_open(Assets *assets, JobModel model, bool random_weights, const char
                          model.name ? model.name : "model");
     if (!assets_open_tokenizer(assets, alphabet, error))
         return false;
-    int32_t eos = tokenizer_eos(assets->tokenizer);
-    if (assets->source.eos_ids.count == 0 && eos >= 0) {
-        PUSH(&assets->source.eos_ids, eos);
-        json_object_set_new(assets->source.config_json, "eos_token_id", json_integer(eos)); // for the export
-    }
+    // The built-in tokenizer is only a stand-in, so a config's own ids leave no place for its end token.
+    bool has_none = assets->source.eos_ids.count == 0;
+    if (!assets->has_builtin_tokenizer || has_none)
+        end_tokens_add_from_text(&assets->source, assets->tokenizer, assets->chat);
+    if (has_none && assets->source.eos_ids.count > 0) // for the export
+        json_object_set_new(assets->source.config_json, "eos_token_id",
+                            json_integer(assets->source.eos_ids.items[0]));
     return true;
 }
 

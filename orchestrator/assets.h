@@ -35,7 +35,6 @@ RoleConfigs assets_configs(const Assets *assets);
 // The steps of assets_open. A source is left as it was by a failure.
 bool assets_open_source(ModelSource *source, JobModel model, bool random_weights, Error *error);
 bool assets_open_tokenizer(Assets *assets, const char *alphabet, Error *error);
-bool assets_has_tokenizer_file(const char *folder);
 
 // Refuses ids that the model has no embedding for.
 bool assets_check_ids(const Assets *assets, const TokenList *ids, Error *error);

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
+#include "orchestrator/end_tokens.h"
 #include "orchestrator/job/lora.h"
 
 #include <string.h>
@@ -18,17 +19,22 @@ static bool same_tokens(const Tokenizer *ours, const Tokenizer *theirs, Error *e
     return true;
 }
 
-// The critic and the teacher read the ids that the policy sampled, spare rows among them.
-static bool reads_policy_ids(const Assets *assets, const ModelSource *source, Error *error) {
+// The critic and the teacher read the ids that the policy sampled, spare rows among them. Each gains the
+// end tokens of its own tokenizer and template.
+static bool reads_policy_ids(const Assets *assets, ModelSource *source, Error *error) {
     if (source->config.vocab < assets->source.config.vocab)
         return error_set(error, "its vocab_size is %d, and the job's model may sample any of %d ids",
                          source->config.vocab, assets->source.config.vocab);
-    if (!source->folder || !assets_has_tokenizer_file(source->folder))
+    if (!source->folder || !tokenizer_is_in(source->folder))
         return true;
     Tokenizer *theirs = tokenizer_load(source->folder, error);
-    bool ok = theirs && same_tokens(assets->tokenizer, theirs, error);
-    if (theirs)
-        tokenizer_free(theirs);
+    ChatTemplate *chat = NULL;
+    bool ok = theirs && same_tokens(assets->tokenizer, theirs, error) &&
+              chat_template_load(&chat, source->folder, error);
+    if (ok)
+        end_tokens_add_from_text(source, theirs, chat);
+    chat_template_free(chat);
+    tokenizer_free(theirs);
     return ok;
 }
 
@@ -48,9 +54,9 @@ static bool open_teacher(Assets *assets, const Job *job, bool random_weights, Er
         return false;
     if (teacher->config.value_head)
         return error_set(error, "it is a sequence classifier, and a teacher must be a language model");
-    if (teacher->eos_ids.count == 0)
-        for (size_t i = 0; i < assets->source.eos_ids.count; i++)
-            PUSH(&teacher->eos_ids, assets->source.eos_ids.items[i]);
+    // It answers prompts in the policy's template.
+    for (size_t i = 0; i < assets->source.eos_ids.count; i++)
+        end_tokens_add(teacher, assets->source.eos_ids.items[i]);
     return reads_policy_ids(assets, teacher, error);
 }
 

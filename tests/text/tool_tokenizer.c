@@ -1,8 +1,8 @@
 // tool_tokenizer FOLDER answers each JSON line of its input with one line:
 //   {"text": ..., "special": bool} gives the ids, {"ids": [...], "special": bool} the text,
-//   and {} the size and the end token.
+//   {"turn_end": FOLDER} the token that ends a turn in that folder's template, and {} the size and the EOS.
 // tool_tokenizer --builtin FOLDER [ALPHABET] saves the built-in tokenizer there, and answers with it.
-#include "text/tokenizer.h"
+#include "text/conversation.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -33,12 +33,23 @@ static json_t *decode(const Tokenizer *tokenizer, const json_t *list, bool speci
     return reply;
 }
 
+static json_t *turn_end(const Tokenizer *tokenizer, const char *folder) {
+    ChatTemplate *chat = NULL;
+    Error error;
+    REQUIRE(chat_template_load(&chat, folder, &error));
+    json_t *reply = json_integer(conversation_turn_end(chat, tokenizer, false));
+    chat_template_free(chat);
+    return reply;
+}
+
 static json_t *answer(const Tokenizer *tokenizer, const json_t *request) {
     bool special = json_is_true(json_object_get(request, "special"));
     if (json_object_get(request, "text"))
         return encode(tokenizer, json_object_get(request, "text"), special);
     if (json_object_get(request, "ids"))
         return decode(tokenizer, json_object_get(request, "ids"), special);
+    if (json_object_get(request, "turn_end"))
+        return turn_end(tokenizer, json_string_value(json_object_get(request, "turn_end")));
     return json_pack("{sisi}", "size", tokenizer_size(tokenizer), "eos", tokenizer_eos(tokenizer));
 }
 
