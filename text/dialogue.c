@@ -1,8 +1,10 @@
 #include "text/dialogue.h"
 
+#include "text/conversation.h"
+#include "text/dialogue/detection.h"
 #include "text/dialogue/quoting.h"
+#include "text/dialogue/turn.h"
 #include "text/tokenizer/fields.h"
-#include "text/tokenizer/parts.h"
 
 #include <ctype.h>
 
@@ -29,8 +31,11 @@ static bool is_reply(const json_t *message) {
 
 // The conversation up to messages[end], in outline: earlier turns may change how the next one opens, but
 // their words do not.
-static json_t *outline_of(const Prompt *prompt, const json_t *messages, size_t end) {
+static json_t *outline_of(const DialogueFormat *format, const Prompt *prompt, const json_t *messages,
+                          size_t end) {
     json_t *outline = json_copy(prompt->messages);
+    if (conversation_has_prefill(outline, format->variables)) // it is part of the first turn
+        json_array_remove(outline, json_array_size(outline) - 1);
     for (size_t i = 0; i < end; i++) {
         const json_t *message = json_array_get(messages, i);
         json_array_append_new(
@@ -73,7 +78,7 @@ static bool render_joint(const DialogueFormat *format, const Prompt *prompt, con
     while (first_reply > 0 && is_reply(json_array_get(messages, first_reply - 1)))
         first_reply--;
     REQUIRE(first_reply > 0 && first_reply < count);
-    json_t *outline = outline_of(prompt, messages, first_reply);
+    json_t *outline = outline_of(format, prompt, messages, first_reply);
     bool ok = render(format, prompt, outline, false, &out->before, error);
     for (size_t i = first_reply; i < count; i++) {
         const json_t *reply = json_array_get(messages, i);
@@ -113,18 +118,27 @@ bool dialogue_join(const DialogueFormat *format, const Prompt *prompt, const jso
     return ok;
 }
 
-static int32_t closing_token(const Tokenizer *tokenizer, const Buffer *text) {
-    size_t end = text->size;
-    while (end > 0 && isspace((unsigned char)text->data[end - 1]))
-        end--;
-    for (size_t i = 0; i < tokenizer->added.list.count; i++) {
-        const AddedToken *token = &tokenizer->added.list.items[i];
-        size_t size = token->content.size;
-        if (tokenizer->tokens.items[token->id].special && size <= end &&
-            memcmp(text->data + end - size, token->content.data, size) == 0)
-            return token->id;
-    }
-    return -1;
+// GLM's turn ends with the call itself, whose tag is no end token.
+static int32_t turn_closer(const DialogueFormat *format, const char *rendering) {
+    int32_t last = conversation_closing_token(format->tokenizer, strstr(rendering, ANCHOR));
+    bool ends_turns = tokenizer_is_special(format->tokenizer, last) ||
+                      last == conversation_turn_end(format->chat, format->tokenizer, true);
+    return ends_turns ? last : -1;
+}
+
+static bool try_reply(DialogueFormat *format, const Prompt *prompt, Error *error) {
+    static const char REPLY[] = "31415926";
+    json_t *messages = json_pack("[oo]", stand_in_turn(CONVERSATION_TRIAL_TOOL),
+                                 dialogue_reply(CONVERSATION_TRIAL_TOOL, REPLY));
+    Renderings tried = {0};
+    bool ok =
+        render_joint(format, prompt, messages, &tried, error) &&
+        (strstr(tried.joint, REPLY) || error_set(error, "the chat template leaves out the replies of tools"));
+    if (ok)
+        format->turn_closer = turn_closer(format, tried.before.data);
+    renderings_free(&tried);
+    json_decref(messages);
+    return ok;
 }
 
 bool dialogue_format_open(DialogueFormat *format, const Tokenizer *tokenizer, const ChatTemplate *chat,
@@ -132,40 +146,52 @@ bool dialogue_format_open(DialogueFormat *format, const Tokenizer *tokenizer, co
     *format = (DialogueFormat){tokenizer, chat, variables};
     if (!chat)
         return error_set(error, "tools need a chat template, and the model has none");
-    static const char REPLY[] = "31415926";
     Prompt prompt = {.messages = json_pack("[{ss ss}]", "role", "user", "content", "?"),
-                     .tools =
-                         json_pack("[{ss s{ss ss s{ss s{}}}}]", "type", "function", "function", "name",
-                                   "probe", "description", "", "parameters", "type", "object", "properties")};
-    json_t *messages = json_pack("[oo]", stand_in_turn("probe"), dialogue_reply("probe", REPLY));
-    Renderings tried = {0};
-    Buffer with_tools = {0}, without = {0};
-    bool ok = render_joint(format, &prompt, messages, &tried, error) &&
-              (strstr(tried.joint, REPLY) ||
-               error_set(error, "the chat template leaves out the replies of tools")) &&
-              render(format, &prompt, prompt.messages, true, &with_tools, error) &&
-              render(format, &(Prompt){0}, prompt.messages, true, &without, error);
-    if (ok) {
-        bool is_bare = strstr(tried.before.data, "{\"name\": \"probe\", \"parameters\": {\"text\"") &&
-                       !strstr(tried.before.data, "<tool_call>");
-        format->syntax = is_bare ? CALLS_BARE : CALLS_TAGGED;
-        format->turn_closer = closing_token(tokenizer, &tried.before);
-        format->shows_tools = strcmp(buffer_text(&with_tools), buffer_text(&without)) != 0;
-    }
-    buffer_free(&with_tools);
-    buffer_free(&without);
-    renderings_free(&tried);
-    json_decref(messages);
+                     .tools = conversation_trial_tools()};
+    Buffer text = {0};
+    bool ok = render(format, &prompt, prompt.messages, true, &text, error);
+    format->shows_tools = strstr(buffer_text(&text), CONVERSATION_TRIAL_TOOL) != NULL;
+    ok = ok && detect_call_form(format, &prompt, buffer_text(&text), error) &&
+         try_reply(format, &prompt, error);
+    buffer_free(&text);
     prompt_free(&prompt);
     return ok;
 }
 
-json_t *dialogue_read_turn(const DialogueFormat *format, const int32_t *ids, size_t count,
+// The generation prompt may open the reasoning.
+static bool ends_with_opener(const Tokenizer *tokenizer, const int32_t *ids, size_t count) {
+    size_t end = tokenizer_count_before_spaces(tokenizer, ids, count), most = strlen(THINK_OPENER);
+    size_t start = end > most ? end - most : 0;
+    Buffer tail = {0};
+    tokenizer_decode(tokenizer, ids + start, end - start, false, &tail);
+    while (tail.size > 0 && isspace((unsigned char)tail.data[tail.size - 1]))
+        buffer_truncate(&tail, tail.size - 1);
+    bool opens = tail.size >= most && strcmp(tail.data + tail.size - most, THINK_OPENER) == 0;
+    buffer_free(&tail);
+    return opens;
+}
+
+// So may a reply that the prompt has begun.
+static bool has_open_prefill(const DialogueFormat *format, const json_t *messages) {
+    if (!conversation_has_prefill(messages, format->variables))
+        return false;
+    if (strcmp(conversation_continued_key(format->variables), "content") != 0)
+        return true;
+    const char *opener =
+        strstr(field_text(json_array_get(messages, json_array_size(messages) - 1), "content"), THINK_OPENER);
+    return opener && !strstr(opener, THINK_CLOSER);
+}
+
+json_t *dialogue_read_turn(const DialogueFormat *format, const Prompt *prompt, SampledTurn turn,
                            bool *is_malformed) {
     Buffer decoded = {0}, text = {0};
-    tokenizer_decode(format->tokenizer, ids, count, false, &decoded); // the tags may be special tokens
+    // The tags may be special tokens.
+    tokenizer_decode(format->tokenizer, turn.ids + turn.start, turn.end - turn.start, false, &decoded);
     text_append_bounded(&text, buffer_text(&decoded), decoded.size, SIZE_MAX);
-    json_t *message = calls_parse(buffer_text(&text), format->syntax, is_malformed);
+    bool in_reasoning = ends_with_opener(format->tokenizer, turn.ids, turn.start) ||
+                        (turn.is_first && has_open_prefill(format, prompt->messages));
+    json_t *message = turn_parse(buffer_text(&text), (TurnContext){format->form, prompt->tools, in_reasoning},
+                                 is_malformed);
     buffer_free(&decoded);
     buffer_free(&text);
     return message;
@@ -187,9 +213,10 @@ bool dialogue_observe(const DialogueFormat *format, const Prompt *prompt, const 
     Buffer quoted = {0}, text = {0};
     *out = (GivenTokens){.quoted = quote_text(format->tokenizer, observation, &quoted)};
     json_t *messages = dialogue_observed_messages(prompt->messages, buffer_text(&quoted));
-    bool ok = render(format, prompt, messages, true, &text, error) &&
-              quoted_encode(format->tokenizer, buffer_text(&text), &out->ids, error) &&
-              (out->ids.count > 0 || error_set(error, "the prompt has no tokens"));
+    bool ok =
+        conversation_render_prompt(format->chat, messages, prompt->tools, format->variables, &text, error) &&
+        quoted_encode(format->tokenizer, buffer_text(&text), &out->ids, error) &&
+        (out->ids.count > 0 || error_set(error, "the prompt has no tokens"));
     json_decref(messages);
     buffer_free(&quoted);
     buffer_free(&text);

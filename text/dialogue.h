@@ -10,17 +10,24 @@ typedef struct {
     const Tokenizer *tokenizer;
     const ChatTemplate *chat;
     const json_t *variables; // for the template; may be NULL
-    CallSyntax syntax;
+    const CallForm *form;
     int32_t turn_closer; // the token with which the template ends a turn of calls, or -1
     bool shows_tools;    // whether the template tells the model about its tools
 } DialogueFormat;
 
-// Tries the template on a small conversation, and refuses one that cannot show a tool's reply.
+// Tries the template on a small conversation. It refuses one whose calls cannot be read back, or that cannot
+// show a tool's reply.
 bool dialogue_format_open(DialogueFormat *format, const Tokenizer *tokenizer, const ChatTemplate *chat,
                           const json_t *variables, Error *error);
 
-// The message of a sampled turn, given without its end token. See calls_parse.
-json_t *dialogue_read_turn(const DialogueFormat *format, const int32_t *ids, size_t count,
+typedef struct {
+    const int32_t *ids; // of the episode, from its prompt on
+    size_t start, end;  // of the turn among them, without its end token
+    bool is_first;
+} SampledTurn;
+
+// The turn's message. See turn_parse.
+json_t *dialogue_read_turn(const DialogueFormat *format, const Prompt *prompt, SampledTurn turn,
                            bool *is_malformed);
 
 // Tokens that the model is given.

@@ -11,6 +11,9 @@ static const char TEMPLATE[] =
     "{% for m in messages %}{{ m.role }} {{ m.name }}: {{ m.content }}<|endoftext|>\n"
     "{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}";
 
+static const char TOOLS[] = "[{\"name\": \"f\", \"parameters\": {\"properties\": {\"a\": {\"type\": "
+                            "[\"integer\", \"number\", \"boolean\", \"null\", \"object\", \"array\"]}}}}]";
+
 static DialogueFormat open_format(void) {
     static Tokenizer *tokenizer;
     static ChatTemplate *chat;
@@ -52,14 +55,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     int32_t *ids = NEW(int32_t, sampled.size);
     for (size_t i = 0; i < sampled.size; i++)
         ids[i] = (uint8_t)sampled.data[i];
-    for (CallSyntax syntax = CALLS_TAGGED; syntax <= CALLS_BARE; syntax++) {
-        format.syntax = syntax;
+    Prompt prompt = {.tools = json_loads(TOOLS, 0, NULL)};
+    for (size_t form = 0; form < CALL_FORM_COUNT; form++) {
+        format.form = &CALL_FORMS[form];
         bool is_malformed;
-        json_t *turn = dialogue_read_turn(&format, ids, sampled.size, &is_malformed);
+        json_t *turn =
+            dialogue_read_turn(&format, &prompt, (SampledTurn){ids, 0, sampled.size}, &is_malformed);
         REQUIRE(json_is_string(json_object_get(turn, "content")));
         answer(&format, turn, rest);
         json_decref(turn);
     }
+    prompt_free(&prompt);
     free(ids);
     return 0;
 }

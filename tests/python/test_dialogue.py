@@ -110,7 +110,8 @@ def test_three_turns_join_to_the_full_rendering(models, template):
 def test_templates_that_know_no_tagged_calls_still_place_the_replies(models, template):
     model = models(template)
     end = "<|im_end|>" if template.startswith("Smol") else "<｜end▁of▁sentence｜>"
-    played = model.play(model.turn("one", *REPLIES[:2]), model.turn("two", REPLIES[2]))
+    closer = "" if template.startswith("Smol") else "</think>"  # of the reasoning that the prompt opens
+    played = model.play(model.turn(closer + "one", *REPLIES[:2]), model.turn("two", REPLIES[2]))
     text = model.tokenizer.decode(played["ids"], clean_up_tokenization_spaces=False)
     full = model.render(USER + played["messages"], add_generation_prompt=True)
     assert text.split("one")[-1].replace(model.tokenizer.eos_token, end) == full.split("one")[-1]

@@ -21,13 +21,14 @@ static void give(Play *play, GivenTokens given) {
 
 static bool play_turn(Play *play, const json_t *turn, Error *error) {
     json_t *sampled = json_object_get(turn, "ids"), *replies = json_object_get(turn, "replies");
-    size_t count = json_array_size(sampled);
+    size_t start = json_array_size(play->ids), count = start + json_array_size(sampled);
+    json_array_extend(play->ids, sampled);
     int32_t *ids = NEW(int32_t, count);
     for (size_t i = 0; i < count; i++)
-        ids[i] = (int32_t)json_integer_value(json_array_get(sampled, i));
-    json_array_extend(play->ids, sampled);
+        ids[i] = (int32_t)json_integer_value(json_array_get(play->ids, i));
     bool is_closed = !json_is_false(json_object_get(turn, "is_closed")), is_malformed;
-    json_t *message = dialogue_read_turn(&play->format, ids, count - is_closed, &is_malformed);
+    SampledTurn sample = {ids, start, count - is_closed, .is_first = json_array_size(play->messages) == 0};
+    json_t *message = dialogue_read_turn(&play->format, &play->prompt, sample, &is_malformed);
     json_array_append_new(play->messages, message);
     for (size_t i = 0; i < json_array_size(replies); i++) {
         const char *name = call_name(json_array_get(json_object_get(message, "tool_calls"), i));

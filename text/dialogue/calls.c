@@ -1,12 +1,8 @@
 #include "text/dialogue/calls.h"
 
-#include "base/buffer.h"
-
-#include <string.h>
-
-static const char SPACES[] = " \t\r\n";
-static const char CALL_OPENER[] = "<tool_call>", CALL_CLOSER[] = "</tool_call>";
-static const char THINK_OPENER[] = "<think>", THINK_CLOSER[] = "</think>";
+#include "base/memory.h"
+#include "text/dialogue/arguments.h"
+#include "text/dialogue/scanning.h"
 
 json_t *call_create(const char *name, json_t *arguments) {
     return json_pack("{ss s{ss so}}", "type", "function", "function", "name", name, "arguments", arguments);
@@ -20,14 +16,121 @@ json_t *call_arguments(const json_t *call) {
     return json_object_get(json_object_get(call, "function"), "arguments");
 }
 
-static void skip_spaces(const char **at) {
-    *at += strspn(*at, SPACES);
+// The JSON decides where it ends, so an argument may hold the closing tag.
+static json_t *take_json(const char **at, const char *end) {
+    json_error_t stop;
+    json_t *value = json_loadb(*at, (size_t)(end - *at), JSON_DISABLE_EOF_CHECK, &stop);
+    *at += value ? stop.position : 0;
+    return value;
 }
 
-static bool skip_word(const char **at, const char *word) {
-    bool is_there = strncmp(*at, word, strlen(word)) == 0;
-    *at += is_there ? strlen(word) : 0;
-    return is_there;
+// The text up to `closer`, which it moves over. NULL if there is none.
+static json_t *take_until(const char **at, const char *closer) {
+    const char *start = *at, *end = strstr(start, closer);
+    if (!end)
+        return NULL;
+    *at = end + strlen(closer);
+    return trimmed_string(start, end);
+}
+
+// Takes both over.
+static json_t *call_if_whole(json_t *name, json_t *arguments) {
+    json_t *call = json_is_string(name) && json_is_object(arguments)
+                       ? call_create(json_string_value(name), json_incref(arguments))
+                       : NULL;
+    json_decref(name);
+    json_decref(arguments);
+    return call;
+}
+
+static json_t *read_json(const char **at, const char *end, const char *arguments_key) {
+    json_t *value = take_json(at, end), *arguments = json_object_get(value, arguments_key);
+    json_t *call =
+        call_if_whole(json_incref(json_object_get(value, "name")),
+                      !arguments || json_is_null(arguments) ? json_object() : json_incref(arguments));
+    json_decref(value);
+    return call;
+}
+
+// Pairs of `key_opener` key `key_closer` `value_opener` value `value_closer`.
+typedef struct {
+    const char *key_opener, *key_closer, *value_opener, *value_closer;
+} PairTags;
+
+static json_t *read_pairs(const char **at, PairTags tags) {
+    json_t *arguments = json_object();
+    for (skip_spaces(at); arguments && skip_word(at, tags.key_opener); skip_spaces(at)) {
+        json_t *key = take_until(at, tags.key_closer);
+        skip_spaces(at);
+        json_t *value = key && skip_word(at, tags.value_opener) ? take_until(at, tags.value_closer) : NULL;
+        if (value) {
+            json_object_set_new(arguments, json_string_value(key), value);
+        } else {
+            json_decref(arguments);
+            arguments = NULL;
+        }
+        json_decref(key);
+    }
+    return arguments;
+}
+
+// {"name": "f", "arguments": {"a": 1}}
+static json_t *read_hermes(const char **at, const char *end) {
+    return read_json(at, end, "arguments");
+}
+
+// {"name": "f", "parameters": {"a": 1}}
+static json_t *read_llama(const char **at, const char *end) {
+    return read_json(at, end, "parameters");
+}
+
+// <function=f><parameter=a>1</parameter></function>
+static json_t *read_qwen_xml(const char **at, const char *end) {
+    (void)end;
+    if (!skip_word(at, "<function="))
+        return NULL;
+    json_t *name = take_until(at, ">");
+    json_t *arguments = read_pairs(at, (PairTags){"<parameter=", ">", "", "</parameter>"});
+    skip_word(at, "</function>");
+    return call_if_whole(name, arguments);
+}
+
+// f<arg_key>a</arg_key><arg_value>1</arg_value>
+static json_t *read_glm(const char **at, const char *end) {
+    (void)end;
+    size_t size = strcspn(*at, "<" SPACES);
+    json_t *name = size ? json_stringn(*at, size) : NULL;
+    *at += size;
+    return call_if_whole(
+        name, read_pairs(at, (PairTags){"<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"}));
+}
+
+// f[ARGS]{"a": 1}
+static json_t *read_mistral(const char **at, const char *end) {
+    json_t *name = take_until(at, "[ARGS]");
+    return call_if_whole(name, take_json(at, end));
+}
+
+const CallForm CALL_FORMS[] = {
+    {"<tool_call>", "</tool_call>", read_hermes},
+    {"<tool_call>", "</tool_call>", read_qwen_xml, .trims_content = true},
+    {"<tool_call>", "</tool_call>", read_glm, .trims_content = true},
+    {"[TOOL_CALLS]", "", read_mistral, .trims_content = true},
+    {NULL, "", read_llama, .trims_content = true},
+};
+const size_t CALL_FORM_COUNT = LENGTH(CALL_FORMS);
+
+const char *call_find_bare(const char *text) {
+    skip_spaces(&text);
+    skip_word(&text, "<|python_tag|>");
+    const char *key = text;
+    if (!skip_word(&key, "{"))
+        return NULL;
+    skip_spaces(&key);
+    // Other JSON is an answer.
+    bool is_call =
+        (skip_word(&key, "\"name\"") || skip_word(&key, "\"type\"")) && strstr(key, "\"parameters\"");
+    return is_call ? text : NULL;
 }
 
 static bool is_deeper_than(json_t *value, int depth) {
@@ -42,86 +145,14 @@ static bool is_deeper_than(json_t *value, int depth) {
     return false;
 }
 
-// The JSON decides where a call ends, so an argument may hold the closing tag.
-static bool read_call(const char **at, const char *end, const char *arguments_key, json_t *calls) {
-    json_error_t stop;
-    json_t *value = json_loadb(*at, (size_t)(end - *at), JSON_DISABLE_EOF_CHECK, &stop);
-    const char *name = json_string_value(json_object_get(value, "name"));
-    json_t *arguments = json_object_get(value, arguments_key);
-    bool has_arguments = json_is_object(arguments);
-    bool ok = name && (has_arguments || !arguments || json_is_null(arguments)) &&
-              !is_deeper_than(value, CALL_MAX_DEPTH);
-    if (ok) {
-        json_array_append_new(calls,
-                              call_create(name, has_arguments ? json_incref(arguments) : json_object()));
-        *at += stop.position;
-        skip_spaces(at);
-    }
-    json_decref(value);
-    return ok;
-}
-
-static bool read_tagged_calls(const char *at, Buffer *content, json_t *calls) {
-    const char *end = at + strlen(at);
-    for (const char *opener; (opener = strstr(at, CALL_OPENER)); skip_spaces(&at)) {
-        buffer_append(content, at, (size_t)(opener - at) - (opener > at && opener[-1] == '\n'));
-        at = opener + strlen(CALL_OPENER);
-        if (!read_call(&at, end, "arguments", calls) || !skip_word(&at, CALL_CLOSER))
-            return false;
-    }
-    buffer_append_text(content, at);
-    return true;
-}
-
-static bool is_bare_call(const char **at) {
-    const char *start = *at;
-    skip_spaces(&start);
-    skip_word(&start, "<|python_tag|>");
-    const char *key = start;
-    if (!skip_word(&key, "{"))
-        return false;
-    skip_spaces(&key);
-    // Other JSON is an answer.
-    bool is_call =
-        (skip_word(&key, "\"name\"") || skip_word(&key, "\"type\"")) && strstr(key, "\"parameters\"");
-    *at = is_call ? start : *at;
-    return is_call;
-}
-
-static bool read_calls(const char *at, CallSyntax syntax, Buffer *content, json_t *calls) {
-    if (syntax == CALLS_BARE && is_bare_call(&at))
-        return read_call(&at, at + strlen(at), "parameters", calls) && !*at;
-    return read_tagged_calls(at, content, calls);
-}
-
-// Returns where the reasoning ends. The generation prompt may have opened it, and calls in it are not made.
-static const char *read_reasoning(const char *text, json_t *message) {
-    const char *start = text, *closer = strstr(text, THINK_CLOSER), *call = strstr(text, CALL_OPENER);
-    skip_spaces(&start);
-    if (!skip_word(&start, THINK_OPENER) && (!closer || (call && call < closer)))
-        return text;
-    skip_spaces(&start);
-    const char *rest = closer ? closer : start + strlen(start), *end = rest;
-    while (end > start && strchr(SPACES, end[-1]))
-        end--;
-    if (end > start)
-        json_object_set_new(message, "reasoning_content", json_stringn(start, (size_t)(end - start)));
-    skip_word(&rest, THINK_CLOSER);
-    skip_spaces(&rest);
-    return rest;
-}
-
-json_t *calls_parse(const char *text, CallSyntax syntax, bool *is_malformed) {
-    json_t *message = json_pack("{ss}", "role", "assistant"), *calls = json_array();
-    Buffer content = {0};
-    *is_malformed = !read_calls(read_reasoning(text, message), syntax, &content, calls);
-    if (*is_malformed)
-        json_object_del(message, "reasoning_content");
-    else if (json_array_size(calls) > 0)
-        json_object_set(message, "tool_calls", calls);
-    REQUIRE(json_object_set_new(message, "content",
-                                json_string(*is_malformed ? text : buffer_text(&content))) == 0);
-    json_decref(calls);
-    buffer_free(&content);
-    return message;
+json_t *call_read(const CallForm *form, const char **at, const char *end, const json_t *tools) {
+    skip_spaces(at);
+    json_t *call = form->read(at, end);
+    skip_spaces(at);
+    if (call && skip_word(at, form->closer) &&
+        arguments_apply_schema(call_arguments(call), call_name(call), tools) &&
+        !is_deeper_than(json_object_get(call, "function"), CALL_MAX_DEPTH))
+        return call;
+    json_decref(call);
+    return NULL;
 }

@@ -65,11 +65,13 @@ bool turn_text_observe(const DialogueFormat *format, Cohort *cohort, int32_t ind
 void turn_text_read(const DialogueFormat *format, Cohort *cohort, int32_t index) {
     const Episode *episode = &cohort->episodes[index];
     Transcript *transcript = &cohort->dialogues[index];
-    int32_t count = episode->completion_length - transcript->turn_start - (episode->ending == ENDING_EOS);
+    size_t prompt = (size_t)episode->prompt_length;
+    SampledTurn turn = {episode->tokens, prompt + (size_t)transcript->turn_start,
+                        prompt + (size_t)episode->completion_length - (episode->ending == ENDING_EOS),
+                        .is_first = transcript->turn_start == 0};
     bool is_malformed;
     json_array_append_new(transcript->messages,
-                          dialogue_read_turn(format, episode_completion(episode) + transcript->turn_start,
-                                             (size_t)count, &is_malformed));
+                          dialogue_read_turn(format, &cohort->prompt, turn, &is_malformed));
     transcript->counts.malformed += is_malformed && episode->ending != ENDING_LENGTH;
 }
 
