@@ -16,7 +16,7 @@ static RowKeys keys_of(const PromptFormat *format, const RewardList *rewards) {
     else
         row_keys_add(&keys, format->prompt_key);
     const char *const others[] = {format->answer_key, ROW_GROUND_TRUTH_KEY, format->completion_key, "tools",
-                                  "environment"};
+                                  "environment",      PROMPT_VARIABLES_KEY};
     for (size_t i = 0; i < LENGTH(others); i++)
         row_keys_add(&keys, others[i]);
     rewards_add_keys(rewards->items, rewards->count, &keys);
