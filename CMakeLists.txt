@@ -36,7 +36,7 @@ baton_folder(model baton_comm PkgConfig::CRYPTO)
 baton_folder(rollout baton_model)
 baton_folder(trainer baton_model)
 baton_folder(reshard baton_model)
-baton_folder(envs baton_text)
+baton_folder(envs baton_text PkgConfig::CRYPTO PkgConfig::ZLIB)
 baton_folder(orchestrator baton_rollout baton_trainer baton_reshard baton_envs PkgConfig::YAML
              PkgConfig::MICROHTTPD)
 
