@@ -29,6 +29,7 @@ function(baton_folder name)
 endfunction()
 
 baton_folder(base PkgConfig::JANSSON PkgConfig::CURL PkgConfig::MSGPACK PkgConfig::XXHASH Threads::Threads m)
+target_link_libraries(baton_base PRIVATE PkgConfig::UTF8PROC)
 baton_folder(kernels baton_base OpenMP::OpenMP_C ${CMAKE_DL_LIBS})
 baton_folder(comm baton_kernels MPI::MPI_C)
 baton_folder(text baton_base PkgConfig::PCRE2 PkgConfig::UTF8PROC)

@@ -1,13 +1,15 @@
 #include "base/log.h"
 
+#include "base/terminal.h"
+
 #include <stdarg.h>
-#include <stdio.h>
 
 // One write a line keeps the lines of threads and ranks apart.
 static void write_line(const char *prefix, const char *format, va_list arguments) {
-    char line[4096];
-    vsnprintf(line, sizeof line, format, arguments);
-    fprintf(stderr, "%s%s\n", prefix, line);
+    char text[4096], line[sizeof text + 16];
+    vsnprintf(text, sizeof text, format, arguments);
+    snprintf(line, sizeof line, "%s%s\n", prefix, text);
+    terminal_print(stderr, line);
 }
 
 void log_info(const char *format, ...) {

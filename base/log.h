@@ -1,4 +1,4 @@
-// Messages for the person at the terminal. Each is one line on standard error.
+// Messages for the person at the terminal. Each is one line on standard error, as terminal_print shows it.
 #pragma once
 
 #include "base/fail.h"

@@ -1,17 +1,18 @@
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "orchestrator/commands/commands.h"
 #include "orchestrator/doctor/checks.h"
 
-#include <stdio.h>
+#include <string.h>
 
 enum { INDENT = 17 };
 
 static void print_indented(const char *text) {
-    for (; *text; text++) {
-        putchar(*text);
-        if (*text == '\n')
-            printf("%*s", INDENT + 2, "");
+    for (const char *end = text + strlen(text); text < end;) {
+        Visible visible = terminal_next(text, (size_t)(end - text));
+        printf("%s%*s", visible.text, *text == '\n' ? INDENT + 2 : 0, "");
+        text += visible.taken;
     }
     putchar('\n');
 }

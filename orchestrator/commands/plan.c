@@ -2,6 +2,7 @@
 #include "orchestrator/commands/commands.h"
 
 #include "base/log.h"
+#include "base/terminal.h"
 #include "orchestrator/job/schema.h"
 #include "orchestrator/json_values.h"
 #include "orchestrator/planning/plan_report.h"
@@ -94,12 +95,12 @@ static int print_plan(const Study *study, const Premises *premises, json_t *note
     PlanReport report = {study, notes};
     if (as_json) {
         json_t *json = plan_report_json(report);
-        json_dumpf(json, stdout, JSON_LINE_FLAGS);
+        json_dumpf(json, stdout, JSON_LINE_FLAGS | JSON_ENSURE_ASCII);
         json_decref(json);
     } else {
         plan_report_text(report, &text);
     }
-    fputs(as_json ? "\n" : buffer_text(&text), stdout);
+    terminal_print(stdout, as_json ? "\n" : buffer_text(&text));
     buffer_free(&text);
     return EXIT_DONE;
 }
