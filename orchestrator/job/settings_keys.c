@@ -1,5 +1,6 @@
 // Unknown keys, and the known ones that were probably meant.
 #include "base/integers.h"
+#include "orchestrator/job/foreign_keys.h"
 #include "orchestrator/job/settings.h"
 
 #include <stdio.h>
@@ -45,6 +46,20 @@ static void consider(Suggestion *best, const char *unknown, const char *known) {
     }
 }
 
+// verl's keys lie in sections that are unknown too, so this follows the first key of each.
+static bool refuse_foreign(const char *key, const Node *value, Error *error) {
+    const char *hint = foreign_key_hint(key);
+    if (hint)
+        return error_set(error, "%s: unknown key \"%s\"; %s", value->key->place, key, hint);
+    if (value->kind != NODE_MAP || value->children.count == 0)
+        return true;
+    char *inner = string_format("%s.%s", key, value->children.items[0]->key->text);
+    bool ok = refuse_foreign(inner, value->children.items[0], error);
+    free(inner);
+    return ok;
+}
+
+// A key that is far from all is no slip, and the nearest would mean something else.
 static bool refuse_unknown(const SettingTable *table, const char *key, const char *place, Error *error) {
     Suggestion best = {.cost = INT32_MAX};
     for (size_t i = 0; i < table->count; i++) {
@@ -54,6 +69,9 @@ static bool refuse_unknown(const SettingTable *table, const char *key, const cha
         consider(&best, key, known);
         consider(&best, key, section);
     }
+    int slips = LARGER((int)strlen(last_name(key)) / 3, 1);
+    if (best.cost > 2 * slips + 1)
+        return error_set(error, "%s: unknown key \"%s\"; `baton settings` lists the keys", place, key);
     return error_set(error, "%s: unknown key \"%s\"; the nearest is \"%s\"", place, key, best.key);
 }
 
@@ -78,7 +96,8 @@ static bool check_section(const SettingTable *table, const Node *map, const char
         snprintf(key, sizeof key, "%s%s%s", section, *section ? "." : "", name->text);
         const Setting *setting = find_setting(table, key);
         if (!setting)
-            return refuse_unknown(table, key, name->place, error);
+            return (table != &job_settings || refuse_foreign(key, member, error)) &&
+                   refuse_unknown(table, key, name->place, error);
         if (strchr(name->text, '.'))
             return error_set(error, "%s: dotted keys are for the command line; nest \"%s\" here", name->place,
                              key);
