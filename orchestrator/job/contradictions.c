@@ -2,6 +2,10 @@
 #include "orchestrator/job/contradictions.h"
 
 #include "base/memory.h"
+#include "orchestrator/job/step_size.h"
+
+#include <stdio.h>
+#include <string.h>
 
 typedef struct {
     bool applies;
@@ -120,8 +124,34 @@ static Contradiction in_loss(const Job *job) {
     return first_of(rules, LENGTH(rules));
 }
 
+static bool has_reward(const Job *job, const char *name) {
+    bool found = false;
+    for (int32_t i = 0; i < job->env.rewards.count; i++)
+        found |= strcmp(job->env.rewards.items[i].name, name) == 0;
+    for (int32_t i = 0; i < job->env.tools.count; i++) // whose reward need not be listed
+        found |= job->env.tools.items[i].type == TOOL_ENVIRONMENT && strcmp(name, "environment") == 0;
+    return found;
+}
+
+static Contradiction in_evaluation(const Job *job) {
+    Contradiction found = {0};
+    for (int32_t i = 0; !found.key && i < job->eval.pass_by.count; i++) {
+        if (has_reward(job, job->eval.pass_by.items[i]))
+            continue;
+        found.key = "eval.pass_by";
+        snprintf(found.reason, sizeof found.reason,
+                 "eval.pass_by has \"%.100s\", which is not the name of any of env.rewards",
+                 job->eval.pass_by.items[i]);
+    }
+    return found;
+}
+
 Contradiction find_contradiction(const Job *job) {
-    Contradiction found = in_roles(job);
+    Contradiction found = step_size_excess(job, job->task.kind == TASK_NONE ? 0 : job->eval.prompts, 0);
+    if (!found.key)
+        found = in_evaluation(job);
+    if (!found.key)
+        found = in_roles(job);
     if (!found.key)
         found = in_advantage(job);
     return found.key ? found : in_loss(job);

@@ -1,11 +1,11 @@
-// Settings of the algorithm and its roles that cannot hold together.
+// Settings that cannot hold together.
 #pragma once
 
 #include "orchestrator/job/job.h"
 
 typedef struct {
     const char *key; // whose line the message points at
-    const char *reason;
+    char reason[320];
 } Contradiction;
 
 // The first one. Its key is NULL if there is none.

@@ -1,5 +1,7 @@
 #include "orchestrator/job/lora.h"
 
+#include <stdio.h>
+
 #include <stdlib.h>
 
 enum { ALL_TARGETS = (1 << LORA_TARGETS) - 1 };
@@ -38,5 +40,7 @@ Contradiction lora_contradiction(const Job *job) {
                                "lora.rank is 0, so all weights would be trained and nothing would use the "
                                "other lora settings: give a rank, or remove them"};
     const char *objection = lora_export_objection(job);
-    return (Contradiction){objection ? "export.format" : NULL, objection};
+    Contradiction found = {objection ? "export.format" : NULL};
+    snprintf(found.reason, sizeof found.reason, "%s", objection ? objection : "");
+    return found;
 }
