@@ -25,7 +25,8 @@ typedef struct {
     double entropy;    // of the sampler, summed over the sampled tokens
     Ending ending;
     double reward;
-    bool unscored; // no reward applies to it, so it has no advantage and counts in no baseline
+    bool unscored;   // no reward applies to it, so it has no advantage and counts in no baseline
+    bool ranks_last; // its reward failed, so its advantage may not exceed that of a sample which was scored
     float advantage;
     float weight; // each of its tokens' share of an update's loss
 

@@ -1,5 +1,7 @@
 #include "base/fail.h"
 
+#include "base/log.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +10,14 @@
 static int current_rank = -1, fatal_status = EXIT_FAILED;
 static const char *_Atomic current_phase = "start-up";
 static char *phase_mirror;
+static void (*cause_keeper)(const char *cause);
 
 void fail_set_fatal_status(int status) {
     fatal_status = status;
+}
+
+void fail_set_keeper(void (*keep)(const char *cause)) {
+    cause_keeper = keep;
 }
 
 void fail_set_rank(int rank) {
@@ -32,11 +39,15 @@ const char *fail_phase(void) {
 }
 
 static void report(const char *cause) {
-    fflush(stdout);
+    char text[sizeof(Error) + 2 * (size_t)PHASE_BYTES];
     if (current_rank >= 0)
-        fprintf(stderr, "baton: rank %d, in %s: %s\n", current_rank, fail_phase(), cause);
+        snprintf(text, sizeof text, "rank %d, in %s: %s", current_rank, fail_phase(), cause);
     else
-        fprintf(stderr, "baton: %s\n", cause);
+        snprintf(text, sizeof text, "%s", cause);
+    fflush(stdout);
+    log_info("baton: %s", text);
+    if (cause_keeper)
+        cause_keeper(text);
 }
 
 void fail_requirement(const char *file, int line, const char *condition) {

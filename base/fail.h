@@ -22,6 +22,8 @@ __attribute__((noreturn)) void fatal_transient(const char *format, ...) PRINTF_L
 
 // Gives fatal() an exit status of its own, by which the supervisor tells the two apart.
 void fail_set_fatal_status(int status);
+// `keep` gets the last message of a process that ends in one of these ways, when memory may have run out.
+void fail_set_keeper(void (*keep)(const char *cause));
 void fail_set_rank(int rank);
 // `phase` must be a string that lives as long as the process.
 void fail_set_phase(const char *phase);

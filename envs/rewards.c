@@ -21,15 +21,8 @@ struct Reward {
     Sandbox *sandbox;
 };
 
-static bool needs_answer(const RewardSpec *spec) {
+bool reward_needs_answer(const RewardSpec *spec) {
     return spec->type == REWARD_MATH || spec->type == REWARD_EXACT;
-}
-
-bool rewards_need_answer(const RewardSpec *specs, int32_t count) {
-    for (int32_t i = 0; i < count; i++)
-        if (needs_answer(&specs[i]))
-            return true;
-    return false;
 }
 
 bool reward_needs_row(const RewardSpec *spec) {
@@ -64,7 +57,7 @@ static bool check_suits_task(const RewardSpec *spec, TaskKind task, Error *error
     const char *type = reward_type_names[spec->type];
     if (task == TASK_NONE)
         return spec->type != REWARD_TASK || error_set(error, "a task reward needs the job to have a task");
-    if (needs_answer(spec) && task == TASK_RANDOM)
+    if (reward_needs_answer(spec) && task == TASK_RANDOM)
         return error_set(error, "%s %s reward needs answers, and the task random has none",
                          spec->type == REWARD_EXACT ? "an" : "a", type);
     return !reward_needs_row(spec) || (spec->type == REWARD_COUNTDOWN && task == TASK_COUNTDOWN) ||
@@ -188,4 +181,11 @@ double reward_score(Reward *reward, const Attempt *attempt) {
     default:
         return task_score(&reward->task, attempt);
     }
+}
+
+const char *reward_trouble(const Reward *reward) {
+    if (reward->pattern)
+        return "its pattern backtracks too much: the match ran into its limit on steps or memory. Avoid a "
+               "repeat within a repeat, as in (a+)+";
+    return reward->sandbox ? "it could not start the program" : "it could not score the sample";
 }

@@ -48,8 +48,8 @@ bool reward_needs_row(const RewardSpec *spec);
 // As a job file spells them, by RewardType; NULL ends the list.
 extern const char *const reward_type_names[];
 
-// Whether every row of the data must hold an answer.
-bool rewards_need_answer(const RewardSpec *specs, int32_t count);
+// Whether a row that it applies to must hold an answer.
+bool reward_needs_answer(const RewardSpec *spec);
 
 // Whether a row of the data holds what the built-in rewards read, other than its answer.
 bool rewards_check_row(const RewardSpec *specs, int32_t count, const json_t *row, Error *error);
@@ -66,4 +66,6 @@ typedef struct Reward Reward;
 Reward *reward_create(const RewardSpec *spec, const TaskSpec *task, Error *error);
 // Unweighted. NaN if there is no telling, as when a pattern runs into its limit on work.
 double reward_score(Reward *reward, const Attempt *attempt);
+// Why reward_score gave NaN.
+const char *reward_trouble(const Reward *reward);
 void reward_free(Reward *reward);

@@ -76,13 +76,13 @@ void scoring_ask_sample(Buffer *errand, const EnvSpec *spec, const Catalog *cata
                         const ScoreRequest *request) {
     REQUIRE(request->count == 1);
     for (int32_t i = 0; i < spec->reward_count; i++)
-        if (!catalog_takes_groups(catalog, i))
+        if (!catalog_takes_groups(catalog, i) && request->verdict->marks[i].kind != MARK_EXCLUDED)
             add_call(errand, &spec->rewards[i], i, catalog, request);
 }
 
 void scoring_ask_group(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
                        const ScoreRequest *request) {
     for (int32_t i = 0; i < spec->reward_count; i++)
-        if (catalog_takes_groups(catalog, i))
+        if (catalog_takes_groups(catalog, i) && request->verdict->marks[i].kind != MARK_EXCLUDED)
             add_call(errand, &spec->rewards[i], i, catalog, request);
 }

@@ -4,6 +4,7 @@
 #include "envs/catalog.h"
 #include "envs/pool/errand.h"
 #include "envs/spec.h"
+#include "envs/verdict.h"
 #include "text/prompt.h"
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     int32_t max_new_tokens;
     const ScoreSample *samples;
     int32_t count;
+    const Verdict *verdict; // of any of the samples: the rewards that it excludes are not called
 } ScoreRequest;
 
 bool scoring_needs_raw_text(const EnvSpec *spec);

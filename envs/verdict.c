@@ -4,9 +4,12 @@
 #include "envs/protocol/unpack.h"
 
 #include <math.h>
+#include <string.h>
 
 // A sum of a step's rewards, and their squares, must be finite too.
 static const double largest_value = 1e30;
+
+enum { TRACEBACK_BYTES = 8192 };
 
 Verdict verdict_create(int32_t rewards) {
     return (Verdict){.marks = NEW(Mark, rewards), .count = rewards};
@@ -15,6 +18,7 @@ Verdict verdict_create(int32_t rewards) {
 void verdict_free(Verdict *verdict) {
     for (int32_t i = 0; i < verdict->count; i++) {
         free(verdict->marks[i].cause);
+        json_decref(verdict->marks[i].traceback);
         json_decref(verdict->marks[i].extras);
         json_decref(verdict->marks[i].metrics);
     }
@@ -58,10 +62,23 @@ static json_t *extras_of(const json_t *reply, size_t sample, size_t count) {
     return extras;
 }
 
-static Mark read_mark(const json_t *reply, size_t sample, size_t count) {
+json_t *verdict_excerpt(const char *text, size_t size, size_t most) {
+    if (size <= most)
+        return json_stringn(text, size);
+    size_t head = most / 2, tail = size - most / 2;
+    while (head > 0 && (text[head] & 0xc0) == 0x80)
+        head--;
+    while (tail < size && (text[tail] & 0xc0) == 0x80)
+        tail++;
+    return json_pack("s%+%+%", text, head, "[...]", strlen("[...]"), text + tail, size - tail);
+}
+
+static Mark read_mark(const RewardSpec *reward, const json_t *reply, size_t sample, size_t count) {
     const json_t *values = json_object_get(reply, "values");
     if (!map_is(reply, "result"))
-        return failure(string_clone(map_text(reply, "message")));
+        // A pattern that stays within its limit at each starting point can still outlast the timeout.
+        return failure(string_format("%s%s", map_text(reply, "message"),
+                                     reward->pattern ? "; its pattern may backtrack too much" : ""));
     if (json_array_size(values) != count)
         return failure(string_format("it gave %zu values for %zu samples", json_array_size(values), count));
     Mark mark = mark_of(json_array_get(values, sample));
@@ -71,19 +88,25 @@ static Mark read_mark(const json_t *reply, size_t sample, size_t count) {
     return mark;
 }
 
-void verdicts_take(Verdict *group, int32_t count, int32_t sample, const Catalog *catalog,
-                   const json_t *replies) {
+void verdicts_take(Verdict *group, int32_t count, int32_t sample, const RewardSpec *rewards,
+                   const Catalog *catalog, const json_t *replies) {
     for (size_t i = 0; i < json_array_size(replies); i++) {
         const json_t *reply = json_array_get(replies, i);
         int32_t reward = (int32_t)json_integer_value(json_object_get(reply, "target"));
         bool is_group = catalog_takes_groups(catalog, reward);
         Verdict *first = is_group ? group : &group[sample];
         size_t samples = is_group ? (size_t)count : 1;
+        const char *said = map_text(reply, "traceback");
+        json_t *traceback = *said ? verdict_excerpt(said, strlen(said), TRACEBACK_BYTES) : NULL;
         for (size_t at = 0; at < samples; at++) {
             REQUIRE(reward < first[at].count && first[at].marks[reward].kind == MARK_PENDING);
-            first[at].marks[reward] =
-                first[at].fault ? failure(string_clone(first[at].fault)) : read_mark(reply, at, samples);
+            Mark *mark = &first[at].marks[reward];
+            *mark = first[at].fault ? failure(string_clone(first[at].fault))
+                                    : read_mark(&rewards[reward], reply, at, samples);
+            if (mark->kind == MARK_FAILED && !first[at].fault)
+                mark->traceback = json_incref(traceback);
         }
+        json_decref(traceback);
     }
 }
 

@@ -4,15 +4,22 @@
 #include "envs/catalog.h"
 #include "envs/spec.h"
 
-typedef enum { MARK_PENDING, MARK_GIVEN, MARK_NOT_APPLICABLE, MARK_FAILED } MarkKind;
+typedef enum {
+    MARK_PENDING,
+    MARK_GIVEN,
+    MARK_NOT_APPLICABLE, // it was asked, and gave None
+    MARK_EXCLUDED,       // it is for other rows, and is not asked
+    MARK_FAILED
+} MarkKind;
 
 // One reward's part.
 typedef struct {
     MarkKind kind;
-    double value;    // before weighting; 0 unless it was given
-    char *cause;     // of a failure
-    json_t *extras;  // what else it said of the sample, by name; may be NULL
-    json_t *metrics; // what it logged for the whole call; only the call's first sample has them
+    double value;      // before weighting; 0 unless it was given
+    char *cause;       // of a failure
+    json_t *traceback; // of a failure, as text; may be NULL
+    json_t *extras;    // what else it said of the sample, by name; may be NULL
+    json_t *metrics;   // what it logged for the whole call; only the call's first sample has them
 } Mark;
 
 typedef struct {
@@ -31,13 +38,15 @@ void verdict_free(Verdict *verdict);
 void verdict_note_opening(Verdict *verdict, const json_t *result);
 // Takes the replies to an errand of scoring_ask_sample, for `group[sample]`, and of scoring_ask_group. They
 // may hold anything: what is not a number or nil for each sample is a failure.
-void verdicts_take(Verdict *group, int32_t count, int32_t sample, const Catalog *catalog,
-                   const json_t *replies);
+void verdicts_take(Verdict *group, int32_t count, int32_t sample, const RewardSpec *rewards,
+                   const Catalog *catalog, const json_t *replies);
 
 int32_t verdict_count(const Verdict *verdict, MarkKind kind);
 // False if none of the rewards applies, or if one failed and such samples are ignored.
 bool verdict_is_scored(const Verdict *verdict, bool ignores_failed);
 // The weighted sum, in the job's order. 0 if any reward failed.
 double verdict_total(const Verdict *verdict, const RewardSpec *rewards);
+// The text, less its middle if it has more than `most` bytes, for the caller to release.
+json_t *verdict_excerpt(const char *text, size_t size, size_t most);
 // Adds "rewards", "extras" and "failures", each by the reward's name, where they have anything.
 void verdict_describe(const Verdict *verdict, const RewardSpec *rewards, json_t *line);

@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt, Error *error) {
     const Job *job = prompts->job;
@@ -103,14 +104,39 @@ static double *weights_of(const SetList *sets) {
     return NULL;
 }
 
+static const SetList *sets_for(const Job *job, PromptUse use) {
+    return use == PROMPTS_TRAIN ? &job->data.train : &job->data.eval;
+}
+
+static bool add_set(Prompts *prompts, const SetList *sets, int32_t index, Error *error) {
+    PUSH(&prompts->sets, prompt_set_create(prompts->job, prompts->assets, prompts->use, &sets->items[index],
+                                           name_of(sets, index)));
+    return prompt_set_open(&prompts->sets.items[index], sets->items[index].path, error);
+}
+
+// Checks the first rows in all but their lengths.
+static bool read_rows(PromptSet *set, int64_t wanted, bool are_scored, Error *error) {
+    set->count = SMALLER(set->count, wanted);
+    bool ok = true;
+    for (int64_t row = 0; ok && row < set->count; row++) {
+        Prompt prompt;
+        ok = prompt_set_read(set, row, &prompt, error) &&
+             (!are_scored || prompt_set_check_scorable(set, prompt.row, error) ||
+              prompt_set_blame(set, row, error));
+        prompt_free(&prompt);
+    }
+    return ok;
+}
+
 static bool open_sets(Prompts *prompts, const SetList *sets, int64_t wanted, Error *error) {
     prompts->weights = weights_of(sets);
     for (int32_t i = 0; i < sets->count; i++) {
-        PUSH(&prompts->sets, prompt_set_create(prompts->job, prompts->assets, prompts->use, &sets->items[i],
-                                               name_of(sets, i)));
+        if (!add_set(prompts, sets, i, error))
+            return false;
         PromptSet *set = &prompts->sets.items[i];
         int32_t longest = 0;
-        if (!prompt_set_open(set, sets->items[i].path, error) || !survey_set(set, wanted, &longest, error))
+        if (!(prompts->assets ? survey_set(set, wanted, &longest, error)
+                              : read_rows(set, wanted, true, error)))
             return false;
         prompts->count += set->count;
         prompts->longest = LARGER(prompts->longest, longest);
@@ -122,31 +148,48 @@ static bool open_sets(Prompts *prompts, const SetList *sets, int64_t wanted, Err
 
 bool prompts_open(Prompts *prompts, const Job *job, const Assets *assets, PromptUse use, Error *error) {
     *prompts = (Prompts){job, assets, use};
-    const SetList *sets = use == PROMPTS_TRAIN ? &job->data.train : &job->data.eval;
     int64_t wanted = use == PROMPTS_TRAIN || job->eval.prompts == JOB_AUTO ? INT64_MAX : job->eval.prompts;
     if (wanted == 0)
         return true;
-    return job->task.kind == TASK_NONE ? open_sets(prompts, sets, wanted, error)
+    return job->task.kind == TASK_NONE ? open_sets(prompts, sets_for(job, use), wanted, error)
                                        : open_task(prompts, wanted, error);
+}
+
+bool prompts_open_unchecked(Prompts *prompts, const Job *job, PromptUse use, Error *error) {
+    *prompts = (Prompts){job, .use = use};
+    bool ok = true;
+    for (int32_t i = 0; ok && i < sets_for(job, use)->count; i++)
+        ok = add_set(prompts, sets_for(job, use), i, error);
+    return ok;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+// The file has the name and the keys of the job's set that it is, or else of the only one to train on.
+static PromptSet set_of_file(const Job *job, const Assets *assets, const char *location) {
+    const SetList *train = &job->data.train, *lists[] = {train, &job->data.eval};
+    for (size_t list = 0; list < LENGTH(lists); list++)
+        for (int32_t i = 0; i < lists[list]->count; i++)
+            if (is_same_file(lists[list]->items[i].path, location))
+                return prompt_set_create(job, assets, PROMPTS_GIVEN, &lists[list]->items[i],
+                                         name_of(lists[list], i));
+    if (train->count == 1)
+        return prompt_set_create(job, assets, PROMPTS_GIVEN, train->items, name_of(train, 0));
+    return prompt_set_create(job, assets, PROMPTS_GIVEN, &(JobSet){0}, short_name(location, 1));
 }
 
 bool prompts_open_file(Prompts *prompts, const Job *job, const Assets *assets, const char *location,
                        Error *error) {
     *prompts = (Prompts){job, assets, PROMPTS_GIVEN, .longest = INT32_MAX};
-    const SetList *train = &job->data.train;
-    bool has_one_set = train->count == 1;
-    PUSH(&prompts->sets,
-         prompt_set_create(job, assets, PROMPTS_GIVEN, has_one_set ? train->items : &(JobSet){0},
-                           has_one_set ? name_of(train, 0) : short_name(location, 1)));
+    PUSH(&prompts->sets, set_of_file(job, assets, location));
     PromptSet *set = prompts->sets.items;
     bool ok = prompt_set_open(set, location, error);
     prompts->count = set->count;
-    for (int64_t row = 0; ok && row < set->count; row++) {
-        Prompt prompt;
-        ok = prompt_set_read(set, row, &prompt, error);
-        prompt_free(&prompt);
-    }
-    return ok;
+    return ok && read_rows(set, set->count, false, error);
 }
 
 void prompts_close(Prompts *prompts) {
@@ -177,6 +220,13 @@ static int64_t locate(const Prompts *prompts, int64_t position, const PromptSet 
     for (*set = prompts->sets.items; index >= (*set)->count; ++*set)
         index -= (*set)->count;
     return prompt_set_row(*set, index);
+}
+
+const PromptSet *prompts_set_at(const Prompts *prompts, int64_t position) {
+    const PromptSet *set = prompts->sets.items;
+    if (prompts->sets.count > 1)
+        locate(prompts, position, &set);
+    return set;
 }
 
 bool prompts_blame(const Prompts *prompts, int64_t position, Error *error) {

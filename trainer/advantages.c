@@ -48,11 +48,26 @@ static bool pays_for_kl(const Algorithm *algorithm) {
     return algorithm->kl > 0 && algorithm->kl_in == KL_IN_REWARD;
 }
 
+// Lowers the values of episodes that rank last to the least of the others that were scored.
+static void cap_failures(const Episode *episodes, double *values, int32_t count) {
+    double least = INFINITY;
+    for (int32_t i = 0; i < count; i++)
+        if (!episodes[i].unscored && !episodes[i].ranks_last)
+            least = fmin(least, values[i]);
+    for (int32_t i = 0; i < count; i++)
+        if (episodes[i].ranks_last && values[i] > least)
+            values[i] = least;
+}
+
 static void compare_in_groups(Episode *episodes, int32_t count, const Algorithm *algorithm) {
     double *rewards = NEW(double, count);
     for (int32_t i = 0; i < count; i++)
         rewards[i] = episodes[i].reward -
                      (pays_for_kl(algorithm) ? algorithm->kl * episode_kl(&episodes[i], algorithm) : 0);
+    for (int32_t first = 0, end; first < count; first = end) { // a failure may have paid less for KL
+        end = episodes_group_end(episodes, count, first);
+        cap_failures(episodes + first, rewards + first, end - first);
+    }
     RewardSpread batch = spread_of(episodes, rewards, count);
     for (int32_t first = 0, end; first < count; first = end) {
         end = episodes_group_end(episodes, count, first);
@@ -94,6 +109,24 @@ static void discount(Episode *episode, const Algorithm *algorithm) {
         if (returns)
             returns[i] = (float)(advantage + value);
     }
+}
+
+// A discount, KL or a critic's low values can put a failure ahead, though its reward is the lowest. All of
+// its tokens move alike, and the critic's returns stay as they are.
+static void cap_discounted_failures(Episode *episodes, int32_t count) {
+    double *means = NEW(double, count);
+    for (int32_t i = 0; i < count; i++)
+        means[i] = episodes[i].advantage;
+    cap_failures(episodes, means, count);
+    for (int32_t i = 0; i < count; i++) {
+        Episode *episode = &episodes[i];
+        float excess = episode->advantage - (float)means[i];
+        for (int32_t token = 0; excess > 0 && token < episode->completion_length; token++)
+            if (!episode_is_given(episode, token))
+                episode->advantages[token] -= excess;
+        episode->advantage = (float)means[i];
+    }
+    free(means);
 }
 
 static void follow_teacher(Episode *episode) {
@@ -153,12 +186,13 @@ static void whiten(Episode *episodes, int32_t count, const Algorithm *algorithm)
 
 void assign_advantages(Episode *episodes, int32_t count, const Algorithm *algorithm) {
     AdvantageKind kind = algorithm->advantage;
-    if (kind == ADVANTAGE_GROUP || kind == ADVANTAGE_LEAVE_ONE_OUT || kind == ADVANTAGE_TEACHER)
+    bool is_discounted = kind == ADVANTAGE_RETURN || kind == ADVANTAGE_GAE;
+    if (advantage_compares_in_groups(algorithm))
         compare_in_groups(episodes, count, algorithm);
     for (Episode *episode = episodes; episode < episodes + count; episode++) {
         if (kind == ADVANTAGE_ONE)
             episode->advantage = 1;
-        else if (kind == ADVANTAGE_RETURN || kind == ADVANTAGE_GAE)
+        else if (is_discounted)
             discount(episode, algorithm);
         else if (episode->teacher_logprobs)
             follow_teacher(episode);
@@ -168,6 +202,8 @@ void assign_advantages(Episode *episodes, int32_t count, const Algorithm *algori
             episode->advantage = (float)(own.sum / own.count);
         }
     }
+    if (is_discounted)
+        cap_discounted_failures(episodes, count);
     if (algorithm->advantage_scale == SCALE_WHITEN)
         whiten(episodes, count, algorithm);
 }

@@ -14,6 +14,12 @@ typedef struct {
 // and exactly 0.
 RewardSpread reward_spread(const Episode *episodes, int32_t count);
 
+// Whether a sample is compared with its group, and not with the whole step.
+static inline bool advantage_compares_in_groups(const Algorithm *algorithm) {
+    AdvantageKind kind = algorithm->advantage;
+    return kind == ADVANTAGE_GROUP || kind == ADVANTAGE_LEAVE_ONE_OUT || kind == ADVANTAGE_TEACHER;
+}
+
 // For the episodes of a whole step. It sets `advantage`; where tokens differ, `advantages`, of which
 // that is the mean; and for GAE, `returns`. In distillation, an episode that no teacher scored learns
 // from its group's rewards.

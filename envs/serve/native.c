@@ -69,7 +69,7 @@ static Attempt attempt_of(const json_t *request) {
 
 static json_t *score_builtin(Reward *reward, const Attempt *attempt) {
     double value = reward_score(reward, attempt);
-    return isfinite(value) ? json_real(value) : json_string("it could not score the sample");
+    return isfinite(value) ? json_real(value) : json_string(reward_trouble(reward));
 }
 
 static void score(const Native *native, Wire *wire, const json_t *request) {

@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/terminal.h"
 #include "orchestrator/commands/status_table.h"
+#include "orchestrator/failure_log.h"
 #include "orchestrator/json_values.h"
 #include "orchestrator/operator/client.h"
 #include "orchestrator/operator/request.h"
@@ -100,7 +102,7 @@ static long long step_of(const Call *call) {
 }
 
 static void print_and_free(Buffer *text) {
-    fputs(buffer_text(text), stdout);
+    terminal_print(stdout, buffer_text(text));
     buffer_free(text);
 }
 
@@ -119,6 +121,9 @@ static int show_status(Call *call) {
     json_object_del(status, "ok");
     if (reach != REACH_NOBODY)
         json_object_set_new(status, "state", json_string(reach == REACH_STARTING ? "starting" : "running"));
+    json_t *cause = reach == REACH_NOBODY ? failure_log_read_cause(call->run) : NULL;
+    if (cause)
+        json_object_update_new(status, json_pack("{s:s, s:o}", "state", "failed", "cause", cause));
     json_object_set_new(status, "checkpoint", checkpoint < 0 ? json_null() : json_integer(checkpoint));
     Buffer text = {0};
     if (call->wants_json) {

@@ -3,6 +3,7 @@
 #include "envs/calling.h"
 #include "envs/protocol/unpack.h"
 #include "envs/scoring.h"
+#include "orchestrator/data/row_rewards.h"
 #include "orchestrator/worker/environments.h"
 
 #include <string.h>
@@ -61,13 +62,13 @@ static void append_content(Buffer *text, const json_t *content) {
         buffer_append(text, json_string_value(content), json_string_length(content));
 }
 
-void rehearsal_add(Rehearsal *rehearsal, const Job *job, Prompt prompt) {
+void rehearsal_add(Rehearsal *rehearsal, const PromptSet *set, Prompt prompt) {
     const json_t *completion = json_object_get(prompt.row, "completion");
     const json_t *ids = json_object_get(prompt.row, "completion_ids");
     GivenSample sample = {prompt, json_is_array(completion) ? completion : NULL, .results = json_array()};
     for (size_t i = 0; i < json_array_size(ids); i++)
         PUSH(&sample.ids, (int32_t)json_integer_value(json_array_get(ids, i)));
-    Verdict verdict = verdict_create(job->env.rewards.count);
+    Verdict verdict = row_rewards_verdict(set, prompt.row);
     append_content(&verdict.completion, completion);
     for (size_t i = 0; i < json_array_size(completion); i++) {
         buffer_append_text(&verdict.completion, i > 0 ? "\n" : "");
@@ -119,9 +120,12 @@ static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t ite
             .count = (int32_t)given->ids.count};
     }
     EnvSpec spec = environments_spec(job);
-    ScoreRequest request = {&rehearsal->samples.items[first].prompt, .steps = job->steps,
-                            .max_new_tokens = job->rollout.max_new_tokens, .samples = samples,
-                            .count = count};
+    ScoreRequest request = {&rehearsal->samples.items[first].prompt,
+                            .steps = job->steps,
+                            .max_new_tokens = job->rollout.max_new_tokens,
+                            .samples = samples,
+                            .count = count,
+                            .verdict = &rehearsal->verdicts.items[first]};
     Buffer errand = {0};
     (item == WHOLE_GROUP ? scoring_ask_group : scoring_ask_sample)(&errand, &spec, &job->env.catalog,
                                                                    &request);
@@ -184,7 +188,8 @@ static void close_environments(const Rehearsal *rehearsal, const Job *job, EnvPo
 void rehearsal_take(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t item,
                     const json_t *replies) {
     if (item == WHOLE_GROUP || rehearsal->samples.items[item].is_judging) {
-        verdicts_take(rehearsal->verdicts.items, size_of(rehearsal), item, &job->env.catalog, replies);
+        verdicts_take(rehearsal->verdicts.items, size_of(rehearsal), item, job->env.rewards.items,
+                      &job->env.catalog, replies);
     } else {
         take_results(rehearsal, item, replies);
         go_on(rehearsal, job, pool, item);

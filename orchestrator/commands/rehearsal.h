@@ -4,7 +4,7 @@
 
 #include "envs/pool/pool.h"
 #include "envs/verdict.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/data/prompt_set.h"
 #include "text/prompt.h"
 
 typedef struct {
@@ -30,7 +30,7 @@ bool rehearsal_check_row(const json_t *row, Error *error);
 // Whether a checked row differs from the rehearsal's only in its completion.
 bool rehearsal_fits(const Rehearsal *rehearsal, const json_t *row);
 // Takes over the prompt of a checked row.
-void rehearsal_add(Rehearsal *rehearsal, const Job *job, Prompt prompt);
+void rehearsal_add(Rehearsal *rehearsal, const PromptSet *set, Prompt prompt);
 void rehearsal_free(Rehearsal *rehearsal);
 
 // It has its verdicts once nothing is owed.

@@ -2,6 +2,7 @@
 #include "orchestrator/commands/commands.h"
 
 #include "base/log.h"
+#include "base/terminal.h"
 #include "comm/cores.h"
 #include "orchestrator/commands/rehearsal.h"
 #include "orchestrator/prompts.h"
@@ -25,7 +26,8 @@ typedef struct {
     Rehearsal *window; // [WINDOW] each at its first row's place
     int64_t begun, printed;
     VECTOR(Answer) answers;
-    int64_t *failures; // [the job's rewards]
+    Prompt next;               // of row `begun`, if it has been read
+    int64_t *asked, *failures; // [the job's rewards]
 } Trial;
 
 static void keep_answer(void *context, Ticket ticket, const Buffer *answer) {
@@ -44,54 +46,60 @@ static bool start_pool(Trial *trial, Error *error) {
 }
 
 static bool check_rows(const Trial *trial, Error *error) {
-    const Dataset *dataset = trial->rows.sets.items->dataset;
-    RewardList rewards = trial->job.env.rewards;
+    const PromptSet *set = trial->rows.sets.items;
     bool ok = true;
     for (int64_t i = 0; ok && i < trial->rows.count; i++) {
-        json_t *row = dataset_row(dataset, i, error);
-        ok = row && ((rehearsal_check_row(row, error) &&
-                      rewards_check_row(rewards.items, rewards.count, row, error)) ||
+        json_t *row = dataset_row(set->dataset, i, error);
+        ok = row && ((rehearsal_check_row(row, error) && prompt_set_check_scorable(set, row, error)) ||
                      prompts_blame(&trial->rows, i, error));
         json_decref(row);
     }
     return ok;
 }
 
-static int32_t largest_group(const Job *job) {
-    bool has_groups = catalog_count_group_rewards(&job->env.catalog, job->env.rewards.count) > 0;
-    return has_groups ? job->rollout.group : 1;
-}
-
 static void begin_group(Trial *trial) {
     Rehearsal *group = &trial->window[trial->begun % WINDOW];
     group->first_row = trial->begun;
-    while (trial->begun < trial->rows.count && group->samples.count < (size_t)largest_group(&trial->job)) {
-        Prompt prompt = prompts_at(&trial->rows, trial->begun);
-        if (group->samples.count > 0 && !rehearsal_fits(group, prompt.row)) {
-            prompt_free(&prompt);
+    while (trial->begun < trial->rows.count && group->samples.count < (size_t)trial->job.rollout.group) {
+        if (!trial->next.row)
+            trial->next = prompts_at(&trial->rows, trial->begun);
+        if (group->samples.count > 0 && !rehearsal_fits(group, trial->next.row))
             break;
-        }
-        rehearsal_add(group, &trial->job, prompt);
+        rehearsal_add(group, trial->rows.sets.items, trial->next);
+        trial->next = (Prompt){0};
         trial->begun++;
     }
     rehearsal_begin(group, &trial->job, trial->pool);
 }
 
-static void print_row(Trial *trial, const Verdict *verdict, json_t *results) {
+// What a sample of the group gets if it has failed.
+static double total_of_failure(const JobEnv *env, const Rehearsal *group) {
+    double lowest = 0;
+    for (size_t i = 0; env->on_failure == JOB_FAILURE_LOWEST && i < group->verdicts.count; i++)
+        lowest = fmin(lowest, verdict_total(&group->verdicts.items[i], env->rewards.items));
+    return lowest;
+}
+
+static void print_row(Trial *trial, const Rehearsal *group, size_t index) {
+    const Verdict *verdict = &group->verdicts.items[index];
+    json_t *results = group->samples.items[index].results;
     const JobEnv *env = &trial->job.env;
     bool counts = verdict_is_scored(verdict, env->on_failure == JOB_FAILURE_IGNORE);
-    json_t *line = json_pack("{s:o}", "reward",
-                             counts ? json_real(verdict_total(verdict, env->rewards.items)) : json_null());
+    double total = verdict_count(verdict, MARK_FAILED) > 0 ? total_of_failure(env, group)
+                                                           : verdict_total(verdict, env->rewards.items);
+    json_t *line = json_pack("{s:o}", "reward", counts ? json_real(total) : json_null());
     verdict_describe(verdict, env->rewards.items, line);
     if (json_array_size(results) > 0)
         json_object_set(line, "tool_results", results);
     char *text = json_dumps(line, JSON_REAL_PRECISION(15));
-    if (!text || puts(text) == EOF)
+    if (!text || !terminal_print(stdout, text) || putchar('\n') == EOF)
         fatal("cannot write the output");
     free(text);
     json_decref(line);
-    for (int32_t i = 0; i < verdict->count; i++)
+    for (int32_t i = 0; i < verdict->count; i++) {
+        trial->asked[i] += verdict->marks[i].kind != MARK_EXCLUDED;
         trial->failures[i] += verdict->marks[i].kind == MARK_FAILED;
+    }
     trial->printed++;
 }
 
@@ -99,13 +107,14 @@ static void print_finished(Trial *trial) {
     while (trial->printed < trial->begun && trial->window[trial->printed % WINDOW].owed == 0) {
         Rehearsal *group = &trial->window[trial->printed % WINDOW];
         for (size_t i = 0; i < group->samples.count; i++)
-            print_row(trial, &group->verdicts.items[i], group->samples.items[i].results);
+            print_row(trial, group, i);
         rehearsal_free(group);
     }
 }
 
 static void await_answers(Trial *trial) {
-    env_pool_work(trial->pool, -1, INFINITY);
+    if (env_pool_owed(trial->pool) > 0) // no reward may apply to the rows
+        env_pool_work(trial->pool, -1, INFINITY);
     for (size_t i = 0; i < trial->answers.count; i++) {
         Answer answer = trial->answers.items[i];
         rehearsal_take(&trial->window[answer.ticket.tag % WINDOW], &trial->job, trial->pool,
@@ -118,14 +127,13 @@ static void await_answers(Trial *trial) {
 // It fails where the job would.
 static int report_failures(const Trial *trial) {
     const JobEnv *env = &trial->job.env;
-    double allowed =
-        env->on_failure == JOB_FAILURE_STOP ? 0 : env->max_failure_rate * (double)trial->rows.count;
+    double allowed = env->on_failure == JOB_FAILURE_STOP ? 0 : env->max_failure_rate;
     int status = EXIT_DONE;
     for (int32_t i = 0; i < env->rewards.count; i++) {
-        bool is_fatal = (double)trial->failures[i] > allowed;
+        bool is_fatal = (double)trial->failures[i] > allowed * (double)trial->asked[i];
         if (trial->failures[i] > 0)
             log_warning("the reward %s failed for %" PRId64 " of %" PRId64 " rows%s",
-                        env->rewards.items[i].name, trial->failures[i], trial->rows.count,
+                        env->rewards.items[i].name, trial->failures[i], trial->asked[i],
                         is_fatal ? ", which would stop the job" : "");
         status = is_fatal ? EXIT_FAILED : status;
     }
@@ -134,6 +142,7 @@ static int report_failures(const Trial *trial) {
 
 static int score_rows(Trial *trial) {
     trial->window = NEW(Rehearsal, WINDOW);
+    trial->asked = NEW(int64_t, trial->job.env.rewards.count);
     trial->failures = NEW(int64_t, trial->job.env.rewards.count);
     while (trial->printed < trial->rows.count) {
         while (trial->begun < trial->rows.count && trial->begun - trial->printed < WINDOW)
@@ -165,6 +174,7 @@ int command_reward(int argc, char **argv) {
     catalog_free(&trial.job.env.catalog);
     job_free(&trial.job);
     free(trial.answers.items);
+    free(trial.asked);
     free(trial.failures);
     free(trial.window);
     return status;

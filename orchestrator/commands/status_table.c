@@ -27,12 +27,10 @@ static void align(Buffer *cells, Buffer *out) {
     buffer_free(cells);
 }
 
+// A tab or a line feed would end its cell.
 static void append_plain(Buffer *out, const char *text) {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool is_c1_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-        buffer_format(out, "%c", is_c1_control || *at < ' ' || *at == 0x7f ? '?' : *at);
-        at += is_c1_control;
-    }
+    for (; *text; text++)
+        buffer_append(out, *text == '\t' || *text == '\n' ? " " : text, 1);
 }
 
 // Runs of numbers in a list become ranges, as in "0-3, 8".
@@ -114,6 +112,8 @@ void status_table(const char *run, const json_t *status, Buffer *out) {
     append_field(out, "; the newest checkpoint is of step ", status, "checkpoint");
     buffer_append_text(out,
                        json_is_integer(json_object_get(status, "checkpoint")) ? "\n" : "; no checkpoint\n");
+    append_field(out, "The cause: ", status, "cause");
+    buffer_append_text(out, json_object_get(status, "cause") ? "\n" : "");
     table_of_metrics(json_object_get(status, "metrics"), out);
     status_table_of_placement(json_object_get(status, "placement"), out);
     table_of_ranks(json_object_get(status, "ranks"), out);

@@ -1,14 +1,17 @@
 #include "orchestrator/controller/controller.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/collecting/failures.h"
 #include "orchestrator/controller/collecting/imitation.h"
 #include "orchestrator/controller/learning/gate.h"
 #include "orchestrator/controller/learning/reward_model.h"
 #include "orchestrator/controller/orders.h"
 #include "orchestrator/controller/placing/replanning.h"
+#include "orchestrator/controller/reporting/eval_metrics.h"
 #include "orchestrator/controller/reporting/recording.h"
 #include "orchestrator/controller/reporting/reward_report.h"
 #include "orchestrator/controller/saving.h"
+#include "orchestrator/failure_log.h"
 #include "orchestrator/placement_copy.h"
 
 // Prompts are admitted up to max_lag steps before they are trained on, which bounds every token's age.
@@ -36,8 +39,9 @@ static void collect_and_score(Controller *controller, StepResult *result) {
 
     times->rollout += controller_enter(controller, "reference");
     reward_model_judge(&result->collection, crew);
+    failures_settle(&result->collection);
     if (controller->gate.crew)
-        gate_judge(&controller->gate, &result->collection);
+        gate_judge(&controller->gate, &result->collection, &controller->progress, result->step);
     learning_score_late(&result->collection, crew, result->step);
     times->reference += controller_enter(controller, "training");
 }
@@ -67,10 +71,15 @@ static void begin(Controller *controller) {
     const ControllerSetup *setup = controller->setup;
     const Job *job = controller->job;
     collector_open(&controller->training, &controller->crew, setup->train, CHANNEL_TRAIN, job->rollout.group);
-    collector_open(&controller->evaluation, &controller->crew, setup->eval, CHANNEL_EVAL, job->eval.samples);
+    collector_open(&controller->evaluation, &controller->crew, setup->eval, CHANNEL_EVAL, eval_samples(job));
+    if (setup->eval->count > 0 && eval_samples(job) < job->eval.samples)
+        log_warning("greedy samples are all alike, so evaluations take one of each prompt; pass@%d needs an "
+                    "eval.temperature above 0",
+                    job->eval.samples);
     if (job->teacher.gate_samples > 0)
         collector_open(&controller->gate, &controller->crew, setup->train, CHANNEL_GATE,
                        job->teacher.gate_samples);
+    failure_log_begin();
     orders_listen(controller);
     gpu_meter_open(&controller->gpus, &controller->crew);
     saving_open(controller);

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "orchestrator/data/data_file.h"
+#include "orchestrator/data/row_rewards.h"
 
 #include <inttypes.h>
 
@@ -16,7 +17,7 @@ static RowKeys keys_of(const PromptFormat *format, const RewardList *rewards) {
     else
         row_keys_add(&keys, format->prompt_key);
     const char *const others[] = {format->answer_key, ROW_GROUND_TRUTH_KEY, format->completion_key, "tools",
-                                  "environment",      PROMPT_VARIABLES_KEY};
+                                  "environment",      PROMPT_VARIABLES_KEY, ROW_SOURCE_KEY};
     for (size_t i = 0; i < LENGTH(others); i++)
         row_keys_add(&keys, others[i]);
     rewards_add_keys(rewards->items, rewards->count, &keys);
@@ -33,7 +34,6 @@ PromptSet prompt_set_create(const Job *job, const Assets *assets, PromptUse use,
         data->completion_key && (use == PROMPTS_TRAIN || (use == PROMPTS_EVAL && rewards->count == 0));
     PromptFormat format = {.prompt_key = either(given->prompt_key, data->prompt_key),
                            .answer_key = either(given->answer_key, data->answer_key),
-                           .answer_is_optional = !rewards_need_answer(rewards->items, rewards->count),
                            .system = either(given->system, data->system),
                            .template = either(given->template, data->template),
                            .chat = data->chat || has_environments,
@@ -74,6 +74,7 @@ int64_t prompt_set_row(const PromptSet *set, int64_t index) {
 
 bool prompt_set_format(const PromptSet *set, const json_t *row, PromptFormat *format, Error *error) {
     *format = set->format;
+    format->answer_is_optional = !row_rewards_need_answer(set, row);
     return catalog_tools(&set->job->env.catalog, set->dataset ? row : NULL, &format->tools, error);
 }
 
@@ -122,9 +123,8 @@ bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *e
 }
 
 bool prompt_set_check_scorable(const PromptSet *set, const json_t *row, Error *error) {
-    const RewardList *rewards = &set->job->env.rewards;
     // A completion that is given to be learnt gets no reward.
-    return set->format.completion_key || rewards_check_row(rewards->items, rewards->count, row, error);
+    return set->format.completion_key || row_rewards_check(set, row, error);
 }
 
 int32_t prompt_set_limit(const PromptSet *set) {

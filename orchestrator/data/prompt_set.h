@@ -12,7 +12,7 @@ typedef enum {
 
 typedef struct {
     const Job *job;
-    const Assets *assets; // NULL, for PROMPTS_GIVEN alone, leaves prompts without ids
+    const Assets *assets; // NULL leaves prompts without ids
     char *name;
     PromptFormat format;
     RowKeys keys;            // the columns that the format and the built-in rewards read
@@ -29,7 +29,7 @@ void prompt_set_free(PromptSet *set);
 
 // The row that gives the set's prompt number `index`.
 int64_t prompt_set_row(const PromptSet *set, int64_t index);
-// The set's format, with the tools that this row has.
+// The set's format, with the tools that this row has, and what its rewards need.
 bool prompt_set_format(const PromptSet *set, const json_t *row, PromptFormat *format, Error *error);
 bool prompt_set_build(const PromptSet *set, const json_t *row, Prompt *prompt, Error *error);
 // The same for a row of the file, whose place is in any error.
@@ -37,7 +37,7 @@ bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *e
 // Puts a row's place before the error. It is false.
 bool prompt_set_blame(const PromptSet *set, int64_t row, Error *error);
 
-// Refuses a row that lacks what a built-in reward reads.
+// Refuses a row whose samples could not be scored.
 bool prompt_set_check_scorable(const PromptSet *set, const json_t *row, Error *error);
 // The most tokens that a prompt may have.
 int32_t prompt_set_limit(const PromptSet *set);

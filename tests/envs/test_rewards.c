@@ -62,9 +62,9 @@ START_TEST(regex_gives_up_on_endless_backtracking) {
 
 START_TEST(only_comparisons_need_the_rows_answer) {
     const RewardSpec specs[] = {{REWARD_REGEX}, {REWARD_TASK}, {REWARD_MATH}};
-    ck_assert(!rewards_need_answer(specs, 2));
-    ck_assert(rewards_need_answer(specs, 3));
-    ck_assert(rewards_need_answer(&(RewardSpec){REWARD_EXACT}, 1));
+    ck_assert(!reward_needs_answer(&specs[0]) && !reward_needs_answer(&specs[1]));
+    ck_assert(reward_needs_answer(&specs[2]));
+    ck_assert(reward_needs_answer(&(RewardSpec){REWARD_EXACT}));
 }
 
 int main(void) {

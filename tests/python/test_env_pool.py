@@ -153,7 +153,7 @@ def test_failures_follow_the_policy_and_are_counted(baton, tmp_path, policy):
 @pytest.mark.parametrize(
     ("env", "steps", "cause"),
     [
-        ({"on_failure": "stop"}, 0, "train.jsonl:1: the reward flaky failed, and env.on_failure is `stop`"),
+        ({"on_failure": "stop"}, 0, "the reward flaky failed, and env.on_failure is `stop`"),
         ({"max_failure_rate": 0.25}, 1, "4 of 12 samples, which is over env.max_failure_rate"),
     ],
 )

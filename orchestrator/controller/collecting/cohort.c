@@ -1,5 +1,7 @@
 #include "orchestrator/controller/collecting/cohort.h"
 
+#include "orchestrator/data/row_rewards.h"
+
 Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count) {
     Cohort *cohort = NEW(Cohort, 1);
     *cohort = (Cohort){source,
@@ -11,10 +13,11 @@ Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count) {
                        .verdicts = NEW(Verdict, count),
                        .replica = -1,
                        .env_rank = -1};
+    const PromptSet *set = prompts_set_at(source, position);
     const TokenList *ids = &cohort->prompt.ids;
     for (int32_t i = 0; i < count; i++) {
         cohort->episodes[i] = episode_create(position * count + i, position, ids->items, (int32_t)ids->count);
-        cohort->verdicts[i] = verdict_create(source->job->env.rewards.count);
+        cohort->verdicts[i] = row_rewards_verdict(set, cohort->prompt.row);
     }
     return cohort;
 }

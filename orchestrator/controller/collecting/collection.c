@@ -14,7 +14,21 @@ void collection_add(Collection *collection, Cohort *cohort) {
     collection->cohorts[collection->prompt_count++] = cohort;
 }
 
+void collection_drop(Collection *collection, Cohort *cohort) {
+    bool has_failure = false;
+    for (int32_t i = 0; i < cohort->count; i++)
+        has_failure |= cohort->verdicts[i].failed;
+    collection->dropped++;
+    if (has_failure)
+        PUSH(&collection->dropped_failures, cohort);
+    else
+        cohort_free(cohort);
+}
+
 void collection_free(Collection *collection) {
+    for (size_t i = 0; i < collection->dropped_failures.count; i++)
+        cohort_free(collection->dropped_failures.items[i]);
+    free(collection->dropped_failures.items);
     for (int32_t i = 0; i < collection->prompt_count; i++)
         cohort_free(collection->cohorts[i]);
     episodes_free(collection->episodes, collection->count);

@@ -10,13 +10,16 @@ typedef struct {
     Cohort **cohorts;  // [prompt_count] without their episodes
     Episode *episodes; // [count]
     int64_t preemptions;
-    int32_t dropped; // cohorts that dynamic sampling passed over
+    int32_t dropped;                   // cohorts that dynamic sampling passed over
+    VECTOR(Cohort *) dropped_failures; // those of them in which a reward failed
 } Collection;
 
 // An empty one, with room for `prompts` cohorts.
 Collection collection_create(const Prompts *source, int32_t prompts, int32_t group);
 // Takes the cohort over.
 void collection_add(Collection *collection, Cohort *cohort);
+// The same for one that dynamic sampling passed over.
+void collection_drop(Collection *collection, Cohort *cohort);
 void collection_free(Collection *collection);
 
 // The episodes whose rewards failed.

@@ -198,13 +198,8 @@ static size_t await_cohorts(Collector *collector, int32_t prompts) {
 static Collection take_cohorts(Collector *collector, size_t count) {
     Collection collection = collection_create(collector->source, collector->quota.prompts, collector->group);
     Cohort **cohorts = collector->cohorts.items;
-    for (size_t i = 0; i < count; i++) {
-        collection.dropped += cohorts[i]->is_dropped;
-        if (cohorts[i]->is_dropped)
-            cohort_free(cohorts[i]);
-        else
-            collection_add(&collection, cohorts[i]);
-    }
+    for (size_t i = 0; i < count; i++)
+        (cohorts[i]->is_dropped ? collection_drop : collection_add)(&collection, cohorts[i]);
     collector->cohorts.count -= count;
     memmove(cohorts, cohorts + count, collector->cohorts.count * sizeof(Cohort *));
     collector->position += (int64_t)count;

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "envs/scoring.h"
+#include "orchestrator/controller/collecting/failures.h"
 #include "orchestrator/controller/collecting/tooling.h"
 #include "orchestrator/worker/environments.h"
 
@@ -48,26 +49,31 @@ static void ask(Cohort *cohort, Crew *crew, int32_t index) {
         samples[i] = sample_of(cohort, first + i, &raw_texts[i]);
     }
     int32_t step = newest_version(cohort->episodes + first, count);
-    ScoreRequest request = {
-        &cohort->prompt, step, job->steps, step * crew->outline->epochs_a_step, job->rollout.max_new_tokens,
-        samples,         count};
+    ScoreRequest request = {&cohort->prompt,
+                            step,
+                            job->steps,
+                            step * crew->outline->epochs_a_step,
+                            job->rollout.max_new_tokens,
+                            samples,
+                            count,
+                            &cohort->verdicts[first]};
     (is_group ? scoring_ask_group : scoring_ask_sample)(&errand, &spec, &job->env.catalog, &request);
-    tooling_send(cohort, crew, index, &errand, 1);
+    if (errand.size > 0)
+        tooling_send(cohort, crew, index, &errand, 1);
     for (int32_t i = 0; i < count; i++)
         buffer_free(&raw_texts[i]);
     free(raw_texts);
     free(samples);
 }
 
-static void stop_at_failure(const Cohort *cohort, const Verdict *verdict) {
-    int32_t reward = 0;
-    while (verdict->marks[reward].kind != MARK_FAILED)
+static void stop_at_failure(const Cohort *cohort, int32_t index) {
+    int32_t reward = 0,
+            step = newest_version(&cohort->episodes[index], 1) + (cohort->source->use == PROMPTS_TRAIN);
+    while (cohort->verdicts[index].marks[reward].kind != MARK_FAILED)
         reward++;
-    Error error;
-    error_format(&error, "the reward %s failed, and env.on_failure is `stop`: %s",
-                 cohort->source->job->env.rewards.items[reward].name, verdict->marks[reward].cause);
-    prompts_blame(cohort->source, cohort->position, &error);
-    fatal("%s", error.message);
+    Error cause = failures_keep(cohort, index, reward, step);
+    fatal("the reward %s failed, and env.on_failure is `stop`: %s",
+          cohort->source->job->env.rewards.items[reward].name, cause.message);
 }
 
 static void finish_if_whole(Cohort *cohort, Crew *crew, int32_t index) {
@@ -77,7 +83,7 @@ static void finish_if_whole(Cohort *cohort, Crew *crew, int32_t index) {
         return;
     verdict->failed = verdict_count(verdict, MARK_FAILED) > 0;
     if (verdict->failed && env->on_failure == JOB_FAILURE_STOP)
-        stop_at_failure(cohort, verdict);
+        stop_at_failure(cohort, index);
     Episode *episode = &cohort->episodes[index];
     episode->reward = verdict_total(verdict, env->rewards.items);
     episode->unscored = !verdict_is_scored(verdict, env->on_failure == JOB_FAILURE_IGNORE);
@@ -101,7 +107,8 @@ void rewarding_begin(Cohort *cohort, Crew *crew, int32_t index) {
 
 void rewarding_take(Cohort *cohort, Crew *crew, const Message *answer) {
     json_t *replies = errand_read_replies(answer->payload.data, answer->payload.size);
-    verdicts_take(cohort->verdicts, cohort->count, answer->item, &cohort->source->job->env.catalog, replies);
+    const JobEnv *env = &cohort->source->job->env;
+    verdicts_take(cohort->verdicts, cohort->count, answer->item, env->rewards.items, &env->catalog, replies);
     json_decref(replies);
     bool is_group = answer->item == WHOLE_COHORT;
     for (int32_t i = is_group ? 0 : answer->item; i < (is_group ? cohort->count : answer->item + 1); i++)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "orchestrator/controller/collecting/collector.h"
+#include "orchestrator/controller/reporting/progress.h"
 
 // Sets `fails_gate` of each cohort. `teacher` collects from the same source, on the teacher's role.
-void gate_judge(Collector *teacher, Collection *collection);
+void gate_judge(Collector *teacher, Collection *collection, Progress *progress, int32_t step);

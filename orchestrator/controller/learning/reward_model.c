@@ -1,5 +1,6 @@
 #include "orchestrator/controller/learning/reward_model.h"
 
+#include "base/log.h"
 #include "orchestrator/controller/learning/scoring.h"
 
 #include <math.h>
@@ -82,9 +83,15 @@ void reward_model_judge(Collection *collection, Crew *crew) {
         list[i] = &texts[i];
     }
     scoring_read(crew, &(ReadingTask){READING_REWARD, list, count}, 1);
-    for (int32_t i = 0; i < count; i++)
+    int32_t failures = 0;
+    for (int32_t i = 0; i < count; i++) {
+        failures += !isfinite(texts[i].values[0]);
         add_score(&collection->episodes[i], &collection->cohorts[i / group]->verdicts[i % group],
                   texts[i].values[0], job->reward_model.weight);
+    }
     free(list);
+    if (failures > 0)
+        log_warning("the reward model's score was not finite for %d of %d samples, which count as failed",
+                    failures, count);
     episodes_free(texts, count);
 }

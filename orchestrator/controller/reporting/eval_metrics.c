@@ -1,17 +1,27 @@
 #include "orchestrator/controller/reporting/eval_metrics.h"
 
 #include "orchestrator/controller/collecting/imitation.h"
+#include "orchestrator/controller/reporting/passing.h"
 #include "orchestrator/json_values.h"
 
-#include <math.h>
+#include <float.h>
 #include <string.h>
 
 typedef struct {
     const char *source; // NULL for all
-    int64_t prompts;
-    double reward;
+    int64_t prompts, scored;
+    double reward;      // summed over the samples that were scored
     int64_t *by_passes; // [group + 1] how many prompts had that many samples pass
 } SourceTally;
+
+// As the sampler decides it.
+static bool is_greedy(const Job *job) {
+    return (float)job->eval.temperature < FLT_EPSILON || job->rollout.top_k == 1;
+}
+
+int32_t eval_samples(const Job *job) {
+    return is_greedy(job) && !job->env.catalog.environments ? 1 : job->eval.samples;
+}
 
 // 1 - C(samples - passed, k) / C(samples, k), as a product that cannot overflow.
 double pass_at_k(int32_t samples, int32_t passed, int32_t k) {
@@ -22,14 +32,13 @@ double pass_at_k(int32_t samples, int32_t passed, int32_t k) {
 }
 
 static void count_prompt(SourceTally *tally, const Collection *collection, int32_t prompt) {
-    // Rewards are weighted sums in single precision, where 0.7 + 0.2 + 0.1 must pass as 1.
-    double least = collection->source->job->eval.pass_reward;
-    least -= 1e-6 * fabs(least);
     int32_t passed = 0;
     for (int32_t i = 0; i < collection->group; i++) {
-        double reward = collection->episodes[(int64_t)prompt * collection->group + i].reward;
-        tally->reward += reward;
-        passed += reward >= least;
+        const Episode *episode = &collection->episodes[(int64_t)prompt * collection->group + i];
+        tally->reward += episode->unscored ? 0 : episode->reward;
+        tally->scored += !episode->unscored;
+        passed += sample_passes(collection->source->job, &collection->cohorts[prompt]->verdicts[i],
+                                episode->reward);
     }
     tally->prompts++;
     tally->by_passes[passed]++;
@@ -41,13 +50,13 @@ static void set_metric(json_t *metrics, const SourceTally *tally, const char *na
     free(key);
 }
 
-static void report(json_t *metrics, const SourceTally *tally, int32_t group) {
+static void report(json_t *metrics, const SourceTally *tally, int32_t group, int32_t largest_k) {
     double prompts = (double)tally->prompts;
     if (tally->source) {
         set_metric(metrics, tally, "prompts", json_integer(tally->prompts));
-        set_metric(metrics, tally, "reward/mean", json_finite(tally->reward / (prompts * group)));
+        set_metric(metrics, tally, "reward/mean", json_finite(tally->reward / (double)tally->scored));
     }
-    for (int32_t power = 1; power < 2 * group; power *= 2) {
+    for (int32_t power = 1; power < 2 * largest_k; power *= 2) {
         int32_t k = SMALLER(power, group);
         double sum = 0;
         for (int32_t passed = 1; passed <= group; passed++)
@@ -78,7 +87,7 @@ void eval_metrics_add(json_t *metrics, const Collection *collection) {
         count_prompt(&tallies.items[at], collection, prompt);
     }
     for (size_t i = 0; i < tallies.count; i++) {
-        report(metrics, &tallies.items[i], collection->group);
+        report(metrics, &tallies.items[i], collection->group, is_greedy(job) ? 1 : collection->group);
         free(tallies.items[i].by_passes);
     }
     free(tallies.items);

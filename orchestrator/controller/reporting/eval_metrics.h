@@ -5,8 +5,12 @@
 
 enum { EVAL_MAX_SOURCES = 256 };
 
-// Adds "pass@K" for K = 1, 2, 4... and the size of a group. For prompts from files it adds those again, with
-// "prompts" and "reward/mean", under "sources/NAME/". Sources past the limit count in the totals alone.
+// Of each prompt. Greedy ones would be copies of one, unless environments tell them apart.
+int32_t eval_samples(const Job *job);
+
+// Adds "pass@K" for K = 1, 2, 4... and the size of a group; for greedy samples, only for 1. For prompts from
+// files it adds those again, with "prompts" and "reward/mean", under "sources/NAME/". Sources past the limit
+// count in the totals alone.
 void eval_metrics_add(json_t *metrics, const Collection *collection);
 
 // The chance that k of a prompt's samples, drawn without replacement, hold one that passed.

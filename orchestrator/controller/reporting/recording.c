@@ -1,6 +1,7 @@
 #include "orchestrator/controller/reporting/recording.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/collecting/failures.h"
 #include "orchestrator/controller/collecting/imitation.h"
 #include "orchestrator/controller/learning/reward_model.h"
 #include "orchestrator/controller/reporting/floors.h"
@@ -32,6 +33,7 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
         collector_collect(&controller->evaluation, (Quota){(int32_t)setup->eval->count, .version = step});
     reward_report_check(collection, &controller->progress, step);
     reward_model_judge(collection, &controller->crew);
+    failures_settle_measured(collection);
     double loss = controller->job->algorithm.name == ALGORITHM_SFT
                       ? imitation_loss(collection, &controller->crew)
                       : NAN;

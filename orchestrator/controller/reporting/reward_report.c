@@ -1,6 +1,7 @@
 #include "orchestrator/controller/reporting/reward_report.h"
 
 #include "base/log.h"
+#include "orchestrator/controller/collecting/failures.h"
 #include "orchestrator/json_values.h"
 
 #include <math.h>
@@ -11,38 +12,81 @@ static const Mark *mark_at(const Collection *collection, int32_t episode, int32_
     return &collection_verdict(collection, episode)->marks[reward];
 }
 
-// Also gives the first of those episodes.
-static int32_t count_failures(const Collection *collection, int32_t reward, int32_t *first) {
-    int32_t failures = 0;
-    for (int32_t i = 0; i < collection->count; i++)
-        if (mark_at(collection, i, reward)->kind == MARK_FAILED && failures++ == 0)
-            *first = i;
+// Of one reward.
+typedef struct {
+    int32_t asked, failed; // samples
+    int32_t prompts;       // with a failure
+    const Cohort *cohort;  // of the first failure,
+    int32_t sample;        // and its place there
+} Failures;
+
+static Failures count_failures(Cohort *const *cohorts, size_t count, int32_t reward) {
+    Failures failures = {0};
+    for (size_t at = 0; at < count; at++) {
+        int32_t before = failures.failed;
+        for (int32_t i = 0; i < cohorts[at]->count; i++) {
+            MarkKind kind = cohorts[at]->verdicts[i].marks[reward].kind;
+            failures.asked += kind != MARK_EXCLUDED;
+            if (kind == MARK_FAILED && failures.failed++ == 0) {
+                failures.cohort = cohorts[at];
+                failures.sample = i;
+            }
+        }
+        failures.prompts += failures.failed > before;
+    }
     return failures;
+}
+
+static Failures failures_of(const Collection *collection, int32_t reward) {
+    return count_failures(collection->cohorts, (size_t)collection->prompt_count, reward);
+}
+
+// `samples` says what they are, and `result` what comes of it.
+static Error describe(Failures failures, int32_t reward, int32_t step, const char *samples,
+                      const char *result) {
+    Error text = failures_keep(failures.cohort, failures.sample, reward, step);
+    error_prepend(&text, "step %d: the reward %s failed for %d of %d %s%s. The first", step,
+                  failures.cohort->source->job->env.rewards.items[reward].name, failures.failed,
+                  failures.asked, samples, result);
+    return text;
+}
+
+static void warn(Failures failures, int32_t reward, Progress *progress, int32_t step, const char *samples,
+                 const char *result) {
+    if (failures.failed == 0)
+        return;
+    progress_end_line(progress);
+    log_warning("%s", describe(failures, reward, step, samples, result).message);
 }
 
 static void check_reward(const Collection *collection, int32_t reward, Progress *progress, int32_t step) {
     const JobEnv *env = &collection->source->job->env;
-    int32_t first = 0, failures = count_failures(collection, reward, &first);
-    if (failures == 0)
-        return;
-    Error cause;
-    error_format(&cause, "%s", mark_at(collection, first, reward)->cause);
-    prompts_blame(collection->source, collection->cohorts[first / collection->group]->position, &cause);
-    const char *name = env->rewards.items[reward].name;
-    const char *samples = collection->source->use == PROMPTS_EVAL ? "held-out samples" : "samples";
-    progress_end_line(progress);
-    if (failures > env->max_failure_rate * collection->count)
-        fatal("step %d: the reward %s failed for %d of %d %s, which is over env.max_failure_rate. The first: "
-              "%s",
-              step, name, failures, collection->count, samples, cause.message);
-    log_warning("step %d: the reward %s failed for %d of %d %s, which %s. The first: %s", step, name,
-                failures, collection->count, samples,
-                env->on_failure == JOB_FAILURE_IGNORE ? "are left out" : "get 0", cause.message);
+    Failures failures = failures_of(collection, reward);
+    bool evaluates = collection->source->use == PROMPTS_EVAL;
+    const char *samples = evaluates ? "held-out samples" : "samples";
+    // A step may have just one prompt of a rare source, and one bad row is no broken reward.
+    if (failures.failed >
+        env->max_failure_rate * (failures.prompts > 1 ? failures.asked : collection->count)) {
+        progress_end_line(progress);
+        fatal("%s",
+              describe(failures, reward, step, samples, ", which is over env.max_failure_rate").message);
+    }
+    warn(failures, reward, progress, step, samples,
+         env->on_failure == JOB_FAILURE_ZERO                   ? ", which get 0"
+         : env->on_failure == JOB_FAILURE_IGNORE && !evaluates ? ", which are left out"
+                                                               : ", which get the lowest total");
+    warn(count_failures(collection->dropped_failures.items, collection->dropped_failures.count, reward),
+         reward, progress, step, "samples", " in groups that were then dropped");
 }
 
 void reward_report_check(const Collection *collection, Progress *progress, int32_t step) {
     for (int32_t reward = 0; reward < collection->source->job->env.rewards.count; reward++)
         check_reward(collection, reward, progress, step);
+}
+
+void reward_report_warn(const Collection *collection, Progress *progress, int32_t step, const char *samples) {
+    for (int32_t reward = 0; reward < collection->source->job->env.rewards.count; reward++)
+        warn(failures_of(collection, reward), reward, progress, step, samples, "");
 }
 
 // `sums` holds [total, count] by name.
@@ -85,7 +129,7 @@ static void add_reward(json_t *metrics, const Collection *collection, int32_t re
         set_metric(metrics, string_format("rewards/%s/%s", name, extra), json_real(mean));
     }
     set_metric(metrics, string_format("env/failures/%s", name),
-               json_integer(count_failures(collection, reward, &(int32_t){0})));
+               json_integer(failures_of(collection, reward).failed));
     json_decref(sums);
 }
 

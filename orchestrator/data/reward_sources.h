@@ -1,0 +1,8 @@
+// Looks for the rows that a job's rewards are meant for.
+#pragma once
+
+#include "orchestrator/prompts.h"
+
+// Refuses a name in `sources` that no row has, and a reward that applies to no row. Held-out rows count, also
+// those that eval.prompts leaves out.
+bool reward_sources_check(const Prompts *train, const Prompts *eval, Error *error);
