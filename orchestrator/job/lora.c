@@ -1,7 +1,6 @@
 #include "orchestrator/job/lora.h"
 
 #include <stdio.h>
-
 #include <stdlib.h>
 
 enum { ALL_TARGETS = (1 << LORA_TARGETS) - 1 };

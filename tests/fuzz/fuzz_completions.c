@@ -3,7 +3,8 @@
 #include "tests/fuzz/fuzz.h"
 
 static void take_row(Rehearsal *rehearsal, FuzzBytes text) {
-    static const Job job = {.env.rewards.count = 1};
+    static RewardSpec reward = {REWARD_PYTHON};
+    static const Job job = {.env.rewards = {&reward, 1}};
     json_t *row = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
     Error error;
     if (!json_is_object(row) || !rehearsal_check_row(row, &error) ||
@@ -11,7 +12,7 @@ static void take_row(Rehearsal *rehearsal, FuzzBytes text) {
         json_decref(row);
         return;
     }
-    rehearsal_add(rehearsal, &job, (Prompt){.row = row});
+    rehearsal_add(rehearsal, &(PromptSet){&job}, (Prompt){.row = row});
     REQUIRE(rehearsal_fits(rehearsal, row));
 }
 

@@ -31,7 +31,7 @@ static void require_json(json_t *value) {
 
 static void read_as_rewards(const json_t *replies, bool takes_groups) {
     Verdict group[GROUP] = {verdict_create(1), verdict_create(1)};
-    verdicts_take(group, GROUP, 0, &(Catalog){.takes_groups = &takes_groups}, replies);
+    verdicts_take(group, GROUP, 0, &(RewardSpec){0}, &(Catalog){.takes_groups = &takes_groups}, replies);
     REQUIRE(verdict_count(group, MARK_PENDING) == 0);
     for (int32_t i = 0; i < GROUP; i++) {
         REQUIRE(isfinite(verdict_total(&group[i], &python_reward)));
