@@ -120,7 +120,7 @@ def test_a_default_token_with_no_embedding_stays_text(build, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("vocab.json", None, "no tokenizer.json, nor a vocab.json"),
+        ("vocab.json", None, "tokenizer.json: No such file, nor a vocab.json"),
         ("merges.txt", None, "merges.txt: cannot open"),
         ("merges.txt", b"a b\nx y\n", "merge 2"),
         ("merges.txt", b"a \xff\n", "not valid UTF-8"),

@@ -140,7 +140,7 @@ static bool load_older_files(const char *folder, const TokenizerConfig *config, 
     bool ok =
         tokenizer_file_load(folder, "vocab.json", &vocabulary, error) &&
         (vocabulary ||
-         error_set(error, "%s: there is no tokenizer.json, nor a vocab.json with merges.txt", folder)) &&
+         error_set(error, "%s/tokenizer.json: No such file, nor a vocab.json with merges.txt", folder)) &&
         (config->class || error_set(error,
                                     "%s: vocab.json needs a tokenizer_class that says how text is split, "
                                     "such as GPT2Tokenizer or Qwen2Tokenizer",
