@@ -11,6 +11,7 @@ typedef enum {
     PARTY_WORKER,       // the thread that drives a rank's device
     PARTY_ENVIRONMENTS, // the threads that drive a rank's environment workers
     PARTY_OPERATOR,     // on rank 0: passes on the user's commands
+    PARTY_WRITER,       // the thread that writes a rank's share of a checkpoint
     PARTY_KINDS
 } PartyKind;
 

@@ -20,10 +20,13 @@ typedef enum {
     MESSAGE_UPDATE,   // role, learning_rate -> gradient_norm
     MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
     MESSAGE_SAVE,     // step; answered once the snapshot is taken, and by a MESSAGE_SAVED
-    MESSAGE_EXPORT,
+    MESSAGE_EXPORT,   // step (an ExportStage), active (1 if the sampler rounded) -> outcome, payload (the
+                      // error)
     // To every rank, spares too: payload (a packed Placement), outcome (1 only tries it) -> sent_bytes, and
     // outcome (1 if it was refused) with payload (why).
     MESSAGE_MOVE,
+    // To a writer that has asked for it.
+    MESSAGE_ASSEMBLE, // outcome (EXIT_FAILED calls it off) -> a MESSAGE_SAVED with no records
     // To environments.
     MESSAGE_ERRAND, // payload (envs/pool/errand.h) -> MESSAGE_RESULT, unless it only closes environments
     MESSAGE_RESIZE, // active (the rank's workers). It has no answer.
@@ -35,7 +38,8 @@ typedef enum {
                      // last
     MESSAGE_RESULT,  // payload (an errand's answer)
     MESSAGE_TOOL_PROGRESS, // before that, any number of times: payload (a double, the seconds left)
-    MESSAGE_SAVED,   // step, outcome (an exit status), payload (the parts' records as JSON, or the error)
+    MESSAGE_SAVED,   // step, outcome (an exit status), payload (the parts' records as JSON, or the error),
+                     // active (1 asks for a MESSAGE_ASSEMBLE)
     MESSAGE_PULSE,   // progress, phase, payload (a GpuReading); an empty one returns, as a sign of life
     MESSAGE_COMMAND, // from the operator: payload -> payload, both JSON; see controller/orders.h
 } MessageKind;

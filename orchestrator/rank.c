@@ -235,7 +235,7 @@ int rank_run(const char *job_path, char *const *overrides, int override_count) {
         rank.environments = environments_create(&rank.job);
     }
     rank.world = world_open();
-    writer_open(&rank.writer, world_link(rank.world, PARTY_WORKER), rank.world->local_size);
+    writer_open(&rank.writer, world_link(rank.world, PARTY_WRITER), rank.world->local_size);
     bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);
     int status = ok ? serve(&rank) : EXIT_BAD_INPUT;
     if (!ok && rank.world->rank == 0)

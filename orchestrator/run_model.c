@@ -1,6 +1,5 @@
 #include "orchestrator/run_model.h"
 
-#include "orchestrator/job/lora.h"
 #include "reshard/checkpoint/manifest.h"
 
 #include <xxhash.h>
@@ -25,18 +24,6 @@ bool run_inputs_check(json_t *now, const json_t *saved, Error *error) {
             return error_set(error, "the contents of `%s` have changed since it was saved", key);
     }
     return true;
-}
-
-ModelExport run_model_export(const Job *job, const ModelSource *source) {
-    bool merges = job_merges_adapters(job);
-    Dtype natural = source->lora.rank > 0 && !merges ? DTYPE_F32 : source->dtype;
-    const Dtype dtypes[] = {[JOB_EXPORT_AUTO] = natural,
-                            [JOB_EXPORT_BF16] = DTYPE_BF16,
-                            [JOB_EXPORT_FP16] = DTYPE_F16,
-                            [JOB_EXPORT_FP32] = DTYPE_F32,
-                            [JOB_EXPORT_NONE] = natural};
-    return (ModelExport){source, dtypes[job->export.dtype], .merges = merges, .seed = job->seed,
-                         .base_name = job->model.name};
 }
 
 bool run_model_add_tokenizer(const Job *job, const Assets *assets, const char *folder, Error *error) {

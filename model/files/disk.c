@@ -51,13 +51,29 @@ bool disk_write(const DiskFile *file, const void *bytes, size_t size, int64_t of
     return true;
 }
 
-bool disk_resize(const DiskFile *file, int64_t size, Error *error) {
-    return ftruncate(file->descriptor, size) == 0 || failed(error, file->path, "write");
-}
-
 bool disk_sync(const DiskFile *file, Error *error) {
     // Some network file systems cannot sync a folder, and say so with EINVAL.
     return fsync(file->descriptor) == 0 || errno == EINVAL || failed(error, file->path, "sync");
+}
+
+bool disk_finish(DiskFile *file, Error *error) {
+    if (!disk_sync(file, error))
+        return false;
+    int descriptor = file->descriptor;
+    file->descriptor = -1;
+    return close(descriptor) == 0 || failed(error, file->path, "write");
+}
+
+// NFS asks its server about whatever is opened, and drops a folder's cached names if it has changed.
+void disk_refresh(const char *folder) {
+    char *parent = path_parent(folder);
+    const char *const paths[] = {parent, folder};
+    for (size_t i = 0; i < LENGTH(paths); i++) {
+        int descriptor = open(paths[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (descriptor >= 0)
+            close(descriptor);
+    }
+    free(parent);
 }
 
 static bool read_bounded(const char *path, Buffer *text, Error *error) {

@@ -3,67 +3,7 @@
 #include "model/family.h"
 #include "model/files/folder.h"
 #include "model/files/lora_export.h"
-#include "model/files/together.h"
-
-#include <dirent.h>
-#include <fnmatch.h>
-#include <string.h>
-#include <sys/stat.h>
-
-typedef struct {
-    const ModelExport *export;
-    Group *group;
-} Exporters;
-
-static bool is_empty(const char *folder) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return false;
-    bool empty = true;
-    for (const struct dirent *entry; empty && (entry = readdir(listing));)
-        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
-    closedir(listing);
-    return empty;
-}
-
-bool model_export_check(const ModelSource *source, const char *folder, Error *error) {
-    struct stat target, origin;
-    if (stat(folder, &target) != 0)
-        return true;
-    if (source->folder && stat(source->folder, &origin) == 0 && origin.st_dev == target.st_dev &&
-        origin.st_ino == target.st_ino)
-        return error_set(error, "%s: an export would replace the model that it started from", folder);
-    if (is_empty(folder) || (folder_holds(folder, CONFIG_FILE) && folder_holds_weights(folder)) ||
-        (folder_holds(folder, ADAPTER_CONFIG_FILE) && folder_holds(folder, ADAPTER_FILE)))
-        return true;
-    return error_set(error, "%s: it exists and is not a model's folder, so an export will not replace it",
-                     folder);
-}
-
-static bool is_exported(const char *name) {
-    static const char *const patterns[] = {
-        ".",         "..", CONFIG_FILE, WEIGHTS_STEM "*.safetensors", WEIGHTS_INDEX, ADAPTER_CONFIG_FILE,
-        ADAPTER_FILE};
-    bool found = false;
-    for (size_t i = 0; i < LENGTH(patterns); i++)
-        found |= fnmatch(patterns[i], name, 0) == 0;
-    for (size_t i = 0; i < LENGTH(COMPANION_FILES); i++)
-        found |= strcmp(COMPANION_FILES[i], name) == 0;
-    return found;
-}
-
-bool model_export_check_contents(const char *folder, Error *error) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return true;
-    bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(listing));)
-        ok = is_exported(entry->d_name) ||
-             error_set(error, "%s: it holds %s, which an export would remove; choose a new or empty folder",
-                       folder, entry->d_name);
-    closedir(listing);
-    return ok;
-}
+#include "model/files/tensor_shares.h"
 
 // A config may name its family in one of two ways. transformers needs one, and servers the other.
 static void name_family(json_t *json, const ModelConfig *config) {
@@ -94,45 +34,72 @@ static bool copy_if_there(const char *from_folder, const char *to_folder, const 
     return ok;
 }
 
-static bool write_master(const ModelExport *job, const char *folder, Dtype dtype, Group *group,
-                         Error *error) {
-    return job->master
-               ? tensor_files_write(folder, WEIGHTS_STEM, job->master, dtype, TENSOR_FILE_BYTES, group, error)
-               : job->copy_master(job->context, folder, dtype, error);
+static bool has_adapters(const ModelExport *job) {
+    return job->source->lora.rank > 0;
 }
 
-// The shards of the adapters meet on disk, so a run and a checkpoint of it take the same way from there.
-static bool write_adapters(const ModelExport *job, const char *folder, Group *group, Error *error) {
-    char *stored = path_join(folder, "stored");
-    bool leads = group->member == 0;
-    bool ok = together_agree(group, !leads || folder_create(stored, error), error) &&
-              write_master(job, stored, DTYPE_F32, group, error) &&
-              together_agree(group, lora_export_share(job, stored, folder, group, error), error) &&
-              (!leads || path_remove(stored, error));
-    free(stored);
-    return ok;
-}
-
-static bool fill_folder(void *context, const char *folder, Error *error) {
-    const Exporters *exporters = context;
-    const ModelExport *job = exporters->export;
-    Group *group = exporters->group;
-    bool has_adapters = job->source->lora.rank > 0;
-    if (!(has_adapters ? write_adapters(job, folder, group, error)
-                       : write_master(job, folder, job->dtype, group, error)))
-        return false;
-    if (group->member != 0)
-        return true;
+static bool describe_model(const ModelExport *job, const char *folder, Error *error) {
     for (size_t i = 0; job->source->folder && i < LENGTH(COMPANION_FILES); i++)
         if (!copy_if_there(job->source->folder, folder, COMPANION_FILES[i], error))
             return false;
     // transformers would take a folder with a config.json for a whole model.
-    return ((has_adapters && !job->merges) || write_config(job, folder, error)) &&
+    return ((has_adapters(job) && !job->merges) || write_config(job, folder, error)) &&
            (!job->add_files || job->add_files(job->context, folder, error));
 }
 
-bool model_export(const ModelExport *export, Group *group, const char *folder, Error *error) {
-    bool may_write = group->member != 0 || model_export_check(export->source, folder, error);
-    return together_agree(group, may_write, error) &&
-           together_write_folder(folder, group, fill_folder, &(Exporters){export, group}, error);
+// The shards of adapters meet on disk, so a run and a checkpoint of it take the same way from there.
+static TensorSet master_files(const ModelExport *job, const char *folder) {
+    const ParamTable *table = model_source_trained(job->source);
+    return has_adapters(job)
+               ? (TensorSet){folder, STORED_ADAPTERS_STEM, table, DTYPE_F32, INT64_MAX, job->on_progress}
+               : (TensorSet){folder, WEIGHTS_STEM, table, job->dtype, TENSOR_FILE_BYTES, job->on_progress};
+}
+
+static bool remove_stored_adapters(const char *folder, Error *error) {
+    char *path = path_join(folder, STORED_ADAPTERS_STEM ".safetensors");
+    disk_refresh(folder);
+    bool ok = path_remove(path, error);
+    free(path);
+    return ok;
+}
+
+static bool take_stage(const ModelExport *job, ExportStage stage, const char *folder, const char *partial,
+                       Error *error) {
+    const Shards *master = job->master;
+    FileOwner owner =
+        master ? (FileOwner){master->member, master->layout.tp * master->layout.dp} : ONLY_OWNER;
+    TensorSet files = master_files(job, partial);
+    switch (stage) {
+    case EXPORT_BEGIN:
+        return owner.number > 0 ||
+               (model_export_check(job->source, folder, error) && export_folder_begin(folder, error));
+    case EXPORT_WRITE_SHARES:
+        return master ? tensor_share_write(&files, master, error)
+                      : job->copy_master(job->context, &files, error);
+    case EXPORT_ASSEMBLE:
+        return !master || tensor_shares_assemble(&files, master->layout, owner, error);
+    case EXPORT_CONVERT_ADAPTERS:
+        return !has_adapters(job) || lora_export_share(job, partial, owner, error);
+    default:
+        return owner.number > 0 ||
+               (remove_stored_adapters(partial, error) && describe_model(job, partial, error) &&
+                export_folder_commit(folder, error));
+    }
+}
+
+bool model_export_stage(const ModelExport *export, ExportStage stage, const char *folder, Error *error) {
+    char *partial = export_folder_partial(folder);
+    bool ok = take_stage(export, stage, folder, partial, error);
+    free(partial);
+    return ok;
+}
+
+bool model_export(const ModelExport *export, const char *folder, Error *error) {
+    for (ExportStage stage = 0; stage < EXPORT_STAGES; stage++) {
+        if (!model_export_stage(export, stage, folder, error)) {
+            export_folder_abandon(folder);
+            return false;
+        }
+    }
+    return true;
 }

@@ -1,6 +1,8 @@
 #include "model/files/lora_export.h"
 
+#include "base/random.h"
 #include "model/files/folder.h"
+#include "model/files/tensor_shares.h"
 
 #include <string.h>
 
@@ -39,60 +41,84 @@ static bool write_peft(const ModelExport *export, const Shards *stored, const ch
     for (int32_t i = 0; i < table.count; i++)
         convert_factor(peft.data[i], &table.params[i], stored->data[i], &stored->table->params[i]);
     // PEFT reads one file, of any size.
-    bool ok = tensor_files_write_share(folder, ADAPTER_STEM, &peft, export->dtype, INT64_MAX, (OnProgress){0},
-                                       error) &&
-              write_peft_config(export, folder, error);
+    TensorSet file = {folder, ADAPTER_STEM, &table, export->dtype, INT64_MAX, export->on_progress};
+    bool ok = tensor_share_write(&file, &peft, error) && write_peft_config(export, folder, error);
     free(memory);
     shards_free(&peft);
     param_table_free(&table);
     return ok;
 }
 
-static void merge_into(const Shards *slice, int32_t target, const Shards *stored) {
-    const Param *param = &slice->table->params[target];
-    int32_t a = lora_find(stored->table, param->block, param->kind, FACTOR_A);
-    if (a < 0)
-        return;
-    const float *b = stored->data[lora_find(stored->table, param->block, param->kind, FACTOR_B)];
-    int64_t rank = stored->table->params[a].rows;
-    Box box = shards_box(slice, target);
-    Matmul product = {MATMUL_INPUT_GRADIENT,  (int32_t)box.rows,  (int32_t)box.cols,
-                      (int32_t)rank,          b + box.row * rank, stored->data[a],
-                      slice->data[target],    .a_stride = rank,   .b_stride = box.cols,
-                      .out_stride = box.cols, .wide = true,       .addend = slice->data[target]};
-    slice->device->ops->matmul(slice->device, &product);
+typedef struct {
+    const ModelExport *export;
+    const Shards *stored;
+} Merge;
+
+// They come from the source, since a GPU's are rounded.
+static bool read_frozen(const Merge *merge, int32_t index, Box rows, float *values, Error *error) {
+    const ModelSource *source = merge->export->source;
+    if (!source->random)
+        return tensor_files_read_box(&source->weights, &source->table, index, rows, values, error);
+    const Param *param = &source->table.params[index];
+    Device *cpu = merge->stored->device;
+    cpu->ops->initialize(cpu, values, box_region(rows, param), random_at(merge->export->seed, STREAM_WEIGHTS),
+                         param->init == INIT_ONES ? 1 : 0,
+                         param->init == INIT_NORMAL ? source->config.initializer_range : 0);
+    return true;
 }
 
-// The members deal out slices of the model's rows. They take them from the source, since a GPU's are rounded.
-static bool write_merged(const ModelExport *export, const Shards *stored, const char *folder,
-                         const Group *group, Error *error) {
-    const ParamTable *table = &export->source->table;
-    int64_t fewest = CEIL_DIV(table->elements * (int64_t)sizeof(float), EXPORT_SLICE_BYTES);
-    Layout sliced = {1, (int32_t)ROUND_UP(fewest, group->size), true};
-    bool ok = true;
-    for (int32_t i = group->member; ok && i < sliced.dp; i += group->size) {
-        Shards slice = shards_create(stored->device, table, sliced, i, DTYPE_F32);
-        char *memory = shards_place_on_host(&slice);
-        model_source_load(export->source, &slice, export->seed, NULL);
-        for (int32_t target = 0; target < table->count; target++)
-            merge_into(&slice, target, stored);
-        ok = tensor_files_write_share(folder, WEIGHTS_STEM, &slice, export->dtype, TENSOR_FILE_BYTES,
-                                      (OnProgress){0}, error);
-        free(memory);
-        shards_free(&slice);
+static const float *merged_rows(void *context, int32_t index, Box rows, float *room, Error *error) {
+    const Merge *merge = context;
+    const Shards *stored = merge->stored;
+    if (!read_frozen(merge, index, rows, room, error))
+        return NULL;
+    const Param *param = &merge->export->source->table.params[index];
+    int32_t a = lora_find(stored->table, param->block, param->kind, FACTOR_A);
+    if (a < 0)
+        return room;
+    const float *b = stored->data[lora_find(stored->table, param->block, param->kind, FACTOR_B)];
+    int64_t rank = stored->table->params[a].rows;
+    Matmul product = {MATMUL_INPUT_GRADIENT,
+                      (int32_t)rows.rows,
+                      (int32_t)rows.cols,
+                      (int32_t)rank,
+                      b + rows.row * rank,
+                      stored->data[a],
+                      room,
+                      .a_stride = rank,
+                      .b_stride = rows.cols,
+                      .out_stride = rows.cols,
+                      .wide = true,
+                      .addend = room};
+    stored->device->ops->matmul(stored->device, &product);
+    return room;
+}
+
+static bool write_merged(const ModelExport *export, const Shards *stored, const char *folder, FileOwner owner,
+                         Error *error) {
+    TensorSet files = {folder,        WEIGHTS_STEM,      &export->source->table,
+                       export->dtype, TENSOR_FILE_BYTES, export->on_progress};
+    return tensor_set_write(&files, owner, (RowSource){merged_rows, &(Merge){export, stored}}, error);
+}
+
+static bool read_adapters(const TensorFiles *files, Shards *stored, OnProgress on_progress, Error *error) {
+    for (int32_t i = 0; i < stored->table->count; i++) {
+        if (!tensor_files_read_box(files, stored->table, i, shards_box(stored, i), stored->data[i], error))
+            return false;
+        note_progress(on_progress);
     }
-    return ok;
+    return true;
 }
 
 static bool convert_files(const ModelExport *export, const TensorFiles *files, const char *folder,
-                          const Group *group, Error *error) {
+                          FileOwner owner, Error *error) {
     Device *cpu = device_open((DeviceRequest){DEVICE_CPU, .threads = 1}, error);
     if (!cpu)
         return false;
     Shards stored = shards_create(cpu, &export->source->adapters, WHOLE, 0, DTYPE_F32);
     char *memory = shards_place_on_host(&stored);
-    bool ok = tensor_files_read(files, &stored, error) &&
-              (export->merges ? write_merged(export, &stored, folder, group, error)
+    bool ok = read_adapters(files, &stored, export->on_progress, error) &&
+              (export->merges ? write_merged(export, &stored, folder, owner, error)
                               : write_peft(export, &stored, folder, error));
     free(memory);
     shards_free(&stored);
@@ -100,13 +126,13 @@ static bool convert_files(const ModelExport *export, const TensorFiles *files, c
     return ok;
 }
 
-bool lora_export_share(const ModelExport *export, const char *stored, const char *folder, const Group *group,
-                       Error *error) {
-    if (!export->merges && group->member != 0)
+bool lora_export_share(const ModelExport *export, const char *folder, FileOwner owner, Error *error) {
+    if (!export->merges && owner.number > 0)
         return true;
+    disk_refresh(folder);
     TensorFiles files;
-    bool ok = tensor_files_open(&files, stored, WEIGHTS_STEM, &export->source->adapters, error) &&
-              convert_files(export, &files, folder, group, error);
+    bool ok = tensor_files_open(&files, folder, STORED_ADAPTERS_STEM, &export->source->adapters, error) &&
+              convert_files(export, &files, folder, owner, error);
     tensor_files_close(&files);
     return ok;
 }

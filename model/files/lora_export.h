@@ -3,7 +3,6 @@
 
 #include "model/files/export.h"
 
-// Writes this member's share of either into `folder`, from the fp32 tensor files in `stored`, whose stem is
-// WEIGHTS_STEM. A member that has a share reads all adapters into host memory.
-bool lora_export_share(const ModelExport *export, const char *stored, const char *folder, const Group *group,
-                       Error *error);
+// Writes the files of either that fall to `owner`, from those of STORED_ADAPTERS_STEM in the same folder. It
+// reads all adapters into host memory.
+bool lora_export_share(const ModelExport *export, const char *folder, FileOwner owner, Error *error);

@@ -1,13 +1,11 @@
 #include "model/files/together.h"
 
 #include "base/files.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "model/files/disk.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 
 bool together_agree(Group *group, bool ok, Error *error) {
     bool *verdicts = NEW(bool, group->size);
@@ -51,26 +49,4 @@ bool folder_replace(const char *partial, const char *folder, Error *error) {
     free(replaced);
     free(parent);
     return ok;
-}
-
-bool together_write_folder(const char *folder, Group *group,
-                           bool (*fill)(void *context, const char *folder, Error *error), void *context,
-                           Error *error) {
-    char *target = string_clone(folder);
-    for (size_t size = strlen(target); size > 1 && target[size - 1] == '/'; size--)
-        target[size - 1] = '\0';
-    char *partial = string_format("%s" PARTIAL_SUFFIX, target);
-    bool leads = group->member == 0;
-    bool ok = together_agree(group, !leads || (path_remove(partial, error) && folder_create(partial, error)),
-                             error) &&
-              together_agree(group, fill(context, partial, error), error);
-    if (leads) {
-        ok = ok && folder_replace(partial, target, error);
-        Error leftover;
-        if (!path_remove(partial, &leftover))
-            log_warning("%s", leftover.message);
-    }
-    free(partial);
-    free(target);
-    return together_agree(group, ok, error);
 }

@@ -13,9 +13,3 @@ bool together_agree(Group *group, bool ok, Error *error);
 
 // Syncs the folder `partial`, and puts it in the place of `folder`. Whatever that held ends up in `partial`.
 bool folder_replace(const char *partial, const char *folder, Error *error);
-
-// Collective. Each member calls `fill` with an empty folder. If all succeed, that is synced and takes
-// the place of `folder`; otherwise `folder` stays as it was. `fill` syncs the files that it writes.
-bool together_write_folder(const char *folder, Group *group,
-                           bool (*fill)(void *context, const char *folder, Error *error), void *context,
-                           Error *error);

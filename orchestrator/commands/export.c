@@ -2,10 +2,10 @@
 #include "orchestrator/commands/commands.h"
 
 #include "base/log.h"
-#include "model/files/export.h"
 #include "model/files/folder.h"
 #include "orchestrator/job/lora.h"
 #include "orchestrator/job/paths.h"
+#include "orchestrator/run_export.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/run_model.h"
 #include "reshard/checkpoint/part.h"
@@ -27,7 +27,8 @@ typedef struct {
     Job job;
     bool has_job;
     Assets assets;
-    PartCopy copy;
+    const char *checkpoint; // the folder that is being read
+    const PartRecord *policy;
     bool is_damaged, is_target_at_fault;
 } Export;
 
@@ -139,11 +140,9 @@ static bool open_model(Export *export, Error *error) {
            model_export_check(&export->assets.source, export->to, error);
 }
 
-static bool copy_master(void *context, const char *folder, Dtype dtype, Error *error) {
+static bool copy_master(void *context, const TensorSet *to, Error *error) {
     Export *export = context;
-    export->copy.to_folder = folder;
-    export->copy.dtype = dtype;
-    return part_copy_master(&export->copy, &export->is_damaged, error);
+    return part_copy_master(export->checkpoint, export->policy, to, &export->is_damaged, error);
 }
 
 static bool add_tokenizer(void *context, const char *folder, Error *error) {
@@ -161,13 +160,14 @@ static bool write_model(Export *export, const char *folder, const Manifest *mani
     json_decref(inputs);
     if (!ok)
         return false;
-    export->copy = (PartCopy){folder, policy, model_source_trained(source), .stem = WEIGHTS_STEM,
-                              .slice_bytes = EXPORT_SLICE_BYTES};
-    ModelExport model = run_model_export(&export->job, source);
+    export->checkpoint = folder;
+    export->policy = policy;
+    ModelExport model =
+        run_export(&export->job, source, policy->updates, run_sampler_rounded(export->run, manifest->step));
     model.copy_master = copy_master;
     model.add_files = add_tokenizer;
     model.context = export;
-    ok = model_export(&model, group_alone(), export->to, error);
+    ok = model_export(&model, export->to, error);
     export->is_target_at_fault = !export->is_damaged;
     return ok;
 }

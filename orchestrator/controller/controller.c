@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "orchestrator/controller/collecting/failures.h"
 #include "orchestrator/controller/collecting/imitation.h"
+#include "orchestrator/controller/exporting.h"
 #include "orchestrator/controller/learning/gate.h"
 #include "orchestrator/controller/learning/reward_model.h"
 #include "orchestrator/controller/orders.h"
@@ -93,11 +94,8 @@ static void begin(Controller *controller) {
 }
 
 static void deliver_model(Controller *controller) {
-    if (controller->job->export.dtype != JOB_EXPORT_NONE) {
-        controller_enter(controller, "export");
-        crew_call_trainers(&controller->crew, &(Message){MESSAGE_EXPORT});
-        log_info("the trained model is in %s/model", controller->job->output);
-    }
+    if (controller->job->export.dtype != JOB_EXPORT_NONE)
+        exporting_run(controller);
     if (controller->first_evaluation.count > 0 && controller->last_evaluation.count > 0 &&
         !imitation_applies(controller->setup->eval))
         progress_compare(&controller->first_evaluation, &controller->last_evaluation);

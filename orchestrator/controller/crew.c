@@ -47,8 +47,9 @@ void crew_listen(Crew *crew, Listener listener) {
     PUSH(&crew->listeners, listener);
 }
 
+// A rank's writer is watched with its worker, whose pulse counts for both.
 static Party *party_at(const Crew *crew, Address address) {
-    return &(address.kind == PARTY_WORKER ? crew->workers : crew->environments)[address.rank];
+    return &(address.kind == PARTY_ENVIRONMENTS ? crew->environments : crew->workers)[address.rank];
 }
 
 void crew_post(Crew *crew, Address to, const Message *request, int32_t answers) {
@@ -56,7 +57,7 @@ void crew_post(Crew *crew, Address to, const Message *request, int32_t answers) 
     if (party->owed == 0)
         party->progressed_at = crew_now(crew);
     party->owed += answers;
-    party->is_writing |= request->kind == MESSAGE_SAVE;
+    party->is_writing |= request->kind == MESSAGE_SAVE || request->kind == MESSAGE_ASSEMBLE;
     message_send(crew->link, to, request);
 }
 

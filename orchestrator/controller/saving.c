@@ -23,6 +23,7 @@ struct Saving {
     // Of the save that is under way, or else of the last.
     bool is_under_way, is_due, may_commit, has_failed;
     int32_t reports_owed;
+    VECTOR(Address) assemblers; // writers that wait until all have written their shares
     Manifest manifest;
     Error error;
 };
@@ -77,6 +78,16 @@ static void conclude_if_ready(Controller *controller) {
                   saving->has_failed ? INT32_MAX : controller->job->checkpoint.keep);
 }
 
+// Even after a failure each is told, and reports, so that none is still writing when the folder is removed.
+static void start_assembly(Controller *controller) {
+    Saving *saving = controller->saving;
+    Message order = {MESSAGE_ASSEMBLE, .outcome = saving->has_failed ? EXIT_FAILED : EXIT_DONE};
+    for (size_t i = 0; i < saving->assemblers.count; i++)
+        crew_post(&controller->crew, saving->assemblers.items[i], &order, 0);
+    saving->reports_owed = (int32_t)saving->assemblers.count;
+    saving->assemblers.count = 0;
+}
+
 static bool hear_report(void *context, Message *report) {
     Controller *controller = context;
     Saving *saving = controller->saving;
@@ -91,6 +102,10 @@ static bool hear_report(void *context, Message *report) {
         error_format(&saving->error, "rank %d: %.*s", report->from.rank, (int)report->payload.size,
                      (const char *)report->payload.data);
     }
+    if (report->active)
+        PUSH(&saving->assemblers, report->from);
+    if (saving->reports_owed == 0)
+        start_assembly(controller);
     conclude_if_ready(controller);
     return true;
 }
@@ -133,6 +148,7 @@ void saving_close(Controller *controller) {
         controller->saved_step != controller->step)
         fatal("the job has ended without its last checkpoint");
     manifest_free(&saving->manifest);
+    free(saving->assemblers.items);
     free(saving->shelf);
     free(saving);
     controller->saving = NULL;

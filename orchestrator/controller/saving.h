@@ -1,5 +1,6 @@
-// The controller's part in checkpoints. Workers take snapshots and write them while training goes on, and
-// the checkpoint is committed when the last has reported. One is under way at a time.
+// The controller's part in checkpoints. Workers take snapshots and write their shares while training goes
+// on. When the last has reported they assemble the files, and then the checkpoint is committed. One is under
+// way at a time.
 #pragma once
 
 #include "orchestrator/controller/state.h"

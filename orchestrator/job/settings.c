@@ -331,7 +331,8 @@ static const Setting job_rows[] = {
      OR_AUTO},
 
     {JOB(export.dtype, CHOICE, "auto"),
-     "The number format of the trained model. `auto` is the source's, or fp32 for an adapter; `none` writes "
+     "The number format of the trained model. `auto` is [the one that was evaluated](models.md#exports); "
+     "`none` writes "
      "no model.",
      .choices = WORDS("auto", "bf16", "fp16", "fp32", "none")},
     {JOB(export.format, CHOICE, "auto"),

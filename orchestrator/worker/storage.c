@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "model/files/export.h"
+#include "orchestrator/run_export.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/run_model.h"
 #include "reshard/checkpoint/shelf.h"
@@ -140,19 +140,22 @@ static bool add_tokenizer(void *context, const char *folder, Error *error) {
     return run_model_add_tokenizer(roles->job, roles->assets, folder, error);
 }
 
-bool storage_export(Roles *roles, Error *error) {
-    ModelExport export = run_model_export(roles->job, &roles->assets->source);
+bool storage_export(Roles *roles, ExportStage stage, bool sampler_rounded, OnProgress on_progress,
+                    Error *error) {
+    ModelExport export =
+        run_export(roles->job, &roles->assets->source, roles->optimizer.updates, sampler_rounded);
+    export.on_progress = on_progress;
     export.master = &roles->optimizer.master;
     export.add_files = add_tokenizer;
     export.context = roles;
-    char *folder = path_join(roles->job->output, "model");
-    bool ok = model_export(&export, roles->optimizer.everyone, folder, error);
+    char *folder = run_export_folder(roles->job->output);
+    bool ok = model_export_stage(&export, stage, folder, error);
     free(folder);
     return ok;
 }
 
 bool storage_check_export(const Job *job, const Assets *assets, Error *error) {
-    char *folder = path_join(job->output, "model");
+    char *folder = run_export_folder(job->output);
     bool ok = model_export_check(&assets->source, folder, error);
     free(folder);
     return ok;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "comm/world.h"
+#include "model/files/export.h"
 #include "orchestrator/worker/roles.h"
 #include "reshard/checkpoint/part.h"
 
@@ -15,7 +16,8 @@ int32_t storage_parts(Roles *roles, TrainedPart parts[MAX_TRAINED_PARTS]);
 // `*state` becomes the controller's saved state, or NULL, for the caller to release.
 bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, Error *error);
 
-// All trainers call it.
-bool storage_export(Roles *roles, Error *error);
+// All trainers take each stage.
+bool storage_export(Roles *roles, ExportStage stage, bool sampler_rounded, OnProgress on_progress,
+                    Error *error);
 // Refuses, before any work, an export that would fail at the end. Any rank may call it alone.
 bool storage_check_export(const Job *job, const Assets *assets, Error *error);

@@ -16,7 +16,7 @@ typedef struct {
     Roles *roles; // the station's
     Writer *writer;
     Inbox inbox;
-    Error refusal; // of the last move
+    Error refusal; // of the last move or export
 } Worker;
 
 static void sample(Worker *worker, Message *request, Message *answer) {
@@ -58,10 +58,11 @@ static void save(Worker *worker, Message *request, Message *answer) {
 }
 
 static void export(Worker *worker, Message *request, Message *answer) {
-    (void)request, (void)answer;
-    Error error;
-    if (!storage_export(worker->roles, &error))
-        fatal("%s", error.message);
+    if (storage_export(worker->roles, (ExportStage)request->step, request->active,
+                       (OnProgress){count_progress, &worker->inbox.pulse}, &worker->refusal))
+        return;
+    answer->outcome = EXIT_FAILED;
+    answer->payload = (Bytes){worker->refusal.message, strlen(worker->refusal.message)};
 }
 
 static void move(Worker *worker, Message *request, Message *answer) {

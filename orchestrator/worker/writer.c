@@ -85,23 +85,41 @@ void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, in
         reserve(writer, job, parts, count);
 }
 
+static void report(Writer *writer, bool ok, const PartRecords *records, bool will_assemble) {
+    Message message = {MESSAGE_SAVED, .step = writer->step, .active = will_assemble,
+                       .outcome = ok ? EXIT_DONE : EXIT_FAILED};
+    if (ok) {
+        json_t *parts = parts_to_json(records);
+        message_send_json(writer->link, controller_address, message, parts);
+        json_decref(parts);
+    } else {
+        message.payload = (Bytes){writer->error.message, strlen(writer->error.message)};
+        message_send(writer->link, controller_address, &message);
+    }
+}
+
+static void assemble(Writer *writer) {
+    Message order;
+    message_await(writer->link, &order);
+    TraceSpan span = trace_begin(TRACK_STORAGE, "checkpoint");
+    bool ok = order.outcome != EXIT_DONE ||
+              snapshot_assemble(&writer->snapshot, writer->on_progress, &writer->error);
+    trace_end(span, writer->step);
+    message_free(&order);
+    report(writer, ok, &(PartRecords){0}, false);
+}
+
 static void *write_snapshot(void *context) {
     Writer *writer = context;
-    Error *error = &writer->error;
     TraceSpan span = trace_begin(TRACK_STORAGE, "checkpoint");
-    bool ok = !writer->has_failed && snapshot_write(&writer->snapshot, writer->on_progress, error);
+    bool ok = !writer->has_failed && snapshot_write(&writer->snapshot, writer->on_progress, &writer->error);
     trace_end(span, writer->step);
-    json_t *parts = parts_to_json(&writer->snapshot.parts);
-    snapshot_free(&writer->snapshot);
     give_up(writer, &writer->is_busy);
-    Message report = {MESSAGE_SAVED, .step = writer->step, .outcome = ok ? EXIT_DONE : EXIT_FAILED};
-    if (ok) {
-        message_send_json(writer->link, controller_address, report, parts);
-    } else {
-        report.payload = (Bytes){error->message, strlen(error->message)};
-        message_send(writer->link, controller_address, &report);
-    }
-    json_decref(parts);
+    bool will_assemble = ok && snapshot_is_shared(&writer->snapshot);
+    report(writer, ok, &writer->snapshot.parts, will_assemble);
+    if (will_assemble)
+        assemble(writer);
+    snapshot_free(&writer->snapshot);
     return NULL;
 }
 

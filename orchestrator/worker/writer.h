@@ -26,7 +26,7 @@ typedef struct {
     bool has_warned;
 } Writer;
 
-// The thread that drives the device calls all of these.
+// The thread that drives the device calls all of these. `link` is that of PARTY_WRITER.
 void writer_open(Writer *writer, Link *link, int32_t ranks_on_host);
 // Waits for what is being written, and releases the memory.
 void writer_close(Writer *writer);
@@ -34,7 +34,8 @@ void writer_close(Writer *writer);
 // Takes and pins the host memory before the first save needs it. That takes longer than a copy into it, so
 // the memory stays between saves.
 void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count);
-// Returns once the parts may change or go. Whatever happens, one MESSAGE_SAVED follows.
+// Returns once the parts may change or go. Whatever happens, one MESSAGE_SAVED follows, and another
+// if that asks for a MESSAGE_ASSEMBLE.
 void writer_save(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count, int32_t step,
                  OnProgress on_progress);
 // Call it before the device closes. It does not wait: the memory goes as soon as nothing is being written.

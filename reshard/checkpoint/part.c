@@ -39,6 +39,7 @@ static bool load_set(const TrainedPart *part, int set, const char *folder, const
 }
 
 bool part_load(const TrainedPart *part, const char *folder, const PartRecord *record, Error *error) {
+    disk_refresh(folder);
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         if (!load_set(part, set, folder, record, error))
             return false;
@@ -46,36 +47,35 @@ bool part_load(const TrainedPart *part, const char *folder, const PartRecord *re
     return true;
 }
 
-// One process plays each member of a layout in turn.
-static bool copy_slices(const PartCopy *copy, const TensorFiles *files, Device *cpu, bool *is_damaged,
-                        Error *error) {
-    int32_t slices = (int32_t)CEIL_DIV(copy->table->elements * (int64_t)sizeof(float), copy->slice_bytes);
-    uint64_t sum = 0;
-    bool ok = true;
-    for (int32_t i = 0; ok && i < slices; i++) {
-        Shards slice = shards_create(cpu, copy->table, (Layout){1, slices, true}, i, DTYPE_F32);
-        char *memory = shards_place_on_host(&slice);
-        *is_damaged = !tensor_files_read(files, &slice, error);
-        ok = !*is_damaged && tensor_files_write_share(copy->to_folder, copy->stem, &slice, copy->dtype,
-                                                      TENSOR_FILE_BYTES, (OnProgress){0}, error);
-        sum += shards_hash(&slice, &(Tally){0});
-        free(memory);
-        shards_free(&slice);
-    }
-    if (ok)
-        *is_damaged = !check_sum(sum, files, copy->record, CHECKPOINT_MASTER, error);
-    return ok && !*is_damaged;
+typedef struct {
+    TensorFiles files;
+    const ParamTable *table;
+    Device *cpu;
+    Tally tally;
+    bool is_unreadable;
+} Copy;
+
+static const float *checked_rows(void *context, int32_t param, Box rows, float *room, Error *error) {
+    Copy *copy = context;
+    copy->is_unreadable = !tensor_files_read_box(&copy->files, copy->table, param, rows, room, error);
+    if (copy->is_unreadable)
+        return NULL;
+    copy->cpu->ops->tally_hash(copy->cpu, &copy->tally, room, box_region(rows, &copy->table->params[param]));
+    return room;
 }
 
-bool part_copy_master(const PartCopy *copy, bool *is_damaged, Error *error) {
-    TensorFiles files;
-    *is_damaged = !open_set(&files, copy->folder, copy->record, CHECKPOINT_MASTER, copy->table, error);
+bool part_copy_master(const char *folder, const PartRecord *record, const TensorSet *to, bool *is_damaged,
+                      Error *error) {
+    Copy copy = {.table = to->table};
+    *is_damaged = !open_set(&copy.files, folder, record, CHECKPOINT_MASTER, to->table, error);
     if (*is_damaged)
         return false;
-    Device *cpu = device_open((DeviceRequest){DEVICE_CPU, .threads = 1}, error);
-    bool ok = cpu && copy_slices(copy, &files, cpu, is_damaged, error);
-    if (cpu)
-        cpu->ops->close(cpu);
-    tensor_files_close(&files);
-    return ok;
+    copy.cpu = device_open((DeviceRequest){DEVICE_CPU, .threads = 1}, error);
+    bool written = copy.cpu && tensor_set_write(to, ONLY_OWNER, (RowSource){checked_rows, &copy}, error);
+    *is_damaged = written ? !check_sum(copy.tally.hash, &copy.files, record, CHECKPOINT_MASTER, error)
+                          : copy.is_unreadable;
+    if (copy.cpu)
+        copy.cpu->ops->close(copy.cpu);
+    tensor_files_close(&copy.files);
+    return written && !*is_damaged;
 }

@@ -1,7 +1,9 @@
 // A trained part of a run, such as the policy or a critic, and its way back from a checkpoint.
 #pragma once
 
+#include "comm/group.h"
 #include "model/files/tensor_files.h"
+#include "model/files/tensor_writer.h"
 #include "reshard/checkpoint/manifest.h"
 
 // One member's share. Each part has its own table, layout and members.
@@ -17,16 +19,7 @@ typedef struct {
 // file, and leaves the sets holding anything.
 bool part_load(const TrainedPart *part, const char *folder, const PartRecord *record, Error *error);
 
-// Writes a part's master weights to `to_folder` as the files of `stem`, and checks them on the way. It
-// needs no other process and no GPU, and holds about `slice_bytes` of them at a time. `*is_damaged`
-// tells a fault of the checkpoint from one of the target.
-typedef struct {
-    const char *folder;
-    const PartRecord *record;
-    const ParamTable *table;
-    const char *to_folder, *stem;
-    Dtype dtype;
-    int64_t slice_bytes;
-} PartCopy;
-
-bool part_copy_master(const PartCopy *copy, bool *is_damaged, Error *error);
+// Writes the master weights of a part in `folder` as `to`, and checks them on the way. It needs no other
+// process and no GPU. `*is_damaged` tells a fault of the checkpoint from one of the target.
+bool part_copy_master(const char *folder, const PartRecord *record, const TensorSet *to, bool *is_damaged,
+                      Error *error);

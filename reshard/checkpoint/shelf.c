@@ -88,18 +88,22 @@ ManifestVerdict shelf_read(Manifest *manifest, const Shelved *checkpoint, Error 
     return MANIFEST_DAMAGED;
 }
 
+// One that will not go holds nothing up: NFS keeps a folder for as long as a file of it is open.
 static bool remove_leftovers(const char *shelf, Error *error) {
     ShelvedList list;
     bool ok = scan(&list, shelf, LEFT_OVER, error);
-    for (size_t i = 0; ok && i < list.count; i++)
-        ok = path_remove(list.items[i].folder, error);
+    for (size_t i = 0; ok && i < list.count; i++) {
+        Error refusal;
+        if (!path_remove(list.items[i].folder, &refusal))
+            log_warning("%s", refusal.message);
+    }
     shelf_list_free(&list);
     return ok;
 }
 
 bool shelf_begin(const char *shelf, int64_t step, Error *error) {
     char *partial = shelf_partial(shelf, step);
-    bool ok = remove_leftovers(shelf, error) && folder_create(partial, error);
+    bool ok = remove_leftovers(shelf, error) && path_remove(partial, error) && folder_create(partial, error);
     free(partial);
     return ok;
 }
@@ -122,11 +126,11 @@ bool shelf_prune(const char *shelf, int64_t step, int32_t keep, Error *error) {
             continue;
         // It is renamed first, so that half of it is never taken for a checkpoint.
         char *doomed = shelf_partial(shelf, list.items[i].step);
-        ok = path_commit(list.items[i].folder, doomed, error) && path_remove(doomed, error);
+        ok = path_commit(list.items[i].folder, doomed, error);
         free(doomed);
     }
     shelf_list_free(&list);
-    return ok;
+    return ok && remove_leftovers(shelf, error);
 }
 
 bool shelf_set_aside(const char *shelf, int64_t step, Error *error) {

@@ -1,6 +1,6 @@
 // The folder of a run's checkpoints, each a folder step-N. One process changes it; any may list it.
 //
-// A save is shelf_begin, then every member's files in shelf_partial, then shelf_commit, and last
+// A save is shelf_begin, then all files in shelf_partial, then shelf_commit, and last
 // shelf_prune. At any moment of it, all that was whole before and is still wanted stays whole.
 #pragma once
 

@@ -1,5 +1,7 @@
 #include "reshard/checkpoint/snapshot.h"
 
+#include "model/files/tensor_shares.h"
+
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -46,20 +48,23 @@ static ParamTable *clone_table(const ParamTable *table) {
     return copy;
 }
 
-static HeldSet hold(const Shards *set, const char *stem, char *memory) {
-    ParamTable *table = clone_table(set->table);
-    Shards copy = shards_create(NULL, table, set->layout, set->member, set->dtype);
-    for (int32_t param = 0; param < table->count; memory += box_bytes(set, param++)) {
-        copy.data[param] = memory;
-        set->device->ops->download(set->device, memory, set->data[param], box_bytes(set, param));
-    }
-    return (HeldSet){string_clone(stem), table, copy};
+static SnapshotSet describe_set(const TrainedPart *part, int set) {
+    const Shards *shards = part->sets[set];
+    ParamTable *table = clone_table(shards->table);
+    return (SnapshotSet){part_stem(part->name, set), table,
+                         shards_create(NULL, table, shards->layout, shards->member, shards->dtype)};
 }
 
-static bool write_set(const Snapshot *snapshot, const char *stem, const Shards *set, OnProgress on_progress,
-                      Error *error) {
-    return tensor_files_write_share(snapshot->folder, stem, set, DTYPE_F32, TENSOR_FILE_BYTES, on_progress,
-                                    error);
+static void hold(SnapshotSet *copy, const Shards *set, char *memory) {
+    for (int32_t param = 0; param < set->table->count; memory += box_bytes(set, param++)) {
+        copy->shards.data[param] = memory;
+        set->device->ops->download(set->device, memory, set->data[param], box_bytes(set, param));
+    }
+    copy->is_held = true;
+}
+
+static TensorSet files_of(const Snapshot *snapshot, const SnapshotSet *set, OnProgress on_progress) {
+    return (TensorSet){snapshot->folder, set->stem, set->table, DTYPE_F32, TENSOR_FILE_BYTES, on_progress};
 }
 
 static bool take_part(Snapshot *snapshot, const TrainedPart *part, SnapshotMemory *room,
@@ -70,15 +75,16 @@ static bool take_part(Snapshot *snapshot, const TrainedPart *part, SnapshotMemor
     for (int set = 0; ok && set < CHECKPOINT_SETS; set++) {
         const Shards *shards = part->sets[set];
         record.checksums[set] = shards_hash(shards, part->tally);
-        char *stem = part_stem(part->name, set);
+        SnapshotSet copy = describe_set(part, set);
         size_t bytes = set_bytes(shards);
         if (room->base && bytes <= room->bytes) {
-            PUSH(&snapshot->sets, hold(shards, stem, room->base));
+            hold(&copy, shards, room->base);
             *room = (SnapshotMemory){room->base + bytes, room->bytes - bytes};
         } else {
-            ok = write_set(snapshot, stem, shards, on_progress, error);
+            TensorSet files = files_of(snapshot, &copy, on_progress);
+            ok = tensor_share_write(&files, shards, error);
         }
-        free(stem);
+        PUSH(&snapshot->sets, copy);
     }
     PUSH(&snapshot->parts, record);
     return ok;
@@ -95,8 +101,32 @@ bool snapshot_take(Snapshot *snapshot, const char *folder, const TrainedPart *pa
 
 bool snapshot_write(const Snapshot *snapshot, OnProgress on_progress, Error *error) {
     for (size_t i = 0; i < snapshot->sets.count; i++) {
-        const HeldSet *set = &snapshot->sets.items[i];
-        if (!write_set(snapshot, set->stem, &set->shards, on_progress, error))
+        const SnapshotSet *set = &snapshot->sets.items[i];
+        TensorSet files = files_of(snapshot, set, on_progress);
+        if (set->is_held && !tensor_share_write(&files, &set->shards, error))
+            return false;
+    }
+    return true;
+}
+
+bool snapshot_is_shared(const Snapshot *snapshot) {
+    bool is_shared = false;
+    for (size_t i = 0; i < snapshot->sets.count; i++) {
+        Layout layout = snapshot->sets.items[i].shards.layout;
+        is_shared |= layout.tp * layout.dp > 1;
+    }
+    return is_shared;
+}
+
+bool snapshot_assemble(const Snapshot *snapshot, OnProgress on_progress, Error *error) {
+    for (size_t i = 0; i < snapshot->sets.count; i++) {
+        const SnapshotSet *set = &snapshot->sets.items[i];
+        TensorSet files = files_of(snapshot, set, on_progress);
+        Layout layout = set->shards.layout;
+        // Each of a part's sets begins at another member, so that sets of few files have different owners.
+        int32_t members = layout.tp * layout.dp, turn = (int32_t)(i % CHECKPOINT_SETS);
+        FileOwner owner = {(set->shards.member + turn) % members, members};
+        if (!tensor_shares_assemble(&files, layout, owner, error))
             return false;
     }
     return true;
@@ -104,7 +134,7 @@ bool snapshot_write(const Snapshot *snapshot, OnProgress on_progress, Error *err
 
 void snapshot_free(Snapshot *snapshot) {
     for (size_t i = 0; i < snapshot->sets.count; i++) {
-        HeldSet *set = &snapshot->sets.items[i];
+        SnapshotSet *set = &snapshot->sets.items[i];
         shards_free(&set->shards);
         param_table_free(set->table);
         free(set->table);

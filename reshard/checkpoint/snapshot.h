@@ -19,18 +19,23 @@ typedef struct {
     char *stem;
     ParamTable *table;
     Shards shards; // with no device
-} HeldSet;
+    bool is_held;  // else its share is written already, and the shards have no data
+} SnapshotSet;
 
 typedef struct {
     char *folder;
     PartRecords parts; // with this member's share of each checksum
-    VECTOR(HeldSet) sets;
+    VECTOR(SnapshotSet) sets;
 } Snapshot;
 
 // Copies the sets that fit into `memory`, and writes the others to `folder` at once. It waits for no other
 // member. The snapshot must be freed either way.
 bool snapshot_take(Snapshot *snapshot, const char *folder, const TrainedPart *parts, int32_t count,
                    SnapshotMemory memory, OnProgress on_progress, Error *error);
-// Writes and syncs the sets that were copied.
+// Writes and syncs this member's share of the sets that were copied.
 bool snapshot_write(const Snapshot *snapshot, OnProgress on_progress, Error *error);
+// Whether other members hold shares of any set, whose files are then still to be assembled.
+bool snapshot_is_shared(const Snapshot *snapshot);
+// Once all members have written theirs: assembles the files that fall to this one. It needs no `memory`.
+bool snapshot_assemble(const Snapshot *snapshot, OnProgress on_progress, Error *error);
 void snapshot_free(Snapshot *snapshot);

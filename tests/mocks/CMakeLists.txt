@@ -1,6 +1,6 @@
 # Shared libraries that stand in for a driver or a disk. Each becomes tests/libmock_<name>.so.
 
-foreach(name cuda disk nvml nvtx)
+foreach(name cuda disk nvml nvtx page_cache)
   add_library(mock_${name} SHARED ${name}.c)
   # Programs without sanitizers load them too.
   target_compile_options(mock_${name} PRIVATE -fno-sanitize=all)

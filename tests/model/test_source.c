@@ -1,9 +1,9 @@
 #include "kernels/formulas.h"
 #include "model/files/export.h"
 #include "model/files/folder.h"
+#include "tests/model/exporters.h"
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"
-#include "tests/support/thread_group.h"
 
 static const Layout WHOLE = {1, 1};
 static const Layout LAYOUTS[] = {{1, 1}, {1, 3, true}, {2, 1}, {2, 2, true}};
@@ -79,31 +79,23 @@ typedef struct {
     uint64_t key;
     int64_t file_bytes; // if set, only the tensors are written, in files of this size
     bool (*add_files)(void *context, const char *folder, Error *error);
-    _Atomic int32_t failures;
-    Error last_members_error;
+    Error error;
 } Writing;
 
-static void write_member(Group *group, void *context) {
-    Writing *w = context;
-    Shards master = host_shards_create(&w->source->table, w->layout, group->member, DTYPE_F32);
-    host_shards_fill(&master, w->key);
-    Error error = {0};
-    bool ok = w->file_bytes
-                  ? tensor_files_write(w->folder, "model", &master, w->dtype, w->file_bytes, group, &error)
-                  : model_export(&(ModelExport){w->source, w->dtype, &master, .add_files = w->add_files},
-                                 group, w->folder, &error);
-    w->failures += !ok;
-    if (group->member == group->size - 1)
-        w->last_members_error = error;
-    host_shards_free(&master);
+static void fill(Shards *master, const void *key) {
+    host_shards_fill(master, *(const uint64_t *)key);
 }
 
-static bool write_model(Writing *writing) {
-    int32_t members = writing->layout.tp * writing->layout.dp;
-    writing->failures = 0;
-    thread_group_run(members, write_member, writing);
-    ck_assert(writing->failures == 0 || writing->failures == members);
-    return writing->failures == 0;
+static bool write_model(Writing *w) {
+    const ParamTable *table = &w->source->table;
+    Exporters members = exporters_create(table, w->layout, fill, &w->key);
+    bool ok = w->file_bytes
+                  ? exporters_write(
+                        &members, &(TensorSet){w->folder, "model", table, w->dtype, w->file_bytes}, &w->error)
+                  : exporters_export(&members, (ModelExport){w->source, w->dtype, .add_files = w->add_files},
+                                     w->folder, &w->error);
+    exporters_free(&members);
+    return ok;
 }
 
 // Returns the fingerprint.
@@ -148,6 +140,40 @@ START_TEST(a_box_of_columns_may_span_several_pieces) {
 }
 END_TEST
 
+// Some members have no rows of a tensor, shards repeat the KV head, and the last layout has more pieces than
+// are kept open.
+START_TEST(assembled_files_equal_those_of_one_member) {
+    const Layout layouts[] = {{1, 3, true}, {4, 2, true}, {2, 140, true}};
+    ModelSource source = small_source();
+    char *alone = suite_folder(), *shared = suite_folder();
+    int64_t file_bytes = _i < 2 ? 1000 : INT64_MAX;
+    ck_assert(write_model(&(Writing){&source, alone, WHOLE, DTYPE_F16, 5, file_bytes}));
+    ck_assert(write_model(&(Writing){&source, shared, layouts[_i], DTYPE_F16, 5, file_bytes}));
+    char *compare = string_format("diff -r %s %s", alone, shared);
+    ck_assert_int_eq(system(compare), 0); // NOLINT(cert-env33-c)
+    free(compare);
+    free(shared);
+    free(alone);
+    model_source_close(&source);
+}
+END_TEST
+
+START_TEST(files_are_spread_over_their_owners) {
+    const size_t counts[] = {1, 5, 128, 188};
+    SetFiles files = {.count = counts[_i]};
+    size_t total = 0;
+    for (int32_t host = 0; host < 16; host++) {
+        size_t of_host = 0;
+        for (int32_t rank = 8 * host; rank < 8 * (host + 1); rank++)
+            for (size_t i = 0; i < files.count; i++)
+                of_host += set_file_falls_to(&files, i, (FileOwner){rank, 128});
+        ck_assert_uint_le(of_host, CEIL_DIV(files.count, 16));
+        total += of_host;
+    }
+    ck_assert_uint_eq(total, files.count);
+}
+END_TEST
+
 START_TEST(the_fingerprint_follows_the_weights_and_not_the_files) {
     ModelSource source = small_source();
     char *whole = suite_folder(), *split = suite_folder();
@@ -172,7 +198,7 @@ END_TEST
 
 static bool add_note(void *context, const char *folder, Error *error) {
     (void)context;
-    char *path = path_join(folder, "note");
+    char *path = path_join(folder, "tokenizer.json");
     bool ok = file_write_atomic(path, "", 0, error);
     free(path);
     return ok;
@@ -188,14 +214,14 @@ START_TEST(an_older_export_gives_way_only_to_a_whole_one) {
     char *parent = suite_folder(), *folder = path_join(parent, "new/model/");
     char *partial = path_join(parent, "new/model.partial");
     Writing writing = {&source, folder, LAYOUTS[1], DTYPE_F32, 5, .add_files = add_note};
-    ck_assert(write_model(&writing) && folder_holds(folder, "note"));
+    ck_assert(write_model(&writing) && folder_holds(folder, "tokenizer.json"));
     writing.key = 6;
     writing.add_files = add_nothing;
     ck_assert(!write_model(&writing) && !folder_exists(partial));
-    assert_contains(writing.last_members_error.message, "out of ink");
+    assert_contains(writing.error.message, "out of ink");
     assert_loads(folder, WHOLE, 5, DTYPE_F32);
     writing.add_files = NULL;
-    ck_assert(write_model(&writing) && !folder_holds(folder, "note") && !folder_exists(partial));
+    ck_assert(write_model(&writing) && !folder_holds(folder, "tokenizer.json") && !folder_exists(partial));
     assert_loads(folder, WHOLE, 6, DTYPE_F32);
     free(partial);
     free(folder);
@@ -210,7 +236,7 @@ START_TEST(an_export_replaces_neither_other_files_nor_its_source) {
     free(suite_write(other, "thesis.tex", "mine"));
     Writing writing = {&source, other, LAYOUTS[1]};
     ck_assert(!write_model(&writing) && folder_holds(other, "thesis.tex"));
-    assert_contains(writing.last_members_error.message, "not a model's folder");
+    assert_contains(writing.error.message, "not a model's folder");
     writing.folder = folder;
     Error error;
     ck_assert(write_model(&writing) && model_source_open(&stored, folder, false, &error));
@@ -229,6 +255,8 @@ int main(void) {
     tcase_add_test(tests, a_random_tensor_may_be_larger_than_the_scratch);
     tcase_add_loop_test(tests, any_layout_loads_what_any_other_wrote, 0, LENGTH(LAYOUTS));
     tcase_add_test(tests, a_box_of_columns_may_span_several_pieces);
+    tcase_add_loop_test(tests, assembled_files_equal_those_of_one_member, 0, 3);
+    tcase_add_loop_test(tests, files_are_spread_over_their_owners, 0, 4);
     tcase_add_test(tests, the_fingerprint_follows_the_weights_and_not_the_files);
     tcase_add_test(tests, an_older_export_gives_way_only_to_a_whole_one);
     tcase_add_test(tests, an_export_replaces_neither_other_files_nor_its_source);

@@ -4,19 +4,10 @@
 #include "base/log.h"
 #include "model/files/export.h"
 #include "model/files/folder.h"
-#include "tests/support/host_shards.h"
-#include "tests/support/thread_group.h"
+#include "tests/model/exporters.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-typedef struct {
-    const ModelSource *source;
-    const char *folder;
-    Dtype dtype;
-    Layout layout;
-    int status;
-} Job;
 
 static int32_t number(const char *text) {
     return (int32_t)strtol(text, NULL, 10);
@@ -42,24 +33,21 @@ static void describe(const ModelSource *source) {
     json_decref(json);
 }
 
-static void export_member(Group *group, void *context) {
-    Job *job = context;
-    Shards master = host_shards_create(&job->source->table, job->layout, group->member, DTYPE_F32);
-    model_source_load(job->source, &master, 0, NULL);
-    Error error;
-    if (!model_export(&(ModelExport){job->source, job->dtype, &master}, group, job->folder, &error) &&
-        group->member == 0)
-        job->status = log_bad_input(&error);
-    host_shards_free(&master);
+static void load(Shards *master, const void *source) {
+    model_source_load(source, master, 0, NULL);
 }
 
 static int export_model(const ModelSource *source, char **arguments) {
-    Job job = {source, arguments[0], source->dtype, {number(arguments[2]), number(arguments[3]), true}};
+    ModelExport export = {source, source->dtype};
     for (size_t dtype = 0; dtype < LENGTH(CONFIG_DTYPES); dtype++)
         if (strcmp(arguments[1], CONFIG_DTYPES[dtype]) == 0)
-            job.dtype = (Dtype)dtype;
-    thread_group_run(job.layout.tp * job.layout.dp, export_member, &job);
-    return job.status;
+            export.dtype = (Dtype)dtype;
+    Layout layout = {number(arguments[2]), number(arguments[3]), true};
+    Exporters members = exporters_create(&source->table, layout, load, source);
+    Error error;
+    bool ok = exporters_export(&members, export, arguments[0], &error);
+    exporters_free(&members);
+    return ok ? EXIT_DONE : log_bad_input(&error);
 }
 
 int main(int count, char **arguments) {

@@ -40,7 +40,7 @@ def disk(build, monkeypatch, tmp_path):
     def set_up(**patterns):
         monkeypatch.setenv("LD_PRELOAD", str(build / "tests" / "libmock_disk.so"))
         monkeypatch.setenv("MOCK_DISK_GATE", str(tmp_path / "gate"))
-        for name in ("full", "slow"):
+        for name in ("full", "slow", "full_at_close"):
             monkeypatch.setenv(f"MOCK_DISK_{name.upper()}", patterns.get(name, ""))
 
     return set_up
@@ -110,8 +110,12 @@ def test_a_disk_that_hangs_ends_the_job_and_is_named(baton, job, folder, disk):
     assert saved(folder) == ["step-1", "step-2.partial"]
 
 
-def test_a_disk_that_is_full_once_costs_one_checkpoint(baton, job, unbroken, folder, disk):
-    disk(full="*/step-3.partial/second_moment.safetensors")
+@pytest.mark.parametrize(
+    ("fault", "ending"),
+    [("full", ""), ("full", ".piece-1"), ("full_at_close", ""), ("full_at_close", ".piece-0")],
+)
+def test_a_disk_that_is_full_once_costs_one_checkpoint(baton, job, unbroken, folder, disk, fault, ending):
+    disk(**{fault: f"*/step-3.partial/second_moment.safetensors{ending}"})
     run = baton.run(job, folder, ranks=2)
     (warning,) = re.findall("warning: .*", run.messages)
     assert re.search("step 3 was not saved, and that of step 2 is still whole: .*No space left", warning)
@@ -133,6 +137,16 @@ def test_a_job_whose_last_checkpoint_fails_still_exports(baton, job, folder, dis
     disk(full="*/step-7.partial/*")
     assert "without its last checkpoint" in baton.run(job, folder, "export.dtype=bf16", status=1).messages
     assert (folder / "model" / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("ending", ["", ".piece-1"])
+def test_an_export_that_fails_keeps_the_one_before(baton, job, folder, disk, ending):
+    baton.run(job, folder, "steps=1", "export.dtype=auto")
+    before = contents(folder / "model")
+    disk(full_at_close=f"*/model.partial/model.safetensors{ending}")
+    run = baton.run(job, folder, "steps=2", "export.dtype=auto", ranks=2, status=1)
+    assert re.search("not exported: rank .*No space left", run.messages), run.messages
+    assert contents(folder / "model") == before and not (folder / "model.partial").exists()
 
 
 def test_commands_wait_for_the_save_and_say_whether_it_held(baton, job, folder, disk, tmp_path):

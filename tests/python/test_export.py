@@ -119,8 +119,8 @@ def test_another_model_than_the_runs_is_refused(baton, run, to):
         ("RUN --to TO --force", 'unexpected argument "--force"'),
         ("RUN extra --to TO", 'unexpected argument "extra"'),
         ("RUN/logs --to TO", "not a run's folder"),
-        ("RUN --to RUN", "which an export would remove"),
-        ("RUN --to RUN/checkpoints/step-2", "which an export would remove"),
+        ("RUN --to RUN", "which no export writes"),
+        ("RUN --to RUN/checkpoints/step-2", "which no export writes"),
         ("RUN --to RUN/job.yaml", "not a model's folder"),
     ],
 )
@@ -129,6 +129,34 @@ def test_bad_arguments_are_refused(baton, run, to, tmp_path, arguments, cause):
     words = [str(to) if word == "TO" else word.replace("RUN", str(run)) for word in arguments.split()]
     assert cause in baton.call("export", *words, status=2)[1]
     assert contents(tmp_path) == before
+
+
+USERS_FILES = {"README.md": b"mine", "model-int8.safetensors": b"mine too", ".git/HEAD": b"main"}
+
+
+# A kill may leave the older export under one of the other names.
+@pytest.mark.parametrize("older", ["model", "model.partial", "model.replaced"])
+@pytest.mark.parametrize("newer_arrived", [False, True])
+def test_a_jobs_export_keeps_the_users_files(baton, job, run, older, newer_arrived):
+    (run / "model").rename(run / older)
+    if newer_arrived and older != "model":
+        shutil.copytree(run / older, run / "model")
+    (run / older / ".git").mkdir()
+    for name, data in USERS_FILES.items():
+        (run / older / name).write_bytes(data)
+    baton.run(job, run, "steps=5")
+    baton.call("export", run, "--to", run.parent / "plain")
+    assert {name: (run / "model" / name).read_bytes() for name in USERS_FILES} == USERS_FILES
+    assert files(run.parent / "plain").items() <= files(run / "model").items()
+    assert [path.name for path in run.glob("model*")] == ["model"]
+
+
+def test_a_jobs_export_leaves_alone_what_a_link_led_to(baton, job, run, tmp_path):
+    archive = (run / "model").rename(tmp_path / "archive")
+    (run / "model").symlink_to(archive)
+    before = files(archive)
+    baton.run(job, run, "steps=5")
+    assert files(archive) == before != files(run / "model")
 
 
 def test_a_folder_with_the_users_own_files_is_not_replaced(baton, run):

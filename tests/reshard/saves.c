@@ -65,7 +65,7 @@ static void member_close(Member *member) {
             host_shards_free(&member->shards[part][set]);
 }
 
-static bool write_share(Manifest *manifest, Layout layout, int32_t number, Error *error) {
+static bool write_share(Snapshot *snapshot, Manifest *manifest, Layout layout, int32_t number, Error *error) {
     Member member;
     member_open(&member, layout, number, NULL);
     for (int part = 0; part < PARTS; part++) {
@@ -76,14 +76,12 @@ static bool write_share(Manifest *manifest, Layout layout, int32_t number, Error
     SnapshotMemory memory = {0};
     snapshot_memory_resize(&memory, snapshot_bytes(member.parts, PARTS, number % 2 ? 0 : SIZE_MAX));
     char *folder = shelf_partial(SHELF, manifest->step);
-    Snapshot snapshot;
-    bool ok = snapshot_take(&snapshot, folder, member.parts, PARTS, memory, (OnProgress){0}, error);
+    bool ok = snapshot_take(snapshot, folder, member.parts, PARTS, memory, (OnProgress){0}, error);
     member_close(&member);
-    ok = ok && snapshot_write(&snapshot, (OnProgress){0}, error);
-    json_t *report = parts_to_json(&snapshot.parts);
+    ok = ok && snapshot_write(snapshot, (OnProgress){0}, error);
+    json_t *report = parts_to_json(&snapshot->parts);
     REQUIRE(parts_add(&manifest->parts, report));
     json_decref(report);
-    snapshot_free(&snapshot);
     snapshot_memory_resize(&memory, 0);
     free(folder);
     return ok;
@@ -97,9 +95,15 @@ static json_t *state_of(int64_t step) {
 bool save_step(int64_t step, int32_t keep, Layout layout, Error *error) {
     Manifest manifest = {step, .inputs = json_pack("{s:s}", "model", "any"), .state = state_of(step)};
     bool ok = shelf_begin(SHELF, step, error);
-    // Member 0, which writes the headers, comes last.
-    for (int32_t number = layout.tp * layout.dp - 1; ok && number >= 0; number--)
-        ok = write_share(&manifest, layout, number, error);
+    int32_t members = layout.tp * layout.dp;
+    Snapshot *snapshots = NEW(Snapshot, members);
+    for (int32_t number = members - 1; ok && number >= 0; number--)
+        ok = write_share(&snapshots[number], &manifest, layout, number, error);
+    for (int32_t number = 0; number < members; number++) {
+        ok = ok && snapshot_assemble(&snapshots[number], (OnProgress){0}, error);
+        snapshot_free(&snapshots[number]);
+    }
+    free(snapshots);
     ok = ok && shelf_commit(SHELF, &manifest, error);
     shelf_prune(SHELF, step, ok ? keep : INT32_MAX, &(Error){0});
     manifest_free(&manifest);

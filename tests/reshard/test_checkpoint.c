@@ -3,12 +3,23 @@
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 static const Shelved first = {SHELF "/step-1", 1};
 static char *format_1;
+static bool is_busy;
+
+// As NFS answers for a file that is open.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved
+int remove(const char *path) {
+    errno = EBUSY;
+    if (is_busy && strcmp(basename(path), "master.safetensors") == 0)
+        return -1;
+    return unlinkat(AT_FDCWD, path, folder_exists(path) ? AT_REMOVEDIR : 0);
+}
 
 static void save(int64_t step, int32_t keep, Layout layout) {
     Error error;
@@ -58,6 +69,19 @@ START_TEST(those_set_aside_stay_and_count_no_more) {
 }
 END_TEST
 
+START_TEST(a_leftover_that_will_not_go_holds_up_no_save) {
+    save(1, 1, replicas(1));
+    is_busy = true;
+    save(2, 1, replicas(2));
+    ck_assert(folder_exists(SHELF "/step-1.partial") && shelf_set_aside(SHELF, 2, &(Error){0}));
+    save(3, 1, replicas(2));
+    assert_steps("3", replicas(1));
+    is_busy = false;
+    save(4, 1, replicas(1));
+    ck_assert(!folder_exists(SHELF "/step-1.partial") && !folder_exists(SHELF "/step-2.partial"));
+}
+END_TEST
+
 START_TEST(a_damaged_file_is_named_to_all_members) {
     const char *path =
         _i / 3 ? SHELF "/step-1/adapters.master.safetensors" : SHELF "/step-1/first_moment.safetensors";
@@ -68,7 +92,7 @@ START_TEST(a_damaged_file_is_named_to_all_members) {
     ck_assert(disk_open(&file, path, O_WRONLY, &error));
     int64_t size = lseek(file.descriptor, 0, SEEK_END);
     ck_assert(_i % 3 == 0   ? disk_write(&file, "oops", 4, size - 50, &error)
-              : _i % 3 == 1 ? disk_resize(&file, size - 1, &error)
+              : _i % 3 == 1 ? truncate(path, size - 1) == 0
                             : path_remove(path, &error));
     disk_close(&file);
     ck_assert(!load_step(&first, replicas(2), &error));
@@ -142,16 +166,16 @@ START_TEST(format_1_opens) {
 }
 END_TEST
 
-START_TEST(a_copy_in_slices_equals_the_whole) {
-    const int64_t slice_bytes[] = {1 << 20, 5000, 100};
+START_TEST(a_copy_equals_the_master_weights) {
+    const int64_t file_bytes[] = {1 << 20, 5000, 100};
     save(1, 1, replicas(2));
     Manifest manifest;
     Error error;
     ck_assert(shelf_read(&manifest, &first, &error) == MANIFEST_WHOLE);
     PartRecord *record = parts_find(&manifest.parts, PART_POLICY);
-    PartCopy copy = {first.folder, record, &policy_table, ".", "copy", DTYPE_BF16, slice_bytes[_i]};
+    TensorSet copy = {".", "copy", &policy_table, DTYPE_BF16, file_bytes[_i]};
     bool is_damaged;
-    ck_assert_msg(part_copy_master(&copy, &is_damaged, &error), "%s", error.message);
+    ck_assert_msg(part_copy_master(first.folder, record, &copy, &is_damaged, &error), "%s", error.message);
     TensorFiles files;
     Shards read = host_shards_create(&policy_table, replicas(1), 0, DTYPE_F32);
     ck_assert(tensor_files_open(&files, ".", "copy", &policy_table, &error) &&
@@ -161,9 +185,10 @@ START_TEST(a_copy_in_slices_equals_the_whole) {
     host_shards_free(&read);
 
     record->checksums[CHECKPOINT_MASTER]++;
-    ck_assert(!part_copy_master(&copy, &is_damaged, &error) && is_damaged);
-    copy.to_folder = "missing";
-    ck_assert(!part_copy_master(&copy, &is_damaged, &error) && !is_damaged);
+    copy.stem = "second";
+    ck_assert(!part_copy_master(first.folder, record, &copy, &is_damaged, &error) && is_damaged);
+    copy.folder = "missing";
+    ck_assert(!part_copy_master(first.folder, record, &copy, &is_damaged, &error) && !is_damaged);
     manifest_free(&manifest);
 }
 END_TEST
@@ -176,10 +201,11 @@ int main(void) {
     tcase_add_loop_test(tests, any_layout_loads_what_another_saved, 0, LENGTH(layouts));
     tcase_add_test(tests, the_newest_are_kept_and_listed_first);
     tcase_add_test(tests, those_set_aside_stay_and_count_no_more);
+    tcase_add_test(tests, a_leftover_that_will_not_go_holds_up_no_save);
     tcase_add_loop_test(tests, a_damaged_file_is_named_to_all_members, 0, 6);
     tcase_add_test(tests, no_flipped_bit_of_a_manifest_changes_what_is_read);
     tcase_add_test(tests, a_newer_format_and_another_steps_name_are_refused);
     tcase_add_test(tests, format_1_opens);
-    tcase_add_loop_test(tests, a_copy_in_slices_equals_the_whole, 0, 3);
+    tcase_add_loop_test(tests, a_copy_equals_the_master_weights, 0, 3);
     return suite_run("checkpoint", tests);
 }

@@ -38,10 +38,6 @@ ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) {
     return fails('w') ? -1 : syscall(SYS_pwrite64, file, bytes, size, offset);
 }
 
-int ftruncate(int file, off_t size) {
-    return fails('w') ? -1 : (int)syscall(SYS_ftruncate, file, size);
-}
-
 // No power is cut here, so nothing needs to reach the disk.
 int fsync(int file) {
     struct stat status;
@@ -126,9 +122,10 @@ START_TEST(all_is_synced_before_the_commit_and_that_before_any_removal) {
     int synced_files = 0;
     for (const char *at = buffer_text(&letters); (at = strstr(at, "ws")); at++)
         synced_files++;
-    ck_assert_int_eq(synced_files, 2 * 2 * CHECKPOINT_SETS); // members, parts
-    // The last file; the manifest; the folder and its commit; the old one's new name, and its end.
-    ck_assert_str_eq(strrchr(buffer_text(&letters), 'w'), "ws"
+    ck_assert_int_eq(synced_files, (2 + 1) * 2 * CHECKPOINT_SETS); // two pieces and a file for each set
+    // The last file and its pieces; the manifest; the folder and its commit; the old one's new name, and its
+    // end.
+    ck_assert_str_eq(strrchr(buffer_text(&letters), 'w'), "wsdd"
                                                           "smS"
                                                           "SmS"
                                                           "mSdddddddd");

@@ -38,8 +38,6 @@ static RankSet partners_in(const SimRank *rank, const Message *request) {
         return pool_of(fleet, request->role);
     case MESSAGE_SAVE:
         return pool_of(fleet, ROLE_TRAINER) | pool_of(fleet, ROLE_CRITIC);
-    case MESSAGE_EXPORT:
-        return pool_of(fleet, ROLE_TRAINER);
     case MESSAGE_PUBLISH:
         return (1U << fleet->placement.workers) - 1;
     case MESSAGE_MOVE:
@@ -161,9 +159,15 @@ void fleet_start(Fleet *fleet, int32_t version, uint64_t weights) {
     for (int32_t number = 0; number < fleet->count; number++) {
         SimRank *rank = &fleet->ranks[number];
         bool straggles = !fleet->is_calm && dice_chance(&fleet->dice, 0.2);
-        *rank = (SimRank){fleet, number, .slowness = straggles ? 8 : 1, .sampler_version = version,
-                          .quit_status = -1};
+        *rank = (SimRank){fleet,
+                          number,
+                          .slowness = straggles ? 8 : 1,
+                          .sampler_version = version,
+                          .quit_status = -1,
+                          .assembling = -1};
         rank->link = network_join(&fleet->network, (Address){PARTY_WORKER, number}, hear, rank);
+        rank->writer =
+            network_join(&fleet->network, (Address){PARTY_WRITER, number}, services_assemble, rank);
         rank->environments =
             network_join(&fleet->network, (Address){PARTY_ENVIRONMENTS, number}, environments_hear, rank);
         network_after(&fleet->network, random_unit(dice_bits(&fleet->dice)), beat, rank, NULL);
@@ -177,7 +181,7 @@ int fleet_finish(Fleet *fleet) {
     network_run_until(&fleet->network, fleet->network.now + ample_seconds);
     FOR_RANKS (rank, fleet, ~0U) {
         REQUIRE(rank->quit_status == fleet->ranks[0].quit_status && rank->requests.count == 0 &&
-                !rank->sampler);
+                !rank->sampler && rank->assembling < 0);
         free(rank->requests.items);
     }
     network_close(&fleet->network);

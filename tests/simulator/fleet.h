@@ -15,7 +15,9 @@ typedef uint32_t RankSet;
 typedef struct {
     Fleet *fleet;
     int32_t number;
-    Link *link, *environments;
+    Link *link, *environments, *writer;
+    int32_t assembling; // the step whose files its writer is to assemble, or -1
+    bool fails_to_assemble;
     VECTOR(Message) requests;
     RankSet partners;    // in the request that it is busy with, or 0
     SimSampler *sampler; // while it samples
@@ -38,6 +40,7 @@ struct Fleet {
 
     int32_t version;
     uint64_t weights, gradient;
+    bool share_failed; // in the last save
 };
 
 // Set the fields up to `is_calm` first, but for `ranks`.

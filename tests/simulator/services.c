@@ -75,6 +75,27 @@ static void publish(Fleet *fleet, RankSet ranks) {
     answer_all(fleet, ranks, (Message){.weights_hash = fleet->weights});
 }
 
+static void report_saved(const SimRank *rank, Message report, bool fails, const PartRecords *records) {
+    json_t *parts = parts_to_json(records);
+    char *text = fails ? string_clone("the disk is full") : json_dumps(parts, 0);
+    report.outcome = fails;
+    report.payload = (Bytes){text, strlen(text)};
+    network_send_after(rank->writer, dice_seconds(&rank->fleet->dice, 0.2), controller_address, &report);
+    free(text);
+    json_decref(parts);
+}
+
+void services_assemble(void *context) {
+    SimRank *rank = context;
+    Message order;
+    REQUIRE(network_take(rank->writer, &order) && order.kind == MESSAGE_ASSEMBLE && rank->assembling >= 0);
+    REQUIRE((order.outcome != EXIT_DONE) == rank->fleet->share_failed);
+    report_saved(rank, (Message){MESSAGE_SAVED, .step = rank->assembling}, rank->fails_to_assemble,
+                 &(PartRecords){0});
+    rank->assembling = -1;
+    message_free(&order);
+}
+
 // The first rank's record holds the whole model. No two saves in a row fail, which would end the job.
 static void save(Fleet *fleet, RankSet ranks, const Message *request) {
     REQUIRE(request->step == fleet->version);
@@ -82,17 +103,17 @@ static void save(Fleet *fleet, RankSet ranks, const Message *request) {
     bool fails = !fleet->is_calm && ++coverage->saves % 2 && request->step < fleet->job->steps &&
                  dice_chance(&fleet->dice, 0.2);
     coverage->failed_saves += fails;
+    bool is_shared = ranks & (ranks - 1);
+    fleet->share_failed = fails && (!is_shared || dice_chance(&fleet->dice, 0.5));
     FOR_RANKS (rank, fleet, ranks) {
-        bool is_first = rank->number == first_rank(ranks);
+        bool is_first = rank->number == first_rank(ranks), fails_now = is_first && fleet->share_failed;
+        REQUIRE(rank->assembling < 0);
+        rank->assembling = is_shared && !fails_now ? request->step : -1;
+        rank->fails_to_assemble = is_first && fails;
         PartRecord record = {PART_POLICY, fleet->version, {is_first ? fleet->weights : 0}};
-        json_t *parts = parts_to_json(&(PartRecords){&record, 1});
-        char *text = fails && is_first ? string_clone("the disk is full") : json_dumps(parts, 0);
         answer(rank, (Message){0});
-        network_send_after(rank->link, dice_seconds(&fleet->dice, 0.2), controller_address,
-                           &(Message){MESSAGE_SAVED, .step = request->step, .outcome = fails && is_first,
-                                      .payload = {text, strlen(text)}});
-        free(text);
-        json_decref(parts);
+        report_saved(rank, (Message){MESSAGE_SAVED, .step = request->step, .active = rank->assembling >= 0},
+                     fails_now, &(PartRecords){&record, 1});
     }
 }
 

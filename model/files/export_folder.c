@@ -1,0 +1,148 @@
+#include "model/files/export_folder.h"
+
+#include "base/log.h"
+#include "model/files/folder.h"
+#include "model/files/tensor_shares.h"
+#include "model/files/together.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// NFS gives such a name to a removed file that is still open, until it is closed.
+#define REMOVED_BUT_OPEN ".nfs[0-9a-f]*"
+
+static bool is_exported(const char *name) {
+    static const char *const patterns[] = {
+        CONFIG_FILE, WEIGHTS_FILE, WEIGHTS_STEM "-[0-9]*-of-*[0-9].safetensors", WEIGHTS_INDEX,
+        ADAPTER_CONFIG_FILE, ADAPTER_FILE,
+        // While it is being made.
+        PIECE_PATTERN, STORED_ADAPTERS_STEM ".safetensors", "*.[0-9]*" PARTIAL_SUFFIX};
+    bool found = false;
+    for (size_t i = 0; i < LENGTH(patterns); i++)
+        found |= fnmatch(patterns[i], name, 0) == 0;
+    for (size_t i = 0; i < LENGTH(COMPANION_FILES); i++)
+        found |= strcmp(COMPANION_FILES[i], name) == 0;
+    return found;
+}
+
+static const char *next_name(DIR *listing) {
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+            fnmatch(REMOVED_BUT_OPEN, entry->d_name, 0) != 0)
+            return entry->d_name;
+    return NULL;
+}
+
+static bool is_empty(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    bool empty = !next_name(listing);
+    closedir(listing);
+    return empty;
+}
+
+bool model_export_check(const ModelSource *source, const char *folder, Error *error) {
+    struct stat target, origin;
+    if (stat(folder, &target) != 0)
+        return true;
+    if (source->folder && stat(source->folder, &origin) == 0 && origin.st_dev == target.st_dev &&
+        origin.st_ino == target.st_ino)
+        return error_set(error, "%s: an export would replace the model that it started from", folder);
+    if (is_empty(folder) || (folder_holds(folder, CONFIG_FILE) && folder_holds_weights(folder)) ||
+        (folder_holds(folder, ADAPTER_CONFIG_FILE) && folder_holds(folder, ADAPTER_FILE)))
+        return true;
+    return error_set(error, "%s: it exists and is not a model's folder, so an export will not replace it",
+                     folder);
+}
+
+bool model_export_check_contents(const char *folder, Error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return true;
+    bool ok = true;
+    for (const char *name; ok && (name = next_name(listing));)
+        ok = is_exported(name) ||
+             error_set(error, "%s: it holds %s, which no export writes; choose a new or empty folder", folder,
+                       name);
+    closedir(listing);
+    return ok;
+}
+
+static char *with_suffix(const char *folder, const char *suffix) {
+    size_t size = strlen(folder);
+    while (size > 1 && folder[size - 1] == '/')
+        size--;
+    return string_format("%.*s%s", (int)size, folder, suffix);
+}
+
+char *export_folder_partial(const char *folder) {
+    return with_suffix(folder, PARTIAL_SUFFIX);
+}
+
+static bool retire_entry(const char *old, const char *name, const char *folder, Error *error) {
+    char *from = path_join(old, name), *to = path_join(folder, name);
+    struct stat status;
+    bool ok = true;
+    if (is_exported(name))
+        ok = path_remove(from, error);
+    else if (lstat(to, &status) == 0)
+        ok = error_set(error, "%s: it would replace %s; move or remove one of them", from, to);
+    else if (folder_exists(folder))
+        ok = path_commit(from, to, error);
+    free(to);
+    free(from);
+    return ok;
+}
+
+// Removes an export's files from `old`, and moves the user's to `folder`. While there is none, they stay.
+static bool retire(const char *old, const char *folder, Error *error) {
+    struct stat status;
+    if (lstat(old, &status) != 0)
+        return true;
+    if (S_ISLNK(status.st_mode)) // what it leads to is not ours
+        return path_remove(old, error);
+    DIR *listing = opendir(old);
+    if (!listing)
+        return error_set(error, "%s: cannot list: %s", old, strerror(errno));
+    bool ok = true;
+    for (const char *name; (name = next_name(listing));)
+        ok &= retire_entry(old, name, folder, error);
+    closedir(listing);
+    rmdir(old); // fails if anything stays
+    return ok;
+}
+
+bool export_folder_begin(const char *folder, Error *error) {
+    char *partial = export_folder_partial(folder), *replaced = with_suffix(folder, REPLACED_SUFFIX);
+    bool ok = retire(partial, folder, error) && (!folder_exists(folder) || retire(replaced, folder, error)) &&
+              folder_create(partial, error);
+    free(replaced);
+    free(partial);
+    return ok;
+}
+
+void export_folder_abandon(const char *folder) {
+    char *partial = export_folder_partial(folder);
+    Error error;
+    disk_refresh(partial);
+    if (!retire(partial, folder, &error))
+        log_warning("%s", error.message);
+    free(partial);
+}
+
+bool export_folder_commit(const char *folder, Error *error) {
+    char *partial = export_folder_partial(folder), *target = with_suffix(folder, "");
+    bool ok = folder_replace(partial, target, error);
+    if (ok) // the partial folder is now the older export
+        export_folder_abandon(folder);
+    free(target);
+    free(partial);
+    return ok;
+}

@@ -1,0 +1,31 @@
+#include "orchestrator/controller/exporting.h"
+
+#include "base/log.h"
+#include "orchestrator/run_export.h"
+
+static bool take_stage(Crew *crew, const Message *request, Error *error) {
+    for (int32_t replica = 0; replica < crew_replicas(crew, ROLE_TRAINER); replica++)
+        crew_ask_replica(crew, ROLE_TRAINER, replica, request);
+    bool ok = true;
+    for (Message answer; crew_next(crew, &answer); message_free(&answer))
+        if (ok && answer.outcome != EXIT_DONE)
+            ok = error_set(error, "rank %d: %.*s", answer.from.rank, (int)answer.payload.size,
+                           (const char *)answer.payload.data);
+    return ok;
+}
+
+void exporting_run(Controller *controller) {
+    const char *run = controller->job->output;
+    controller_enter(controller, "export");
+    Message request = {MESSAGE_EXPORT, .active = run_sampler_rounded(run, controller->step)};
+    char *folder = run_export_folder(run);
+    Error error;
+    for (request.step = 0; request.step < EXPORT_STAGES; request.step++) {
+        if (take_stage(&controller->crew, &request, &error))
+            continue;
+        export_folder_abandon(folder);
+        fatal("the model was not exported: %s", error.message);
+    }
+    log_info("the trained model is in %s", folder);
+    free(folder);
+}
