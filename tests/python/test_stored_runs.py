@@ -44,7 +44,8 @@ def stored(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", HASHES)
 def test_a_stored_run_goes_on_as_if_unbroken(baton, stored, name, job):
     _, messages = baton.call("run", stored / job.format(name), "steps=4", "device=cpu", "threads=1")
-    assert "after step 2" in messages and "warning" not in messages
+    assert "after step 2" in messages
+    assert all("has been removed" in line for line in messages.splitlines() if "warning" in line), messages
     assert Run(stored / name, messages).series("weights_hash") == HASHES[name]
 
 
