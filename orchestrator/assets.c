@@ -40,12 +40,8 @@ bool assets_open(Assets *assets, JobModel model, bool random_weights, const char
     if (!assets_open_tokenizer(assets, alphabet, error))
         return false;
     // The built-in tokenizer is only a stand-in, so a config's own ids leave no place for its end token.
-    bool has_none = assets->source.eos_ids.count == 0;
-    if (!assets->has_builtin_tokenizer || has_none)
+    if (!assets->has_builtin_tokenizer || assets->source.eos_ids.count == 0)
         end_tokens_add_from_text(&assets->source, assets->tokenizer, assets->chat);
-    if (has_none && assets->source.eos_ids.count > 0) // for the export
-        json_object_set_new(assets->source.config_json, "eos_token_id",
-                            json_integer(assets->source.eos_ids.items[0]));
     return true;
 }
 

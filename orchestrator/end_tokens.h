@@ -9,3 +9,5 @@
 void end_tokens_add(ModelSource *source, int32_t id);
 // Adds the tokenizer's EOS and the template's end of turn, as TRL does. `chat` may be NULL.
 void end_tokens_add_from_text(ModelSource *source, const Tokenizer *tokenizer, const ChatTemplate *chat);
+// Makes the export in `folder` stop on all of them. A config that has them all stays as it is.
+bool end_tokens_save(const ModelSource *source, const char *folder, Error *error);

@@ -1,5 +1,6 @@
 #include "orchestrator/run_model.h"
 
+#include "orchestrator/end_tokens.h"
 #include "reshard/checkpoint/manifest.h"
 
 #include <xxhash.h>
@@ -27,5 +28,6 @@ bool run_inputs_check(json_t *now, const json_t *saved, Error *error) {
 }
 
 bool run_model_add_tokenizer(const Job *job, const Assets *assets, const char *folder, Error *error) {
-    return !assets->has_builtin_tokenizer || tokenizer_builtin_save(job->alphabet, folder, error);
+    return end_tokens_save(&assets->source, folder, error) &&
+           (!assets->has_builtin_tokenizer || tokenizer_builtin_save(job->alphabet, folder, error));
 }

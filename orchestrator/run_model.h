@@ -8,5 +8,5 @@ json_t *run_inputs(const Assets *assets, uint64_t data_hash);
 // Refuses any of `now` that differs from the saved one.
 bool run_inputs_check(json_t *now, const json_t *saved, Error *error);
 
-// Writes the built-in tokenizer, if the model has no other.
+// Writes the policy's end tokens, and the built-in tokenizer if the model has no other.
 bool run_model_add_tokenizer(const Job *job, const Assets *assets, const char *folder, Error *error);

@@ -7,7 +7,7 @@ import sys
 import pytest
 from jobs import MODEL, read_rows, write_json, write_small_job
 from tokenizer_folders import edit_json, trl_template, trl_templates, write_byte_tokenizer
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig, set_seed
 
 SPECIAL = ["<|eos|>", "<|im_end|>", "<|im_start|>", "<|configured|>", "<|teacher|>"]
 EOS, TURN_END, START, CONFIGURED, TEACHERS = range(256, 261)
@@ -34,9 +34,15 @@ def ends_of(run):
 
 
 @pytest.mark.parametrize("generation", [None, {"eos_token_id": CONFIGURED, "max_new_tokens": 7}])
-def test_samples_stop_on_all_three(baton, tmp_path, generation):
+def test_samples_and_exports_stop_on_all_three(baton, tmp_path, generation):
     run = baton.run(write_job(tmp_path, generation), tmp_path / "run", *SAMPLING)
     assert ends_of(run) == {CONFIGURED, EOS, TURN_END}
+    baton.call("export", run.folder, "--to", tmp_path / "again")
+    for export in (run.folder / "model", tmp_path / "again"):
+        name = "generation_config.json" if generation else "config.json"
+        config = GenerationConfig.from_pretrained(export, name)
+        assert config.eos_token_id == [CONFIGURED, EOS, TURN_END]
+        assert config.max_new_tokens == (7 if generation else None)
 
 
 RECORDER = """
