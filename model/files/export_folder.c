@@ -22,7 +22,7 @@ static bool is_exported(const char *name) {
         CONFIG_FILE, WEIGHTS_FILE, WEIGHTS_STEM "-[0-9]*-of-*[0-9].safetensors", WEIGHTS_INDEX,
         ADAPTER_CONFIG_FILE, ADAPTER_FILE,
         // While it is being made.
-        PIECE_PATTERN, STORED_ADAPTERS_STEM ".safetensors", "*.[0-9]*" PARTIAL_SUFFIX};
+        PIECE_PATTERN, STORED_ADAPTERS_STEM ".safetensors", "*.[0-9a-f]*" PARTIAL_SUFFIX};
     bool found = false;
     for (size_t i = 0; i < LENGTH(patterns); i++)
         found |= fnmatch(patterns[i], name, 0) == 0;

@@ -151,6 +151,15 @@ def test_a_jobs_export_keeps_the_users_files(baton, job, run, older, newer_arriv
     assert [path.name for path in run.glob("model*")] == ["model"]
 
 
+def test_what_a_killed_export_has_left_goes(baton, run, to):
+    partial = to.with_suffix(".partial")
+    partial.mkdir(parents=True)
+    for name in ("model.safetensors", "model.safetensors.piece-3", "config.json.c0ffee0123456789.partial"):
+        (partial / name).write_text("half")
+    baton.call("export", run, "--to", to)
+    assert files(to) == files(run / "model") and os.listdir(to.parent) == ["new"]
+
+
 def test_a_jobs_export_leaves_alone_what_a_link_led_to(baton, job, run, tmp_path):
     archive = (run / "model").rename(tmp_path / "archive")
     (run / "model").symlink_to(archive)

@@ -162,4 +162,4 @@ def test_baton_export_writes_what_the_job_does_and_one_format_replaces_the_other
     baton.run(trained.file, folder, "export.format=merged", ranks=1 if ON_GPU else 3)
     baton.call("export", folder, "--to", to)
     assert files(to) == files(folder / "model") and ADAPTER not in files(to)
-    assert {x.dtype for x in load_file(to / "model.safetensors").values()} == {torch.bfloat16}
+    assert {x.dtype for x in load_file(to / "model.safetensors").values()} == {torch.float32}

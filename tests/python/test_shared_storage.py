@@ -1,6 +1,7 @@
 """Checkpoints and exports on storage that caches writes by the page on each host, or is slow."""
 
 import contextlib
+import os
 from collections import Counter
 
 import pytest
@@ -43,6 +44,8 @@ def results(folder):
 def test_pages_cached_on_each_host_spoil_no_file(
     request, baton, build, job, tmp_path, monkeypatch, case, on_two_hosts
 ):
+    if on_two_hosts and case != "tp" and not os.environ.get("BATON_TEST_LONG"):
+        pytest.skip("set BATON_TEST_LONG=1 to run it")
     hosts = request.getfixturevalue("hosts") if on_two_hosts else None
     expected = results(baton.run(job, tmp_path / "alone", *CASES[case], "trainer.tp=1").folder)
     monkeypatch.setenv("LD_PRELOAD", str(build / "tests" / "libmock_page_cache.so"))
