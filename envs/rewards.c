@@ -6,6 +6,7 @@
 #include "envs/builtin/countdown.h"
 #include "envs/builtin/math/answer.h"
 #include "envs/builtin/pattern.h"
+#include "envs/builtin/reply.h"
 
 #include <math.h>
 #include <utf8proc.h>
@@ -95,15 +96,6 @@ void reward_free(Reward *reward) {
     free(reward);
 }
 
-static double score_math(const Reward *reward, TextSpan completion, TextSpan solution) {
-    TextSpan given, expected;
-    if (!answer_find_marked(solution, &expected))
-        expected = solution;
-    bool found = answer_find_marked(completion, &given) ||
-                 (!reward->spec.strict && answer_find_last_number(completion, &given));
-    return found && answer_equal(given, expected);
-}
-
 static double score_of_match(Match match) {
     return match == MATCH_GAVE_UP ? NAN : (double)(match == MATCH_FOUND);
 }
@@ -134,7 +126,13 @@ static double score_exact(const Reward *reward, TextSpan completion, TextSpan an
     Match match = reward->pattern ? pattern_find_last(reward->pattern, completion, &given) : MATCH_FOUND;
     if (match != MATCH_FOUND)
         return score_of_match(match);
-    return (reward->spec.ignore_case ? same_in_any_case : same_bytes)(span_trim(given), span_trim(answer));
+    bool (*same)(TextSpan, TextSpan) = reward->spec.ignore_case ? same_in_any_case : same_bytes;
+    bool found = same(span_trim(given), span_trim(answer));
+    json_t *names = answer_list(answer);
+    for (size_t i = 0; !found && i < json_array_size(names); i++)
+        found = same(span_trim(given), span_trim(span_of_json(json_array_get(names, i))));
+    json_decref(names);
+    return found;
 }
 
 static double score_length(const Reward *reward, const Attempt *attempt) {
@@ -162,12 +160,17 @@ static double score_code(const Reward *reward, TextSpan completion, const json_t
     return score;
 }
 
-double reward_score(Reward *reward, const Attempt *attempt) {
-    TextSpan completion = span_of(attempt->completion, attempt->completion_size);
+// A pattern that names the tags of reasoning needs to see them.
+static bool skips_reasoning(const RewardSpec *spec) {
+    return spec->type == REWARD_MATH || spec->type == REWARD_COUNTDOWN ||
+           (spec->type == REWARD_EXACT && !(spec->pattern && strstr(spec->pattern, "think>")));
+}
+
+static double score_text(Reward *reward, TextSpan completion, const Attempt *attempt) {
     TextSpan answer = span_of(attempt->answer, attempt->answer_size);
     switch (reward->spec.type) {
     case REWARD_MATH:
-        return score_math(reward, completion, answer);
+        return answer_is_right(completion, answer, reward->spec.strict);
     case REWARD_REGEX:
         return score_of_match(pattern_search(reward->pattern, completion));
     case REWARD_EXACT:
@@ -181,6 +184,15 @@ double reward_score(Reward *reward, const Attempt *attempt) {
     default:
         return task_score(&reward->task, attempt);
     }
+}
+
+double reward_score(Reward *reward, const Attempt *attempt) {
+    Buffer storage = {0};
+    TextSpan text = skips_reasoning(&reward->spec) ? reply_of(attempt, &storage)
+                                                   : span_of(attempt->completion, attempt->completion_size);
+    double score = score_text(reward, text, attempt);
+    buffer_free(&storage);
+    return score;
 }
 
 const char *reward_trouble(const Reward *reward) {

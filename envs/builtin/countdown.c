@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "envs/builtin/arithmetic.h"
-#include "envs/builtin/math/answer.h"
+#include "envs/builtin/math/marks.h"
 #include "envs/builtin/number.h"
 
 #include <inttypes.h>
@@ -110,8 +110,9 @@ static void append_plain(Buffer *out, TextSpan text) {
 
 bool countdown_is_solved(const Countdown *puzzle, TextSpan completion) {
     TextSpan answer = completion;
-    if (!find_tagged(completion, &answer) && !answer_find_marked(completion, &answer))
-        answer = completion;
+    Marked marked;
+    if (!find_tagged(completion, &answer) && marks_find(completion, false, &marked))
+        answer = marked.parts[marked.count - 1];
     const char *equals = span_find(answer, "=");
     int64_t claimed = puzzle->target;
     if (equals && !evaluate_whole((TextSpan){equals + 1, answer.end}, &claimed))

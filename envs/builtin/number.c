@@ -69,36 +69,3 @@ bool number_eat_exponent(TextSpan *text, Rational *value) {
     text->start = digits.end;
     return true;
 }
-
-static bool eat_denominator(TextSpan *text, Rational *value) {
-    Rational below;
-    if (!number_eat_decimal(text, DIGITS_GROUPED, &below) || rational_equal(below, rational_whole(0)))
-        return false;
-    *value = rational_divide(*value, below);
-    return true;
-}
-
-static bool eat_magnitude(TextSpan *text, Rational *value) {
-    if (span_eat(text, "\\frac{") || span_eat(text, "\\dfrac{") || span_eat(text, "\\tfrac{"))
-        return number_eat_decimal(text, DIGITS_GROUPED, value) && span_eat(text, "}{") &&
-               eat_denominator(text, value) && span_eat(text, "}");
-    if (!number_eat_decimal(text, DIGITS_GROUPED, value))
-        return false;
-    TextSpan rest = *text;
-    if (span_eat(&rest, "/") && eat_denominator(&rest, value))
-        *text = rest;
-    return true;
-}
-
-bool number_eat(TextSpan *text, Rational *value) {
-    TextSpan rest = *text;
-    bool negative = span_eat(&rest, "-") || span_eat(&rest, "−");
-    if (!span_eat(&rest, "\\$"))
-        span_eat(&rest, "$");
-    if (!eat_magnitude(&rest, value))
-        return false;
-    if (negative)
-        *value = rational_negate(*value);
-    *text = rest;
-    return true;
-}

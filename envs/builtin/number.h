@@ -11,5 +11,3 @@ typedef enum { DIGITS_PLAIN, DIGITS_GROUPED } DigitStyle;
 bool number_eat_decimal(TextSpan *text, DigitStyle style, Rational *value);
 // Scales the value if e3 or E-3 follows.
 bool number_eat_exponent(TextSpan *text, Rational *value);
-// A grouped decimal, 3/4 or \frac{3}{4}, after any sign and dollar.
-bool number_eat(TextSpan *text, Rational *value);

@@ -74,6 +74,10 @@ static inline bool span_is(TextSpan text, const char *word) {
     return span_eat(&text, word) && text.start == text.end;
 }
 
+static inline bool span_ends_with(TextSpan text, const char *word) {
+    return span_size(text) >= strlen(word) && span_is((TextSpan){text.end - strlen(word), text.end}, word);
+}
+
 // NULL if the text lacks the word.
 static inline const char *span_find(TextSpan text, const char *word) {
     return memmem(text.start, span_size(text), word, strlen(word));

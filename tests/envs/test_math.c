@@ -1,7 +1,9 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "envs/builtin/math/answer.h"
+#include "envs/builtin/math/compare.h"
+#include "envs/builtin/math/marks.h"
+#include "envs/builtin/math/unmarked.h"
 #include "tests/envs/attempts.h"
 #include "tests/support/suite.h"
 
@@ -19,16 +21,18 @@ static const struct {
     {"\\boxed{72} and \\boxed{7", "72", 1, 1},
     {"#### 72\n#### ", "72", 1, 1},
     {"So she has 72.", "72", 1, 0},
-    {"It is 72, not 71", "72", 0, 0},
+    {"It is 72, not 71", "72", 1, 0},
+    {"It is 72, not 71", "71", 0, 0},
     {"#### $1,234.50.", "1234.5", 1, 1},
     {"\\boxed{\\$1{,}234}", "#### 1,234", 1, 1},
     {"#### **72**", " 72.0\n", 1, 1},
-    {"1,2,34", "34", 1, 0},
+    {"1,2,34", "34", 0, 0},
     {"#### -$5", "-5", 1, 1},
     {"#### 5", "-5", 0, 0},
     {"x = -3", "-3", 1, 0},
     {"x = −3", "-3", 1, 0},
-    {"pages 10-3", "3", 1, 0},
+    {"pages 10-3", "3", 0, 0},
+    {"pages 10-3", "-3", 0, 0},
     {"about .5", "1/2", 1, 0},
     {"It ends.5", "5", 1, 0},
     {"\\boxed{\\frac{3}{4}}", "0.75", 1, 1},
@@ -62,20 +66,25 @@ START_TEST(math_compares_final_answers) {
                   "strict: %s", completion);
 }
 
+static bool lies_within(TextSpan part, TextSpan whole) {
+    return whole.start <= part.start && part.start <= part.end && part.end <= whole.end;
+}
+
 START_TEST(an_answer_lies_within_any_text_and_equals_itself) {
-    static const char *const pieces[] = {"####", "\\boxed{", "\\frac{",     "{",  "}",    "}{",
-                                         "1",    "000",      "99999999999", ",",  ".",    "-",
-                                         "/",    "$",        " ",           "\n", "\xff", "a"};
+    static const char *const pieces[] = {"####",        "\\boxed{", "\\frac{",  "{", "}", "}{", "1",   "000",
+                                         "99999999999", ",",        ".",        "-", "/", "$",  " ",   "\n",
+                                         "\xff",        "a",        "Answer: ", "(", ")", "=",  " or "};
     for (uint64_t seed = 0; seed < 20000; seed++) {
         Buffer text = {0};
         for (uint64_t i = 0; i <= seed % 12; i++)
             buffer_append_text(&text, pieces[random_below(random_at(seed, i), LENGTH(pieces))]);
         char *bytes = CLONE(char, text.data, text.size); // no NUL, so a sanitizer sees any read past the end
         TextSpan whole = {bytes, bytes + text.size}, found;
-        if (answer_find_marked(whole, &found))
-            REQUIRE(whole.start < found.start && found.start <= found.end && found.end <= whole.end);
-        if (answer_find_last_number(whole, &found))
-            REQUIRE(answer_equal(found, found));
+        Marked marked;
+        for (int i = 0; marks_find(whole, seed % 2, &marked) && i < marked.count; i++)
+            REQUIRE(lies_within(marked.parts[i], whole));
+        if (unmarked_find(whole, (AnswerKind){.has_digits = true}, &found))
+            REQUIRE(lies_within(found, whole) && answer_equal(found, found));
         free(bytes);
         buffer_free(&text);
     }
@@ -183,6 +192,94 @@ static const struct {
     {"4:30 \\text{ a.m.}", "4:30 \\text{ p.m.}", false},
     {"2", "2\\mathrm{i}", false},
     {"\\begin{pmatrix} 1 & 2 \\end{pmatrix}", "\\begin{pmatrix} 1 \\\\ 2 \\end{pmatrix}", false},
+    {"\\left(\\frac{5}{11}\\right)", "\\frac{5}{11}", true},
+    {"(3, 8)", "(p,q)=(3,8)", true},
+    {"q=8, p=3", "(p,q)=(3,8)", true},
+    {"q=3, p=8", "(3,8)", false},
+    {"(q,p)=(3,8)", "(p,q)=(3,8)", false},
+    {"8, 3", "p=3, q=8", false},
+    {"8, 3", "x_1=3, x_2=8", true},
+    {"h(s)=5s-2", "5s-2", true},
+    {"\\angle A=30^\\circ", "30", true},
+    {"S_{\\triangle ABC}=6", "6", true},
+    {"m+n=17", "17", true},
+    {"x = 2 + 3 = 5", "5", true},
+    {"x^2+2y=5", "5", false},
+    {"0", "a+3z=0", false},
+    {"71 = 72", "72", false},
+    {"\\frac{50}{9} \\approx 5.56", "5.56", true},
+    {"\\frac{50}{9} \\approx 5.56", "50/9", true},
+    {"71 \\approx 72", "72", false},
+    {"4x-2y=-2", "y=2x+1", true},
+    {"2x=10", "x=5", false},
+    {"5=x", "x=5", true},
+    {"6 ≥ t", "t \\le 6", true},
+    {"7>x\\ge2", "2\\le x<7", true},
+    {"2y > 4x", "2x - y < 0", true},
+    {"2y < 4x", "2x - y < 0", false},
+    {"2x<6", "x<3", false},
+    {"x\\ne 3", "3", false},
+    {"(-\\infty,3)", "x<3", true},
+    {"(-\\infty,3]", "x<3", false},
+    {"y \\in (-\\infty,3)", "x<3", false},
+    {"1<x<2", "(1,2)", false},
+    {"(-\\infty,1)\\cup(2,\\infty)", "x<1 \\text{ or } x>2", true},
+    {"\\{x \\mid x>1\\}", "x>1", true},
+    {"x=1,x=2", "x\\in\\{1,2\\}", true},
+    {"x=\\pm3", "3;-3", true},
+    {"2, 3", "2, 2, 3", false},
+    {"2, 3, 4", "2, 3", false},
+    {"(1,234)", "1234", false},
+    {"41, 250", "41250", false},
+    {"4,5", "4.5", false},
+    {"1 2", "12", false},
+    {"|3-y|", "|y-3|", true},
+    {"\\sqrt{x^2}", "|x|", true},
+    {"x+50", "|x+50|", false},
+    {"50-x", "|x-50|", false},
+    {"x-y", "|x-y|", false},
+    {"9^{1012}", "3^{2024}", true},
+    {"9^{1012}+1", "3^{2024}", false},
+    {"2024\\cdot 2023!", "2024!", true},
+    {"1267650600228229401496703205376", "2^{100}", true},
+    {"1267650600228229401496703205377", "2^{100}", false},
+    {"2^{100}", "1267650600228229401496703205376", true},
+    {"10^{20}\\sqrt2+1", "10^{20}\\sqrt2", false},
+    {"9.11\\times10^{-31}\\,\\mathrm{kg}", "9.11e-31", true},
+    {"9.11\\times10^{-32}", "9.11e-31", false},
+    {"0", "1e-400", false},
+    {"2 × 10³⁰", "2e+30", true},
+    {"\\sqrt{11}", "3.3166247903554", true},
+    {"0.3", "0.30000000000000004", true},
+    {"0.666667", "2/3", true},
+    {"0.666668", "2/3", false},
+    {"0.000001", "0.0000012", false},
+    {"0.1\\overline{6}", "1/6", true},
+    {"2½", "2.5", true},
+    {"3:4", "\\frac34", true},
+    {"6:30", "3:15", false},
+    {"25\\%", "0.25", true},
+    {"0.25", "25\\%", true},
+    {"0.25\\%", "0.25", false},
+    {"25", "0.25", false},
+    {"1.5 \\text{ million}", "1500000", true},
+    {"5 million", "5", true},
+    {"5 million", "5 billion", false},
+    {"5 squared", "5", false},
+    {"2 x", "2", false},
+    {"2 abc", "2", false},
+    {"2\\sqrt3 cm", "2\\sqrt3", true},
+    {"125", "125 miles", true},
+    {"\\frac{n(n-1)}{2}", "\\binom{n}{2}", true},
+    {"x**2+1", "x^2+1", true},
+    {"ba", "ab", true},
+    {"\\textbf{(C)}\\ 12", "C", true},
+    {"\\textbf{(C)}\\ 12", "12", true},
+    {"C", "\\textbf{(C)}\\ 12", true},
+    {"(C) (D)", "C", false},
+    {"\\frac{1}{5}", "\\\\frac{2}{10}", true},
+    {"\\left[\\begin{array}{c} 1 \\\\ 2 \\\\ \\end{array}\\right]",
+     "\\begin{pmatrix} 1 \\\\ 2 \\end{pmatrix}", true},
 };
 
 START_TEST(latex_compares_by_meaning) {

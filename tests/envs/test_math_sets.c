@@ -34,15 +34,23 @@ START_TEST(math_accepts_each_solution_of_gsm8k_and_no_neighbour) {
     json_decref(rows);
 }
 
-START_TEST(math_accepts_the_solutions_of_math500) {
+START_TEST(math_accepts_each_answer_of_math500_however_it_is_given) {
+    static const char *const frames[][2] = {{"The final answer is $", "$."},
+                                            {"First, 3 + 4 = 7.\nAnswer: ", ""},
+                                            {"**Answer:** \\(", "\\)"},
+                                            {"Of the 7 cases, one gives\n\\[\n", "\n\\]"}};
     json_t *rows = public_rows("math500/test.jsonl");
-    int accepted = 0;
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        accepted +=
-            score_of((RewardSpec){REWARD_MATH}, field(rows, i, "solution"), field(rows, i, "answer")) == 1;
-    log_info("MATH-500: %d solutions accepted", accepted);
     ck_assert_uint_eq(json_array_size(rows), 500);
-    ck_assert_int_ge(accepted, 495);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const char *answer = field(rows, i, "answer");
+        ck_assert_msg(score_of((RewardSpec){REWARD_MATH}, field(rows, i, "solution"), answer) == 1, "%s",
+                      answer);
+        for (size_t frame = 0; frame < LENGTH(frames); frame++) {
+            char *completion = string_format("%s%s%s", frames[frame][0], answer, frames[frame][1]);
+            ck_assert_msg(score_of((RewardSpec){REWARD_MATH}, completion, answer) == 1, "%s", completion);
+            free(completion);
+        }
+    }
     json_decref(rows);
 }
 
@@ -67,7 +75,7 @@ START_TEST(math_rejects_the_answers_of_other_problems) {
                 score_of((RewardSpec){REWARD_MATH}, field(rows, i, _i ? "solution" : "answer"), answer) == 1;
         }
     log_info("%s: %d of %d wrong pairs accepted", name, accepted, pairs);
-    ck_assert_int_lt(100 * accepted, pairs);
+    ck_assert_int_lt(1000 * accepted, pairs);
     json_decref(rows);
 }
 
@@ -76,7 +84,7 @@ int main(void) {
         return EXIT_SKIPPED;
     TCase *tests = tcase_create("math_sets");
     tcase_add_loop_test(tests, math_accepts_each_solution_of_gsm8k_and_no_neighbour, 0, 2);
-    tcase_add_test(tests, math_accepts_the_solutions_of_math500);
+    tcase_add_test(tests, math_accepts_each_answer_of_math500_however_it_is_given);
     tcase_add_loop_test(tests, math_rejects_the_answers_of_other_problems, 0, 2);
     return suite_run("math_sets", tests);
 }

@@ -3,7 +3,9 @@
 #include "envs/builtin/arithmetic.h"
 #include "envs/builtin/code.h"
 #include "envs/builtin/countdown.h"
-#include "envs/builtin/math/answer.h"
+#include "envs/builtin/math/compare.h"
+#include "envs/builtin/math/marks.h"
+#include "envs/builtin/math/unmarked.h"
 #include "envs/rewards.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -21,10 +23,11 @@ static void check_within(TextSpan part, TextSpan whole) {
 
 static void read_completion(TextSpan completion) {
     TextSpan found;
-    if (answer_find_marked(completion, &found))
+    Marked marked;
+    for (int i = 0; marks_find(completion, true, &marked) && i < marked.count; i++)
+        check_within(marked.parts[i], completion);
+    if (unmarked_find(completion, (AnswerKind){.has_digits = true}, &found))
         check_within(found, completion);
-    if (answer_find_last_number(completion, &found))
-        REQUIRE(answer_equal(found, found));
     check_within(code_find(completion), completion);
     Quantity value;
     Error error;

@@ -1,11 +1,8 @@
-// Final answers to maths problems: finding one in a text, and telling whether two are the same.
+// The math reward: whether a reply's final answer is the row's.
 #pragma once
 
 #include "envs/builtin/span.h"
 
-// The rest of the line after "####", or the inside of "\boxed{}", whichever comes last.
-bool answer_find_marked(TextSpan text, TextSpan *answer);
-bool answer_find_last_number(TextSpan text, TextSpan *answer);
-
-// docs/rewards.md lists what counts as the same.
-bool answer_equal(TextSpan given, TextSpan expected);
+// `solution` is a bare value, a text with a final answer, or a JSON list of an answer's parts. With `strict`,
+// only a marked answer counts in the reply.
+bool answer_is_right(TextSpan reply, TextSpan solution, bool strict);

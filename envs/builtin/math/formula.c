@@ -3,57 +3,70 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "envs/builtin/math/latex.h"
-#include "envs/builtin/number.h"
+#include "envs/builtin/math/numeral.h"
 
-#include <math.h>
-
-enum { MAX_DEPTH = 32, MAX_FACTORIAL = 170 };
-
-typedef double complex Value;
+enum { MAX_DEPTH = 32, MAX_FACTORS = 10000 };
 
 typedef struct {
     TextSpan rest;
     int sign, point, depth;
-    bool failed;
+    int64_t factors; // of all factorials so far
+    bool in_bars, has_variables, failed;
 } Parser;
 
 static const struct {
     const char *name;
-    Value (*apply)(Value);
+    double complex (*apply)(double complex);
     bool inverted;
 } FUNCTIONS[] = {{"\\sin", csin},       {"\\cos", ccos},       {"\\tan", ctan},     {"\\csc", csin, true},
                  {"\\sec", ccos, true}, {"\\cot", ctan, true}, {"\\arcsin", casin}, {"\\arccos", cacos},
-                 {"\\arctan", catan},   {"\\ln", clog},        {"\\exp", cexp}};
+                 {"\\arctan", catan},   {"\\sinh", csinh},     {"\\cosh", ccosh},   {"\\tanh", ctanh},
+                 {"\\ln", clog},        {"\\exp", cexp}};
 
-static const char *const GREEK[] = {"\\alpha",  "\\beta", "\\gamma", "\\delta", "\\theta",
-                                    "\\lambda", "\\mu",   "\\phi",   "\\omega"};
+static const char *const GREEK[] = {"\\alpha", "\\beta",   "\\gamma", "\\delta", "\\epsilon",
+                                    "\\theta", "\\lambda", "\\mu",    "\\nu",    "\\rho",
+                                    "\\sigma", "\\tau",    "\\phi",   "\\psi",   "\\omega"};
 
-static Value refuse(Parser *parser) {
+static Amount refuse(Parser *parser) {
     parser->failed = true;
     parser->rest.start = parser->rest.end;
-    return 1;
+    return AMOUNT_NONE;
 }
 
 static bool eat(Parser *parser, const char *token) {
     return latex_eat(&parser->rest, token);
 }
 
-static Value parse_sum(Parser *parser);
-static Value parse_atom(Parser *parser);
-static Value parse_power(Parser *parser);
+static Amount parse_sum(Parser *parser);
+static Amount parse_atom(Parser *parser);
+static Amount parse_power(Parser *parser);
 
-static Value parse_until(Parser *parser, const char *close) {
-    Value inside = parse_sum(parser);
+static Amount parse_until(Parser *parser, const char *close) {
+    bool was_in_bars = parser->in_bars;
+    parser->in_bars = *close == '|';
+    Amount inside = parse_sum(parser);
+    parser->in_bars = was_in_bars;
     return eat(parser, close) ? inside : refuse(parser);
 }
 
-static Value arbitrary(const Parser *parser, uint64_t name) {
-    return 0.6 + random_unit(random_at(name, (uint64_t)parser->point));
+// The first two points that are not near 1 lie far out on each side, beyond where a formula bends.
+static Amount arbitrary(Parser *parser, uint64_t name) {
+    uint64_t key = random_at(name, (uint64_t)parser->point);
+    double value = 0.6 + random_unit(key);
+    int far = parser->point - FORMULA_NEAR_POINTS;
+    if (far >= 0)
+        value *= far < 2 ? 1e4 : pow(10, 3 * random_unit(random_at(key, 0)) - 1);
+    if (far == 1 || (far > 1 && random_below(random_at(key, 1), 2)))
+        value = -value;
+    parser->has_variables = true;
+    return amount_symbol(key, value);
 }
 
-static Value parse_variable(Parser *parser, uint64_t name) {
+static Amount parse_variable(Parser *parser, uint64_t name) {
     if (!eat(parser, "_"))
-        return name == 'i' ? I : name == 'e' ? M_E : arbitrary(parser, name);
+        return name == 'i'   ? amount_inexact(I)
+               : name == 'e' ? amount_symbol(random_at('e', 0), M_E)
+                             : arbitrary(parser, name);
     bool braced = eat(parser, "{");
     do {
         if (span_size(parser->rest) == 0)
@@ -63,65 +76,67 @@ static Value parse_variable(Parser *parser, uint64_t name) {
     return arbitrary(parser, name);
 }
 
-// A zero with a minus sign would put a negative number on the wrong side of the cut.
-static Value power(Value base, Value exponent) {
-    if (cimag(base) != 0)
-        return cpow(base, exponent);
-    bool real = cimag(exponent) == 0 && (creal(base) >= 0 || creal(exponent) == floor(creal(exponent)));
-    return real ? pow(creal(base), creal(exponent)) : cpow(creal(base), exponent);
+static Amount parse_root(Parser *parser) {
+    Amount degree = eat(parser, "[") ? parse_until(parser, "]") : amount_whole(2),
+           inside = parse_atom(parser);
+    Amount exponent = amount_divide(amount_whole(1), degree);
+    bool stays_real =
+        cimag(inside.rounded) == 0 && creal(inside.rounded) < 0 && fmod(creal(degree.rounded), 2) == 1;
+    return stays_real ? amount_negate(amount_power(amount_negate(inside), exponent))
+                      : amount_power(inside, exponent);
 }
 
-static Value parse_root(Parser *parser) {
-    Value degree = eat(parser, "[") ? parse_until(parser, "]") : 2, inside = parse_atom(parser);
-    bool stays_real = cimag(inside) == 0 && creal(inside) < 0 && fmod(creal(degree), 2) == 1;
-    return stays_real ? -power(-inside, 1 / degree) : power(inside, 1 / degree);
-}
-
-static Value factorial(Parser *parser, Value value) {
-    double count = creal(value), product = 1;
-    if (value != floor(count) || count < 0 || count > MAX_FACTORIAL)
+static Amount factorial(Parser *parser, Amount value) {
+    int64_t count;
+    if (!amount_is_whole(value, &count))
+        return cimag(value.rounded) == 0 ? amount_inexact(tgamma(creal(value.rounded) + 1)) : refuse(parser);
+    if (count < 0 || (parser->factors += count) > MAX_FACTORS)
         return refuse(parser);
-    for (int factor = 2; factor <= (int)count; factor++)
-        product *= factor;
+    Amount product = amount_whole(1);
+    for (int64_t factor = 2; factor <= count; factor++)
+        product = amount_multiply(product, amount_whole(factor));
     return product;
 }
 
+static Amount parse_binomial(Parser *parser) {
+    Amount all = parse_atom(parser), some = parse_atom(parser);
+    Amount ways = factorial(parser, all);
+    ways = amount_divide(ways, factorial(parser, some));
+    return amount_divide(ways, factorial(parser, amount_subtract(all, some)));
+}
+
 // \sin 2x is the sine of 2x.
-static Value parse_operand(Parser *parser) {
+static double complex parse_operand(Parser *parser) {
     span_skip_spaces(&parser->rest);
     if (is_one_of(span_peek(parser->rest, 0), "({"))
-        return parse_atom(parser);
-    Value value = parse_power(parser);
+        return parse_atom(parser).rounded;
+    Amount value = parse_power(parser);
     while (isalpha(span_peek(parser->rest, 0)))
-        value *= parse_power(parser);
-    return value;
+        value = amount_multiply(value, parse_power(parser));
+    return value.rounded;
 }
 
 // Without a base, a logarithm equals only logarithms without one.
-static Value parse_logarithm(Parser *parser) {
-    Value base = eat(parser, "_") ? parse_atom(parser) : 2 + arbitrary(parser, '_');
-    return clog(parse_operand(parser)) / clog(base);
+static Amount parse_logarithm(Parser *parser) {
+    double complex base = eat(parser, "_") ? parse_atom(parser).rounded : 2 + random_unit(random_at('_', 0));
+    return amount_inexact(clog(parse_operand(parser)) / clog(base));
 }
 
-static Value parse_function(Parser *parser, size_t index) {
-    Value exponent = eat(parser, "^") ? parse_atom(parser) : 1;
-    if (creal(exponent) < 0) // the inverse function, not the reciprocal
+static Amount parse_function(Parser *parser, size_t index) {
+    Amount exponent = eat(parser, "^") ? parse_atom(parser) : amount_whole(1);
+    if (creal(exponent.rounded) < 0) // the inverse function, not the reciprocal
         return refuse(parser);
-    Value value = FUNCTIONS[index].apply(parse_operand(parser));
-    return power(FUNCTIONS[index].inverted ? 1 / value : value, exponent);
+    double complex value = FUNCTIONS[index].apply(parse_operand(parser));
+    return amount_power(amount_inexact(FUNCTIONS[index].inverted ? 1 / value : value), exponent);
 }
 
-static Value parse_command(Parser *parser) {
+static Amount parse_command(Parser *parser) {
     if (eat(parser, "\\frac")) {
-        Value above = parse_atom(parser);
-        return above / parse_atom(parser);
+        Amount above = parse_atom(parser);
+        return amount_divide(above, parse_atom(parser));
     }
-    if (eat(parser, "\\binom")) {
-        Value all = parse_atom(parser), some = parse_atom(parser);
-        Value ways = factorial(parser, all);
-        ways /= factorial(parser, some);
-        return ways / factorial(parser, all - some);
-    }
+    if (eat(parser, "\\binom"))
+        return parse_binomial(parser);
     if (eat(parser, "\\sqrt"))
         return parse_root(parser);
     if (eat(parser, "\\log"))
@@ -132,41 +147,40 @@ static Value parse_command(Parser *parser) {
     for (size_t i = 0; i < LENGTH(GREEK); i++)
         if (eat(parser, GREEK[i]))
             return parse_variable(parser, i);
-    return eat(parser, "\\pi") ? M_PI : refuse(parser);
+    return eat(parser, "\\pi") ? amount_symbol(random_at(0, 'p'), M_PI) : refuse(parser);
 }
 
-static Value parse_primary(Parser *parser) {
+static Amount parse_primary(Parser *parser) {
     if (eat(parser, "("))
         return parse_until(parser, ")");
     if (eat(parser, "{"))
         return parse_until(parser, "}");
+    if (eat(parser, "|"))
+        return amount_inexact(cabs(parse_until(parser, "|").rounded));
     if (isalpha(span_peek(parser->rest, 0)))
         return parse_variable(parser, (unsigned char)*parser->rest.start++);
-    Rational number;
-    if (!number_eat_decimal(&parser->rest, DIGITS_PLAIN, &number))
-        return parse_command(parser);
-    return rational_is_known(number) ? (double)number.numerator / (double)number.denominator : refuse(parser);
+    Numeral numeral;
+    return numeral_eat_decimal(&parser->rest, &numeral) ? numeral.value : parse_command(parser);
 }
 
-static Value parse_atom(Parser *parser) {
+static Amount parse_atom(Parser *parser) {
     if (parser->depth == MAX_DEPTH)
         return refuse(parser);
     parser->depth++;
-    Value value = parse_primary(parser);
+    Amount value = parse_primary(parser);
     parser->depth--;
     return value;
 }
 
-static Value parse_power(Parser *parser) {
-    Value value = parse_atom(parser);
+static Amount parse_power(Parser *parser) {
+    Amount value = parse_atom(parser);
     if (span_eat(&parser->rest, "!"))
         value = factorial(parser, value);
     TextSpan rest = parser->rest;
     if (!latex_eat(&rest, "^"))
         return value;
     parser->rest = rest;
-    double sign = eat(parser, "-") ? -1 : 1;
-    return power(value, sign * parse_atom(parser));
+    return amount_power(value, eat(parser, "-") ? amount_negate(parse_atom(parser)) : parse_atom(parser));
 }
 
 // 0 if there is none.
@@ -176,36 +190,48 @@ static int eat_sign(Parser *parser) {
     return eat(parser, "+") ? 1 : eat(parser, "-") ? -1 : 0;
 }
 
-static Value parse_signed(Parser *parser) {
-    return eat_sign(parser) < 0 ? -parse_power(parser) : parse_power(parser);
+static Amount parse_signed(Parser *parser) {
+    return eat_sign(parser) < 0 ? amount_negate(parse_power(parser)) : parse_power(parser);
 }
 
 // Neighbours multiply, unless the second is a number: "2 3" is not 6.
-static bool begins_factor(TextSpan text) {
+static bool begins_factor(const Parser *parser) {
+    TextSpan text = parser->rest;
     return !latex_eat(&text, "\\pm") &&
-           (isalpha(span_peek(text, 0)) || is_one_of(span_peek(text, 0), "({\\"));
+           (isalpha(span_peek(text, 0)) || is_one_of(span_peek(text, 0), parser->in_bars ? "({\\" : "({\\|"));
 }
 
-static Value parse_product(Parser *parser) {
-    for (Value value = parse_signed(parser);;) {
+static Amount parse_product(Parser *parser) {
+    for (Amount value = parse_signed(parser);;) {
         if (eat(parser, "/"))
-            value /= parse_signed(parser);
-        else if (eat(parser, "*") || begins_factor(parser->rest))
-            value *= parse_signed(parser);
+            value = amount_divide(value, parse_signed(parser));
+        else if (eat(parser, "*") || begins_factor(parser))
+            value = amount_multiply(value, parse_signed(parser));
         else
             return value;
     }
 }
 
-static Value parse_sum(Parser *parser) {
-    Value value = parse_product(parser);
+static Amount parse_sum(Parser *parser) {
+    Amount value = parse_product(parser);
     for (int sign; (sign = eat_sign(parser));)
-        value += sign * parse_product(parser);
+        value = (sign < 0 ? amount_subtract : amount_add)(value, parse_product(parser));
     return value;
 }
 
-double complex formula_value(Formula formula, int point) {
-    Parser parser = {formula.text, formula.sign, point};
-    Value value = parse_sum(&parser);
-    return parser.failed || span_size(parser.rest) > 0 || !isfinite(cabs(value)) ? NAN : value;
+static Amount parse_all(Parser *parser) {
+    Amount value = parse_sum(parser);
+    return parser->failed || span_size(parser->rest) > 0 ? refuse(parser) : value;
+}
+
+Amount formula_value(Formula formula, int point) {
+    Numeral numeral;
+    return numeral_read(formula, &numeral) ? numeral.value
+                                           : parse_all(&(Parser){formula.text, formula.sign, point});
+}
+
+bool formula_has_variables(Formula formula) {
+    Parser parser = {formula.text, formula.sign};
+    parse_all(&parser);
+    return parser.has_variables && !parser.failed;
 }

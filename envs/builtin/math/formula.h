@@ -2,14 +2,18 @@
 // variables are taken to be the same, which needs no algebra.
 #pragma once
 
+#include "envs/builtin/math/amount.h"
 #include "envs/builtin/span.h"
-
-#include <complex.h>
 
 typedef struct {
     TextSpan text;
     int sign; // what \pm stands for: 1, -1, or 0 where it may not appear
 } Formula;
 
-// `point` picks the values of the variables. NaN for what is no formula, or has no finite value.
-double complex formula_value(Formula formula, int point);
+// At the first few points every variable is near 1. At the others they have any sign and size.
+enum { FORMULA_NEAR_POINTS = 3, FORMULA_POINTS = 16 };
+
+// `point` picks the values of the variables. AMOUNT_NONE for what is no formula.
+Amount formula_value(Formula formula, int point);
+// False too for what is no formula.
+bool formula_has_variables(Formula formula);

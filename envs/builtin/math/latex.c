@@ -1,6 +1,7 @@
 #include "envs/builtin/math/latex.h"
 
 #include "base/memory.h"
+#include "envs/builtin/math/words.h"
 
 enum { MAX_DEPTH = 32 };
 
@@ -9,23 +10,37 @@ static const struct {
     const char *from, *to;
 } SPELLINGS[] = {
     // clang-format off
-    {"\\\\", "\\\\"}, {"\\left", ""}, {"\\right", ""}, {"\\big", ""}, {"\\Big", ""}, {"\\bigl", ""},
-    {"\\bigr", ""}, {"\\Bigl", ""}, {"\\Bigr", ""}, {"\\displaystyle", ""}, {"\\rm", ""}, {"\\!", ""},
-    {"\\,", " "}, {"\\;", " "}, {"\\:", " "}, {"\\ ", " "}, {"~", " "}, {"\\quad", " "}, {"\\qquad", " "},
-    {"\\$", ""}, {"$", ""}, {"€", ""}, {"£", ""}, {"\\(", ""}, {"\\)", ""}, {"\\[", ""}, {"\\]", ""},
-    {"^\\circ", ""}, {"^{\\circ}", ""}, {"\\degree", ""}, {"°", ""}, {"\\%", ""}, {"%", ""}, {LATEX_TEXT, ""},
-    {"\\cdot", "*"}, {"\\times", "*"}, {"×", "*"}, {"·", "*"}, {"\\div", "/"}, {"÷", "/"}, {"−", "-"},
-    {"²", "^2"}, {"³", "^3"}, {"π", "\\pi "}, {"∞", "\\infty "}, {"±", "\\pm "}, {"∪", "\\cup "},
-    {"\\leq", "\\le "}, {"≤", "\\le "}, {"<=", "\\le "}, {"\\geq", "\\ge "}, {"≥", "\\ge "}, {">=", "\\ge "},
-    {"\\lt", "<"}, {"\\gt", ">"}, {"\\neq", "\\ne "}, {"\\varnothing", "\\emptyset "}, {"\\dbinom", "\\binom"},
-    {"{bmatrix}", "{pmatrix}"}, {", and ", ","}, {" and ", ","}, {" or ", ","},
+    {"\\\\ &=", "="}, {"\\\\\n&=", "="}, {"&=", "="}, {"\\\\", "\\\\"}, {"\\left.", ""}, {"\\right.", ""},
+    {"\\left", ""}, {"\\right", ""}, {"\\big", ""}, {"\\Big", ""}, {"\\bigl", ""}, {"\\bigr", ""},
+    {"\\Bigl", ""}, {"\\Bigr", ""}, {"\\displaystyle", ""}, {"\\textstyle", ""}, {"\\rm", ""}, {"\\bf", ""},
+    {"\\begin{aligned}", ""}, {"\\end{aligned}", ""}, {"\\begin{align*}", ""}, {"\\end{align*}", ""},
+    {"\\!", ""}, {"\\,", " "}, {"\\;", " "}, {"\\:", " "}, {"\\ ", " "}, {"~", " "}, {"\\quad", " "},
+    {"\\qquad", " "}, {"\n", " "}, {"\r", " "}, {"\t", " "}, {"\u00a0", " "}, {"\u2009", " "}, {"\u202f", " "},
+    {"\\$", ""}, {"$", ""}, {"€", ""}, {"£", ""}, {"¥", ""}, {"₹", ""}, {"\\(", ""}, {"\\)", ""}, {"\\[", ""},
+    {"\\]", ""}, {"^\\circ", " "}, {"^{\\circ}", " "}, {"\\degree", " "}, {"°", " "}, {"\\%", "%"},
+    {LATEX_TEXT, ""}, {"\\cdot", "*"}, {"\\times", "*"}, {"×", "*"}, {"·", "*"}, {"⋅", "*"}, {"\\div", "/"},
+    {"÷", "/"}, {"⁄", "/"}, {"−", "-"}, {"–", "-"}, {"½", "\\frac{1}{2}"}, {"⅓", "\\frac{1}{3}"},
+    {"⅔", "\\frac{2}{3}"}, {"¼", "\\frac{1}{4}"}, {"¾", "\\frac{3}{4}"}, {"∛", "\\sqrt[3]"}, {"π", "\\pi "},
+    {"α", "\\alpha "}, {"β", "\\beta "}, {"θ", "\\theta "}, {"λ", "\\lambda "}, {"μ", "\\mu "},
+    {"ω", "\\omega "}, {"\\varphi", "\\phi "}, {"\\varepsilon", "\\epsilon "}, {"∞", "\\infty "},
+    {"±", "\\pm "}, {"+/-", "\\pm "}, {"∪", "\\cup "}, {"∈", "\\in "}, {"≈", "\\approx "}, {"\\leq", "\\le "},
+    {"\\leqslant", "\\le "}, {"≤", "\\le "}, {"<=", "\\le "}, {"\\geq", "\\ge "}, {"\\geqslant", "\\ge "},
+    {"≥", "\\ge "}, {">=", "\\ge "}, {"\\lt", "<"}, {"\\gt", ">"}, {"\\neq", "\\ne "}, {"≠", "\\ne "},
+    {" !=", "\\ne "}, {"\\varnothing", "\\emptyset "}, {"∅", "\\emptyset "}, {"\\{\\}", "\\emptyset "},
+    {"\\mathbb{R}", "(-\\infty,\\infty)"}, {"ℝ", "(-\\infty,\\infty)"}, {"\\lbrace", "\\{"},
+    {"\\rbrace", "\\}"}, {"\\langle", "("}, {"\\rangle", ")"}, {"（", "("}, {"）", ")"}, {"\\lvert", "|"},
+    {"\\rvert", "|"}, {"\\vert", "|"}, {"\\mid", "|"}, {"\\dbinom", "\\binom"}, {"\\tbinom", "\\binom"},
+    {"{bmatrix}", "{pmatrix}"}, {"\\end{array}", "\\end{pmatrix}"}, {";", ","}, {"，", ","}, {"{,}", "."},
+    {"\\mathrm{e}", "e"}, {"\\mathrm{i}", "i"}, {"\\text{e}", "e"}, {"\\text{i}", "i"},
     // clang-format on
 };
 
 static const char *const TEXT_COMMANDS[] = {"\\text",       "\\textbf", "\\textit", "\\textrm",
                                             "\\textnormal", "\\mbox",   "\\mathrm"};
-static const char *const FONT_COMMANDS[] = {"\\mathbf", "\\mathit", "\\boldsymbol"};
+static const char *const FONT_COMMANDS[] = {"\\mathbf", "\\mathit", "\\boldsymbol",  "\\bm",
+                                            "\\boxed",  "\\fbox",   "\\operatorname"};
 static const char *const FRACTION_COMMANDS[] = {"\\frac", "\\dfrac", "\\tfrac", "\\cfrac"};
+static const char *const SUPERSCRIPTS[] = {"⁰", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹", "⁻"};
 
 static bool eat_here(TextSpan *text, const char *token) {
     TextSpan rest = *text;
@@ -51,13 +66,16 @@ static bool eat_any(TextSpan *text, const char *const *tokens, size_t count) {
 // A group in braces, a command or one character.
 static TextSpan take_argument(TextSpan *text) {
     TextSpan argument;
-    if (span_eat_token(text, "{") && span_take_braced(text, &argument))
+    span_skip_spaces(text);
+    TextSpan rest = *text;
+    if (span_eat(&rest, "{") && span_take_braced(&rest, &argument)) {
+        *text = rest;
         return argument;
+    }
     argument.start = text->start;
     if (span_eat(text, "\\"))
-        while (isalpha(span_peek(*text, 0)))
-            text->start++;
-    else if (span_size(*text) > 0)
+        word_take(text);
+    else if (!span_eat(text, "π") && span_size(*text) > 0)
         text->start++;
     argument.end = text->start;
     return argument;
@@ -86,21 +104,52 @@ static void append_root(TextSpan *text, int depth, Buffer *out) {
         append_between("{", span_size(digits) ? digits : take_argument(text), "}", depth, out);
 }
 
+static void append_comma(Buffer *out) {
+    TextSpan before = span_trim(span_of(out->data, out->size));
+    if (span_size(before) == 0 || before.end[-1] != ',')
+        buffer_append_text(out, ",");
+}
+
 static void append_text(TextSpan words, int depth, Buffer *out) {
     words = span_trim(words);
-    TextSpan before = span_trim(span_of(out->data, out->size));
-    if (!span_is(words, "and") && !span_is(words, "or"))
+    TextSpan joiner = words;
+    span_eat(&joiner, ",");
+    if (word_is_among(span_trim(joiner), "and or") || span_is(words, ","))
+        append_comma(out);
+    else if (span_size(words) > 0)
         append_between(LATEX_TEXT, words, LATEX_TEXT, depth, out);
-    else if (span_size(before) == 0 || before.end[-1] != ',')
-        buffer_append_text(out, ",");
+}
+
+// Plain text has "pi" for \pi.
+static bool append_word(TextSpan *text, int depth, Buffer *out) {
+    bool is_command = span_peek(*text, 0) == '\\' && isalpha(span_peek(*text, 1));
+    const char *start = text->start;
+    text->start += is_command;
+    TextSpan word = word_take(text);
+    if (span_size(word) == 0)
+        return false;
+    if (span_is(word, "sqrt"))
+        append_root(text, depth, out);
+    else if (word_is_among(word, "and or"))
+        append_comma(out);
+    else if (word_is_among(word, "inf infinity"))
+        buffer_append_text(out, "\\infty ");
+    else if (!is_command && islower(span_peek(word, 0)) && word_is_among(word, LATEX_BARE_COMMANDS))
+        buffer_format(out, "\\%.*s", (int)span_size(word), word.start);
+    else
+        buffer_append(out, start, (size_t)(word.end - start));
+    return true;
 }
 
 static bool append_command(TextSpan *text, int depth, Buffer *out) {
     if (eat_any(text, FRACTION_COMMANDS, LENGTH(FRACTION_COMMANDS))) {
         append_between("\\frac{", take_argument(text), "}", depth, out);
         append_between("{", take_argument(text), "}", depth, out);
-    } else if (eat_here(text, "\\sqrt") || eat_here(text, "√") || eat_here(text, "sqrt")) {
+    } else if (eat_here(text, "√")) {
         append_root(text, depth, out);
+    } else if (eat_here(text, "\\begin{array}")) {
+        take_argument(text);
+        buffer_append_text(out, "\\begin{pmatrix}");
     } else if (eat_any(text, TEXT_COMMANDS, LENGTH(TEXT_COMMANDS))) {
         append_text(take_argument(text), depth, out);
     } else if (eat_any(text, FONT_COMMANDS, LENGTH(FONT_COMMANDS))) {
@@ -111,11 +160,15 @@ static bool append_command(TextSpan *text, int depth, Buffer *out) {
     return true;
 }
 
+static bool follows_digit(const Buffer *out) {
+    return out->size > 0 && isdigit((unsigned char)out->data[out->size - 1]);
+}
+
 // A bare comma stays, since it may just as well part two numbers.
 static bool skip_thousands_separator(TextSpan *text, const Buffer *out) {
     TextSpan rest = *text;
-    if (out->size == 0 || !isdigit((unsigned char)out->data[out->size - 1]) ||
-        !(span_eat(&rest, ",\\!") || span_eat(&rest, "{,}") || span_eat(&rest, "\\,")))
+    if (!follows_digit(out) || !(span_eat(&rest, ",\\!") || span_eat(&rest, "{,}") ||
+                                 span_eat(&rest, "{, }") || span_eat(&rest, "\\,")))
         return false;
     span_skip_spaces(&rest);
     if (span_count_digits(rest) != 3)
@@ -124,9 +177,38 @@ static bool skip_thousands_separator(TextSpan *text, const Buffer *out) {
     return true;
 }
 
-static bool append_spelling(TextSpan *text, Buffer *out) {
-    if (isalnum(span_peek(*text, 0)))
+// Python's power, or else Markdown's bold.
+static bool append_stars(TextSpan *text, Buffer *out) {
+    if (!span_eat(text, "**"))
         return false;
+    TextSpan before = span_trim(span_of(out->data, out->size));
+    bool is_attached =
+        span_size(before) == out->size && out->size > 0 && !is_one_of((unsigned char)before.end[-1], ",=");
+    if (is_attached && (isalnum(span_peek(*text, 0)) || is_one_of(span_peek(*text, 0), "(-")))
+        buffer_append_text(out, "^");
+    return true;
+}
+
+// 0 if the text begins with none.
+static char eat_superscript(TextSpan *text) {
+    for (size_t i = 0; i < LENGTH(SUPERSCRIPTS); i++)
+        if (eat_here(text, SUPERSCRIPTS[i]))
+            return "0123456789-"[i];
+    return 0;
+}
+
+static bool append_superscripts(TextSpan *text, Buffer *out) {
+    char plain = eat_superscript(text);
+    if (!plain)
+        return false;
+    buffer_append_text(out, "^{");
+    for (; plain; plain = eat_superscript(text))
+        buffer_append(out, &plain, 1);
+    buffer_append_text(out, "}");
+    return true;
+}
+
+static bool append_spelling(TextSpan *text, Buffer *out) {
     for (size_t i = 0; i < LENGTH(SPELLINGS); i++)
         if (eat_here(text, SPELLINGS[i].from)) {
             buffer_append_text(out, SPELLINGS[i].to);
@@ -145,14 +227,30 @@ static bool append_short_script(TextSpan *text, Buffer *out) {
     return true;
 }
 
+static bool append_sign(TextSpan *text, int depth, Buffer *out) {
+    return skip_thousands_separator(text, out) || append_spelling(text, out) ||
+           append_command(text, depth, out) || append_short_script(text, out) || append_stars(text, out) ||
+           append_superscripts(text, out);
+}
+
 static void normalize(TextSpan text, int depth, Buffer *out) {
     while (span_size(text) > 0)
-        if (depth > MAX_DEPTH ||
-            !(skip_thousands_separator(&text, out) || append_command(&text, depth, out) ||
-              append_spelling(&text, out) || append_short_script(&text, out)))
+        if (depth > MAX_DEPTH || !((!isalnum(span_peek(text, 0)) && append_sign(&text, depth, out)) ||
+                                   append_word(&text, depth, out)))
             buffer_append(out, text.start++, 1);
 }
 
+// Text that was escaped once too often has \\frac for \frac. In a matrix, \\ ends a row.
 void latex_normalize(TextSpan text, Buffer *out) {
-    normalize(text, 0, out);
+    if (!span_find(text, "\\\\") || span_find(text, "\\begin") || span_find(text, "&")) {
+        normalize(text, 0, out);
+        return;
+    }
+    Buffer single = {0};
+    for (; span_size(text) > 0; text.start++) {
+        text.start += span_peek(text, 0) == '\\' && span_peek(text, 1) == '\\';
+        buffer_append(&single, text.start, 1);
+    }
+    normalize(span_of(single.data, single.size), 0, out);
+    buffer_free(&single);
 }

@@ -6,8 +6,10 @@
 
 // Words that were set as text stand between these in the result.
 #define LATEX_TEXT "`"
+// Plain text writes these without their backslash.
+#define LATEX_BARE_COMMANDS "pi sqrt sin cos tan cot ln log exp"
 
-// Drops spacing, sizes, fonts, currency, degrees and percent signs, and joins groups of digits. "and" and
+// Drops spacing, sizes, fonts, currency and degrees, and joins groups of digits. Semicolons, "and" and
 // "or" become commas, and the arguments of \frac and \sqrt get braces.
 void latex_normalize(TextSpan text, Buffer *out);
 

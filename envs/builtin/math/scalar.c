@@ -1,22 +1,25 @@
 #include "envs/builtin/math/scalar.h"
 
 #include "envs/builtin/math/latex.h"
-#include "envs/builtin/number.h"
+#include "envs/builtin/math/numeral.h"
+#include "envs/builtin/math/unit.h"
 
-#include <math.h>
+// A decimal with so many places, and at most one zero before them, may be another value rounded.
+enum { ROUNDED_PLACES = 6 };
 
-enum { POINTS = 2 };
-
-// Whole numbers below the limit never come within the tolerance of each other.
-static const double TOLERANCE = 1e-12, LIMIT = 1e11;
+// From here on, rounding can hide a difference of 1, and numbers are seldom written out.
+static const double LARGE = 1e11;
 
 static void skip_layout(TextSpan *text) {
     while (isspace(span_peek(*text, 0)) || span_peek(*text, 0) == LATEX_TEXT[0])
         text->start++;
 }
 
+// "1 2" is not 12.
 static bool same_letters(TextSpan a, TextSpan b, bool any_case) {
-    for (;; a.start++, b.start++) {
+    for (bool after_digit = false;; after_digit = isdigit(span_peek(a, 0)), a.start++, b.start++) {
+        if (after_digit && !isdigit(span_peek(a, 0)) != !isdigit(span_peek(b, 0)))
+            return false;
         skip_layout(&a);
         skip_layout(&b);
         if (a.start == a.end || b.start == b.end)
@@ -30,97 +33,18 @@ bool scalar_same_text(TextSpan a, TextSpan b) {
     return same_letters(a, b, false);
 }
 
-// Read as a product of variables, a word would equal its anagrams.
-static bool is_word(TextSpan text) {
+// 0 if the text holds more than letters.
+static int count_letters(TextSpan text) {
     int letters = 0;
     for (skip_layout(&text); isalpha(span_peek(text, 0)); skip_layout(&text), letters++)
         text.start++;
-    return letters >= 2 && span_size(text) == 0;
+    return span_size(text) == 0 ? letters : 0;
 }
 
-// Without a unit such as `cm`^2 after it, or the marks of text around it.
-static TextSpan without_text(TextSpan text) {
-    const char *mark = span_find(text, LATEX_TEXT);
-    if (!mark)
-        return text;
-    if (mark == text.start)
-        return span_size(text) > 1 && text.end[-1] == *mark ? (TextSpan){mark + 1, text.end - 1} : text;
-    bool in_text = false;
-    for (TextSpan unit = {mark, text.end}; span_size(unit) > 0;) {
-        if (span_eat(&unit, "^2") || span_eat(&unit, "^3"))
-            continue;
-        unsigned char byte = (unsigned char)*unit.start++;
-        in_text ^= byte == LATEX_TEXT[0];
-        if (!is_one_of(byte, LATEX_TEXT " /.") && !(in_text && isalpha(byte)))
-            return text;
-    }
-    bool is_constant = span_is((TextSpan){mark, text.end}, LATEX_TEXT "i" LATEX_TEXT) ||
-                       span_is((TextSpan){mark, text.end}, LATEX_TEXT "e" LATEX_TEXT);
-    return is_constant ? text : span_trim((TextSpan){text.start, mark});
-}
-
-// The 4/5 of 1\frac{4}{5} or "1 4/5".
-static bool eat_proper_fraction(TextSpan *text, Rational *value) {
-    TextSpan rest = span_trim(*text);
-    Rational part;
-    if (value->denominator != 1 || span_peek(rest, 0) == '-' ||
-        !span_find(rest, isdigit(span_peek(rest, 0)) ? "/" : "\\frac") || !number_eat(&rest, &part) ||
-        part.numerator <= 0 || part.numerator >= part.denominator)
-        return false;
-    *value = rational_add(*value, part);
-    *text = rest;
-    return true;
-}
-
-// The *10^{-5} of 6.72*10^{-5}.
-static bool eat_power_of_ten(TextSpan *text, Rational *value) {
-    TextSpan rest = *text;
-    if (!span_eat_token(&rest, "*") || !span_eat_token(&rest, "10^"))
-        return false;
-    bool braced = span_eat(&rest, "{");
-    Rational exponent;
-    if (!number_eat(&rest, &exponent) || (braced && !span_eat(&rest, "}")))
-        return false;
-    *value = rational_multiply(*value, rational_power(rational_whole(10), exponent));
-    *text = rest;
-    return true;
-}
-
-// \frac{-3}{4}, which number_eat leaves alone.
-static bool eat_signed_fraction(TextSpan *text, Rational *value) {
-    Rational below;
-    if (!span_eat(text, "\\frac{") || !number_eat(text, value) || !span_eat(text, "}{") ||
-        !number_eat(text, &below) || !span_eat(text, "}"))
-        return false;
-    *value = rational_divide(*value, below);
-    return true;
-}
-
-// A number that needs no working out.
-static bool read_number(Formula formula, Rational *value) {
-    TextSpan text = formula.text;
-    bool negative = formula.sign && latex_eat(&text, "\\pm") ? formula.sign < 0
-                                                             : !span_eat(&text, "+") && span_eat(&text, "-");
-    span_skip_spaces(&text);
-    if (span_peek(text, 0) == '-' || !(number_eat(&text, value) || eat_signed_fraction(&text, value)))
-        return false;
-    if (!number_eat_exponent(&text, value) && !eat_power_of_ten(&text, value))
-        eat_proper_fraction(&text, value);
-    if (negative)
-        *value = rational_negate(*value);
-    return span_size(text) == 0;
-}
-
-static double complex value_of(Formula formula, int point) {
-    Rational number;
-    if (!read_number(formula, &number))
-        return formula_value(formula, point);
-    return rational_is_known(number) ? (double)number.numerator / (double)number.denominator : NAN;
-}
-
-static bool is_close(double complex a, double complex b) {
-    double size = fmax(cabs(a), cabs(b));
-    return size < LIMIT && cabs(a - b) <= TOLERANCE * size;
+static TextSpan without_marks(TextSpan text) {
+    TextSpan inside = text;
+    bool is_wrapped = span_eat(&inside, LATEX_TEXT) && span_find(inside, LATEX_TEXT) == inside.end - 1;
+    return is_wrapped ? (TextSpan){inside.start, inside.end - 1} : text;
 }
 
 // The question names the base of 52_8, so the digits are enough.
@@ -139,30 +63,93 @@ static bool is_infinity(TextSpan text) {
     return span_is(span_trim(text), "\\infty");
 }
 
-bool scalar_equal(Formula given, Formula expected) {
-    if (is_word(given.text) || is_word(expected.text))
-        return same_letters(given.text, expected.text, true);
-    if (is_without_base(given.text, expected.text) || (is_infinity(given.text) && is_infinity(expected.text)))
+// One side of a comparison, without its unit.
+typedef struct {
+    Formula formula;
+    int scale; // a power of ten
+    bool is_numeral;
+    Numeral numeral;
+} Side;
+
+static Side side_of(Measure measure, int sign) {
+    Side side = {{measure.value, sign}, measure.scale};
+    side.is_numeral = numeral_read(side.formula, &side.numeral);
+    return side;
+}
+
+static Amount value_at(const Side *side, int point) {
+    Amount value = side->is_numeral ? side->numeral.value : formula_value(side->formula, point);
+    return amount_multiply(value, amount_power(amount_whole(10), amount_whole(side->scale)));
+}
+
+static bool is_rounded(const Side *side) {
+    return side->is_numeral && side->scale == 0 && side->numeral.places >= ROUNDED_PLACES &&
+           cabs(side->numeral.value.rounded) >= pow(10, ROUNDED_PLACES - 2 - side->numeral.places);
+}
+
+static bool either_has(const Side *a, const Side *b, const char *sign) {
+    return span_find(a->formula.text, sign) || span_find(b->formula.text, sign);
+}
+
+static bool agree_at(const Side *given, const Side *expected, int point) {
+    Amount a = value_at(given, point), b = value_at(expected, point);
+    if (point >= FORMULA_NEAR_POINTS)
+        return amount_equal(a, b) || (!isnormal(cabs(a.rounded)) && !isnormal(cabs(b.rounded)));
+    int exact = amount_is_exact(a) + amount_is_exact(b);
+    bool may_hide_term = exact == 1 || either_has(given, expected, "+") || either_has(given, expected, "-");
+    return amount_equal(a, b) && (exact == 2 || cabs(b.rounded) < LARGE || !may_hide_term);
+}
+
+static bool same_value(const Side *given, const Side *expected) {
+    if (is_rounded(expected) && numeral_rounds(expected->numeral, value_at(given, 0)))
         return true;
-    given.text = without_text(given.text);
-    expected.text = without_text(expected.text);
+    if (is_rounded(given) && numeral_rounds(given->numeral, value_at(expected, 0)))
+        return true;
     // Where the answer is a number, the question itself must not pass for it.
-    Rational a, b;
-    if (read_number(expected, &b))
-        return read_number(given, &a) && rational_equal(a, b);
-    for (int point = 0; point < POINTS; point++)
-        if (!is_close(value_of(given, point), value_of(expected, point)))
+    if (expected->is_numeral && !given->is_numeral) {
+        double size = cabs(expected->numeral.value.rounded);
+        if (size < LARGE && (size > 1 / LARGE || expected->numeral.places == 0))
+            return false;
+    }
+    int points = expected->is_numeral               ? 1
+                 : either_has(given, expected, "|") ? FORMULA_POINTS
+                                                    : FORMULA_NEAR_POINTS;
+    for (int point = 0; point < points; point++)
+        if (!agree_at(given, expected, point))
             return false;
     return true;
 }
 
-bool scalar_same_equation(const Formula given[2], const Formula expected[2]) {
-    bool same = true, opposite = true;
-    for (int point = 0; point < POINTS; point++) {
-        double complex a = value_of(given[0], point) - value_of(given[1], point);
-        double complex b = value_of(expected[0], point) - value_of(expected[1], point);
-        same &= b != 0 && is_close(a, b);
-        opposite &= b != 0 && is_close(a, -b);
-    }
-    return same || opposite;
+// 25% is 25 to one who leaves the sign out, and 0.25 to another. Nobody writes 0.25 for 0.25%.
+static bool same_measure(Formula given, Formula expected) {
+    Measure wanted = unit_strip(expected.text, false);
+    Side b = side_of(wanted, expected.sign);
+    Measure offered = unit_strip(given.text, b.is_numeral);
+    Side a = side_of(offered, given.sign);
+    if (offered.scale != wanted.scale && !(offered.scale && wanted.scale) &&
+        same_value(&(Side){a.formula, 0, a.is_numeral, a.numeral},
+                   &(Side){b.formula, 0, b.is_numeral, b.numeral}))
+        return true; // the question may ask how many millions
+    if (offered.is_percentage == wanted.is_percentage)
+        return same_value(&a, &b);
+    bool may_be_bare = wanted.is_percentage || (b.is_numeral && b.numeral.places >= 0 &&
+                                                (b.numeral.places == 0 || cabs(b.numeral.value.rounded) > 1));
+    if (may_be_bare && same_value(&a, &b))
+        return true;
+    (offered.is_percentage ? &a : &b)->scale = -2;
+    return same_value(&a, &b);
+}
+
+bool scalar_equal(Formula given, Formula expected) {
+    int letters = count_letters(expected.text);
+    if (letters >= 2 && same_letters(given.text, expected.text, true))
+        return true;
+    // Read as a product of variables, a word would equal its anagrams.
+    if (letters >= (span_find(expected.text, LATEX_TEXT) ? 2 : 3) && count_letters(given.text))
+        return false;
+    if (is_without_base(given.text, expected.text) || (is_infinity(given.text) && is_infinity(expected.text)))
+        return true;
+    given.text = without_marks(given.text);
+    expected.text = without_marks(expected.text);
+    return same_measure(given, expected);
 }

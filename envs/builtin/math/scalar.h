@@ -1,4 +1,4 @@
-// Compares answers of one value, in normalized LaTeX: numbers, formulas, equations' sides and words.
+// Compares answers of one value, in normalized LaTeX: numbers, formulas and words.
 #pragma once
 
 #include "envs/builtin/math/formula.h"
@@ -6,5 +6,3 @@
 // Without white space, and without the marks around words that were set as text.
 bool scalar_same_text(TextSpan a, TextSpan b);
 bool scalar_equal(Formula given, Formula expected);
-// Each is a left and a right side.
-bool scalar_same_equation(const Formula given[2], const Formula expected[2]);

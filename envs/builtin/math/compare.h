@@ -1,0 +1,9 @@
+// Whether two answers to a maths problem are the same. docs/rewards.md lists what counts as that.
+#pragma once
+
+#include "envs/builtin/span.h"
+
+// Longer answers compare as text, which bounds the work.
+enum { MAX_ANSWER_BYTES = 1024 };
+
+bool answer_equal(TextSpan given, TextSpan expected);

@@ -1,0 +1,11 @@
+"""What reaches the built-in `math` reward of a row and of its prompt."""
+
+from user_code import outcomes, score
+
+
+def test_a_list_column_holds_the_answer(baton, tmp_path):
+    rows = [
+        {"prompt": "Q", "answer": answer, "completion": r"\boxed{0.25}"}
+        for answer in ([r"$\frac14$"], [0.25], ["0.25", "3"])
+    ]
+    assert outcomes(score(baton, tmp_path, ["math"], rows)) == [1, 1, 0]
