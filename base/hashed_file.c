@@ -9,6 +9,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+_Atomic int64_t hashing_progress;
+
 // The device is left out, since each host numbers its mounts in its own way.
 static uint64_t stamp_of(int descriptor) {
     struct stat status = {0};
@@ -44,8 +46,10 @@ static bool read_through(const HashedFile *file, uint64_t *hash, Error *error) {
     REQUIRE(state && XXH3_64bits_reset(state) == XXH_OK);
     ssize_t size;
     for (off_t at = 0; (size = TEMP_FAILURE_RETRY(pread(file->descriptor, piece, PIECE_BYTES, at))) > 0;
-         at += size)
+         at += size) {
         XXH3_64bits_update(state, piece, (size_t)size);
+        hashing_progress++;
+    }
     bool ok = size == 0 || error_set(error, "%s: cannot read: %s", file->path, strerror(errno));
     *hash = XXH3_64bits_digest(state);
     XXH3_freeState(state);

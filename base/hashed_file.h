@@ -15,6 +15,9 @@ typedef struct {
     uint64_t hash; // XXH3
 } HashedFile;
 
+// Grows while any thread hashes, which shows that a process is not stuck.
+extern _Atomic int64_t hashing_progress;
+
 // A missing file is no failure. Close it either way.
 bool hashed_file_open(HashedFile *file, const char *path, Error *error);
 void hashed_file_close(HashedFile *file);

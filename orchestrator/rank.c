@@ -8,6 +8,7 @@
 #include "orchestrator/controller/collecting/turns.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/launch_report.h"
+#include "orchestrator/model_records.h"
 #include "orchestrator/monitor/monitor.h"
 #include "orchestrator/operator/operator.h"
 #include "orchestrator/planning/opening.h"
@@ -44,8 +45,7 @@ typedef struct {
 
 static bool open_model(Rank *rank, Error *error) {
     const Job *job = &rank->job;
-    if (!assets_open(&rank->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error) ||
-        !assets_open_roles(&rank->assets, job, false, error))
+    if (!model_records_open(rank->world, &rank->assets, job, error))
         return false;
     if (job->export.dtype != JOB_EXPORT_NONE && !storage_check_export(job, &rank->assets, error))
         return false;

@@ -51,5 +51,6 @@ ModelExport run_export(const Job *job, const ModelSource *source, int64_t update
                             [JOB_EXPORT_FP32] = DTYPE_F32,
                             [JOB_EXPORT_NONE] = evaluated};
     return (ModelExport){source, dtypes[job->export.dtype], .merges = job_merges_adapters(job),
-                         .seed = job->seed, .base_name = job->model.name};
+                         .seed = job->seed,
+                         .base_name = source->pinned_name ? source->pinned_name : job->model.name};
 }

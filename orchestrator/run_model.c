@@ -1,8 +1,10 @@
 #include "orchestrator/run_model.h"
 
 #include "orchestrator/end_tokens.h"
+#include "orchestrator/model_records.h"
 #include "reshard/checkpoint/manifest.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 json_t *run_inputs(const Assets *assets, uint64_t data_hash) {
@@ -10,6 +12,7 @@ json_t *run_inputs(const Assets *assets, uint64_t data_hash) {
                                json_hash(data_hash));
     if (assets->teacher.config_json)
         json_object_set_new(inputs, "teacher.model", json_hash(assets->teacher.fingerprint));
+    json_object_set_new(inputs, MODEL_RECORDS_KEY, model_records(assets));
     Lora lora = assets->source.lora;
     const double adapters[] = {lora.rank, lora.alpha, lora.targets};
     if (lora.rank > 0)
@@ -18,10 +21,13 @@ json_t *run_inputs(const Assets *assets, uint64_t data_hash) {
 }
 
 bool run_inputs_check(json_t *now, const json_t *saved, Error *error) {
+    if (!model_records_check(json_object_get(now, MODEL_RECORDS_KEY),
+                             json_object_get(saved, MODEL_RECORDS_KEY), error))
+        return false;
     const char *key;
     json_t *value;
     json_object_foreach(now, key, value) {
-        if (!json_equal(value, json_object_get(saved, key)))
+        if (strcmp(key, MODEL_RECORDS_KEY) != 0 && !json_equal(value, json_object_get(saved, key)))
             return error_set(error, "the contents of `%s` have changed since it was saved", key);
     }
     return true;

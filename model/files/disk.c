@@ -1,6 +1,7 @@
 #include "model/files/disk.h"
 
 #include "base/files.h"
+#include "base/json_limit.h"
 #include "base/memory.h"
 
 #include <errno.h>
@@ -82,7 +83,8 @@ static bool read_bounded(const char *path, Buffer *text, Error *error) {
         return failed(error, path, "open");
     if (!S_ISREG(status.st_mode) || status.st_size > MAX_JSON_BYTES)
         return error_set(error, "%s: not a file of at most %d MiB", path, MAX_JSON_BYTES >> 20);
-    return file_read(path, text, error);
+    return file_read(path, text, error) &&
+           (json_check_size(text->data, text->size, "the file", error) || error_wrap(error, "%s", path));
 }
 
 json_t *disk_read_json(const char *path, Error *error) {

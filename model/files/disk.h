@@ -26,7 +26,7 @@ bool disk_finish(DiskFile *file, Error *error);
 // before using what another host has just made.
 void disk_refresh(const char *folder);
 
-// An object of at most 64 MiB, which the caller releases, or NULL.
+// An object of at most 64 MiB and JSON_MAX_VALUES, which the caller releases, or NULL.
 json_t *disk_read_json(const char *path, Error *error);
 // Indented, atomic and synced.
 bool disk_write_json(const char *folder, const char *name, const json_t *json, Error *error);

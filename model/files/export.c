@@ -23,25 +23,13 @@ static bool write_config(const ModelExport *job, const char *folder, Error *erro
     return ok;
 }
 
-static bool copy_if_there(const char *from_folder, const char *to_folder, const char *name, Error *error) {
-    char *from = path_join(from_folder, name), *to = path_join(to_folder, name);
-    Buffer bytes = {0};
-    bool ok = !file_exists(from) ||
-              (file_read(from, &bytes, error) && file_write_atomic(to, bytes.data, bytes.size, error));
-    buffer_free(&bytes);
-    free(from);
-    free(to);
-    return ok;
-}
-
 static bool has_adapters(const ModelExport *job) {
     return job->source->lora.rank > 0;
 }
 
 static bool describe_model(const ModelExport *job, const char *folder, Error *error) {
-    for (size_t i = 0; job->source->folder && i < LENGTH(COMPANION_FILES); i++)
-        if (!copy_if_there(job->source->folder, folder, COMPANION_FILES[i], error))
-            return false;
+    if (!model_source_copy_companions(job->source, folder, error))
+        return false;
     // transformers would take a folder with a config.json for a whole model.
     return ((has_adapters(job) && !job->merges) || write_config(job, folder, error)) &&
            (!job->add_files || job->add_files(job->context, folder, error));
@@ -79,7 +67,8 @@ static bool take_stage(const ModelExport *job, ExportStage stage, const char *fo
     case EXPORT_ASSEMBLE:
         return !master || tensor_shares_assemble(&files, master->layout, owner, error);
     case EXPORT_CONVERT_ADAPTERS:
-        return !has_adapters(job) || lora_export_share(job, partial, owner, error);
+        return !has_adapters(job) || (lora_export_share(job, partial, owner, error) &&
+                                      (!job->merges || model_source_check_weights(job->source, error)));
     default:
         return owner.number > 0 ||
                (remove_stored_adapters(partial, error) && describe_model(job, partial, error) &&

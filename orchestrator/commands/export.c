@@ -5,6 +5,7 @@
 #include "model/files/folder.h"
 #include "orchestrator/job/lora.h"
 #include "orchestrator/job/paths.h"
+#include "orchestrator/model_records.h"
 #include "orchestrator/run_export.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/run_model.h"
@@ -133,7 +134,7 @@ static bool has_wanted_step(const Export *export, const ShelvedList *list, Error
 
 static bool open_model(Export *export, Error *error) {
     const Job *job = &export->job;
-    if (!assets_open(&export->assets, job->model, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error))
+    if (!model_records_open_policy(&export->assets, job, export->run, error))
         return false;
     model_source_add_adapters(&export->assets.source, job_lora(job));
     return model_export_check_contents(export->to, error) &&

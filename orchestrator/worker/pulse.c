@@ -1,5 +1,6 @@
 #include "orchestrator/worker/pulse.h"
 
+#include "base/hashed_file.h"
 #include "kernels/cpu/cpu.h"
 #include "orchestrator/messages.h"
 
@@ -17,7 +18,7 @@ static void *beat(void *context) {
     Pulse *pulse = context;
     while (!stops_before_next_beat(pulse)) {
         const char *phase = fail_phase();
-        Message message = {MESSAGE_PULSE, .progress = pulse->progress + cpu_progress,
+        Message message = {MESSAGE_PULSE, .progress = pulse->progress + cpu_progress + hashing_progress,
                            .phase = {phase, strlen(phase)}};
         pthread_mutex_lock(&pulse->lock);
         GpuReading reading = gpu_gauge_read(pulse->gauge);

@@ -1,6 +1,7 @@
 #include "text/tokenizer/config.h"
 
 #include "base/files.h"
+#include "base/json_limit.h"
 #include "base/memory.h"
 
 #include <sys/stat.h>
@@ -37,6 +38,12 @@ static const char *const STANDARD_NAMES[] = {"bos_token", "eos_token", "unk_toke
 static const char EXTRA[] = "extra_special_tokens", OLD_EXTRA[] = "additional_special_tokens";
 
 bool tokenizer_file_parse(const char *name, const char *text, size_t size, json_t **out, Error *error) {
+    // Each token is a value, and each merge up to three.
+    enum { MAX_VALUES = 4 * JSON_MAX_VALUES };
+    *out = NULL;
+    if (json_count_values(text, size) > MAX_VALUES)
+        return error_set(error, "%s: the file holds more than %d JSON values, which is the limit", name,
+                         MAX_VALUES);
     json_error_t cause;
     // Python writes "no limit" for model_max_length as an integer of 31 digits.
     *out = json_loadb(text, size, 0, &cause);
