@@ -76,15 +76,6 @@ TreeUse processes_tree_use(const ProcessList *list, pid_t root) {
     return use;
 }
 
-bool process_has_variable(pid_t pid, const char *entry) {
-    Buffer text = read_process_entry(pid, "environ");
-    bool found = false;
-    for (size_t at = 0; at < text.size && !found; at += strlen(text.data + at) + 1)
-        found = strcmp(text.data + at, entry) == 0;
-    buffer_free(&text);
-    return found;
-}
-
 // The number after `label` in a file. NaN if there is none.
 static double read_number(const char *folder, const char *name, const char *label) {
     Buffer text = read_entry(folder, name);

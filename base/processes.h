@@ -24,8 +24,5 @@ typedef struct {
 
 TreeUse processes_tree_use(const ProcessList *list, pid_t root);
 
-// Whether the process started with "NAME=value" in its environment.
-bool process_has_variable(pid_t pid, const char *entry);
-
 // The bytes that new processes could take, within the container's limit too.
 double processes_free_memory(void);

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -158,19 +159,37 @@ static void await_exit(pid_t pid, double deadline) {
         clock_sleep(0.005);
 }
 
-// A daemon leaves its process group and its parent, but it keeps its environment.
-static char *mark_descendants(void) {
-    char *entry = string_format("BATON_SPAWNER=%d-%.6f", (int)getpid(), clock_now());
-    putenv(entry);
-    return entry;
+typedef VECTOR(pid_t) Pids;
+
+// Whatever loses its parent becomes the spawner's child, daemons too. One of `children` that has ended holds
+// this up until the rank asks for its status.
+static void reap_orphans(const Pids *children) {
+    for (siginfo_t info = {0}; waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
+         info.si_pid = 0) {
+        for (size_t i = 0; i < children->count; i++)
+            if (children->items[i] == info.si_pid)
+                return;
+        wait_for(info.si_pid);
+    }
 }
 
-static void end_marked(const char *entry) {
-    ProcessList list = processes_list();
-    for (size_t i = 0; i < list.count; i++)
-        if (process_has_variable(list.items[i].pid, entry))
-            kill(list.items[i].pid, SIGKILL);
-    free(list.items);
+static bool await_packet(const Pids *children, Packet *packet, int *descriptor) {
+    do
+        reap_orphans(children);
+    while (poll(&(struct pollfd){KEPT_SOCKET, POLLIN}, 1, 1000) == 0);
+    return receive_packet(KEPT_SOCKET, packet, descriptor);
+}
+
+// The children of each come to the spawner in their turn.
+static void end_orphans(void) {
+    for (bool found = true; found;) {
+        found = false;
+        ProcessList list = processes_list();
+        for (size_t i = 0; i < list.count; i++)
+            if (list.items[i].parent == getpid() && kill(list.items[i].pid, SIGKILL) == 0)
+                found |= waitpid(list.items[i].pid, NULL, 0) > 0;
+        free(list.items);
+    }
 }
 
 // Serves until the rank's end of the socket closes. To clean up after any death of the rank, the spawner
@@ -183,11 +202,11 @@ __attribute__((noreturn)) static void run_spawner(int socket) {
     setpgid(0, 0);
     keep_only(socket);
     drop_mpi_variables();
-    char *mark = mark_descendants();
-    VECTOR(pid_t) children = {0};
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    Pids children = {0};
     Packet packet;
     int descriptor;
-    while (receive_packet(KEPT_SOCKET, &packet, &descriptor)) {
+    while (await_packet(&children, &packet, &descriptor)) {
         if (packet.child_main && (descriptor = start_child(&packet)) >= 0)
             PUSH(&children, packet.pid);
         if (packet.only_looks)
@@ -207,7 +226,7 @@ __attribute__((noreturn)) static void run_spawner(int socket) {
         await_exit(children.items[i], deadline);
         end_child(children.items[i]);
     }
-    end_marked(mark);
+    end_orphans();
     _exit(EXIT_DONE);
 }
 

@@ -123,7 +123,7 @@ START_TEST(nothing_outlives_a_rank_whose_group_is_killed) {
         killed += WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
         exited += WIFEXITED(status);
     }
-    ck_assert_int_eq(killed, 2); // the rank and the grandchild; the spawner reaps the child
+    ck_assert_int_eq(killed, 1); // the rank; the spawner reaps the child and the grandchild
     ck_assert_int_eq(exited, 1);
 }
 

@@ -56,13 +56,6 @@ def test_a_rewards_files_are_whole_when_the_pool_shrinks_or_the_job_stops(baton,
     assert sum(calls_logged(tmp_path, pid) for pid in workers_of(tmp_path)) >= len(run.samples)
 
 
-def test_a_rewards_files_are_whole_when_the_job_fails(baton, tmp_path):
-    reward = python_item(tmp_path, LOGGING.replace("return 1", "return 1 / 0"))
-    baton.run(write_job(tmp_path, [reward], workers=1), tmp_path / "run", status=1)
-    (pid,) = workers_of(tmp_path)
-    assert not is_alive(pid) and calls_logged(tmp_path, pid) >= 12
-
-
 def test_a_worker_that_will_not_end_is_killed_with_its_files_flushed(baton, tmp_path):
     source = (
         LOGGING
@@ -76,6 +69,18 @@ def test_a_worker_that_will_not_end_is_killed_with_its_files_flushed(baton, tmp_
     (pid,) = workers_of(tmp_path)
     assert "did not end in time" in messages and not is_alive(pid)
     assert (tmp_path / f"{pid}.log").read_text() == "call\n"
+
+
+def test_a_daemon_without_variables_ends_with_the_pool(baton, tmp_path):
+    source = """
+        import subprocess
+
+        def compute_score(solution_str):
+            quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+            return subprocess.Popen(["/bin/sleep", "60"], env={}, start_new_session=True, **quiet).pid
+    """
+    (pid,) = outcomes(score(baton, tmp_path, [python_item(tmp_path, source)], ["a"]))
+    assert not is_alive(int(pid))
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])

@@ -48,16 +48,14 @@ def _close(runner: Runner, closers: list[Callable[[], Any]], deadline: float) ->
 
 
 def end(runner: Runner, closers: list[Callable[[], Any]], timeout: float) -> NoReturn:
-    """Files are flushed before `atexit` too, whose functions might hang."""
+    """Files are flushed before each of the last two stages, which might hang."""
     _close(runner, closers, time.monotonic() + min(timeout, LONGEST_CLOSING))
     with contextlib.suppress(TimedOut):
         runner.finish(vars(threading)["_shutdown"], _THREAD_SECONDS)
     _flush_files()
-    if not any(
-        each.is_alive() and not each.daemon
-        for each in threading.enumerate()
-        if each is not threading.main_thread()
-    ):
-        sys.exit(0)
     atexit._run_exitfuncs()
-    leave(0)
+    _flush_files()
+    others = [each for each in threading.enumerate() if each is not threading.main_thread()]
+    if any(not each.daemon for each in others):
+        os._exit(0)
+    sys.exit(0)  # which finishes what is more than flushed, such as a gzip file
