@@ -20,6 +20,7 @@ struct Reward {
     TaskSpec task;
     Pattern *pattern;
     Sandbox *sandbox;
+    Error trouble; // of the code reward
 };
 
 bool reward_needs_answer(const RewardSpec *spec) {
@@ -152,10 +153,9 @@ static double score_countdown(const Reward *reward, TextSpan completion, const A
                : NAN;
 }
 
-static double score_code(const Reward *reward, TextSpan completion, const json_t *row) {
-    Error ignored;
-    json_t *tests = code_read_tests(row, reward->spec.tests_key, &ignored);
-    double score = tests ? code_score(reward->sandbox, code_find(completion), tests) : NAN;
+static double score_code(Reward *reward, const Attempt *attempt) {
+    json_t *tests = code_read_tests(attempt->row, reward->spec.tests_key, &reward->trouble);
+    double score = tests ? code_score(reward->sandbox, attempt, tests, &reward->trouble) : NAN;
     json_decref(tests);
     return score;
 }
@@ -180,7 +180,7 @@ static double score_text(Reward *reward, TextSpan completion, const Attempt *att
     case REWARD_COUNTDOWN:
         return score_countdown(reward, completion, attempt);
     case REWARD_CODE:
-        return score_code(reward, completion, attempt->row);
+        return score_code(reward, attempt);
     default:
         return task_score(&reward->task, attempt);
     }
@@ -199,5 +199,5 @@ const char *reward_trouble(const Reward *reward) {
     if (reward->pattern)
         return "its pattern backtracks too much: the match ran into its limit on steps or memory. Avoid a "
                "repeat within a repeat, as in (a+)+";
-    return reward->sandbox ? "it could not start the program" : "it could not score the sample";
+    return reward->sandbox ? reward->trouble.message : "it could not score the sample";
 }

@@ -1,112 +1,8 @@
 #include "envs/builtin/code.h"
 
-#include "base/log.h"
-#include "base/memory.h"
+#include "base/clock.h"
 
 #include <math.h>
-#include <strings.h>
-
-#define FENCE "```"
-
-// Those of MBPP, of sets in general, of HumanEval, of APPS, and of verl.
-static const char *const TEST_KEYS[] = {"test_list", "tests", "test", "input_output",
-                                        "reward_model.ground_truth"};
-
-static bool names_python(TextSpan language) {
-    return span_size(language) >= 2 && strncasecmp(language.start, "py", 2) == 0;
-}
-
-TextSpan code_find(TextSpan completion) {
-    TextSpan found = completion, rest = completion;
-    bool found_named = false;
-    for (const char *open; (open = span_find(rest, FENCE));) {
-        rest.start = open + strlen(FENCE);
-        TextSpan language = span_trim(span_take_line(&rest));
-        if (span_find(language, FENCE)) // within a sentence
-            continue;
-        const char *close = span_find(rest, FENCE);
-        // A block without a language is often the output of the one before it.
-        if (names_python(language) || (span_size(language) == 0 && !found_named))
-            found = (TextSpan){rest.start, close ? close : rest.end};
-        found_named |= names_python(language);
-        rest.start = close ? close + strlen(FENCE) : rest.end;
-    }
-    return found;
-}
-
-static bool is_list_of_texts(const json_t *list) {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (!json_is_string(json_array_get(list, i)))
-            return false;
-    return json_array_size(list) > 0;
-}
-
-static bool is_cases(const json_t *tests) {
-    const json_t *inputs = json_object_get(tests, "inputs"), *outputs = json_object_get(tests, "outputs");
-    return is_list_of_texts(inputs) && is_list_of_texts(outputs) &&
-           json_array_size(inputs) == json_array_size(outputs) &&
-           json_string_length(json_object_get(tests, "fn_name")) == 0;
-}
-
-static void append_line(Buffer *out, const json_t *text) {
-    if (json_is_string(text))
-        buffer_format(out, "%s\n", json_string_value(text));
-}
-
-// NULL for statements that check nothing, since every program would pass those.
-static json_t *join_statements(const json_t *row, const json_t *tests) {
-    Buffer text = {0};
-    append_line(&text, json_object_get(row, "test_setup_code"));
-    size_t setup = text.size;
-    append_line(&text, tests);
-    for (size_t i = 0; i < json_array_size(tests); i++)
-        append_line(&text, json_array_get(tests, i));
-    TextSpan own = span_of(buffer_text(&text) + setup, text.size - setup);
-    bool checks = span_find(own, "assert") || span_find(own, "raise");
-    const char *entry_point = json_string_value(json_object_get(row, "entry_point"));
-    if (span_find(own, "def check(candidate") && !span_find(own, "\ncheck(")) {
-        checks &= entry_point != NULL;
-        buffer_format(&text, "check(%s)\n", entry_point ? entry_point : "");
-    }
-    json_t *joined = checks ? json_stringn_nocheck(text.data, text.size) : NULL;
-    buffer_free(&text);
-    return joined;
-}
-
-json_t *code_read_tests(const json_t *row, const char *key, Error *error) {
-    for (size_t i = 0; !key && i < LENGTH(TEST_KEYS); i++)
-        if (row_field(row, TEST_KEYS[i], NULL))
-            key = TEST_KEYS[i];
-    json_t *given = row_field(row, key ? key : TEST_KEYS[0], error);
-    if (!given) {
-        error_prepend(error, "a code reward needs tests, whose column `tests_key` names");
-        return NULL;
-    }
-    // Many sets hold their tests as JSON within a text.
-    json_t *parsed =
-        json_is_string(given) ? json_loads(json_string_value(given), JSON_DECODE_ANY, NULL) : NULL;
-    json_t *tests = parsed ? parsed : given, *read = NULL;
-    if (is_cases(tests))
-        read = json_incref(tests);
-    else if (json_is_string(tests) || is_list_of_texts(tests))
-        read = join_statements(row, tests);
-    json_decref(parsed);
-    if (!read)
-        error_format(
-            error,
-            "\"%s\" must hold Python that asserts, a list of such texts, or equally long lists of texts "
-            "named inputs and outputs, without fn_name",
-            key);
-    return read;
-}
-
-void code_add_keys(RowKeys *keys, const char *key) {
-    row_keys_add(keys, key);
-    for (size_t i = 0; !key && i < LENGTH(TEST_KEYS); i++)
-        row_keys_add(keys, TEST_KEYS[i]);
-    row_keys_add(keys, "test_setup_code");
-    row_keys_add(keys, "entry_point");
-}
 
 static TextSpan take_word(TextSpan *text) {
     span_skip_spaces(text);
@@ -117,10 +13,32 @@ static TextSpan take_word(TextSpan *text) {
     return word;
 }
 
-static bool same_words(TextSpan a, TextSpan b) {
+// NaN unless the word is a number.
+static double number_of(TextSpan word) {
+    char text[64] = "", *end;
+    if (span_size(word) == 0 || span_size(word) >= sizeof text)
+        return NAN;
+    memcpy(text, word.start, span_size(word));
+    double number = strtod(text, &end);
+    return end == text + span_size(word) && !strpbrk(text, "xX") ? number : NAN;
+}
+
+// A number with a point may be spelt otherwise. One with six decimals or more has been rounded.
+static bool is_same_word(TextSpan given, TextSpan expected) {
+    if (span_size(given) == span_size(expected) && memcmp(given.start, expected.start, span_size(given)) == 0)
+        return true;
+    const char *point = span_find(expected, ".");
+    if (!point)
+        return false;
+    double number = number_of(expected);
+    bool is_rounded = span_count_digits((TextSpan){point + 1, expected.end}) >= 6;
+    return fabs(number_of(given) - number) <= (is_rounded ? 1e-6 * fmax(fabs(number), 1) : 1e-9);
+}
+
+static bool same_words(TextSpan given, TextSpan expected) {
     for (;;) {
-        TextSpan left = take_word(&a), right = take_word(&b);
-        if (span_size(left) != span_size(right) || memcmp(left.start, right.start, span_size(left)) != 0)
+        TextSpan left = take_word(&given), right = take_word(&expected);
+        if (!is_same_word(left, right))
             return false;
         if (span_size(left) == 0)
             return true;
@@ -128,32 +46,108 @@ static bool same_words(TextSpan a, TextSpan b) {
 }
 
 // `output` is what the program must print, or NULL.
-static double score_run(Sandbox *sandbox, const Program *program, const json_t *output) {
+static double score_run(Sandbox *sandbox, const Program *program, const json_t *output, Error *error) {
     Execution execution;
-    Error error;
     double score = NAN;
-    if (sandbox_run(sandbox, program, &execution, &error))
+    if (sandbox_run(sandbox, program, &execution, error))
         score = execution.ending == ENDED_WELL &&
                 (!output ||
                  same_words(span_of(execution.output.data, execution.output.size), span_of_json(output)));
-    else
-        log_warning("the sandbox failed: %s", error.message);
     execution_free(&execution);
     return score;
 }
 
-double code_score(Sandbox *sandbox, TextSpan source, const json_t *tests) {
-    Program program = {PROGRAM_TESTED, source, .tests = json_string_value(tests),
+static bool reads_input(TextSpan code) {
+    return span_find(code, "input(") || span_find(code, "stdin") || span_find(code, "open(0");
+}
+
+// The last block that reads its input, since a later one is an example of use; or else the last.
+static void append_script(TextSpan completion, Buffer *source) {
+    CodeBlocks blocks = code_blocks_find(completion);
+    size_t at = blocks.count - 1;
+    while (at > 0 && !reads_input(blocks.items[at].text))
+        at--;
+    bool is_last_empty = span_size(span_trim(blocks.items[blocks.count - 1].text)) == 0; // a stray fence
+    code_block_append(blocks.items[at > 0 || is_last_empty ? at : blocks.count - 1], source);
+    free(blocks.items);
+}
+
+// All cases share one deadline. If they are quick and yet too many, the fault is not the program's.
+static double score_script(Sandbox *sandbox, TextSpan completion, const json_t *tests, Error *error) {
+    const double quick_case = 1, began = clock_now();
+    Buffer source = {0};
+    append_script(completion, &source);
+    Program program = {PROGRAM_SCRIPT, span_of(source.data, source.size),
                        .deadline = sandbox_deadline(sandbox)};
-    if (program.tests)
-        return score_run(sandbox, &program, NULL);
     const json_t *inputs = json_object_get(tests, "inputs"), *outputs = json_object_get(tests, "outputs");
-    program.kind = PROGRAM_SCRIPT;
     double score = 1;
     for (size_t i = 0; score == 1 && i < json_array_size(inputs); i++) {
+        double now = clock_now();
         program.input = span_of_json(json_array_get(inputs, i));
-        score = score_run(sandbox, &program, json_array_get(outputs, i));
+        score = score_run(sandbox, &program, json_array_get(outputs, i), error);
+        bool was_quick = now - began < quick_case * (double)i && program.deadline - now < quick_case;
+        if (score == 0 && was_quick && clock_now() > program.deadline) {
+            error_format(error,
+                         "there was time for only %zu of the row's %zu cases: raise env.sandbox.cpu_seconds",
+                         i, json_array_size(inputs));
+            score = NAN;
+        }
     }
+    buffer_free(&source);
+    return score;
+}
+
+// As python/baton/sandbox/judge.py reads one. An empty one is left out.
+static void add_field(Buffer *fields, const char *name, CodeBlock value) {
+    if (span_size(value.text) == 0)
+        return;
+    buffer_append(fields, "", 1);
+    buffer_format(fields, "%s=", name);
+    code_block_append(value, fields);
+}
+
+// The code that a completion may go on from. A chat template or `data.template` may have put it among other
+// text.
+static void add_prompts(Buffer *fields, const Attempt *attempt) {
+    const json_t *prompt = json_object_get(attempt->row, "prompt");
+    if (json_is_array(prompt))
+        prompt = json_object_get(json_array_get(prompt, json_array_size(prompt) - 1), "content");
+    TextSpan texts[] = {span_of_json(prompt), span_of_json(json_object_get(attempt->row, "starter_code")),
+                        span_of(attempt->prompt, attempt->prompt_size)};
+    for (size_t i = 0; i < LENGTH(texts); i++) {
+        add_field(fields, "prompt", (CodeBlock){texts[i]});
+        if (span_find(texts[i], "```"))
+            add_field(fields, "prompt", (CodeBlock){code_find(texts[i])});
+    }
+}
+
+static void add_tests(Buffer *fields, const json_t *tests) {
+    add_field(fields, "tests", (CodeBlock){span_of_json(json_object_get(tests, "statements"))});
+    add_field(fields, "entry", (CodeBlock){span_of_json(json_object_get(tests, "entry"))});
+    add_field(fields, "function", (CodeBlock){span_of_json(json_object_get(tests, "function"))});
+    if (json_object_get(tests, "function")) {
+        char *calls = json_dumps(tests, JSON_COMPACT);
+        REQUIRE(calls);
+        add_field(fields, "calls", (CodeBlock){span_of(calls, strlen(calls))});
+        free(calls);
+    }
+}
+
+double code_score(Sandbox *sandbox, const Attempt *attempt, const json_t *tests, Error *error) {
+    TextSpan completion = span_of(attempt->completion, attempt->completion_size);
+    if (!json_object_get(tests, "statements") && !json_object_get(tests, "function"))
+        return score_script(sandbox, completion, tests, error);
+    Buffer fields = {0};
+    add_tests(&fields, tests);
+    add_prompts(&fields, attempt);
+    CodeBlocks blocks = code_blocks_find(completion);
+    for (size_t i = 0; i < blocks.count; i++)
+        add_field(&fields, "block", blocks.items[i]);
+    Program program = {PROGRAM_TESTED, span_of(fields.data, fields.size),
+                       .deadline = sandbox_deadline(sandbox)};
+    double score = score_run(sandbox, &program, NULL, error);
+    free(blocks.items);
+    buffer_free(&fields);
     return score;
 }
 

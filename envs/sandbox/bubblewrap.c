@@ -12,6 +12,7 @@ static const char *const SYSTEM_PATHS[] = {
 
 void bubblewrap_words(Words *words, Entry entry, const Words *folders, int64_t folder_bytes) {
     char *size = string_format("%" PRId64, folder_bytes), *filter = string_format("%d", CHANNEL_FILTER);
+    char *input = string_format("%d", CHANNEL_INPUT_COPY);
     words_add(words, "bwrap", "--die-with-parent", "--unshare-net", "--unshare-pid", "--unshare-ipc",
               "--unshare-uts", "--hostname", "sandbox", "--seccomp", filter, "--cap-drop", "ALL", NULL);
     if (entry == ENTRY_AS_ROOT)
@@ -26,9 +27,12 @@ void bubblewrap_words(Words *words, Entry entry, const Words *folders, int64_t f
     // Bubblewrap would make the parents of a mount for their owner alone, and those of a folder for all.
     for (size_t i = 0; i < folders->count; i++)
         words_add(words, "--dir", folders->items[i], "--ro-bind", folders->items[i], folders->items[i], NULL);
+    // /dev/stdin leads there. A container may refuse to mount a true /proc.
+    words_add(words, "--dir", "/proc/self/fd", "--perms", "0444", "--file", input, "/proc/self/fd/0", NULL);
     words_add(words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp", "--", NULL);
     free(size);
     free(filter);
+    free(input);
 }
 
 #if defined(__x86_64__)
@@ -37,6 +41,10 @@ void bubblewrap_words(Words *words, Entry entry, const Words *folders, int64_t f
 #define NATIVE_CALLS AUDIT_ARCH_AARCH64
 #else
 #define NATIVE_CALLS 0 // every call is refused, and so is the sandbox
+#endif
+
+#ifndef SYS_pidfd_getfd // which older headers lack
+#define SYS_pidfd_getfd 438
 #endif
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -67,8 +75,12 @@ static const struct sock_filter FILTER[] = {
     DENY(bpf),
     DENY(io_uring_setup),
     DENY(perf_event_open),
-    DENY(ptrace),
     DENY(userfaultfd),
+    // These would reach into the process of the tests.
+    DENY(ptrace),
+    DENY(process_vm_readv),
+    DENY(process_vm_writev),
+    DENY(pidfd_getfd),
     BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 };
 

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/integers.h"
 #include "base/python.h"
 #include "envs/sandbox/bubblewrap.h"
-#include "envs/sandbox/runner.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,8 +22,15 @@ struct Sandbox {
     Entry entry;
     char *interpreter;
     Words folders; // that the interpreter needs
+    Buffer bundle; // python/baton/sandbox/, compiled by that interpreter
     uint8_t runs;
 };
+
+_Static_assert(CHANNEL_REQUEST == 3 && CHANNEL_REPORT == 4 && CHANNEL_BUNDLE == 6, "the Python has them too");
+static const char BOOTSTRAP[] = "import marshal\n"
+                                "with open(6, 'rb') as file: codes = marshal.loads(file.read())\n"
+                                "exec(marshal.loads(codes['start']), names := {})\n"
+                                "names['main'](codes)";
 
 // A fixed hash seed gives sets the same order in every run.
 static char *const ENVIRONMENT[] = {"PATH=/usr/local/bin:/usr/bin:/bin",
@@ -48,19 +55,21 @@ static bool blame_last_line(const Outcome *outcome, Error *error) {
 
 // The name may be a version manager's script, so the interpreter itself is asked where it lives.
 static bool locate_interpreter(Sandbox *sandbox, Error *error) {
-    static char query[] =
-        "import os, sys; print(sys.executable, *{sys.prefix, sys.base_prefix, os.path.dirname("
-        "os.path.dirname(os.path.realpath(sys.executable)))} - {'/', '/usr'}, sep='\\n')";
+    char *script = path_installed("python/baton/sandbox/bundle.py");
+    if (!script)
+        return error_set(error,
+                         "Baton's Python package is not installed with this program, in lib/baton/python");
     char *python = python_find(sandbox->spec.python, error);
-    if (!python)
-        return false;
-    Command command = {(char *[]){python, "-I", "-c", query, NULL}, environ, .max_output = 1 << 16,
+    Command command = {(char *[]){python, "-I", script, NULL}, environ, .max_output = 1 << 20,
                        .deadline = clock_now() + TRIAL_SECONDS};
-    Outcome outcome;
-    bool ok = process_run(&command, &outcome, error) &&
+    Outcome outcome = {0};
+    bool ok = python && process_run(&command, &outcome, error) &&
               ((outcome.status == 0 && buffer_text(&outcome.outputs[CHANNEL_OUTPUT])[0] == '/') ||
                blame_last_line(&outcome, error) || error_wrap(error, "%s", python));
     if (ok) {
+        const Buffer *output = &outcome.outputs[CHANNEL_OUTPUT];
+        size_t places = SMALLER(strlen(output->data) + 1, output->size);
+        buffer_append(&sandbox->bundle, output->data + places, output->size - places);
         char *rest = NULL;
         sandbox->interpreter = string_clone(strtok_r(outcome.outputs[CHANNEL_OUTPUT].data, "\n", &rest));
         for (const char *folder; (folder = strtok_r(NULL, "\n", &rest));)
@@ -68,6 +77,7 @@ static bool locate_interpreter(Sandbox *sandbox, Error *error) {
     }
     outcome_free(&outcome);
     free(python);
+    free(script);
     return ok;
 }
 
@@ -78,31 +88,30 @@ static void add_number(Words *words, int64_t number) {
 }
 
 // Without a user namespace, processes are counted for the whole host, so each run is a user of its own.
-// Within one, bubblewrap's first process counts too.
-static void add_command(Sandbox *sandbox, Words *words) {
+// Within one, bubblewrap's first process counts too. So does that of the tests.
+static void add_command(Sandbox *sandbox, ProgramKind kind, Words *words) {
+    static const char *const kinds[] = {
+        [PROGRAM_SCRIPT] = "script", [PROGRAM_CELL] = "cell", [PROGRAM_TESTED] = "tested"};
     const SandboxSpec *spec = &sandbox->spec;
     bool confined = spec->isolation == ISOLATION_BUBBLEWRAP,
          as_root = confined && sandbox->entry == ENTRY_AS_ROOT;
     int64_t memory = (int64_t)spec->memory_mb << 20;
     if (confined)
         bubblewrap_words(words, sandbox->entry, &sandbox->folders, memory / 8);
-    words_add(words, sandbox->interpreter, "-Bsuc", RUNNER, NULL);
+    words_add(words, sandbox->interpreter, "-Bsuc", BOOTSTRAP, kinds[kind], NULL);
     add_number(words, spec->cpu_seconds);
     add_number(words, memory);
-    add_number(words, confined ? spec->processes + !as_root : 0);
+    add_number(words, confined ? spec->processes + !as_root + (kind == PROGRAM_TESTED) : 0);
     add_number(words, as_root ? FIRST_OWN_USER + ((int64_t)getpid() << 8) + sandbox->runs++ : 0);
 }
 
-// The token cannot be guessed, so that a program which ends early cannot claim to have passed.
+// The program cannot write the report. If it found a way, it would still have to guess the token.
 static void write_request(const Program *program, char token[TOKEN_BYTES], Buffer *out) {
-    static const char *const kinds[] = {
-        [PROGRAM_SCRIPT] = "script", [PROGRAM_CELL] = "cell", [PROGRAM_TESTED] = "tested"};
     uint64_t bits;
     REQUIRE(getrandom(&bits, sizeof bits, 0) == sizeof bits);
     snprintf(token, TOKEN_BYTES, "%016" PRIx64, bits);
-    const char *fields[] = {kinds[program->kind], token, program->tests ? program->tests : ""};
-    for (size_t i = 0; i < LENGTH(fields); i++)
-        buffer_append(out, fields[i], strlen(fields[i]) + 1);
+    if (program->kind == PROGRAM_TESTED)
+        buffer_append_text(out, token);
     buffer_append(out, program->source.start, span_size(program->source));
 }
 
@@ -121,7 +130,7 @@ static bool run_in(Sandbox *sandbox, const char *folder, const Program *program,
     Words words = {0};
     Buffer request = {0};
     char token[TOKEN_BYTES];
-    add_command(sandbox, &words);
+    add_command(sandbox, program->kind, &words);
     write_request(program, token, &request);
     Command command = {words.items,
                        ENVIRONMENT,
@@ -129,14 +138,18 @@ static bool run_in(Sandbox *sandbox, const char *folder, const Program *program,
                        sandbox->entry == ENTRY_AS_NOBODY ? NOBODY : 0,
                        .inputs = {[CHANNEL_INPUT] = program->input,
                                   [CHANNEL_REQUEST] = span_of(request.data, request.size),
-                                  [CHANNEL_FILTER] = bubblewrap_filter()},
+                                  [CHANNEL_FILTER] = bubblewrap_filter(),
+                                  [CHANNEL_BUNDLE] = span_of(sandbox->bundle.data, sandbox->bundle.size),
+                                  [CHANNEL_INPUT_COPY] = program->input},
                        .max_output = (size_t)sandbox->spec.output_kb << 10,
                        .deadline = program->deadline};
     Outcome outcome;
     bool ok = process_run(&command, &outcome, error);
     TextSpan report = span_of(outcome.outputs[CHANNEL_REPORT].data, outcome.outputs[CHANNEL_REPORT].size);
     // A deadline that earlier runs of the same program have used up may fall before this one starts.
-    ok = ok && (span_eat(&report, RUNNER_STARTED) || outcome.late || blame_last_line(&outcome, error));
+    ok = ok && (span_eat(&report, "started ") || outcome.late || blame_last_line(&outcome, error));
+    if (ok && program->kind == PROGRAM_TESTED && span_eat(&report, "cannot "))
+        ok = error_set(error, "cannot run the row's tests: %.*s", (int)span_size(report), report.start);
     *execution = (Execution){ending_of(program, &outcome, report, token), outcome.outputs[CHANNEL_OUTPUT],
                              outcome.outputs[CHANNEL_ERRORS]};
     buffer_free(&outcome.outputs[CHANNEL_REPORT]);
@@ -176,8 +189,9 @@ static bool try_program(Sandbox *sandbox, Error *error) {
                                          "try: os.fork()\n"
                                          "except OSError: pass\n"
                                          "else: raise SystemExit('this host does not limit its processes')\n";
-    Program program = {PROGRAM_TESTED, span_of(NULL, 0), .deadline = clock_now() + TRIAL_SECONDS,
-                       .tests = sandbox->spec.isolation == ISOLATION_NONE ? "" : fork_must_fail};
+    size_t size = sandbox->spec.isolation == ISOLATION_NONE ? 0 : strlen(fork_must_fail);
+    Program program = {PROGRAM_SCRIPT, span_of(fork_must_fail, size),
+                       .deadline = clock_now() + TRIAL_SECONDS};
     Execution trial;
     bool ok = sandbox_run(sandbox, &program, &trial, error);
     if (ok && trial.ending != ENDED_WELL) {
@@ -230,6 +244,7 @@ void sandbox_close(Sandbox *sandbox) {
     if (!sandbox)
         return;
     words_free(&sandbox->folders);
+    buffer_free(&sandbox->bundle);
     free(sandbox->interpreter);
     free(sandbox);
 }

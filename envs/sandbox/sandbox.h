@@ -18,13 +18,12 @@ bool sandbox_check(const char *python, Error *error);
 typedef enum {
     PROGRAM_SCRIPT, // runs as __main__
     PROGRAM_CELL,   // the same, with a traceback, and the value of a last expression printed as in a notebook
-    PROGRAM_TESTED, // is imported, and then `tests` run among its names
+    PROGRAM_TESTED, // the source is fields with tests and code, each after a NUL: see judge.py
 } ProgramKind;
 
 typedef struct {
     ProgramKind kind;
     TextSpan source, input;
-    const char *tests;
     double deadline;
 } Program;
 
@@ -43,7 +42,7 @@ typedef struct {
 // For a program that starts now, however many runs it takes.
 double sandbox_deadline(const Sandbox *sandbox);
 
-// False only if the program could not be started, which is no fault of its own. Nothing that it started in
-// bubblewrap is left afterwards. Free the execution either way.
+// False only if the program could not be started or its tests not be run, which is no fault of its own.
+// Nothing that it started in bubblewrap is left afterwards. Free the execution either way.
 bool sandbox_run(Sandbox *sandbox, const Program *program, Execution *execution, Error *error);
 void execution_free(Execution *execution);

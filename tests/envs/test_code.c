@@ -79,7 +79,7 @@ START_TEST(a_row_without_tests_is_refused) {
         "{\"tests\": [1]}",
         "{\"reward_model\": {\"ground_truth\": \"72\"}}",
         "{\"tests\": {\"inputs\": [\"1\"], \"outputs\": []}}",
-        "{\"tests\": {\"inputs\": [\"1\"], \"outputs\": [\"1\"], \"fn_name\": \"f\"}}"};
+        "{\"tests\": {\"inputs\": [\"one\"], \"outputs\": [\"1\"], \"fn_name\": \"f\"}}"};
     Error error;
     for (size_t i = 0; i < LENGTH(rows); i++) {
         json_t *row = json_loads(rows[i], 0, NULL);
