@@ -2,7 +2,9 @@
 
 #include "base/integers.h"
 #include "base/random.h"
+#include "orchestrator/data/columns.h"
 #include "orchestrator/data/data_file.h"
+#include "orchestrator/data/statement_tests.h"
 #include "orchestrator/data/survey.h"
 #include "text/mixture.h"
 #include "text/shuffle.h"
@@ -128,6 +130,12 @@ static bool read_rows(PromptSet *set, int64_t wanted, bool are_scored, Error *er
     return ok;
 }
 
+static bool note_columns(Prompts *prompts, const PromptSet *set, Error *error) {
+    if (!prompts->columns && columns_are_wanted(prompts->job))
+        prompts->columns = json_object();
+    return !prompts->columns || columns_gather(prompts->columns, set, error);
+}
+
 static bool open_sets(Prompts *prompts, const SetList *sets, int64_t wanted, Error *error) {
     prompts->weights = weights_of(sets);
     for (int32_t i = 0; i < sets->count; i++) {
@@ -137,6 +145,8 @@ static bool open_sets(Prompts *prompts, const SetList *sets, int64_t wanted, Err
         int32_t longest = 0;
         if (!(prompts->assets ? survey_set(set, wanted, &longest, error)
                               : read_rows(set, wanted, true, error)))
+            return false;
+        if (!statement_tests_check(set, error) || !note_columns(prompts, set, error))
             return false;
         prompts->count += set->count;
         prompts->longest = LARGER(prompts->longest, longest);
@@ -189,7 +199,8 @@ bool prompts_open_file(Prompts *prompts, const Job *job, const Assets *assets, c
     PromptSet *set = prompts->sets.items;
     bool ok = prompt_set_open(set, location, error);
     prompts->count = set->count;
-    return ok && read_rows(set, set->count, false, error);
+    return ok && read_rows(set, set->count, false, error) && statement_tests_check(set, error) &&
+           note_columns(prompts, set, error);
 }
 
 void prompts_close(Prompts *prompts) {
@@ -197,6 +208,7 @@ void prompts_close(Prompts *prompts) {
         prompt_set_free(&prompts->sets.items[i]);
     free(prompts->sets.items);
     free(prompts->weights);
+    json_decref(prompts->columns);
     *prompts = (Prompts){0};
 }
 
@@ -251,5 +263,7 @@ Prompt prompts_at(const Prompts *prompts, int64_t position) {
         prompts_blame(prompts, position, &error);
         fatal("%s", error.message);
     }
+    if (prompt.row && prompts->columns)
+        json_object_update_missing(prompt.row, prompts->columns);
     return prompt;
 }
