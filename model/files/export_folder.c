@@ -20,7 +20,7 @@
 static bool is_exported(const char *name) {
     static const char *const patterns[] = {
         CONFIG_FILE, WEIGHTS_FILE, WEIGHTS_STEM "-[0-9]*-of-*[0-9].safetensors", WEIGHTS_INDEX,
-        ADAPTER_CONFIG_FILE, ADAPTER_FILE,
+        ADAPTER_CONFIG_FILE, ADAPTER_FILE, TEMPLATES_FOLDER,
         // While it is being made.
         PIECE_PATTERN, STORED_ADAPTERS_STEM ".safetensors", "*.[0-9a-f]*" PARTIAL_SUFFIX};
     bool found = false;

@@ -11,6 +11,7 @@
 #define WEIGHTS_STEM "model"
 #define WEIGHTS_FILE WEIGHTS_STEM ".safetensors"
 #define WEIGHTS_INDEX WEIGHTS_FILE ".index.json"
+#define TEMPLATES_FOLDER "additional_chat_templates"
 #define ADAPTER_CONFIG_FILE "adapter_config.json"
 #define ADAPTER_STEM "adapter_model"
 #define ADAPTER_FILE ADAPTER_STEM ".safetensors"
@@ -24,7 +25,8 @@ static const char *const COMPANION_FILES[] = {GENERATION_FILE,
                                               "vocab.json",
                                               "merges.txt",
                                               "chat_template.jinja",
-                                              "chat_template.json"};
+                                              "chat_template.json",
+                                              (TEMPLATES_FOLDER "/tool_use.jinja")};
 
 // As a config spells them.
 static const char *const CONFIG_DTYPES[] = {

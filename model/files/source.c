@@ -196,8 +196,8 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
     source->pinned_name = string_format("%s@%s", hub.name, hub.commit);
     bool ok = check_no_hub_adapter(&hub, error) && hub_fetch(&hub, CONFIG_FILE, HUB_REQUIRED, error) &&
               open_config(source, error);
-    for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++)
-        ok = hub_fetch(&hub, COMPANION_FILES[i], HUB_OPTIONAL, error);
+    for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++) // hub_fetch takes no folders
+        ok = strchr(COMPANION_FILES[i], '/') || hub_fetch(&hub, COMPANION_FILES[i], HUB_OPTIONAL, error);
     ok = ok && (source->random || fetch_weights(&hub, error)) && hub_record_revision(&hub, error);
     hub_close(&hub);
     return ok;
@@ -275,13 +275,15 @@ bool model_source_check_weights(const ModelSource *source, Error *error) {
     return true;
 }
 
-static bool copy_held(HashedFile *file, const char *folder, Error *error) {
+static bool copy_held(HashedFile *file, const char *folder, const char *name, Error *error) {
     struct stat status = {0};
     fstat(file->descriptor, &status);
     size_t size = (size_t)status.st_size;
-    char *bytes = NEW(char, size), *path = path_join(folder, basename(file->path));
+    char *bytes = NEW(char, size), *path = path_join(folder, name), *parent = path_parent(path);
     bool ok = disk_read(&(DiskFile){file->path, file->descriptor}, bytes, size, 0, error) &&
-              hashed_file_check(file, error) && file_write_atomic(path, bytes, size, error);
+              hashed_file_check(file, error) && folder_create(parent, error) &&
+              file_write_atomic(path, bytes, size, error);
+    free(parent);
     free(path);
     free(bytes);
     return ok;
@@ -289,7 +291,8 @@ static bool copy_held(HashedFile *file, const char *folder, Error *error) {
 
 bool model_source_copy_companions(const ModelSource *source, const char *folder, Error *error) {
     for (size_t i = 1; source->folder && i <= LENGTH(COMPANION_FILES); i++)
-        if (source->files.items[i].descriptor >= 0 && !copy_held(&source->files.items[i], folder, error))
+        if (source->files.items[i].descriptor >= 0 &&
+            !copy_held(&source->files.items[i], folder, COMPANION_FILES[i - 1], error))
             return false;
     return true;
 }

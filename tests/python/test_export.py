@@ -151,6 +151,18 @@ def test_a_jobs_export_keeps_the_users_files(baton, job, run, older, newer_arriv
     assert [path.name for path in run.glob("model*")] == ["model"]
 
 
+def test_a_separate_template_for_tools_is_exported(baton, finished, tmp_path, to):
+    source = shutil.copytree(finished / "model", tmp_path / "source")
+    (source / "chat_template.jinja").write_text("plain")
+    (source / "additional_chat_templates").mkdir()
+    (source / "additional_chat_templates" / "tool_use.jinja").write_text("with tools")
+    run = baton.run(write_small_job(tmp_path, model=str(source), steps=0), tmp_path / "run").folder
+    for _ in range(2):
+        baton.call("export", run, "--to", to)
+    for folder in (run / "model", to):
+        assert (folder / "additional_chat_templates" / "tool_use.jinja").read_text() == "with tools"
+
+
 def test_what_a_killed_export_has_left_goes(baton, run, to):
     partial = to.with_suffix(".partial")
     partial.mkdir(parents=True)
