@@ -1,6 +1,7 @@
 #include "base/fail.h"
 
 #include "base/log.h"
+#include "base/redact.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -60,6 +61,7 @@ void fail_requirement(const char *file, int line, const char *condition) {
 __attribute__((noreturn)) static void leave(int status, const char *format, va_list arguments) {
     Error error;
     vsnprintf(error.message, sizeof error.message, format, arguments);
+    redact_message(error.message, sizeof error.message);
     report(error.message);
     // Other threads are still at work, so exit handlers must not run under them.
     _exit(status);
@@ -84,6 +86,7 @@ void error_format(Error *error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(fresh.message, sizeof fresh.message, format, arguments);
     va_end(arguments);
+    redact_message(fresh.message, sizeof fresh.message);
     *error = fresh;
 }
 

@@ -1,5 +1,6 @@
 #include "base/log.h"
 
+#include "base/redact.h"
 #include "base/terminal.h"
 
 #include <stdarg.h>
@@ -8,6 +9,7 @@
 static void write_line(const char *prefix, const char *format, va_list arguments) {
     char text[4096], line[sizeof text + 16];
     vsnprintf(text, sizeof text, format, arguments);
+    redact_message(text, sizeof text);
     snprintf(line, sizeof line, "%s%s\n", prefix, text);
     terminal_print(stderr, line);
 }
