@@ -14,6 +14,7 @@
 set -euo pipefail
 stopped=75
 is_warned=false
+is_ended=false
 
 # A rank for each GPU of each node. `baton run` relaunches the job within this slot if a rank is lost.
 hosts=$(scontrol show hostnames | paste -sd,)
@@ -22,6 +23,8 @@ supervisor=$!
 
 # The warning reaches this shell alone, and interrupts `wait`.
 trap 'is_warned=true; kill -USR1 "$supervisor" || true' USR1
+# SIGTERM comes with a pre-emption, which Slurm requeues itself, or with scancel. The job dies with this shell.
+trap 'is_ended=true; kill -USR1 "$supervisor" || true' TERM
 while kill -0 "$supervisor" 2>/dev/null; do
     wait "$supervisor" || true
 done
@@ -29,7 +32,7 @@ status=0
 wait "$supervisor" || status=$?
 
 # `baton stop` gives the same status, and must not bring the job back.
-if $is_warned && ((status == stopped)); then
+if $is_warned && ! $is_ended && ((status == stopped)); then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

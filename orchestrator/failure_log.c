@@ -3,6 +3,8 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "orchestrator/held_folder.h"
+#include "orchestrator/job/secrets.h"
 #include "orchestrator/json_values.h"
 
 #include <fcntl.h>
@@ -19,18 +21,11 @@
 enum { SAMPLES_BYTES = 4 << 20 };
 
 static struct {
-    char logs[PATH_MAX], samples[PATH_MAX];
+    char samples[PATH_MAX];
     int folder;
     pid_t owner;
     struct timespec opened_at;
 } run_log = {.folder = -1};
-
-// A new run has no folder at first. Once found it is held, so that another run which takes its name is safe.
-static bool find_folder(void) {
-    if (run_log.folder < 0)
-        run_log.folder = open(run_log.logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return run_log.folder >= 0;
-}
 
 static FILE *open_file(const char *name, int flags) {
     int file =
@@ -48,7 +43,7 @@ static bool has_older_cause(void) {
 // A rank is the child of its sentinel. The end of a process further down, such as a reward's, is not the
 // job's.
 static void keep_cause(const char *cause) {
-    if ((getpid() != run_log.owner && getppid() != run_log.owner) || !find_folder())
+    if ((getpid() != run_log.owner && getppid() != run_log.owner) || run_log.folder < 0)
         return;
     FILE *file = open_file(CAUSE_FILE, has_older_cause() ? O_TRUNC : O_EXCL);
     if (!file)
@@ -58,17 +53,26 @@ static void keep_cause(const char *cause) {
     fclose(file);
 }
 
+void failure_log_hold(const char *run) {
+    char *logs = path_join(run, "logs");
+    if (run_log.folder >= 0)
+        close(run_log.folder);
+    run_log.folder = open(logs, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    snprintf(run_log.samples, sizeof run_log.samples, "/proc/self/fd/%d/" SAMPLES_FILE, run_log.folder);
+    free(logs);
+}
+
 void failure_log_open(const char *run) {
-    snprintf(run_log.logs, sizeof run_log.logs, "%s/logs", run);
-    snprintf(run_log.samples, sizeof run_log.samples, "%s/logs/" SAMPLES_FILE, run);
+    const char *expected = getenv(RUN_ID_VARIABLE);
+    if (!expected || strcmp(expected, run_id_read(run).text) == 0)
+        failure_log_hold(run);
     run_log.owner = getpid();
     clock_gettime(CLOCK_REALTIME_COARSE, &run_log.opened_at); // the clock of files' times
-    find_folder();
     fail_set_keeper(keep_cause);
 }
 
 void failure_log_begin(void) {
-    if (find_folder())
+    if (run_log.folder >= 0)
         unlinkat(run_log.folder, CAUSE_FILE, 0);
 }
 
@@ -81,9 +85,9 @@ void failure_log_close(int status) {
 }
 
 const char *failure_log_append(json_t *line) {
+    secrets_scrub(json_object_get(line, "traceback"));
     struct stat samples;
-    if (find_folder() && fstatat(run_log.folder, SAMPLES_FILE, &samples, 0) == 0 &&
-        samples.st_size >= SAMPLES_BYTES)
+    if (fstatat(run_log.folder, SAMPLES_FILE, &samples, 0) == 0 && samples.st_size >= SAMPLES_BYTES)
         renameat(run_log.folder, SAMPLES_FILE, run_log.folder, OLDER_SAMPLES_FILE);
     FILE *file = open_file(SAMPLES_FILE, 0);
     bool ok =

@@ -4,9 +4,12 @@
 
 #include <jansson.h>
 
-// From here on the last message of this process, or of its child, goes to the run's folder, if that exists by
-// then. Of all of a launch's processes, the first to fail gives the cause.
+// From here on the last message of this process, or of its child, goes to the run's folder. Of all of a
+// launch's processes, the first to fail gives the cause.
 void failure_log_open(const char *run);
+// A new run has no folder at first, and by the time of a failure its name may be another run's. So each
+// process calls this once the folder is there.
+void failure_log_hold(const char *run);
 // For a launch that has begun its work: the run has not failed.
 void failure_log_begin(void);
 // With the job's exit status.

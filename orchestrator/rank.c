@@ -70,6 +70,10 @@ static bool claim_folder(Rank *rank, Error *error) {
     return rank->world->rank > 0 || run_folder_claim(&rank->folder, &rank->job, error);
 }
 
+static bool hold_folder(Rank *rank, Error *error) {
+    return run_folder_share(&rank->folder, rank->world, &rank->job, error);
+}
+
 // A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
 static bool make_placement(const Rank *rank, Placement *placement, DeviceKind kind, int32_t earlier_max_tp,
                            Error *error) {
@@ -146,15 +150,19 @@ static bool publish_weights(Rank *rank, Error *error) {
 }
 
 static bool begin_run(Rank *rank, Error *error) {
-    return rank->world->rank > 0 || run_folder_begin(&rank->folder, rank->steps_done, error);
+    if (rank->world->rank > 0)
+        return true;
+    run_folder_note_data(&rank->folder, &rank->train);
+    run_folder_note_data(&rank->folder, &rank->eval);
+    return run_folder_begin(&rank->folder, rank->steps_done, error);
 }
 
 // Every rank ends a stage before any begins the next, and all stop if one fails.
 static bool start_up(Rank *rank, Error *error) {
     static bool (*const stages[])(Rank *, Error *) = {
-        agree_on_job,    claim_folder,   load_environments, open_model, agree_on_files,
-        place_roles,     read_data,      choose_placement,  take_roles, load_weights,
-        publish_weights, prepare_saving, begin_run};
+        agree_on_job,   claim_folder,    hold_folder,    load_environments, open_model,
+        agree_on_files, place_roles,     read_data,      choose_placement,  take_roles,
+        load_weights,   publish_weights, prepare_saving, begin_run,         hold_folder};
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;

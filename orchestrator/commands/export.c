@@ -103,7 +103,7 @@ static bool load_job(Export *export, Error *error) {
     if (!folder_holds(export->run, "job.yaml"))
         return error_set(error, "%s: not a run's folder: it has no job.yaml", export->run);
     char *path = path_join(export->run, "job.yaml");
-    export->has_job = job_load(&export->job, path, NULL, 0, error);
+    export->has_job = job_load_stored(&export->job, path, error);
     free(path);
     if (!export->has_job)
         return false;
@@ -177,7 +177,9 @@ static bool export_checkpoint(Export *export, const Shelved *checkpoint, Error *
     Manifest manifest;
     ManifestVerdict verdict = shelf_read(&manifest, checkpoint, error);
     export->is_damaged = verdict == MANIFEST_DAMAGED;
-    bool ok = verdict == MANIFEST_WHOLE && write_model(export, checkpoint->folder, &manifest, error);
+    bool ok = verdict == MANIFEST_WHOLE &&
+              run_folder_owns(export->run, checkpoint->folder, &manifest, error) &&
+              write_model(export, checkpoint->folder, &manifest, error);
     if (ok)
         log_info("the model of step %" PRId64 " is in %s", checkpoint->step, export->to);
     manifest_free(&manifest);

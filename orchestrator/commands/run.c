@@ -3,8 +3,10 @@
 #include "comm/world.h"
 #include "orchestrator/failure_log.h"
 #include "orchestrator/job/job.h"
+#include "orchestrator/job/secrets.h"
 #include "orchestrator/operator/operator.h"
 #include "orchestrator/rank.h"
+#include "orchestrator/run_folder.h"
 #include "orchestrator/supervisor/notes.h"
 #include "orchestrator/supervisor/supervisor.h"
 
@@ -16,14 +18,27 @@ static int run_job(const char *path, char *const *overrides, int count) {
     return rank_run(path, overrides, count);
 }
 
-int command_run(int argc, char **argv) {
+static int run_and_keep_failure(const char *path, char *const *overrides, int count) {
     Job job;
     // A job that cannot be read is refused further on, where ranks can agree on one message.
-    if (job_load(&job, argv[2], argv + 3, argc - 3, &(Error){0})) {
+    if (job_load(&job, path, overrides, count, &(Error){0})) {
+        job_remember_secrets(&job);
         failure_log_open(job.output);
         job_free(&job);
     }
-    int status = run_job(argv[2], argv + 3, argc - 3);
+    int status = run_job(path, overrides, count);
     failure_log_close(status);
+    return status;
+}
+
+int command_run(int argc, char **argv) {
+    Words overrides = {0};
+    char *output = run_folder_own_output(argv[2]);
+    if (output)
+        PUSH(&overrides, output);
+    for (int i = 3; i < argc; i++)
+        PUSH(&overrides, string_clone(argv[i]));
+    int status = run_and_keep_failure(argv[2], overrides.items, (int)overrides.count);
+    words_free(&overrides);
     return status;
 }

@@ -94,6 +94,7 @@ static void begin(Controller *controller) {
 }
 
 static void deliver_model(Controller *controller) {
+    run_folder_check(controller->setup->folder);
     if (controller->job->export.dtype != JOB_EXPORT_NONE)
         exporting_run(controller);
     if (controller->first_evaluation.count > 0 && controller->last_evaluation.count > 0 &&

@@ -75,6 +75,12 @@ static bool is_stalled(const Party *party, double now, double limit) {
     return (party->owed > 0 || party->is_writing) && now - party->progressed_at > limit;
 }
 
+// A worker that still has a pulse may only be waiting for one that is at work.
+static bool is_worker_stalled(const Crew *crew, const Party *worker, double now) {
+    return is_stalled(worker, now, crew->time_limit) &&
+           now - SMALLER(crew->worked_at, worker->heard_at) > crew->time_limit;
+}
+
 // A GPU that waits for a peer draws little power, and one that is slow draws much.
 static void describe_gpus(const Crew *crew, Buffer *out) {
     for (int32_t rank = 0; rank < crew->ranks; rank++) {
@@ -90,7 +96,7 @@ static void check_progress(const Crew *crew) {
     double now = crew_now(crew);
     bool any = false;
     for (int32_t rank = 0; rank < crew->ranks; rank++)
-        any |= is_stalled(&crew->workers[rank], now, crew->time_limit) ||
+        any |= is_worker_stalled(crew, &crew->workers[rank], now) ||
                is_stalled(&crew->environments[rank], now, crew->time_limit);
     if (!any)
         return;
@@ -129,6 +135,8 @@ static void note_message(Crew *crew, const Message *message) {
         if (message->progress == party->progress)
             return;
         party->progress = message->progress;
+        if (message->from.kind == PARTY_WORKER)
+            crew->worked_at = crew_now(crew);
     }
     party->progressed_at = crew_now(crew);
     party->is_writing &= message->kind != MESSAGE_SAVED;

@@ -34,6 +34,7 @@ typedef struct {
     int32_t env_workers;           // before any growth
     int64_t awaited;               // answers to crew_ask
     double next_check;
+    double worked_at; // when any worker's progress counter last moved
     VECTOR(Listener) listeners;
 } Crew;
 

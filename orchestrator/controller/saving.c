@@ -175,11 +175,13 @@ static void take_snapshots(Controller *controller) {
 static void begin(Controller *controller, bool is_due) {
     const ControllerSetup *setup = controller->setup;
     Saving *saving = controller->saving;
+    run_folder_check(setup->folder);
     sweeper_join(&saving->sweeper);
     manifest_free(&saving->manifest);
     saving->manifest =
         (Manifest){controller->step, .inputs = run_inputs(setup->train->assets, setup->outline->data_hash),
                    .state = describe_state(controller)};
+    run_folder_sign(setup->folder, saving->manifest.state);
     saving->is_under_way = true;
     saving->is_due = is_due;
     saving->may_commit = false;

@@ -9,6 +9,7 @@
 #include "orchestrator/job/presets.h"
 #include "orchestrator/job/removed.h"
 #include "orchestrator/job/schema.h"
+#include "orchestrator/job/secrets.h"
 #include "orchestrator/job/settings.h"
 
 #include <string.h>
@@ -274,7 +275,7 @@ static bool apply_overrides(Job *job, const Source *source, char *const *overrid
     return true;
 }
 
-bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error) {
+static bool load(Job *job, const char *path, char *const *overrides, int count, Error *error) {
     *job = (Job){0};
     Source source = {path, node_read_file(path, error), error};
     char *folder = path_parent(path);
@@ -293,6 +294,19 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
     return ok;
 }
 
+bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error) {
+    if (!load(job, path, overrides, count, error))
+        return false;
+    if (job_check_secrets(job, error))
+        return true;
+    job_free(job);
+    return error_wrap(error, "%s", path);
+}
+
+bool job_load_stored(Job *job, const char *path, Error *error) {
+    return load(job, path, NULL, 0, error);
+}
+
 bool job_learns_from_rewards(const Job *job) {
     AdvantageKind kind = job->algorithm.advantage;
     return kind != ADVANTAGE_ONE && (kind != ADVANTAGE_TEACHER || job->teacher.gate_samples > 0);
@@ -305,7 +319,7 @@ void job_free(Job *job) {
 }
 
 void job_write(const Job *job, Buffer *out) {
-    json_t *settings = settings_to_json(&job_settings, job);
+    json_t *settings = job_public_settings(job);
     schema_write(settings, out);
     json_decref(settings);
 }

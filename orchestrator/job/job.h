@@ -236,6 +236,8 @@ typedef struct {
 // Each override reads "dotted.key=YAML value". It opens no file that the job names. After a failure
 // there is nothing to free.
 bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error);
+// The same for a file from job_write that is only to be looked at, and so may lack its secrets.
+bool job_load_stored(Job *job, const char *path, Error *error);
 void job_free(Job *job);
 
 // False for sft, and for distillation with no gate: their rewards, if any, are only measured.
@@ -254,15 +256,12 @@ const JobPool *job_pool(const Job *job, Role role);
 // The listed pools use ranks 0 to this - 1.
 int32_t job_pool_ranks(const Job *job);
 
-// Appends YAML that holds every setting, and loads back to an equal job from any folder.
+// Appends YAML that holds every setting, and but for its secrets loads back to an equal job from any folder.
 void job_write(const Job *job, Buffer *out);
 // Appends the page on settings, in Markdown.
 void job_write_reference(Buffer *out);
 // The caller releases it.
 json_t *job_json_schema(void);
-
-// Refuses a change that a resumed run could not honour. Otherwise it logs each change.
-bool job_check_resume(const Job *saved, const Job *now, Error *error);
 
 // The most layers that a learner is to compute again, or JOB_AUTO.
 static inline int32_t job_recomputed(const Job *job) {

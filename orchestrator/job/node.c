@@ -1,5 +1,9 @@
 #include "orchestrator/job/node.h"
 
+#include "base/integers.h"
+#include "orchestrator/job/secrets.h"
+
+#include <limits.h>
 #include <string.h>
 
 Node *node_create(NodeKind kind, const Node *origin) {
@@ -135,7 +139,9 @@ static bool assign(Node *root, char *key, const char *text, const char *place, E
 }
 
 bool node_override(Node *root, const char *argument, Error *error) {
-    char *place = string_format("argument \"%.200s\"", argument);
+    int shown = override_may_hold_secret(argument) ? (int)strcspn(argument, "=:") : INT_MAX;
+    char *place =
+        string_format("argument \"%.*s%s\"", SMALLER(shown, 200), argument, shown < INT_MAX ? "=..." : "");
     char *key = string_clone(argument);
     char *equals = strchr(key, '=');
     if (equals)

@@ -1,10 +1,78 @@
-// Compares a job with the one that its run was saved with.
-#include "base/log.h"
+#include "orchestrator/job/resume.h"
+
 #include "orchestrator/job/schema.h"
 #include "orchestrator/job/settings.h"
 
+#include <fnmatch.h>
+#include <string.h>
+
+static bool fits_any(const char *key, const char *const *patterns, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], key, 0) == 0)
+            return true;
+    return false;
+}
+
+// NULL for a section, and for a setting that this version lacks.
+static const Setting *setting_of(const char *key) {
+    for (const Setting *row = job_settings.rows; row < job_settings.rows + job_settings.count; row++) {
+        size_t size = strlen(row->key);
+        if (strncmp(key, row->key, size) == 0 && (key[size] == '.' || !key[size]))
+            return row;
+    }
+    return NULL;
+}
+
+static void compare(const char *key, json_t *before, json_t *after, json_t *changes);
+
+// The keys of the job, a reward or a tool are all written out, so one that is missing is from another
+// version.
+static void compare_objects(const char *key, json_t *before, json_t *after, json_t *changes) {
+    bool is_table =
+        !setting_of(key) || (strncmp(key, "env.", strlen("env.")) == 0 && !strstr(key, ".options"));
+    json_t *both = json_copy(before), *unused;
+    json_object_update(both, after);
+    const char *name;
+    json_object_foreach(both, name, unused) {
+        json_t *from = json_object_get(before, name), *to = json_object_get(after, name);
+        char *inner = string_format("%s%s%s", key, *key ? "." : "", name);
+        if (!is_table || (from && to))
+            compare(inner, from, to, changes);
+        free(inner);
+    }
+    json_decref(both);
+}
+
+static void compare(const char *key, json_t *before, json_t *after, json_t *changes) {
+    if (json_equal(before, after) || strcmp(key, "output") == 0)
+        return;
+    if (json_is_object(before) && json_is_object(after)) {
+        compare_objects(key, before, after, changes);
+    } else if (json_is_object(json_array_get(before, 0)) &&
+               json_array_size(before) == json_array_size(after)) {
+        for (size_t i = 0; i < json_array_size(before); i++) {
+            char *inner = string_format("%s.%zu", key, i);
+            compare(inner, json_array_get(before, i), json_array_get(after, i), changes);
+            free(inner);
+        }
+    } else {
+        json_array_append_new(changes,
+                              json_pack("{s:s, s:O?, s:O?}", "key", key, "from", before, "to", after));
+    }
+}
+
+json_t *changes_find(json_t *before, json_t *after) {
+    json_t *changes = json_array();
+    compare("", before, after, changes);
+    return changes;
+}
+
+const char *change_key(const json_t *change) {
+    return json_string_value(json_object_get(change, "key"));
+}
+
 static char *show(const json_t *value) {
-    if (!value || json_is_null(value))
+    if (json_is_null(value))
         return string_clone("nothing");
     if (!json_is_real(value))
         return json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
@@ -13,58 +81,57 @@ static char *show(const json_t *value) {
     return buffer_take(&text);
 }
 
-// A key of `a` whose value `b` does not share.
-static const char *differing_key(json_t *a, const json_t *b) {
-    for (void *at = json_object_iter(a); at; at = json_object_iter_next(a, at))
-        if (!json_equal(json_object_iter_value(at), json_object_get(b, json_object_iter_key(at))))
-            return json_object_iter_key(at);
-    return NULL;
-}
-
-// Names the innermost key that differs, since a whole model config would bury it.
-static void describe_change(json_t *before, json_t *after, Buffer *out) {
-    if (json_is_object(before) && json_is_object(after)) {
-        const char *key = differing_key(before, after);
-        if (!key)
-            key = differing_key(after, before);
-        buffer_format(out, ".%s", key);
-        describe_change(json_object_get(before, key), json_object_get(after, key), out);
-        return;
-    }
-    char *from = show(before), *to = show(after);
-    buffer_format(out, " from %.400s to %.400s", from, to);
+char *change_describe(const json_t *change) {
+    char *from = show(json_object_get(change, "from")), *to = show(json_object_get(change, "to"));
+    char *text = string_format("%s from %.400s to %.400s", change_key(change), from, to);
     free(from);
     free(to);
+    return text;
 }
 
-// As in "seed from 0 to 1", or NULL if there is no change. The caller frees it.
-static char *find_change(const Setting *setting, const Job *saved, const Job *now) {
-    json_t *before = setting_to_json(setting, saved), *after = setting_to_json(setting, now);
-    Buffer change = {0};
-    if (!json_equal(before, after)) {
-        buffer_append_text(&change, setting->key);
-        describe_change(before, after, &change);
-    }
-    json_decref(before);
-    json_decref(after);
-    return change.data;
+bool change_is_refused(const json_t *change) {
+    const Setting *setting = setting_of(change_key(change));
+    return setting && setting->fixed;
 }
 
-bool job_check_resume(const Job *saved, const Job *now, Error *error) {
-    for (size_t i = 0; i < job_settings.count; i++) {
-        char *change = job_settings.rows[i].fixed ? find_change(&job_settings.rows[i], saved, now) : NULL;
-        if (change) {
-            error_format(error, "a resumed run cannot change %s; undo that, or choose another output",
-                         change);
-            free(change);
-            return false;
-        }
-    }
-    for (size_t i = 0; i < job_settings.count; i++) {
-        char *change = find_change(&job_settings.rows[i], saved, now);
-        if (change)
-            log_info("resuming with a change of %s", change);
-        free(change);
-    }
-    return true;
+bool change_bears_on_results(const json_t *change) {
+    static const char *const others[] = {"device",
+                                         "*workers",
+                                         "threads",
+                                         "placement",
+                                         "replan",
+                                         "max_tp",
+                                         "*.tp",
+                                         "timeout",
+                                         "startup_timeout",
+                                         "time_limit",
+                                         "max_restarts",
+                                         "hosts",
+                                         "python",
+                                         "rollout.max_sequences",
+                                         "rollout.prefill_tokens",
+                                         "rollout.*kv*",
+                                         "env.start_timeout",
+                                         "trainer.recompute*",
+                                         "*.offload",
+                                         "sync.*",
+                                         "checkpoint.*",
+                                         "export.*",
+                                         "log.*"};
+    const Setting *setting = setting_of(change_key(change));
+    return setting && !fits_any(setting->key, others, LENGTH(others));
+}
+
+bool change_is_of_path(const json_t *change) {
+    static const char *const keys[] = {"data.train", "data.eval", "data.train.*.path", "data.eval.*.path",
+                                       "env.*.path"};
+    const char *key = change_key(change);
+    return json_is_string(json_object_get(change, "from")) && json_is_string(json_object_get(change, "to")) &&
+           fits_any(key, keys, LENGTH(keys)) && !strstr(key, ".options.");
+}
+
+bool change_is_to_default(const json_t *change) {
+    const Setting *setting = setting_of(change_key(change));
+    const char *word = json_string_value(json_object_get(change, "to"));
+    return setting && setting->fallback && word && strcmp(word, setting->fallback) == 0;
 }

@@ -343,7 +343,7 @@ static const Setting job_rows[] = {
     {JOB(log.samples, COUNT, "4"), "Samples of each step that go to `samples.jsonl`.", .word = "all"},
     {JOB(log.serve, FLAG, "true"),
      "Serves [the run's page](metrics.md#the-page), and metrics for Prometheus."},
-    {JOB(log.address, TEXT, "127.0.0.1"), "Where that server listens. It has no password."},
+    {JOB(log.address, TEXT, "127.0.0.1"), "Where that server listens. Only the samples need its token."},
     {JOB(log.port, COUNT, "auto"), "Its port. `auto` is the first free one from 8640 on, and 0 is any.",
      .max = 65535, OR_AUTO},
     {JOB(log.tensorboard, FLAG, "true"), "Writes TensorBoard's event files."},

@@ -135,3 +135,11 @@ json_t *settings_to_json(const SettingTable *table, const void *record) {
             put(map, table->rows[i].key, setting_to_json(&table->rows[i], record));
     return map;
 }
+
+json_t *settings_find(json_t *settings, const char *dotted_key) {
+    char *names = string_clone(dotted_key);
+    for (char *rest = names; rest;)
+        settings = json_object_get(settings, strsep(&rest, "."));
+    free(names);
+    return settings;
+}

@@ -5,6 +5,7 @@
 #include "orchestrator/monitor/sinks.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -14,17 +15,26 @@
 
 enum { NICENESS = 5, SECONDS_WHEN_STOPPED = 10 };
 
-// The rank sends the steps that are done, and at the end closes its side. The monitor then answers with a
-// byte.
+typedef struct {
+    int32_t steps_done;
+    char folder[PATH_MAX]; // the rank's hold on it
+} Greeting;
+
+// The rank sends a greeting, and at the end closes its side. The monitor then answers with a byte.
 static int run_monitor(int socket, const void *job) {
     prctl(PR_SET_NAME, "baton-monitor");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
-    int32_t steps_done;
-    if (recv(socket, &steps_done, sizeof steps_done, MSG_WAITALL) != sizeof steps_done)
+    Greeting greeting;
+    HeldFolder folder;
+    Error error;
+    if (recv(socket, &greeting, sizeof greeting, MSG_WAITALL) != sizeof greeting)
         return EXIT_FAILED;
-    sinks_run(job, steps_done, socket);
+    if (!held_folder_open(&folder, greeting.folder, &error))
+        return log_bad_input(&error);
+    sinks_run(job, &folder, greeting.steps_done, socket);
+    held_folder_close(&folder);
     return send(socket, "", 1, 0) == 1 ? EXIT_DONE : EXIT_FAILED;
 }
 
@@ -33,9 +43,11 @@ void monitor_prepare(Monitor *monitor, const Job *job) {
 }
 
 void monitor_start(Monitor *monitor, int32_t steps_done) {
+    Greeting greeting = {steps_done};
+    held_folder_lend(monitor->job->output, greeting.folder, sizeof greeting.folder);
     Error error;
     if (spawner_spawn(monitor->spawner, run_monitor, monitor->job, &monitor->child, &error))
-        send(monitor->child.socket, &steps_done, sizeof steps_done, MSG_NOSIGNAL);
+        send(monitor->child.socket, &greeting, sizeof greeting, MSG_NOSIGNAL);
     else
         log_warning("there will be no page, and metrics will not be exported: %s", error.message);
 }

@@ -25,7 +25,7 @@ bool run_view_open(RunView *run, const char *folder, Error *error) {
     char *metrics = run_folder_log(folder, LOG_METRICS), *settings = path_join(folder, "job.yaml");
     bool ok = file_exists(metrics) || client_check_run(folder, error);
     Job job;
-    bool has_job = ok && job_load(&job, settings, NULL, 0, &(Error){0});
+    bool has_job = ok && job_load_stored(&job, settings, &(Error){0});
     if (ok)
         *run = run_view_create(folder, has_job ? job.steps : 0);
     if (has_job)

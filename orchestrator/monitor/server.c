@@ -11,8 +11,7 @@
 enum { USUAL_PORT = 8640, USUAL_PORTS = 64, MOST_CONNECTIONS = 64, IDLE_SECONDS = 30 };
 
 struct Server {
-    const RunView *run;
-    bool is_private;
+    Site site;
     char *url;
     struct MHD_Daemon *daemon;
 };
@@ -25,7 +24,7 @@ static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
     SiteRequest request = {method, path, MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"),
                            MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "from"),
                            MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "to")};
-    SiteAnswer answer = site_answer(server->run, server->is_private, &request);
+    SiteAnswer answer = site_answer(&server->site, &request);
     struct MHD_Response *response =
         MHD_create_response_from_buffer(answer.body.size, answer.body.data, MHD_RESPMEM_MUST_COPY);
     buffer_free(&answer.body);
@@ -34,6 +33,7 @@ static enum MHD_Result respond(void *context, struct MHD_Connection *connection,
     const char *const headers[][2] = {{"Content-Type", answer.media_type},
                                       {"X-Content-Type-Options", "nosniff"},
                                       {"Cache-Control", "no-store"},
+                                      {"Referrer-Policy", "no-referrer"},
                                       {"Allow", "GET, HEAD"}};
     for (size_t i = 0; i < LENGTH(headers); i++)
         MHD_add_response_header(response, headers[i][0], headers[i][1]);
@@ -76,6 +76,12 @@ static int listen_anywhere(const char *address, Error *error) {
     return listener;
 }
 
+static void choose_token(Site *site) {
+    const char *given = getenv(PAGE_TOKEN_VARIABLE);
+    bool is_given = given && strspn(given, "0123456789abcdef") == SITE_TOKEN_SIZE;
+    snprintf(site->token, sizeof site->token, "%s", is_given ? given : run_id_draw().text);
+}
+
 static void learn_address(Server *server, int listener) {
     struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
@@ -83,17 +89,19 @@ static void learn_address(Server *server, int listener) {
     if (getsockname(listener, (struct sockaddr *)&address, &size) == 0)
         getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV);
-    server->is_private = strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0;
+    server->site.is_private = strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0;
     if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
         gethostname(host, sizeof host - 1);
-    server->url = string_format(strchr(host, ':') ? "http://[%s]:%s/" : "http://%s:%s/", host, port);
+    server->url = string_format(strchr(host, ':') ? "http://[%s]:%s/%s/" : "http://%s:%s/%s/", host, port,
+                                server->site.token);
 }
 
 Server *server_start(const RunView *run, const char *address, int32_t port, Error *error) {
     int listener = port == JOB_AUTO ? listen_anywhere(address, error) : listen_at(address, port, error);
     if (listener < 0)
         return NULL;
-    Server *server = CLONE(Server, &(Server){run}, 1);
+    Server *server = CLONE(Server, &(Server){{run}}, 1);
+    choose_token(&server->site);
     learn_address(server, listener);
     // With a thread each, a long answer for the page does not hold up a scrape.
     server->daemon = MHD_start_daemon(

@@ -7,14 +7,17 @@
 #include "orchestrator/monitor/wandb.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { PAUSE_MILLISECONDS = 1000, FOR_EVER = -1 };
 
 typedef struct {
     const Job *job;
+    const HeldFolder *folder;
     RunView run;
     int32_t steps_done;
     int ending;
@@ -41,7 +44,9 @@ static void *feed_wandb(void *context) {
     const Sinks *sinks = context;
     Wandb wandb;
     Error error;
-    bool ok = wandb_open(&wandb, &sinks->run, sinks->job, sinks->steps_done > 0, &error);
+    char folder[64];
+    held_folder_lend(sinks->folder->path, folder, sizeof folder);
+    bool ok = wandb_open(&wandb, &sinks->run, folder, sinks->job, sinks->steps_done > 0, &error);
     for (bool goes_on = ok; goes_on;) {
         bool is_last = ends_within(sinks, PAUSE_MILLISECONDS);
         goes_on = wandb_catch_up(&wandb) && !is_last;
@@ -49,6 +54,16 @@ static void *feed_wandb(void *context) {
     if (!ok || !wandb_finish(&wandb, &error))
         log_warning("Weights & Biases gets no more from this launch: %s", error.message);
     return NULL;
+}
+
+// The link opens the samples, so only the job's owner may read it.
+static void note_link(const char *path, const char *url) {
+    unlink(path);
+    int note = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (note < 0)
+        return;
+    dprintf(note, "%s\n", url);
+    close(note);
 }
 
 static void *serve(void *context) {
@@ -60,22 +75,19 @@ static void *serve(void *context) {
         log_warning("there will be no page, and nothing for Prometheus: %s", error.message);
         return NULL;
     }
+    char *path = path_join(sinks->run.folder, "logs/page.url");
     log_info("watch the run at %s", server_url(server));
-    char *path = path_join(job->output, "logs/page.url");
-    FILE *note = fopen(path, "we");
-    if (note) {
-        fprintf(note, "%s\n", server_url(server));
-        fclose(note);
-    }
+    note_link(path, server_url(server));
     ends_within(sinks, FOR_EVER);
-    unlink(path);
+    if (held_folder_check(sinks->folder, &error))
+        unlink(path);
     free(path);
     server_stop(server);
     return NULL;
 }
 
-void sinks_run(const Job *job, int32_t steps_done, int ending) {
-    Sinks sinks = {job, run_view_create(job->output, job->steps), steps_done, ending};
+void sinks_run(const Job *job, const HeldFolder *folder, int32_t steps_done, int ending) {
+    Sinks sinks = {job, folder, run_view_create(folder->path, job->steps), steps_done, ending};
     struct {
         bool is_on;
         void *(*run)(void *sinks);

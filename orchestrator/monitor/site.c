@@ -51,11 +51,11 @@ static json_t *find_data(const RunView *run, const char *path, int64_t from, int
     return strcmp(path, "/data/timeline") == 0 ? page_data_timeline(run, TIMELINE_BYTES) : NULL;
 }
 
-static SiteAnswer answer_with_data(const RunView *run, const SiteRequest *request) {
+static SiteAnswer answer_with_data(const RunView *run, const char *path, const SiteRequest *request) {
     int64_t from = 0, to = INT32_MAX;
     if (!read_number(request->from, &from) || !read_number(request->to, &to))
         return refusal(BAD_REQUEST, "`from` and `to` must be whole numbers.");
-    json_t *data = find_data(run, request->path, from, to);
+    json_t *data = find_data(run, path, from, to);
     if (!data)
         return refusal(NOT_FOUND, "The page is at /, and Prometheus's metrics are at /metrics.");
     SiteAnswer answer = {OK, "application/json"};
@@ -63,21 +63,41 @@ static SiteAnswer answer_with_data(const RunView *run, const SiteRequest *reques
     return answer;
 }
 
-SiteAnswer site_answer(const RunView *run, bool is_private, const SiteRequest *request) {
-    if (is_private && request->host && !names_loopback(request->host))
+// Its time does not tell how much of a guess is right.
+static bool is_token(const Site *site, const char *given) {
+    unsigned difference = 0;
+    for (size_t i = 0; i < SITE_TOKEN_SIZE; i++)
+        difference |= (unsigned char)(site->token[i] ^ given[i]);
+    return difference == 0;
+}
+
+// An earlier launch's token is passed over too, so that a page which is still open keeps its curves.
+static const char *after_token(const char *path) {
+    bool has_token = *path == '/' && strspn(path + 1, "0123456789abcdef") == SITE_TOKEN_SIZE;
+    return has_token ? path + 1 + SITE_TOKEN_SIZE : path;
+}
+
+SiteAnswer site_answer(const Site *site, const SiteRequest *request) {
+    const RunView *run = site->run;
+    const char *path = after_token(request->path);
+    if (site->is_private && request->host && !names_loopback(request->host))
         return refusal(FORBIDDEN,
                        "This job answers only to the name localhost: see the setting `log.address`.");
     if (strcmp(request->method, "GET") != 0 && strcmp(request->method, "HEAD") != 0)
         return refusal(NOT_ALLOWED, "This server is read-only.");
+    if (strstr(path, "samples") && (path == request->path || !is_token(site, request->path + 1)))
+        return refusal(FORBIDDEN,
+                       "To see the samples, open the link that the job printed, which is also in its "
+                       "folder's logs/page.url.");
     SiteAnswer answer = {OK};
-    if (strcmp(request->path, "/") == 0) {
+    if (strcmp(path, "/") == 0) {
         answer.media_type = "text/html; charset=utf-8";
         page_write_live(&answer.body);
-    } else if (strcmp(request->path, "/metrics") == 0) {
+    } else if (strcmp(path, "/metrics") == 0) {
         answer.media_type = PROMETHEUS_MEDIA_TYPE;
         prometheus_describe(run, &answer.body);
     } else {
-        answer = answer_with_data(run, request);
+        answer = answer_with_data(run, path, request);
     }
     return answer;
 }

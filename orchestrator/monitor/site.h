@@ -15,6 +15,15 @@ typedef struct {
     Buffer body; // the caller frees it
 } SiteAnswer;
 
-// A private site answers only to loopback's own names. Otherwise any web page that its user visits could
-// read it, by pointing a name of its own at this machine.
-SiteAnswer site_answer(const RunView *run, bool is_private, const SiteRequest *request);
+enum { SITE_TOKEN_SIZE = 32 };
+
+typedef struct {
+    const RunView *run;
+    // It answers only to loopback's own names. Otherwise any web page that its user visits could read it, by
+    // pointing a name of its own at this machine.
+    bool is_private;
+    // Hexadecimal. The whole site is also under /TOKEN/, and the samples only there.
+    char token[SITE_TOKEN_SIZE + 1];
+} Site;
+
+SiteAnswer site_answer(const Site *site, const SiteRequest *request);

@@ -1,6 +1,6 @@
 #include "orchestrator/monitor/wandb.h"
 
-#include "orchestrator/job/settings.h"
+#include "orchestrator/job/secrets.h"
 
 #include <math.h>
 #include <sys/socket.h>
@@ -17,13 +17,13 @@ static bool send_line(const Wandb *wandb, json_t *value) {
     return ok;
 }
 
-bool wandb_open(Wandb *wandb, const RunView *run, const Job *job, bool resumes, Error *error) {
-    const char *const arguments[] = {run->folder, run->name, job->log.wandb, resumes ? "resume" : "new",
-                                     NULL};
+bool wandb_open(Wandb *wandb, const RunView *run, const char *folder, const Job *job, bool resumes,
+                Error *error) {
+    const char *const arguments[] = {folder, run->name, job->log.wandb, resumes ? "resume" : "new", NULL};
     if (!python_start(&wandb->python, job->python, "baton.wandb_sink", arguments, error))
         return false;
     wandb->curves = curve_reader_open(run, 0);
-    send_line(wandb, settings_to_json(&job_settings, job));
+    send_line(wandb, job_public_settings(job));
     return true;
 }
 

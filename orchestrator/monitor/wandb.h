@@ -10,7 +10,8 @@ typedef struct {
 } Wandb;
 
 // After a failure there is nothing to finish.
-bool wandb_open(Wandb *wandb, const RunView *run, const Job *job, bool resumes, Error *error);
+bool wandb_open(Wandb *wandb, const RunView *run, const char *folder, const Job *job, bool resumes,
+                Error *error);
 // Sends what has been logged since the last call. False if Python has ended; the next says why.
 bool wandb_catch_up(Wandb *wandb);
 // Waits for as long as the upload takes.

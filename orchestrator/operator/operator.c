@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "orchestrator/held_folder.h"
 #include "orchestrator/job/hosts.h"
 #include "orchestrator/messages.h"
 #include "orchestrator/operator/control_folder.h"
@@ -32,6 +33,7 @@ typedef struct {
 
 struct Operator {
     Link *link;
+    HeldFolder folder;
     Desk *desk;
     HostList hosts;
     VECTOR(Order) orders; // that the controller has not answered
@@ -140,7 +142,9 @@ static void deliver(Operator *self, Answer answer) {
 
 static void *serve(void *context) {
     Operator *self = context;
-    for (;;) {
+    for (Error error;;) {
+        if (!held_folder_check(&self->folder, &error))
+            fatal("%s", error.message);
         stop_if_due(self);
         desk_serve(self->desk, self->answers[0]);
         for (Answer answer; read(self->answers[0], &answer, sizeof answer) == sizeof answer;) {
@@ -166,12 +170,18 @@ static void *relay(void *context) {
 }
 
 Operator *operator_start(const Job *job, Link *link) {
+    HeldFolder folder;
+    Error error;
+    if (!held_folder_open(&folder, job->output, &error))
+        fatal("%s", error.message);
     Operator *self = NEW(Operator, 1);
-    *self = (Operator){link, desk_open(job->output, take_request, self),
+    *self = (Operator){link, folder, desk_open(folder.path, take_request, self),
                        .deadline = job->time_limit > 0 ? started_at + job->time_limit : INFINITY};
-    Error checked_on_loading;
-    REQUIRE(hosts_of_job(&self->hosts, job, &checked_on_loading));
-    notes_write(json_pack("{s:s}", "note", NOTE_RUNNING));
+    REQUIRE(hosts_of_job(&self->hosts, job, &error)); // it was checked on loading
+    char *place = realpath(folder.path, NULL);
+    notes_write(json_pack("{s:s, s:s, s:o?}", "note", NOTE_RUNNING, "run", folder.id.text, "folder",
+                          json_string(place)));
+    free(place);
     if (pipe2(self->answers, O_CLOEXEC) != 0 || fcntl(self->answers[0], F_SETFL, O_NONBLOCK) != 0 ||
         pthread_create(&self->server, NULL, serve, self) != 0 ||
         pthread_create(&self->relay, NULL, relay, self) != 0)
@@ -185,6 +195,7 @@ void operator_stop(Operator *self) {
     pthread_join(self->relay, NULL);
     pthread_join(self->server, NULL);
     desk_close(self->desk);
+    held_folder_close(&self->folder);
     for (size_t i = 0; i < self->orders.count; i++)
         json_decref(self->orders.items[i].request);
     free(self->orders.items);

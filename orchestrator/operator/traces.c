@@ -51,7 +51,7 @@ json_t *traces_status(const char *run) {
     Job job;
     Error unreadable;
     bool is_finished = false;
-    if (job_load(&job, path, NULL, 0, &unreadable)) {
+    if (job_load_stored(&job, path, &unreadable)) {
         steps = json_integer(job.steps);
         is_finished = step >= job.steps && (job.export.dtype == JOB_EXPORT_NONE || folder_exists(model));
         job_free(&job);

@@ -65,17 +65,27 @@ static int job_status(int wait_status) {
     return cause > 0 && cause < SIGRTMIN ? status : EXIT_FAILED;
 }
 
+// Slurm sends SIGTERM to the supervisor too, which then has the job save. Only the supervisor's own ends it.
+static int await_signal(const sigset_t *signals, pid_t parent, bool is_ending) {
+    siginfo_t caught;
+    int number = sigtimedwait(signals, &caught, is_ending ? &(struct timespec){.tv_sec = 1} : NULL);
+    bool is_warning =
+        number == SIGTERM && mpirun_is_under_slurm() && caught.si_pid != parent && getppid() == parent;
+    return is_warning ? 0 : number;
+}
+
 static int await_mpirun(pid_t mpirun, const sigset_t *signals) {
     int interruption = 0, wait_status;
     double deadline = INFINITY;
+    pid_t parent = getppid();
     while (waitpid(mpirun, &wait_status, WNOHANG) != mpirun) {
-        int number = sigtimedwait(signals, NULL, interruption ? &(struct timespec){.tv_sec = 1} : NULL);
+        int number = await_signal(signals, parent, interruption);
         if (number == SIGUSR1)
             kill(mpirun, number);
         if ((number == SIGINT || number == SIGTERM) && !interruption) {
             interruption = number;
             deadline = clock_now() + GRACE_SECONDS;
-            kill(mpirun, number);
+            kill(mpirun, mpirun_is_under_slurm() ? SIGINT : number);
             kill(mpirun, SIGCONT);
         }
         if (clock_now() > deadline)

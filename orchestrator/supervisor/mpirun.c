@@ -1,11 +1,13 @@
 #include "orchestrator/supervisor/mpirun.h"
 
 #include "base/words.h"
+#include "orchestrator/supervisor/arguments.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -89,6 +91,33 @@ static char *host_option(const Launch *launch) {
     return buffer_take(&text);
 }
 
+bool mpirun_is_under_slurm(void) {
+    return getenv("SLURM_JOB_ID") != NULL;
+}
+
+static void block_sigterm(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+// Slurm warns a job by sending SIGTERM to each of its processes, on which mpirun and its daemons would kill
+// the ranks before those have saved. Ranks do not inherit the mask.
+static void outlast_sigterm(const char *program) {
+    block_sigterm();
+    char *agent = string_format("%s " MPIRUN_DAEMON_OPTION " orted", program);
+    if (!strchr(program, ' '))
+        setenv("OMPI_MCA_orte_launch_agent", agent, false);
+    free(agent);
+}
+
+void mpirun_become_daemon(char **command) {
+    block_sigterm();
+    execvp(command[0], command);
+    fatal("cannot start %s: %s", command[0], strerror(errno));
+}
+
 void mpirun_become(const Launch *launch, const char *scratch) {
     char program[PATH_MAX] = "";
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0)
@@ -97,6 +126,8 @@ void mpirun_become(const Launch *launch, const char *scratch) {
     if (replaced)
         *replaced = '\0';
     set_defaults(launch, scratch);
+    if (mpirun_is_under_slurm())
+        outlast_sigterm(program);
     char *options[] = {"mpirun",
                        "-n",
                        string_format("%d", launch->ranks),
@@ -111,11 +142,12 @@ void mpirun_become(const Launch *launch, const char *scratch) {
     Words command = {0};
     for (size_t i = 0; i < LENGTH(options); i++)
         PUSH(&command, options[i]);
+    Words arguments = arguments_conceal(launch->arguments);
     if (launch->hosts.count > 0)
         add_exports(&command);
     PUSH(&command, program);
-    for (char **argument = launch->arguments; *argument; argument++)
-        PUSH(&command, *argument);
+    for (size_t i = 0; i < arguments.count; i++)
+        PUSH(&command, arguments.items[i]);
     PUSH(&command, NULL);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing > STDIN_FILENO)

@@ -12,3 +12,9 @@ typedef struct {
 // Replaces this process with mpirun. Open MPI keeps its files and shared memory in `scratch`, unless that
 // is NULL. Ranks see BATON_TERMINAL=1 if standard error is a terminal here.
 __attribute__((noreturn)) void mpirun_become(const Launch *launch, const char *scratch);
+
+// There, mpirun and its daemons take no SIGTERM, and SIGINT ends them.
+bool mpirun_is_under_slurm(void);
+// On other hosts mpirun then starts its daemon through this program, with this option before the command.
+#define MPIRUN_DAEMON_OPTION "--mpi-daemon"
+__attribute__((noreturn)) void mpirun_become_daemon(char **command);

@@ -11,9 +11,10 @@
 
 // The values of a note's field "note", and its other fields.
 #define NOTE_ALIVE "alive"       // rank, phase
-#define NOTE_RUNNING "running"   // start-up is over
+#define NOTE_RUNNING "running"   // run (its id), folder: start-up is over
 #define NOTE_RESCALED "rescaled" // settings; and a ticket, if they need a new launch
 #define NOTE_STOPPING "stopping" // a user wants the job to stop
+#define NOTE_WARNED "warned"     // the rank has been sent SIGTERM
 #define NOTE_ENDED "ended"       // status
 
 // A rank calls this before it has threads, since MPI_Init changes the environment.

@@ -19,7 +19,7 @@ static Words arguments_of(const Roster *roster) {
     json_t *value;
     json_object_foreach(roster->changes, key, value) {
         // JSON is YAML too, but a quoted `auto` would be text.
-        bool is_word = json_is_string(value) && strcmp(key, "hosts") != 0;
+        bool is_word = json_is_string(value) && strcmp(key, "hosts") != 0 && strcmp(key, "output") != 0;
         char *text = is_word ? string_clone(json_string_value(value)) : json_dumps(value, JSON_ENCODE_ANY);
         PUSH(&words, string_format("%s=%s", key, text));
         free(text);

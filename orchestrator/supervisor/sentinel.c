@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/memory.h"
+#include "orchestrator/failure_log.h"
+#include "orchestrator/held_folder.h"
 #include "orchestrator/supervisor/launcher.h"
 #include "orchestrator/supervisor/notes.h"
 
@@ -23,6 +25,7 @@ typedef enum { LIFE_START_UP, LIFE_WORK, LIFE_SHUTDOWN } Life;
 typedef struct {
     char phase[PHASE_BYTES];
     _Atomic Life life;
+    char folder[64]; // the rank's hold on the run's, once start-up is over
 } Vitals;
 
 typedef struct {
@@ -36,6 +39,7 @@ typedef struct {
 } Ward;
 
 static Vitals *vitals;
+static const Job *rank_job;
 
 double sentinel_period(const Job *job) {
     const double shortest = 0.25, longest = 5;
@@ -69,6 +73,8 @@ static void check_deadlines(Ward *ward, double seconds) {
     const Job *job = ward->job;
     ward->seconds_paused += ward->is_paused ? seconds : 0;
     ward->seconds_in_life = ward->life == vitals->life ? ward->seconds_in_life + seconds : 0;
+    if (ward->life == LIFE_START_UP && vitals->life == LIFE_WORK)
+        failure_log_hold(vitals->folder);
     ward->life = vitals->life;
     if (ward->seconds_paused > job->timeout)
         fatal_transient("paused for %g s (see the setting `timeout`)", job->timeout);
@@ -76,6 +82,18 @@ static void check_deadlines(Ward *ward, double seconds) {
         fatal_transient("not done after %g s (see the setting `startup_timeout`)", job->startup_timeout);
     if (ward->life == LIFE_SHUTDOWN && ward->seconds_in_life > SHUTDOWN_SECONDS)
         fatal_transient("not done after %d s", SHUTDOWN_SECONDS);
+}
+
+// mpirun sends it to end a job that has failed. From anyone else it is a scheduler's warning, with time to
+// save.
+static void take_sigterm(const Ward *ward, const siginfo_t *caught) {
+    pid_t sender = caught->si_code == SI_QUEUE ? caught->si_value.sival_int : caught->si_pid;
+    if (getenv("OMPI_COMM_WORLD_RANK") && sender == getppid())
+        _exit(EXIT_SIGNAL_BASE + SIGTERM);
+    notes_write(json_pack("{s:s}", "note", NOTE_WARNED));
+    if (vitals->life == LIFE_START_UP && !notes_are_read())
+        _exit(EXIT_STOPPED);
+    kill(ward->process, SIGUSR1);
 }
 
 __attribute__((noreturn)) static void keep_watch(Ward *ward, const sigset_t *signals) {
@@ -87,10 +105,13 @@ __attribute__((noreturn)) static void keep_watch(Ward *ward, const sigset_t *sig
         char phase[PHASE_BYTES] = "";
         memcpy(phase, vitals->phase, sizeof phase - 1);
         notes_write(json_pack("{s:s, s:i, s:s}", "note", NOTE_ALIVE, "rank", ward->rank, "phase", phase));
-        int number = sigtimedwait(signals, NULL, &nap);
+        siginfo_t caught;
+        int number = sigtimedwait(signals, &caught, &nap);
         double slept = number < 0 && errno == EAGAIN ? period : 0;
         if (number == SIGUSR1) // not every launcher signals the whole process group
             kill(ward->process, number);
+        if (number == SIGTERM)
+            take_sigterm(ward, &caught);
         follow_process(ward);
         check_deadlines(ward, slept);
     }
@@ -112,12 +133,14 @@ static void stop_mirroring(void) {
 }
 
 void sentinel_start(const Job *job) {
+    rank_job = job;
     vitals = share_vitals();
     snprintf(vitals->phase, sizeof vitals->phase, "%s", fail_phase());
     sigset_t signals, usual;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGUSR1);
+    sigaddset(&signals, SIGTERM);
     signal(SIGCHLD, SIG_DFL); // if ignored, the rank would leave no status
     sigprocmask(SIG_BLOCK, &signals, &usual);
     fflush(NULL);
@@ -129,6 +152,7 @@ void sentinel_start(const Job *job) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != sentinel)
         _exit(EXIT_FAILED);
+    sigaddset(&usual, SIGTERM);
     sigprocmask(SIG_SETMASK, &usual, NULL);
     fail_mirror_phase(vitals->phase);
     pthread_atfork(NULL, NULL, stop_mirroring);
@@ -136,8 +160,25 @@ void sentinel_start(const Job *job) {
         fail_set_fatal_status(EXIT_FUTILE);
 }
 
+// `baton status` gives users the rank's pid, and not its sentinel's.
+static void *pass_on_sigterm(void *unused) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    for (siginfo_t caught;;)
+        if (sigwaitinfo(&signals, &caught) == SIGTERM)
+            sigqueue(getppid(), SIGTERM, (union sigval){.sival_int = caught.si_pid});
+    return unused;
+}
+
 void sentinel_end_start_up(void) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, pass_on_sigterm, NULL) == 0)
+        pthread_detach(thread);
+    failure_log_hold(rank_job->output);
+    held_folder_lend(rank_job->output, vitals->folder, sizeof vitals->folder);
     vitals->life = LIFE_WORK;
+    kill(getppid(), SIGCHLD); // wakes the sentinel
 }
 
 void sentinel_begin_shutdown(int status) {

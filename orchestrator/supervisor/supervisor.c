@@ -1,7 +1,10 @@
 #include "orchestrator/supervisor/supervisor.h"
 
+#include "base/files.h"
 #include "base/integers.h"
 #include "base/log.h"
+#include "orchestrator/job/secrets.h"
+#include "orchestrator/monitor/server.h"
 #include "orchestrator/operator/traces.h"
 #include "orchestrator/supervisor/launcher.h"
 #include "orchestrator/supervisor/probe.h"
@@ -17,11 +20,33 @@ enum { LONGEST_BACKOFF_SECONDS = 60, PROBE_SECONDS = 60 };
 typedef struct {
     Watch watch;
     Roster roster;
+    char *job_copy;         // its path, once launches read it
+    Words secrets;          // the overrides that it needs
     json_t *former_changes; // to go back to, while a rescale is on trial
     int32_t former_ranks;
     int32_t restarts;   // since the last new checkpoint
     int64_t saved_step; // of that checkpoint
 } Supervisor;
+
+// Points the next launch at the run's folder, wherever that is by now. False if it has gone.
+static bool follow_folder(Supervisor *self) {
+    Roster *roster = &self->roster;
+    Error error;
+    char *place = office_place(&self->watch.office, &error);
+    if (!place) {
+        log_info("baton: %s", error.message);
+        return false;
+    }
+    json_object_set_new(roster->changes, "output", json_string(place));
+    if (self->watch.office.has_job_copy) {
+        free(self->job_copy);
+        roster->path = self->job_copy = path_join(place, OFFICE_JOB_COPY);
+        roster->overrides = self->secrets.items;
+        roster->override_count = (int)self->secrets.count;
+    }
+    free(place);
+    return true;
+}
 
 // Every host is asked each time, so one that has come back is used again. True if one is newly lost.
 static bool find_lost_hosts(Supervisor *self) {
@@ -73,7 +98,10 @@ static int abandon_trial(Supervisor *self, const char *cause) {
 
 static int recover(Supervisor *self, const Outcome *outcome) {
     const Job *job = self->watch.office.job;
-    int64_t saved_step = LARGER(traces_newest_checkpoint(job->output), 0);
+    const char *run = self->watch.office.run.path;
+    if (!follow_folder(self))
+        return EXIT_FAILED;
+    int64_t saved_step = LARGER(traces_newest_checkpoint(run ? run : job->output), 0);
     if (saved_step > self->saved_step)
         self->restarts = 0;
     self->saved_step = saved_step;
@@ -121,10 +149,8 @@ static int decide(Supervisor *self, const Outcome *outcome) {
 
 static int launch_once(Supervisor *self, bool is_first) {
     Roster *roster = &self->roster;
-    if (!is_first && self->watch.office.job_copy) {
-        roster->path = self->watch.office.job_copy;
-        roster->override_count = 0;
-    }
+    if (!is_first && !follow_folder(self))
+        return EXIT_FAILED;
     Launch launch;
     Error error;
     if (!roster_plan(roster, &launch, &error)) {
@@ -159,8 +185,12 @@ int supervisor_run(const char *job_path, char *const *overrides, int override_co
     Error error;
     if (!job_load(&job, job_path, overrides, override_count, &error))
         return log_bad_input(&error);
+    setenv(PAGE_TOKEN_VARIABLE, run_id_draw().text, true);
     Supervisor self = {.roster = {job_path, overrides, override_count, json_object(), .lost = json_object()}};
+    self.secrets = job_secret_overrides(&job);
     int status = supervise(&self, &job);
+    words_free(&self.secrets);
+    free(self.job_copy);
     json_decref(self.roster.changes);
     json_decref(self.roster.lost);
     json_decref(self.former_changes);

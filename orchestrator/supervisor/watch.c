@@ -21,6 +21,8 @@ typedef struct {
     int output; // of mpirun, or -1 once it has ended
     Buffer unread;
     RollCall roll;
+    // Outside Slurm, SIGTERM on one of several hosts means that it shuts down, and the others should go on.
+    bool heeds_warnings;
     bool is_asked_to_save, is_ending, has_ended;
     Outcome outcome;
 } Sitting;
@@ -62,13 +64,16 @@ static void take_note(Sitting *sitting, const json_t *note) {
         roll_call_hear(&sitting->roll, note);
     } else if (note_is(note, NOTE_RUNNING)) {
         sitting->outcome.has_run = true;
-        office_settle(&watch->office);
+        const char *id = json_string_value(json_object_get(note, "run"));
+        office_settle(&watch->office, id ? id : "", json_string_value(json_object_get(note, "folder")));
         watch_end_trial(watch, NULL);
     } else if (note_is(note, NOTE_RESCALED)) {
         take_rescale(&sitting->outcome, note);
     } else if (note_is(note, NOTE_STOPPING)) {
         sitting->is_asked_to_save = true;
         wishes_raise(&watch->wishes, URGENCY_SAVE);
+    } else if (note_is(note, NOTE_WARNED) && sitting->heeds_warnings) {
+        wishes_raise(&watch->wishes, URGENCY_PROMPT);
     } else if (note_is(note, NOTE_ENDED)) {
         sitting->has_ended = true;
         sitting->outcome.status = (int)json_integer_value(json_object_get(note, "status"));
@@ -124,8 +129,11 @@ Outcome watch_launch(Watch *watch, const Launch *launch) {
     if (pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0)
         fatal("cannot make a pipe for mpirun: %s", strerror(errno));
     setenv(NOTES_VARIABLE, "1", true);
-    Sitting sitting = {watch, launcher_start(launch, ends[1]), ends[0],
+    Sitting sitting = {watch,
+                       launcher_start(launch, ends[1]),
+                       ends[0],
                        .roll = roll_call_create(watch->office.job, launch->ranks),
+                       .heeds_warnings = launch->hosts.count == 0 || mpirun_is_under_slurm(),
                        .outcome.made = json_object()};
     close(ends[1]);
     while (!launcher_has_ended(sitting.launcher)) {

@@ -10,7 +10,7 @@ static void check_round_trip(const Job *job) {
     job_write(job, &first);
     Job again;
     Error error;
-    if (job_load(&again, fuzz_write("saved.yaml", (FuzzBytes){first.data, first.size}), NULL, 0, &error)) {
+    if (job_load_stored(&again, fuzz_write("saved.yaml", (FuzzBytes){first.data, first.size}), &error)) {
         job_write(&again, &second);
         if (strcmp(first.data, second.data) != 0)
             fatal("this job\n%s\nloads back as\n%s", first.data, second.data);

@@ -66,7 +66,7 @@ static void ask(const RunView *run, FuzzBytes bytes) {
     request.host = strsep(&rest, "\n");
     request.from = strsep(&rest, "\n");
     request.to = strsep(&rest, "\n");
-    SiteAnswer answer = site_answer(run, true, &request);
+    SiteAnswer answer = site_answer(&(Site){run, true, "00000000000000000000000000000000"}, &request);
     REQUIRE(answer.media_type && answer.body.size > 0);
     buffer_free(&answer.body);
     free(text);

@@ -1,6 +1,7 @@
 // What a resumed run, and the status of a stopped one, read back.
 // Parts: a checkpoint's manifest.json, metrics.jsonl, samples.jsonl.
 #include "base/files.h"
+#include "base/integers.h"
 #include "orchestrator/operator/traces.h"
 #include "orchestrator/run_folder.h"
 #include "reshard/checkpoint/manifest.h"
@@ -27,13 +28,14 @@ static void resume(int32_t step) {
     run_folder_close(&folder);
 }
 
-// A log may lose its end, and nothing else.
+// A log may lose its end or gain a line end, and nothing else.
 static void check_kept(FuzzBytes written) {
     char *path = path_join(the_job()->output, "metrics.jsonl");
     Buffer kept = {0};
     Error error;
     REQUIRE(file_read(path, &kept, &error));
-    REQUIRE(kept.size <= written.size && memcmp(buffer_text(&kept), written.data, kept.size) == 0);
+    REQUIRE(kept.size <= written.size + 1 &&
+            memcmp(buffer_text(&kept), written.data, SMALLER(kept.size, written.size)) == 0);
     buffer_free(&kept);
     free(path);
 }

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "orchestrator/run_history.h"
 #include "tests/support/suite.h"
 
 #include <fcntl.h>
@@ -322,7 +323,11 @@ static bool resume_with(char *const *arguments) {
     Job saved = job;
     job = (Job){0};
     load(rich_job, arguments);
-    bool ok = job_check_resume(&saved, &job, &error);
+    History history = history_open("missing", &job, &saved);
+    bool ok = history_check_resume(&history, &job, &error);
+    if (ok)
+        json_decref(history_begin(&history, "jobs", &job, job.output, 1, &error));
+    history_close(&history);
     job_free(&saved);
     return ok;
 }
@@ -337,7 +342,7 @@ START_TEST(a_change_on_resume_is_refused_or_logged) {
     assert_contains(error.message, "model.hidden_size from 32 to 64");
     ck_assert(!resume_with(ARGUMENTS("data.template_variables.new=a")));
     assert_contains(error.message, "data.template_variables.new from nothing to \"a\"");
-    ck_assert(!resume_with(ARGUMENTS("seed=1")) && !resume_with(ARGUMENTS("data.train=other.jsonl")));
+    ck_assert(!resume_with(ARGUMENTS("seed=1")) && !resume_with(ARGUMENTS("data.train=[a.jsonl, b.jsonl]")));
     ck_assert(resume_with(ARGUMENTS("steps=200", "trainer.lr=0.5", "trainer.epsilon=0.00000001")));
     dup2(terminal, STDERR_FILENO);
     Buffer logged = {0};

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import urllib.parse
 
 import pytest
 from browser import start_browser
@@ -87,11 +88,19 @@ def test_a_job_is_followed_live_through_a_move_and_a_resume_and_then_reported(ba
         stopped_at = len(live.stop().metrics)
     browser.wait("document.querySelector('#state').textContent == 'not running'")
 
-    port = url.rstrip("/").rpartition(":")[2]
+    port = urllib.parse.urlsplit(url).port
     with LiveJob(baton, job, folder, *settings, "workers=1", f"log.port={port}") as live:
         browser.wait(f"run.step > {stopped_at}")
         steps = [step for step, _ in shown_curves(browser)["loss"]]
         assert steps == list(range(1, len(steps) + 1)) and browser.texts("#state") == ["live"]
+        for link in (url, f"http://127.0.0.1:{port}/"):  # the earlier job's token, and none
+            browser.open(link)
+            go_to(browser, "samples")
+            browser.wait("document.querySelector('#sample-count').textContent.includes('logs/page.url')")
+            assert browser.texts(".sample") == []
+        browser.open((folder / "logs/page.url").read_text().strip())
+        go_to(browser, "samples")
+        browser.wait("document.querySelector('.sample')")
         live.stop()
 
     open_report(baton, browser, folder)

@@ -308,9 +308,24 @@ def test_the_server_only_reads_and_only_for_loopback(serving):
     assert {fetch(url, "/data/run", method)[0] for method in ("POST", "PUT", "DELETE")} == {405}
     assert {fetch(url, path)[0] for path in ("/job.yaml", "/data/../job.yaml", "/%2e%2e/job.yaml")} == {404}
     assert {fetch(url, "/data/run", Host=host)[0] for host in ("other.invalid", "127.0.0.1.invalid")} == {403}
-    assert {fetch(url, f"/data/samples?from={bad}")[0] for bad in ("-1", "x", "9" * 19)} == {400}
-    samples = json.loads(fetch(url, "/data/samples?from=2&to=2")[1])["samples"]
+    root = urllib.parse.urlsplit(url).path
+    assert {fetch(url, f"{root}data/samples?from={bad}")[0] for bad in ("-1", "x", "9" * 19)} == {400}
+    samples = json.loads(fetch(url, f"{root}data/samples?from=2&to=2")[1])["samples"]
     assert [sample["episode"] for sample in samples] == list(range(12, 24))
+
+
+def test_samples_need_the_token_that_only_the_owner_can_read(serving):
+    url = url_of(serving)
+    root = urllib.parse.urlsplit(url).path
+    assert re.fullmatch("/[0-9a-f]{32}/", root)
+    assert (serving.folder / "logs/page.url").stat().st_mode & 0o777 == 0o600
+    for log in ("samples", "eval_samples"):
+        assert "hacked" in fetch(url, f"{root}data/{log}")[1]
+        for wrong in ("/", "/" + "0" * 32 + "/", root[:-2] + "/"):
+            assert fetch(url, f"{wrong}data/{log}")[0] == 403
+    for path in ("/", "/metrics", "/data/run", "/data/curves", "/data/timeline"):
+        status, text = fetch(url, path)
+        assert status == 200 and "window.hacked" not in text and root[1:-1] not in text
 
 
 def test_two_jobs_on_a_host_get_a_port_each(baton, serving, job, tmp_path):

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-from jobs import ROOT
+from jobs import ROOT, steps_logged
 from live_jobs import ENDLESS, LiveJob, wait_until, write_live_job
 from two_hosts import ADDRESSES, two_hosts
 
@@ -33,7 +33,11 @@ SlurmdSpoolDir={folder}/%n
 SlurmdPidFile={folder}/%n.pid
 NodeName={nodes[0]} NodeAddr={addresses[0]}
 NodeName={nodes[1]} NodeAddr={addresses[1]}
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 PartitionName=all Nodes=ALL Default=YES
+PartitionName=graceful Nodes=ALL GraceTime=120
+PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 
 
@@ -93,3 +97,18 @@ def test_a_job_saves_before_its_time_is_up_and_is_requeued_until_it_is_stopped(b
     wait_until(lambda: "ExitCode=75:0" in record(), "the job's end", pause=1)
     assert "Restarts=1" in record()
     live.assert_undisturbed()
+
+
+@pytest.mark.parametrize(
+    ("partition", "nodes"),
+    [("graceful", 2), ("graceful", 1), ("all", 1), ("all", 2)],
+)
+def test_a_job_that_is_pre_empted_saves(baton, slurm, tmp_path, partition, nodes):
+    live = LiveJob(baton, write_live_job(tmp_path), tmp_path / "run")
+    options = [f"--nodes={nodes}", f"--partition={partition}", f"--output={live.log}", "--parsable"]
+    arguments = baton.run_arguments(live.job, live.folder, ENDLESS, "checkpoint.every=0")[1:]
+    number = slurm.call("sbatch", *options, ROOT / "launch/slurm.sbatch", *arguments)
+    wait_until(lambda: steps_logged(live.folder), "a step", pause=1)
+    slurm.call("sbatch", "--partition=urgent", "--nodes=2", "--output=/dev/null", "--wrap=true")
+    wait_until(lambda: not slurm.call("squeue", "--noheader", f"--jobs={number}"), "the job's end", pause=1)
+    assert live.status()["checkpoint"] == steps_logged(live.folder), live.messages[-2000:]

@@ -107,7 +107,12 @@ static bool move_live(Controller *controller, const json_t *command, Rescale *re
 }
 
 bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply, Error *error) {
-    if (controller->is_stopping || controller->step == controller->job->steps)
+    if (controller->is_stopping)
+        return error_set(error,
+                         "the job is stopping after step %d, so it cannot be rescaled; give the new layout "
+                         "to the `baton run` that resumes it, or rescale that",
+                         controller->step);
+    if (controller->step == controller->job->steps)
         return error_set(error, "the job has no step left to run");
     Job wishes = controller->wishes;
     if (wishes.placement.kind != JOB_PLACEMENT_POOLS)

@@ -5,6 +5,7 @@ const embedded = JSON.parse($("data").textContent);
 async function load(part, query = {}) {
   if (embedded) return embedded[part];
   const answer = await fetch(`data/${part}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(60000) });
+  if (answer.status === 403 && part.endsWith("samples")) return { samples: [], refusal: await answer.text() };
   if (!answer.ok) throw new Error(await answer.text());
   return answer.json();
 }

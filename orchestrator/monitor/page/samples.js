@@ -83,7 +83,7 @@ function listSamples() {
   showHistogram(found, binOf, range);
   const listed = found.filter((sample) => browser.bin === null || binOf(sample) === browser.bin).sort(ORDERS[$("sample-order").value]);
   const advice = embedded ? "baton metrics RUN --log samples prints all" : "choose fewer steps to see all";
-  $("sample-count").textContent = `${whole(listed.length)} of ${whole(inSteps.length)} samples` +
+  $("sample-count").textContent = browser.refusal ?? `${whole(listed.length)} of ${whole(inSteps.length)} samples` +
     (browser.isWhole ? "" : `, taken evenly from a larger log: ${advice}`);
   $("sample-list").replaceChildren(...listed.slice(0, browser.shown).map((sample) => sampleCard(sample, share)));
   $("more-samples").hidden = listed.length <= browser.shown;
@@ -97,7 +97,7 @@ function listFromTop() {
 async function loadSamples() {
   const request = ++browser.request, data = await load($("sample-log").value, wantedSteps());
   if (request !== browser.request) return; // a later wish has overtaken it
-  Object.assign(browser, { samples: data.samples, isWhole: data.is_whole, bin: null });
+  Object.assign(browser, { samples: data.samples, isWhole: data.is_whole, refusal: data.refusal, bin: null });
   listFromTop();
 }
 
