@@ -21,7 +21,9 @@ void exporting_run(Controller *controller) {
     char *folder = run_export_folder(run);
     Error error;
     for (request.step = 0; request.step < EXPORT_STAGES; request.step++) {
-        if (take_stage(&controller->crew, &request, &error))
+        bool ok = take_stage(&controller->crew, &request, &error);
+        run_folder_check(controller->setup->folder); // a stage may take minutes
+        if (ok)
             continue;
         export_folder_abandon(folder);
         fatal("the model was not exported: %s", error.message);
