@@ -335,7 +335,7 @@ static void simulate(const Scale *scale, char *lag, int first_seed, int seeds) {
         job_load(&job, "configs/bench/main.yaml", overrides, LENGTH(overrides), &error) &&
         assets_open(&assets, job.model, true, NULL, &error) &&
         premises_find_devices(&premises, &job, "configs/clusters/h100-1024.yaml", false, NULL, &error) &&
-        premises_find_prompts(&premises, &job, PROMPT_TOKENS, NULL, &error);
+        premises_find_prompts(&premises, &job, PROMPT_TOKENS, false, NULL, &error);
     for (int32_t pool = 0; ok && pool < POOLS; pool++) {
         job.workers = pool == 0 ? scale->gpus : scale->gpus * (pool + 1) / 4;
         ok = study_make(&studies[pool], &job, &premises, scale->gpus, 1, &error) &&

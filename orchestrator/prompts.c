@@ -4,8 +4,10 @@
 #include "base/random.h"
 #include "orchestrator/data/columns.h"
 #include "orchestrator/data/data_file.h"
+#include "orchestrator/data/reward_sources.h"
 #include "orchestrator/data/statement_tests.h"
 #include "orchestrator/data/survey.h"
+#include "orchestrator/job/step_size.h"
 #include "text/mixture.h"
 #include "text/shuffle.h"
 
@@ -156,13 +158,20 @@ static bool open_sets(Prompts *prompts, const SetList *sets, int64_t wanted, Err
     return true;
 }
 
+static bool check_size(const Prompts *prompts, Error *error) {
+    Contradiction excess =
+        step_size_excess(prompts->job, prompts->use == PROMPTS_EVAL ? prompts->count : 0, prompts->longest);
+    return !excess.key || error_set(error, "%s", excess.reason);
+}
+
 bool prompts_open(Prompts *prompts, const Job *job, const Assets *assets, PromptUse use, Error *error) {
     *prompts = (Prompts){job, assets, use};
     int64_t wanted = use == PROMPTS_TRAIN || job->eval.prompts == JOB_AUTO ? INT64_MAX : job->eval.prompts;
     if (wanted == 0)
         return true;
-    return job->task.kind == TASK_NONE ? open_sets(prompts, sets_for(job, use), wanted, error)
-                                       : open_task(prompts, wanted, error);
+    bool ok = job->task.kind == TASK_NONE ? open_sets(prompts, sets_for(job, use), wanted, error)
+                                          : open_task(prompts, wanted, error);
+    return ok && check_size(prompts, error) && (use != PROMPTS_TRAIN || reward_sources_check(prompts, error));
 }
 
 bool prompts_open_unchecked(Prompts *prompts, const Job *job, PromptUse use, Error *error) {

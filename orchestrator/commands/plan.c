@@ -3,12 +3,19 @@
 
 #include "base/log.h"
 #include "base/terminal.h"
+#include "model/files/folder.h"
+#include "orchestrator/job/hosts.h"
 #include "orchestrator/job/schema.h"
 #include "orchestrator/json_values.h"
 #include "orchestrator/planning/plan_report.h"
 #include "orchestrator/planning/premises.h"
 #include "orchestrator/planning/remedies.h"
 #include "orchestrator/planning/wording.h"
+#include "orchestrator/run_folder.h"
+#include "orchestrator/run_model.h"
+#include "orchestrator/worker/environments.h"
+#include "orchestrator/worker/storage.h"
+#include "reshard/checkpoint/shelf.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -105,25 +112,98 @@ static int print_plan(const Study *study, const Premises *premises, json_t *note
     return EXIT_DONE;
 }
 
-static int plan_job(const Job *job, const Arguments *arguments) {
+static bool check_hosts(const Job *job, Error *error) {
+    HostList hosts = {0};
+    bool ok =
+        hosts_of_job(&hosts, job, error) &&
+        hosts_check_room(&hosts, job->max_workers != JOB_AUTO ? job->max_workers : placement_least_ranks(job),
+                         error);
+    free(hosts.items);
+    return ok;
+}
+
+static bool check_folder(const Job *job, Error *error) {
+    RunFolder folder;
+    bool ok = run_folder_claim(&folder, job, error);
+    run_folder_close(&folder);
+    return ok;
+}
+
+// It forks, so it comes before anything that has threads. Other hosts may have what this one lacks.
+static bool load_environments(Job *job, bool is_elsewhere, json_t *notes, Error *error) {
+    EnvSpec spec = environments_spec(job);
+    EnvPool *pool = env_pool_create(&spec);
+    bool ok = env_pool_start(pool, (PoolSize){1, 1, 1}, (PoolListener){0}, &job->env.catalog, error);
+    env_pool_free(pool);
+    if (!ok && is_elsewhere)
+        json_array_append_new(notes,
+                              json_sprintf("on this host the job would be refused: %s.", error->message));
+    return ok || is_elsewhere;
+}
+
+// Whether each model is a folder with weights, in any format, so that checking them costs no download.
+static bool has_weights(const Job *job) {
+    const char *folders[] = {job->weights == JOB_WEIGHTS_RANDOM ? NULL : job->model.name,
+                             job->critic.model.name, job->teacher.model.name, job->reward_model.model.name};
+    bool all = true;
+    for (size_t i = 0; i < LENGTH(folders); i++)
+        all &= !folders[i] || folder_holds_weights(folders[i]) ||
+               folder_holds(folders[i], "pytorch_model.bin") ||
+               folder_holds(folders[i], "pytorch_model.bin.index.json");
+    return all;
+}
+
+static bool open_models(Assets *assets, const Job *job, Error *error) {
+    bool only_configs = !has_weights(job);
+    return assets_open(assets, job->model, only_configs || job->weights == JOB_WEIGHTS_RANDOM, job->alphabet,
+                       error) &&
+           assets_open_roles(assets, job, only_configs, error) &&
+           (job->export.dtype == JOB_EXPORT_NONE || storage_check_export(job, assets, error));
+}
+
+// A run also compares its models' files, which takes too long for a plan.
+static bool check_saved_data(const Job *job, const Prompts *train, Error *error) {
+    char *shelf = run_folder_shelf(job->output);
+    ShelvedList checkpoints;
+    Manifest newest = {0};
+    shelf_list(&checkpoints, shelf, error);
+    json_t *now = json_pack("{s:o}", "data.train", json_hash(train->hash));
+    bool ok = train->sets.count == 0 || checkpoints.count == 0 ||
+              shelf_read(&newest, checkpoints.items, error) != MANIFEST_WHOLE ||
+              run_inputs_check(now, newest.inputs, error) ||
+              error_set(error, "%s: %s, so the run cannot go on; give the job another `output`",
+                        checkpoints.items->folder, error->message);
+    json_decref(now);
+    manifest_free(&newest);
+    shelf_list_free(&checkpoints);
+    free(shelf);
+    return ok;
+}
+
+// The checks come in the order of a run's.
+static int plan_job(Job *job, const Arguments *arguments) {
     const double others_within = 2;
-    Assets assets;
+    bool is_elsewhere = arguments->cluster != NULL;
+    Assets assets = {0};
     Premises premises = {&assets, .mean_length = arguments->completion_tokens,
                          .env_seconds = arguments->env_seconds};
     Study study = {0};
     json_t *notes = json_array();
     Error error;
     bool ok =
-        assets_open(&assets, job->model, true, job->alphabet, &error) &&
-        assets_open_roles(&assets, job, true, &error) &&
+        check_hosts(job, &error) && check_folder(job, &error) &&
+        load_environments(job, is_elsewhere, notes, &error) && open_models(&assets, job, &error) &&
         premises_find_devices(&premises, job, arguments->cluster, arguments->recalibrates, notes, &error) &&
-        premises_find_prompts(&premises, job, (int32_t)arguments->prompt_tokens, notes, &error) &&
-        study_make(&study, job, &premises, premises_ranks(&premises, job), others_within, &error);
+        premises_find_prompts(&premises, job, (int32_t)arguments->prompt_tokens, is_elsewhere, notes,
+                              &error) &&
+        study_make(&study, job, &premises, premises_ranks(&premises, job), others_within, &error) &&
+        check_saved_data(job, &premises.train, &error);
     int status = ok ? print_plan(&study, &premises, notes, arguments->wants_json) : log_bad_input(&error);
     json_decref(notes);
     study_free(&study);
     premises_free(&premises);
     assets_close(&assets);
+    catalog_free(&job->env.catalog);
     return status;
 }
 

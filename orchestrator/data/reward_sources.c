@@ -64,7 +64,7 @@ static bool refuse(const Search *search, Error *error) {
     return false;
 }
 
-bool reward_sources_check(const Prompts *train, const Prompts *eval, Error *error) {
+bool reward_sources_check(const Prompts *train, Error *error) {
     const Job *job = train->job;
     Search search = {json_object(), json_object(), json_object()};
     for (const RewardSpec *reward = job->env.rewards.items;
@@ -75,14 +75,12 @@ bool reward_sources_check(const Prompts *train, const Prompts *eval, Error *erro
     }
     for (size_t i = 0; i < train->sets.count; i++)
         search_set(&search, &train->sets.items[i]);
-    Prompts unused = {0};
-    bool ok =
-        is_over(&search) || eval->sets.count > 0 || prompts_open_unchecked(&unused, job, PROMPTS_EVAL, error);
-    const Prompts *held_out = eval->sets.count > 0 ? eval : &unused;
-    for (size_t i = 0; ok && i < held_out->sets.count; i++)
-        search_set(&search, &held_out->sets.items[i]);
+    Prompts held_out = {0};
+    bool ok = is_over(&search) || prompts_open_unchecked(&held_out, job, PROMPTS_EVAL, error);
+    for (size_t i = 0; ok && i < held_out.sets.count; i++)
+        search_set(&search, &held_out.sets.items[i]);
     ok = ok && (is_over(&search) || refuse(&search, error));
-    prompts_close(&unused);
+    prompts_close(&held_out);
     json_decref(search.missing);
     json_decref(search.idle);
     json_decref(search.met);

@@ -5,4 +5,4 @@
 
 // Refuses a name in `sources` that no row has, and a reward that applies to no row. Held-out rows count, also
 // those that eval.prompts leaves out.
-bool reward_sources_check(const Prompts *train, const Prompts *eval, Error *error);
+bool reward_sources_check(const Prompts *train, Error *error);

@@ -10,6 +10,7 @@ static const struct {
 } hints[] = {
     {"total_epochs num_train_epochs num_epochs n_epochs max_epochs",
      "set `steps`: one pass over the data is its rows divided by `rollout.prompts`"},
+    {"epochs", "`steps` is a run's length, and `trainer.epochs` the passes over one step's samples"},
     {"total_training_steps", "set `steps`"},
     {"max_steps", "set `steps`, each of which has `trainer.updates` x `trainer.epochs` optimizer steps"},
     {"ppo_epochs num_iterations", "set `trainer.epochs`"},
@@ -75,6 +76,9 @@ static const struct {
     {"save_freq save_steps", "set `checkpoint.every`"},
     {"max_actor_ckpt_to_keep save_total_limit", "set `checkpoint.keep`"},
     {"test_freq eval_steps", "set `eval.every`"},
+    {"rollout.name rollout.mode rollout.dtype use_vllm", "there is no serving engine to set up; remove it"},
+    {"data.sampler", "the rows' order follows `data.shuffle` and `seed`"},
+    {"local_rank", "the launcher gives each process its rank; remove it"},
     {"min_p repetition_penalty",
      "sampling has only `rollout.temperature`, `rollout.top_p` and `rollout.top_k`"},
 };

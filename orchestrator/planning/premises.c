@@ -1,6 +1,8 @@
 #include "orchestrator/planning/premises.h"
 
+#include "base/files.h"
 #include "base/integers.h"
+#include "orchestrator/controller/collecting/turns.h"
 #include "orchestrator/planning/cluster_file.h"
 #include "reshard/planner/catalogue.h"
 
@@ -59,30 +61,50 @@ bool premises_find_devices(Premises *premises, const Job *job, const char *clust
     return true;
 }
 
-static bool read_prompts(Premises *premises, const Job *job, Error *error) {
-    const Assets *assets = premises->assets;
-    bool lacks_tokenizer = assets->has_builtin_tokenizer && job->weights == JOB_WEIGHTS_PRETRAINED;
-    if (lacks_tokenizer && job->task.kind == TASK_NONE)
-        return error_set(error, "the model has no tokenizer.json");
-    return prompts_open(&premises->train, job, assets, PROMPTS_TRAIN, error) &&
+static bool read_prompts(Premises *premises, const Job *job, const Assets *assets, Error *error) {
+    return (!assets || turns_check(job, assets, error)) &&
+           prompts_open(&premises->train, job, assets, PROMPTS_TRAIN, error) &&
            prompts_open(&premises->eval, job, assets, PROMPTS_EVAL, error);
 }
 
-bool premises_find_prompts(Premises *premises, const Job *job, int32_t prompt_tokens, json_t *notes,
-                           Error *error) {
+// For a plan that is made on another host than the job's.
+static bool is_out_of_reach(const Job *job, PromptUse use, Error *why) {
+    const SetList *sets = use == PROMPTS_TRAIN ? &job->data.train : &job->data.eval;
+    bool all_here = true;
+    for (int32_t i = 0; i < sets->count; i++)
+        all_here &= file_exists(sets->items[i].path);
+    Prompts files = {0};
+    bool opens = all_here || prompts_open_unchecked(&files, job, use, why);
+    prompts_close(&files);
+    return !opens;
+}
+
+bool premises_find_prompts(Premises *premises, const Job *job, int32_t prompt_tokens, bool is_elsewhere,
+                           json_t *notes, Error *error) {
     enum { USUAL_PROMPT = 256 };
+    const char *obstacle = NULL;
     Error why;
-    if (prompt_tokens == 0 && read_prompts(premises, job, &why)) {
-        premises->mean_prompt = mean_prompt_length(&premises->train);
-        return true;
+    if (prompt_tokens == 0 && is_elsewhere &&
+        (is_out_of_reach(job, PROMPTS_TRAIN, &why) || is_out_of_reach(job, PROMPTS_EVAL, &why)))
+        obstacle = why.message;
+    if (job->env.tools.count > 0 && !job->env.catalog.tools && !job->env.catalog.environments)
+        obstacle = "the tools that they list are not known";
+    if (prompt_tokens == 0 && !obstacle) {
+        bool lacks_tokenizer = premises->assets->has_builtin_tokenizer &&
+                               job->weights == JOB_WEIGHTS_PRETRAINED && job->task.kind == TASK_NONE;
+        if (!read_prompts(premises, job, lacks_tokenizer ? NULL : premises->assets, error))
+            return false;
+        if (!lacks_tokenizer) {
+            premises->mean_prompt = mean_prompt_length(&premises->train);
+            return true;
+        }
+        obstacle = "the model has no tokenizer.json";
     }
-    if (prompt_tokens == 0 && job->task.kind != TASK_NONE)
-        return error_set(error, "%s", why.message);
     if (prompt_tokens == 0) {
         prompt_tokens = job->data.max_prompt_tokens != JOB_AUTO ? job->data.max_prompt_tokens : USUAL_PROMPT;
         json_array_append_new(notes, json_sprintf("prompts are taken to have %d tokens (see "
                                                   "--prompt-tokens), since they could not be measured: %s.",
-                                                  prompt_tokens, why.message));
+                                                  prompt_tokens, obstacle));
     }
     prompts_close(&premises->train);
     prompts_close(&premises->eval);

@@ -338,8 +338,8 @@ def test_a_sample_passes_at_the_reward_that_the_job_names(build, tmp_path):
     rewards = [{"type": "regex", "pattern": "[a-z]", "weight": 0.5}]
     job = write_small_job(tmp_path, steps=0, env={"rewards": rewards}, eval={"samples": 4, "temperature": 1})
     settings = [f"data.eval={tmp_path}/train.jsonl"]
-    [strict] = Baton(build).run(job, tmp_path / "strict", *settings).log("eval")
-    [lenient] = Baton(build).run(job, tmp_path / "lenient", *settings, "eval.pass_reward=0.5").log("eval")
+    [strict] = Baton(build).run(job, tmp_path / "strict", *settings, "eval.pass_reward=1.5").log("eval")
+    [lenient] = Baton(build).run(job, tmp_path / "lenient", *settings).log("eval")
     assert (
         strict["eval/pass@1"] == 0 < lenient["eval/pass@1"] == pytest.approx(2 * lenient["eval/reward/mean"])
     )
