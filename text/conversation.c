@@ -63,8 +63,12 @@ static json_t *text_holder(json_t *message, const char **key) {
     return json_is_string(value) ? message : NULL;
 }
 
-static void append_text(json_t *holder, const char *key, const char *more) {
-    json_object_set_new(holder, key, json_sprintf("%s%s", field_text(holder, key), more));
+static void append_text(json_t *holder, const char *key, const char *more, size_t size) {
+    Buffer text = {0};
+    buffer_append_text(&text, field_text(holder, key));
+    buffer_append(&text, more, size);
+    json_object_set_new(holder, key, json_stringn(buffer_text(&text), text.size));
+    buffer_free(&text);
 }
 
 static size_t size_before_spaces(const char *text, size_t size) {
@@ -101,7 +105,7 @@ bool conversation_render_prompt(const ChatTemplate *chat, const json_t *messages
     json_t *marked = json_deep_copy(messages), *holder = text_holder(last_of(marked), &key);
     char *prefill = string_clone(field_text(holder, key));
     Buffer text = {0};
-    append_text(holder, key, CUT_WORD " ");
+    append_text(holder, key, CUT_WORD " ", strlen(CUT_WORD " "));
     bool ok =
         (holder ||
          error_set(error, "`%s` is set, but the last message has no text in \"%s\"", CONTINUE, key)) &&
@@ -123,7 +127,7 @@ static void complete_prefill(json_t *prefill, json_t *reply) {
         const char *key = json_object_iter_key(at), *text_key = key;
         json_t *value = json_object_iter_value(at), *holder = text_holder(prefill, &text_key);
         if (holder && json_is_string(value) && strcmp(key, "role") != 0)
-            append_text(holder, text_key, json_string_value(value));
+            append_text(holder, text_key, json_string_value(value), json_string_length(value));
         else if (holder && json_is_array(value) && holder != prefill)
             json_array_extend(json_object_get(prefill, key), value);
         else if (!json_is_null(value))

@@ -62,6 +62,25 @@ def test_a_conversation_goes_through_the_judge_s_own_template(baton, workshop, t
     assert_agrees("scores", [sample["reward"] for sample in run.samples], their_scores(judge, texts), 1e-5, 2)
 
 
+def test_a_reply_that_the_prompt_began_is_judged_whole(baton, workshop, tmp_path):
+    policy, judge = (
+        shutil.copytree(getattr(workshop, name), tmp_path / name) for name in ("policy", "judge")
+    )
+    for folder in (policy, judge):
+        (folder / "chat_template.jinja").write_text(TEMPLATE)
+    messages = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "Because"}]
+    rows = write_rows(tmp_path / "rows.jsonl", [{"prompt": messages}] * 4)
+    settings = [
+        f"model={policy}",
+        f"data.train={rows}",
+        "data.template_variables={continue_final_message: true}",
+    ]
+    run = run_job(baton, tmp_path, judged_job(workshop, judge), *settings)
+    end = AutoTokenizer.from_pretrained(judge).eos_token
+    texts = [f"[user] Why?{end}[assistant] Because{sample['completion']}{end}" for sample in run.samples]
+    assert_agrees("scores", [sample["reward"] for sample in run.samples], their_scores(judge, texts), 1e-5, 2)
+
+
 def test_the_score_of_a_text_s_end_adds_to_other_rewards_by_its_weight(baton, workshop, tmp_path):
     job = judged_job(workshop, workshop.judge, weight=-0.5, max_tokens=12) | {"env": {"rewards": REWARDS[:1]}}
     run = run_job(baton, tmp_path, job)

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "orchestrator/controller/learning/scoring.h"
+#include "text/conversation.h"
 
 #include <math.h>
 
@@ -21,13 +22,14 @@ static bool write_text(Buffer *out, const Assets *judge, const Collection *colle
         buffer_append(out, buffer_text(completion), completion->size);
         return true;
     }
-    json_t *messages =
-        json_copy(dialogue && dialogue->prompt_messages ? dialogue->prompt_messages : prompt->messages);
-    if (dialogue && json_array_size(dialogue->messages) > 0)
-        json_array_extend(messages, dialogue->messages);
-    else
-        json_array_append_new(messages, json_pack("{s:s, s:s%}", "role", "assistant", "content",
-                                                  buffer_text(completion), completion->size));
+    json_t *replies = dialogue && json_array_size(dialogue->messages) > 0
+                          ? json_incref(dialogue->messages)
+                          : json_pack("[{s:s, s:s%}]", "role", "assistant", "content",
+                                      buffer_text(completion), completion->size);
+    json_t *messages = conversation_with_replies(
+        dialogue && dialogue->prompt_messages ? dialogue->prompt_messages : prompt->messages, replies,
+        prompt->variables);
+    json_decref(replies);
     bool ok = chat_template_render(judge->chat, messages, NULL, false, NULL, out, error);
     json_decref(messages);
     return ok;
