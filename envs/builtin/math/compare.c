@@ -15,6 +15,17 @@ static Formula formula_of(const Buffer *normalized) {
     return (Formula){text};
 }
 
+// Without a lead such as \text{Total: } or \text{The answer is }.
+static Formula without_label(Formula answer) {
+    TextSpan rest = answer.text;
+    const char *end = span_eat(&rest, LATEX_TEXT) ? span_find(rest, LATEX_TEXT) : NULL;
+    if (!end)
+        return answer;
+    TextSpan label = {rest.start, end};
+    bool is_label = span_ends_with(label, ":") || span_ends_with(label, " is");
+    return is_label ? (Formula){span_trim((TextSpan){end + 1, rest.end})} : answer;
+}
+
 // Splits "(C) 12" into the letter of a choice and its value. Both are empty for any other text.
 static Formula take_choice(Formula *answer) {
     TextSpan rest = answer->text;
@@ -76,7 +87,8 @@ bool answer_equal(TextSpan given, TextSpan expected) {
     latex_normalize(given, &storage[0]);
     latex_normalize(expected, &storage[1]);
     Formula a = formula_of(&storage[0]), b = formula_of(&storage[1]);
-    bool same = structure_equal(a, b) || equal_as_choices(a, b) || equal_as_ratio(storage);
+    bool same = structure_equal(without_label(a), without_label(b)) || equal_as_choices(a, b) ||
+                equal_as_ratio(storage);
     buffer_free(&storage[0]);
     buffer_free(&storage[1]);
     return same;

@@ -137,14 +137,29 @@ static void list_members(Formula whole, Parts *out) {
 // The value that a chain such as x = 2 + 3 = 5 ends in, before any \approx.
 static int last_exact_side(const Relation *relation) {
     int side = relation->count - 1;
-    while (side > 0 && relation->signs[side] == SIGN_ABOUT && !relation_is_name(relation->sides[side - 1]))
+    while (side > 0 && relation->signs[side] == SIGN_ABOUT && span_size(relation->sides[side - 1].text) > 0 &&
+           !relation_is_name(relation->sides[side - 1]))
         side--;
     return side;
+}
+
+// "x = 4  x = 5" is two guesses with only a space between them, and no chain.
+static bool starts_again(const Relation *chain) {
+    TextSpan name = chain->sides[0].text;
+    for (int i = 1; i < chain->count - 1; i++) {
+        TextSpan side = chain->sides[i].text;
+        if (span_size(side) > span_size(name) && side.end[-1 - (ptrdiff_t)span_size(name)] == ' ' &&
+            scalar_same_text((TextSpan){side.end - span_size(name), side.end}, name))
+            return true;
+    }
+    return false;
 }
 
 // In 70/9 \approx 7.78 the rounded value counts too, if it is that.
 static bool ends_in(const Relation *given, Formula expected, int depth) {
     int exact = last_exact_side(given), last = given->count - 1;
+    if (starts_again(given))
+        return false;
     if (equal(given->sides[exact], expected, depth))
         return true;
     Numeral rounded;
