@@ -52,7 +52,9 @@ static void add_call(Buffer *errand, const RewardSpec *reward, int32_t index, co
                      const ScoreRequest *request) {
     Fields fields = {0};
     const char *own_prompt = request->count == 1 ? request->samples[0].prompt : NULL;
-    fields_text(&fields, "prompt", own_prompt ? own_prompt : request->prompt->text);
+    // A built-in reward asks the prompt only whether it opened the reasoning, and a message holds none.
+    if (!reward_is_builtin(reward) || !request->samples[0].messages)
+        fields_text(&fields, "prompt", own_prompt ? own_prompt : request->prompt->text);
     fields_text(&fields, "answer", request->prompt->answer);
     fields_integer(&fields, "max_new_tokens", request->max_new_tokens);
     if (reward_is_builtin(reward) ? reward_needs_row(reward) : reward->type != REWARD_HTTP)

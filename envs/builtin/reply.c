@@ -2,9 +2,14 @@
 
 static const char OPENER[] = "<think>", CLOSER[] = "</think>";
 
+// Anywhere but at its end, a prompt may only be speaking of the tag.
+static bool opens_reasoning(TextSpan prompt) {
+    return span_ends_with(span_trim(prompt), OPENER);
+}
+
 TextSpan reply_of(const Attempt *attempt, Buffer *storage) {
     TextSpan rest = span_of(attempt->completion, attempt->completion_size);
-    bool in_reasoning = false;
+    bool in_reasoning = opens_reasoning(span_of(attempt->prompt, attempt->prompt_size));
     if (!in_reasoning && !span_find(rest, "think>"))
         return rest;
     while (span_size(rest) > 0) {

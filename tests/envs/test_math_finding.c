@@ -165,6 +165,7 @@ static const struct {
     {"Q", "<think>a</think><think>", "", false},
     {"Q", "", "</think>", false},
     {"Q", "\\boxed{7}</think>", "", true},
+    {"Q<think>\n", "", "", false},
     {"Q<think>\n", "", "</think>No idea.", false},
     {"Q<think>\n", "\\boxed{7}</think>", "", true},
     {"Q<think>\n\n</think>\n\n", "", "", true},

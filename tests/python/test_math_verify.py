@@ -26,6 +26,7 @@ def test_math_verify_reads_answers_and_reasoning_as_math_does(baton, tmp_path):
         ("Q", ["2", "6"], r"\boxed{6}", 0),
         ("Q", "11", r"<think>\boxed{11}?</think>It is 12.", 0),
         ("Q", "11", r"<think>\boxed{11}", 0),
+        ("Q<think>\n", "11", r"\boxed{11}", 0),
         ("Q<think>\n", "11", r"\boxed{12}?</think>It is 11.", 1),
     ]
     rows = [{"prompt": prompt, "gold": gold, "completion": text} for prompt, gold, text, _ in cases]
