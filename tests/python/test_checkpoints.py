@@ -51,7 +51,11 @@ def saved(folder):
 
 
 def files_of(folder, step):
-    return {path.name: data for path, data in contents(folder / "checkpoints" / f"step-{step}").items()}
+    """The manifest is parsed, and lacks what differs from run to run."""
+    files = {path.name: data for path, data in contents(folder / "checkpoints" / f"step-{step}").items()}
+    manifest = json.loads(files["manifest.json"])
+    del manifest["state"]["run"], manifest["checksum"]
+    return files | {"manifest.json": manifest}
 
 
 def go_back_to(folder, step):
@@ -81,7 +85,7 @@ def test_a_run_of_format_1_goes_on(build, folder):
     assert "after step 2" in run.messages and "warning" not in run.messages
     # The version that wrote it gave these in an unbroken run.
     assert run.series("weights_hash")[2:] == ["793ceee0f8785763", "d832f861a45c57eb"]
-    assert json.loads(files_of(folder, 4)["manifest.json"])["parts"]["policy"]["updates"] == 4
+    assert files_of(folder, 4)["manifest.json"]["parts"]["policy"]["updates"] == 4
 
 
 def test_training_goes_on_while_a_snapshot_is_written(baton, job, unbroken, folder, disk, tmp_path):
