@@ -64,12 +64,12 @@ static bool read_numbers(Countdown *puzzle, const json_t *list) {
 
 bool countdown_from_row(Countdown *puzzle, const json_t *row, Error *error) {
     *puzzle = (Countdown){0};
-    if (!json_object_get(row, "target"))
+    if (!json_object_get(row, "target") || json_is_null(json_object_get(row, "target")))
         row = json_object_get(json_object_get(row, "reward_model"), "ground_truth");
     if (!read_whole(json_object_get(row, "target"), &puzzle->target))
         return error_set(error, "a countdown reward needs \"target\", a whole number");
     const json_t *list = json_object_get(row, "nums");
-    return read_numbers(puzzle, list ? list : json_object_get(row, "numbers")) ||
+    return read_numbers(puzzle, list && !json_is_null(list) ? list : json_object_get(row, "numbers")) ||
            error_set(error, "a countdown reward needs \"nums\", a list of 1 to %d whole numbers from 0 up",
                      COUNTDOWN_MAX_NUMBERS);
 }

@@ -1,8 +1,11 @@
 """Files within packages load, and TRL's functions get the columns and messages that TRL gives them."""
 
+import textwrap
+
 import pytest
 from jobs import write_rows
 from test_python_tools import contents, turn
+from tool_jobs import call, calls_of, python, write_tool_job
 from user_code import outcomes, python_item, score, write_job
 
 MEMBER = '''
@@ -92,3 +95,41 @@ def test_given_rows_have_every_column_too(baton, tmp_path):
     rows.append({"prompt": "3", "completion": "a", "word": None})
     lines = score(baton, tmp_path, [python_item(tmp_path, source, function="f")], rows, tools=tools)
     assert outcomes(lines) == [1, 1, 1] and [contents(line) for line in lines] == [["4"], ["None"], ["None"]]
+
+
+LISTS = '''
+    VALUES = [[1.5, "a"], [("row", 1), {2: None}], [{"type": "text", "text": "hi"}], [], "[1]", {"a": [1]}]
+
+    def give(which: int):
+        """Gives one.
+
+        Args:
+            which: Its place.
+        """
+        return VALUES[which]
+
+    def f(completions, log_extra, **columns):
+        log_extra("seen", [[repr(each) for each in turns if each["role"] == "tool"] for turns in completions])
+        return [1] * len(completions)
+'''
+
+
+def test_a_list_that_a_tool_returns_reaches_a_reward_as_in_trl(baton, tmp_path):
+    """TRL's trainer keeps a list, and makes a text of anything else."""
+    contents = [
+        [1.5, "a"],
+        [("row", 1), {2: None}],
+        [{"type": "text", "text": "hi"}],
+        [],
+        "[1]",
+        "{'a': [1]}",
+    ]
+    calls = {call("give", which=which): 12 for which in range(len(contents))}
+    job, _ = write_tool_job(tmp_path, calls, textwrap.dedent(LISTS), python("give"), python("f"))
+    seen = set()
+    for sample in baton.run(job, tmp_path / "run", "steps=1").samples:
+        for made, reply in zip(calls_of(sample), sample["extras"]["python"]["seen"], strict=False):
+            which = made["arguments"]["which"]
+            assert reply == repr({"role": "tool", "name": "give", "content": contents[which]})
+            seen.add(which)
+    assert len(seen) == len(contents)

@@ -86,8 +86,10 @@ static void add_replies(json_t *messages, const json_t *calls, const json_t *res
             buffer_format(&content, "{'error': 'Not run: a turn may make %d calls.'}", limits->max_calls);
         counts->calls++;
         counts->failed_calls += !result || result_has_failed(result);
-        json_array_append_new(messages,
-                              dialogue_reply(call_name(json_array_get(calls, i)), buffer_text(&content)));
+        json_t *reply = dialogue_reply(call_name(json_array_get(calls, i)), buffer_text(&content));
+        if (json_object_get(result, "value")) // for rewards; the model reads the content alone
+            json_object_set(reply, "value", json_object_get(result, "value"));
+        json_array_append_new(messages, reply);
         buffer_free(&content);
     }
 }
