@@ -18,8 +18,8 @@ static const char *const TEST_KEYS[][3] = {
     {"public_test_cases", "private_test_cases"},          // LiveCodeBench
     {"public_tests", "private_tests", "generated_tests"}, // CodeContests
 };
-static const char *const OTHER_KEYS[] = {"test_imports", "test_setup_code", "entry_point", "fn_name",
-                                         "metadata",     "input_file",      "output_file"};
+static const char *const OTHER_KEYS[] = {"test_imports",       "test_setup_code", "entry_point", "fn_name",
+                                         "metadata.func_name", "input_file",      "output_file"};
 
 typedef struct {
     Buffer statements;

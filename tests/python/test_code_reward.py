@@ -325,6 +325,12 @@ def test_too_many_quick_cases_are_no_fault_of_the_program(baton, grade, tmp_path
     assert "of the row's 5000 cases" in lines[0]["failures"]["code"]
 
 
+def test_metadata_alone_makes_no_row_a_task_for_code(baton, grade, tmp_path):
+    row = {"prompt": "p", "answer": "2", "metadata": {"level": 1}, "completion": "2"}
+    lines, _ = run_reward(baton, tmp_path, ["math", "code"], [row])
+    assert outcomes(lines) == [1]
+
+
 def humaneval():
     """From BATON_TEST_DATA, or from the package human-eval."""
     package = importlib.util.find_spec("human_eval")
