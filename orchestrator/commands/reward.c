@@ -5,6 +5,7 @@
 #include "base/terminal.h"
 #include "comm/cores.h"
 #include "orchestrator/commands/rehearsal.h"
+#include "orchestrator/job/secrets.h"
 #include "orchestrator/prompts.h"
 #include "orchestrator/worker/environments.h"
 
@@ -167,6 +168,7 @@ int command_reward(int argc, char **argv) {
     Error error;
     if (!job_load(&trial.job, argv[2], argv + 4, argc - 4, &error))
         return log_bad_input(&error);
+    job_remember_secrets(&trial.job);
     int status = prepare(&trial, argv[2], argv[3], &error) ? score_rows(&trial) : log_bad_input(&error);
     if (trial.pool)
         env_pool_free(trial.pool);
