@@ -1,19 +1,17 @@
 #include "orchestrator/monitor/plain_text.h"
 
+#include "base/terminal.h"
+
 #include <string.h>
 
 // Each `special` character is followed by `sequel`.
 static void append_visibly(Buffer *out, const char *text, size_t size, char special, const char *sequel) {
-    const unsigned char *bytes = (const unsigned char *)text;
-    for (size_t i = 0; i < size; i++) {
-        bool is_c1 = bytes[i] == 0xc2 && i + 1 < size && bytes[i + 1] >= 0x80 && bytes[i + 1] < 0xa0;
-        i += is_c1;
-        if (is_c1 || bytes[i] == 0x7f || (bytes[i] < ' ' && bytes[i] != '\n' && bytes[i] != '\t'))
-            buffer_format(out, "\\u%04x", bytes[i]);
-        else
-            buffer_append(out, &text[i], 1);
-        if (text[i] == special)
+    for (const char *end = text + size; text < end;) {
+        Visible visible = terminal_next(text, (size_t)(end - text));
+        buffer_append_text(out, visible.text);
+        if (*text == special)
             buffer_append_text(out, sequel);
+        text += visible.taken;
     }
 }
 
