@@ -108,10 +108,17 @@ static json_t *edited_since(const History *history, const json_t *line) {
     return edited;
 }
 
+// A checkpoint tells by whole files whether it is the same model. That is not so for a run with no history.
+static bool is_move_of_model(const json_t *line, const json_t *change) {
+    return fnmatch("?(critic.|teacher.)model", change_key(change), FNM_EXTMATCH) == 0 &&
+           json_object_get(line, "files") && json_is_string(json_object_get(change, "from")) &&
+           json_is_string(json_object_get(change, "to"));
+}
+
 // Where a hash is not known it is taken for a move. A checkpoint has its own hash of the training data.
 static bool is_move(const History *history, const json_t *line, const json_t *change) {
     if (!change_is_of_path(change))
-        return false;
+        return is_move_of_model(line, change);
     const char *from = json_string_value(json_object_get(change, "from"));
     const json_t *before = json_object_get(json_object_get(line, "files"), from);
     const json_t *after = json_object_get(history->files, json_string_value(json_object_get(change, "to")));

@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -25,7 +26,8 @@ typedef enum { LIFE_START_UP, LIFE_WORK, LIFE_SHUTDOWN } Life;
 typedef struct {
     char phase[PHASE_BYTES];
     _Atomic Life life;
-    char folder[64]; // the rank's hold on the run's, once start-up is over
+    _Atomic bool has_progressed; // since the sentinel last looked
+    char folder[64];             // the rank's hold on the run's, once start-up is over
 } Vitals;
 
 typedef struct {
@@ -76,6 +78,8 @@ static void check_deadlines(Ward *ward, double seconds) {
     if (ward->life == LIFE_START_UP && vitals->life == LIFE_WORK)
         failure_log_hold(vitals->folder);
     ward->life = vitals->life;
+    if (atomic_exchange(&vitals->has_progressed, false))
+        ward->seconds_in_life = 0;
     if (ward->seconds_paused > job->timeout)
         fatal_transient("paused for %g s (see the setting `timeout`)", job->timeout);
     if (ward->life == LIFE_START_UP && ward->seconds_in_life > job->startup_timeout)
@@ -169,6 +173,10 @@ static void *pass_on_sigterm(void *unused) {
         if (sigwaitinfo(&signals, &caught) == SIGTERM)
             sigqueue(getppid(), SIGTERM, (union sigval){.sival_int = caught.si_pid});
     return unused;
+}
+
+void sentinel_note_progress(void) {
+    vitals->has_progressed = true;
 }
 
 void sentinel_end_start_up(void) {

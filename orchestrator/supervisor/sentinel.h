@@ -9,6 +9,8 @@
 // Call it before there are threads, and before MPI_Init, which can hang too.
 void sentinel_start(const Job *job);
 // By now the job's `output` is the rank's hold on the run's folder, where both then note a failure.
+// For work that grows with the model: `startup_timeout` counts from here.
+void sentinel_note_progress(void);
 void sentinel_end_start_up(void);
 // The job's work is done, with this exit status. Whatever goes wrong later is no reason for a relaunch.
 void sentinel_begin_shutdown(int status);

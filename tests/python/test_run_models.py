@@ -135,6 +135,17 @@ def test_an_edit_of_any_model_is_refused_by_name(baton, tmp_path, place):
     assert f"`{place}` have changed" in message and f"its {WEIGHTS} is not the same" in message
 
 
+def test_a_run_follows_its_model_to_another_folder_but_takes_no_other(baton, tmp_path):
+    job, run = write_job(tmp_path), tmp_path / "run"
+    baton.run(job, run)
+    other, moved = write_model(tmp_path / "other", seed=1), (tmp_path / "base").rename(tmp_path / "moved")
+    assert (
+        f"its {WEIGHTS} is not the same"
+        in baton.run(job, run, "steps=2", f"model={other}", status=2).messages
+    )
+    assert len(baton.run(job, run, "steps=2", f"model={moved}").metrics) == 2
+
+
 def test_a_resumed_job_may_name_another_reward_model(baton, tmp_path):
     for seed, name in enumerate(["old", "new"]):
         write_model(tmp_path / name, seed=seed, classifier=True)
