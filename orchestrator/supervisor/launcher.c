@@ -116,6 +116,12 @@ static void end_orphans(void) {
     }
 }
 
+// The environment workers of a rank that failed are flushing their files: see base/spawner.c.
+static void await_orphans(void) {
+    for (double deadline = clock_now() + 2; waitpid(-1, NULL, WNOHANG) >= 0 && clock_now() < deadline;)
+        clock_sleep(0.005);
+}
+
 static void clean_up(pid_t launcher) {
     end_orphans();
     char *scratch = scratch_of(launcher);
@@ -145,6 +151,7 @@ int launcher_run(const Launch *launch) {
     bool has_scratch = launch->hosts.count == 0 && mkdir(scratch, S_IRWXU) == 0;
     int status = await_mpirun(start_mpirun(launch, has_scratch ? scratch : NULL), &signals);
     free(scratch);
+    await_orphans();
     clean_up(getpid());
     return status;
 }

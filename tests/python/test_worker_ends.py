@@ -56,6 +56,15 @@ def test_a_rewards_files_are_whole_when_the_pool_shrinks_or_the_job_stops(baton,
     assert sum(calls_logged(tmp_path, pid) for pid in workers_of(tmp_path)) >= len(run.samples)
 
 
+def test_a_rewards_files_are_whole_when_the_job_fails(baton, tmp_path):
+    reward = python_item(
+        tmp_path, LOGGING.replace("return 1", "return 1 / 0") + "\n    atexit.register(time.sleep, 0.3)"
+    )
+    baton.run(write_job(tmp_path, [reward], workers=1), tmp_path / "run", status=1)
+    (pid,) = workers_of(tmp_path)
+    assert not is_alive(pid) and calls_logged(tmp_path, pid) >= 12
+
+
 def test_a_worker_that_will_not_end_is_killed_with_its_files_flushed(baton, tmp_path):
     source = (
         LOGGING
