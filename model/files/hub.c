@@ -136,8 +136,8 @@ static bool create_parent(const char *path, Error *error) {
     return ok;
 }
 
-static bool link_blob(const char *etag, const char *link, Error *error) {
-    char *target = string_format("../../blobs/%s", etag);
+static bool link_blob(const char *etag, const char *file, const char *link, Error *error) {
+    char *target = string_format("%s../../blobs/%s", strchr(file, '/') ? "../" : "", etag);
     bool ok = symlink(target, link) == 0 || errno == EEXIST ||
               error_set(error, "%s: cannot link: %s; where there are no links, set HF_HUB_DISABLE_SYMLINKS=1",
                         link, strerror(errno));
@@ -154,7 +154,7 @@ static bool store(const HubModel *model, const Remote *remote, const char *file,
     char *blob = links ? string_format("%s/blobs/%s", model->folder, etag) : string_clone(entry);
     folder_create(model->locks, &(Error){0});
     bool ok = create_parent(blob, error) && hub_blob_fetch(&remote->blob, blob, lock, error) &&
-              (!links || (create_parent(entry, error) && link_blob(etag, entry, error)));
+              (!links || (create_parent(entry, error) && link_blob(etag, file, entry, error)));
     free(blob);
     free(lock);
     free(entry);
@@ -188,7 +188,8 @@ static bool fetch_from_hub(HubModel *model, const char *file, HubNeed need, cons
 }
 
 bool hub_fetch(HubModel *model, const char *file, HubNeed need, Error *error) {
-    if (!is_plain(file))
+    static const char SUBFOLDER[] = TEMPLATES_FOLDER "/"; // the only one that a model has
+    if (!is_plain(strncmp(file, SUBFOLDER, strlen(SUBFOLDER)) == 0 ? file + strlen(SUBFOLDER) : file))
         return error_set(error, "%s: \"%s\" is not a plain file name", model->name, file);
     if (folder_holds(model->snapshot, file))
         return true;

@@ -196,8 +196,8 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
     source->pinned_name = string_format("%s@%s", hub.name, hub.commit);
     bool ok = check_no_hub_adapter(&hub, error) && hub_fetch(&hub, CONFIG_FILE, HUB_REQUIRED, error) &&
               open_config(source, error);
-    for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++) // hub_fetch takes no folders
-        ok = strchr(COMPANION_FILES[i], '/') || hub_fetch(&hub, COMPANION_FILES[i], HUB_OPTIONAL, error);
+    for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++)
+        ok = hub_fetch(&hub, COMPANION_FILES[i], HUB_OPTIONAL, error);
     ok = ok && (source->random || fetch_weights(&hub, error)) && hub_record_revision(&hub, error);
     hub_close(&hub);
     return ok;

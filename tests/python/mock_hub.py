@@ -23,11 +23,11 @@ class Handler(BaseHTTPRequestHandler):
         elif hub.status:
             self.answer(hub.status, {"Retry-After": 86400})
         else:
-            self.resolve(hub, file)
+            self.resolve(hub)
 
     do_HEAD = do_GET
 
-    def resolve(self, hub, file):
+    def resolve(self, hub):
         name, _, rest = self.path[1:].partition("/resolve/")
         if name == hub.old_name:
             return self.answer(307, {"Location": f"/{hub.name}/resolve/{rest}"})
@@ -35,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
         if not found:
             return self.answer(404, {})
         commit, files = found
+        file = rest.partition("/")[2]  # with its folder
         headers = {"X-Repo-Commit": commit}
         if file not in files:
             return self.answer(404, headers | {"X-Error-Code": "EntryNotFound"})

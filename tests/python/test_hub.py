@@ -345,3 +345,11 @@ def test_a_published_model_opens_by_name(build):
     source = json.loads(done.stdout)
     assert (source["elements"], source["dtype"], source["eos_ids"]) == (134_515_008, "bfloat16", [2])
     assert (Path(source["folder"]) / "tokenizer.json").is_file()
+
+
+def test_every_file_of_a_tokenizer_and_its_templates_is_fetched(hub, fetch):
+    names = ["vocab.json", "merges.txt", "added_tokens.json", "chat_template.json"]
+    files = {name: name.encode() for name in [*names, "additional_chat_templates/tool_use.jinja"]}
+    hub.files |= files
+    folder = fetch()
+    assert {name: (folder / name).read_bytes() for name in files} == files
