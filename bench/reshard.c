@@ -2,6 +2,7 @@
 // Usage: bench_reshard plan | ranks | local [cpu | cuda]
 #include "base/clock.h"
 #include "comm/world.h"
+#include "model/architecture.h"
 #include "reshard/executor.h"
 #include "reshard/schedule.h"
 #include "reshard/window.h"

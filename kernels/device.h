@@ -120,21 +120,21 @@ typedef struct {
 } Logits;
 
 typedef enum {
-    THEN_NOTHING,
-    THEN_SWIGLU,          // the product is gate_up
-    THEN_SWIGLU_BACKWARD, // it is d_out
-    THEN_SOFTMAX_BLOCKS,  // it is Logits.values
-} SequelKind;
+    EPILOGUE_NONE,
+    EPILOGUE_SWIGLU,          // the product is gate_up
+    EPILOGUE_SWIGLU_BACKWARD, // it is d_out
+    EPILOGUE_SOFTMAX_BLOCKS,  // it is Logits.values
+} EpilogueKind;
 
 // The operation that reads a product next. The product has no addend, and for SwiGLU no gaps between rows.
 typedef struct {
-    SequelKind kind;
+    EpilogueKind kind;
     bool is_last_reader;   // so the product itself need not be written
     void *out;             // of either SwiGLU
     const void *gate_up;   // of its backward
     const Logits *logits;  // on the host
     const int32_t *tokens; // NULL, or for each row the only one whose logit will be read
-} Sequel;
+} Epilogue;
 
 typedef struct {
     float logprob, entropy;
@@ -230,11 +230,9 @@ typedef struct {
     size_t (*staged_bytes)(HeadShape shape, BatchLimits limits);
     Batch (*stage)(Device *device, void *storage, const Batch *host, HeadShape shape);
 
-    // Whether MATMUL_FORWARD with an [n, k] weight gives a row the same bits at any m up to `rows`.
-    bool (*matmul_is_invariant)(Device *device, int32_t rows, int32_t n, int32_t k, bool wide);
     void (*matmul)(Device *device, const Matmul *product);
-    // Does both in one pass, to the same bits, or does nothing and returns false. See matmul_then.
-    bool (*matmul_fused)(Device *device, const Matmul *product, const Sequel *sequel);
+    // Does both in one pass, to the same bits, or does nothing and returns false. See matmul_with_epilogue.
+    bool (*matmul_fused)(Device *device, const Matmul *product, const Epilogue *epilogue);
 
     // A token t below 0 stands for drawn[~t], which the host has not seen yet. This puts that in its place.
     void (*resolve_tokens)(Device *device, int32_t *tokens, const int32_t *drawn, int32_t rows);
@@ -354,10 +352,10 @@ typedef struct {
     bool exact;  // false lets libraries sum in their own order
 } DeviceRequest;
 
-// A product and its sequel, in one pass where the back end gains by it.
-void matmul_then(Device *device, const Matmul *product, const Sequel *sequel);
-// The sequel alone, of a [rows, cols] product that is finished.
-void sequel_run(Device *device, const Sequel *sequel, const void *product, int32_t rows, int32_t cols);
+// A product and its epilogue, in one pass where the back end gains by it.
+void matmul_with_epilogue(Device *device, const Matmul *product, const Epilogue *epilogue);
+// The epilogue alone, of a [rows, cols] product that is finished.
+void epilogue_run(Device *device, const Epilogue *epilogue, const void *product, int32_t rows, int32_t cols);
 
 // Returns NULL, and why, if there is no such device.
 Device *device_open(DeviceRequest request, Error *error);

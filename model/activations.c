@@ -1,66 +1,100 @@
 #include "model/activations.h"
 
 #include "base/memory.h"
-#include "model/head_gradients.h"
+#include "model/architecture.h"
 
-static int64_t slot_operands(const Model *model) {
-    return 2 * (int64_t)model_heads(model).kv_heads * model->config->head_dim;
-}
+#include <string.h>
 
 size_t activations_slot_bytes(const Model *model) {
-    return (size_t)(model->config->layers * slot_operands(model)) * dtype_size(model->device->operand);
+    return (size_t)model_cost(model->config, model_shards(model)).cached * dtype_size(model->device->operand);
 }
 
-static void place_inner_values(LayerActivations *layer, const Model *model, int64_t rows, Arena *arena) {
-    const ModelConfig *config = model->config;
-    int64_t heads = model_heads(model).heads, q_width = heads * config->head_dim;
-    int64_t ffn = model_linear(model, 0, PARAM_DOWN).inputs;
-    layer->normed = take_operands(arena, model, rows * config->hidden);
-    layer->q = take_operands(arena, model, rows * q_width);
-    layer->attended = take_operands(arena, model, rows * q_width);
-    layer->log_sum = TAKE(arena, float, rows *heads);
-    layer->ffn_normed = take_operands(arena, model, rows * config->hidden);
-    layer->gate_up = take_operands(arena, model, rows * 2 * ffn);
-    layer->gated = take_operands(arena, model, rows * ffn);
-    for (LayerProduct product = 0; product < LAYER_PRODUCTS; product++)
-        layer->reduced[product] =
-            take_operands(arena, model, rows * projection_of(model, 0, product).a.outputs);
+static Sublayer *list_sublayers(const Model *model) {
+    Sublayer *sublayers = NEW(Sublayer, model_sublayers(model->config));
+    for (int32_t i = 0; i < model_sublayers(model->config); i++)
+        sublayers[i] =
+            (Sublayer){model_sublayer(model->config, i).type, model, i / SUBLAYERS, sublayer_first_kind(i)};
+    return sublayers;
+}
+
+// The last sublayer before this one that has its type, or NULL.
+static const Sublayer *predecessor(const Activations *activations, const Sublayer *self) {
+    for (const Sublayer *other = self; other > activations->sublayers;)
+        if ((--other)->type == self->type)
+            return other;
+    return NULL;
+}
+
+static ProjectionScratch place_scratch(Activations *activations, const Model *model, Arena *arena) {
+    int64_t rows = activations->limits.rows, wide = 0;
+    for (const Sublayer *each = activations->sublayers; each < activations->sublayers + activations->count;
+         each++) {
+        int32_t projections = predecessor(activations, each) ? 0 : each->type->projection_count;
+        for (int32_t i = 0; i < projections; i++) {
+            Projection projection = sublayer_projection(each, i);
+            activations->low_rank_width = LARGER(activations->low_rank_width, projection.a.outputs);
+            wide = LARGER(wide, projection_wide_columns(&projection));
+        }
+    }
+    int64_t widest_sum = LARGER(model->config->hidden, activations->low_rank_width);
+    activations->sums = sum_scratch_place(model, rows * widest_sum, arena);
+    return (ProjectionScratch){activations->sums, TAKE(arena, float, rows *wide)};
+}
+
+static void share_memory(Sublayer *self, const Sublayer *other) {
+    self->y = other->y;
+    self->normed = other->normed;
+    self->kv = other->kv;
+    memcpy(self->low_rank, other->low_rank, sizeof self->low_rank);
+    memcpy(self->buffers, other->buffers, self->type->buffers_size);
+}
+
+// It shares its predecessor's memory, but for what that one must keep.
+static void place_sublayer(const Activations *activations, Sublayer *self, float *x, int64_t slots,
+                           Arena *arena) {
+    const Sublayer *before = predecessor(activations, self);
+    Retention retention = activations->retention;
+    int64_t rows = activations->limits.rows, stream = rows * self->model->config->hidden;
+    bool is_apart = before && before->layer >= retention.recomputed;
+    Placing placing = {rows, slots, .transient = !before, .saved = !before || (retention.inputs && is_apart),
+                       .kv = !before || (retention.kv && is_apart)};
+    self->buffers = memory_zeroed(1, self->type->buffers_size);
+    if (before)
+        share_memory(self, before);
+    self->x = x;
+    bool ends_layer = (self - activations->sublayers + 1) % SUBLAYERS == 0;
+    if (!retention.inputs) // a GPU adds faster in place
+        self->y = x;
+    else if (ends_layer || placing.saved)
+        self->y = TAKE(arena, float, stream);
+    if (placing.saved)
+        self->normed = take_operands(arena, self->model, stream);
+    for (int32_t i = 0; placing.saved && i < self->type->projection_count; i++)
+        self->low_rank[i] = take_operands(arena, self->model, rows * sublayer_projection(self, i).a.outputs);
+    self->type->place(self, placing, arena);
 }
 
 Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
                               Arena *arena) {
-    const ModelConfig *config = model->config;
-    REQUIRE(retention.recomputed <= most_recomputed(config));
-    int64_t rows = limits.rows;
-    Activations activations = {limits, retention, NEW(LayerActivations, config->layers)};
-    LayerActivations layer = {.y = TAKE(arena, float, rows * config->hidden)};
-    for (int32_t i = 0; i < config->layers; i++) {
-        layer.x = layer.y;
-        bool is_apart = i > retention.recomputed, keeps_inner = retention.inputs && is_apart;
-        if (retention.inputs)
-            layer.y = TAKE(arena, float, rows * config->hidden);
-        if (i == 0 || keeps_inner) {
-            place_inner_values(&layer, model, rows, arena);
-            // Adding to the stream in place is faster on a GPU.
-            layer.middle = retention.inputs ? TAKE(arena, float, rows * config->hidden) : layer.x;
-        }
-        // Backward reads the raw projections only for the norm of queries and keys.
-        if (i == 0 || (keeps_inner && config->qk_norm))
-            layer.qkv = take_operands(arena, model, rows * model_linear(model, i, PARAM_Q).outputs);
-        if (i == 0 || (retention.keys && is_apart))
-            layer.kv = (KvCache){take_operands(arena, model, slots * slot_operands(model)), slots};
-        activations.layers[i] = layer;
+    REQUIRE(retention.recomputed <= most_recomputed(model->config));
+    int64_t stream = (int64_t)limits.rows * model->config->hidden;
+    Activations activations = {limits, retention, list_sublayers(model), model_sublayers(model->config)};
+    ProjectionScratch scratch = place_scratch(&activations, model, arena);
+    float *x = TAKE(arena, float, stream);
+    for (Sublayer *each = activations.sublayers; each < activations.sublayers + activations.count; each++) {
+        each->scratch = scratch;
+        place_sublayer(&activations, each, x, slots, arena);
+        x = each->y;
     }
-    activations.hidden = take_operands(arena, model, rows * config->hidden);
-    AdapterWidths widths = adapter_widths(model);
-    activations.wide = TAKE(arena, float, rows *widths.wide);
-    int64_t largest_sum = LARGER(rows * LARGER(config->hidden, widths.reduced), head_gains_size(config));
-    activations.sums = sum_scratch_place(model, largest_sum, arena);
+    activations.hidden = take_operands(arena, model, stream);
     activations.staging = arena_take(arena, model->device->ops->staged_bytes(model_heads(model), limits));
     return activations;
 }
 
 void activations_free(Activations *activations) {
-    free(activations->layers);
-    activations->layers = NULL;
+    for (int32_t i = 0; i < activations->count; i++)
+        free(activations->sublayers[i].buffers);
+    free(activations->sublayers);
+    activations->sublayers = NULL;
+    activations->count = 0;
 }

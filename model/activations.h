@@ -2,27 +2,11 @@
 // layers were given the same memory.
 #pragma once
 
-#include "model/projection.h"
-
-typedef struct {
-    float *x;                      // [rows, hidden] the residual stream as it enters
-    void *normed;                  // operand [rows, hidden]
-    void *qkv;                     // operand [rows, heads + 2 kv_heads, head_dim]
-    void *q;                       // operand [rows, heads, head_dim]
-    KvCache kv;                    // this batch's keys and values, among any earlier ones
-    void *attended;                // operand [rows, heads, head_dim]
-    float *log_sum;                // [rows, heads]
-    float *middle;                 // [rows, hidden] the stream after attention
-    void *ffn_normed;              // operand [rows, hidden]
-    void *gate_up;                 // operand [rows, 2, ffn]
-    void *gated;                   // operand [rows, ffn]
-    float *y;                      // [rows, hidden] the stream as it leaves: the next layer's x
-    void *reduced[LAYER_PRODUCTS]; // see Projection
-} LayerActivations;
+#include "model/sublayer.h"
 
 // What a pass leaves behind.
 typedef struct {
-    bool keys;   // each layer has its own KV pages
+    bool kv;     // each layer has its own KV pages
     bool inputs; // and all else that backward reads,
     int32_t
         recomputed; // but for this many layers from the first on, which it computes again to the same bits
@@ -39,14 +23,15 @@ static inline int32_t most_recomputed(const ModelConfig *config) {
 typedef struct {
     BatchLimits limits;
     Retention retention;
-    LayerActivations *layers;
-    void *hidden; // operand [rows, hidden] the result, after the final norm
-    float *wide;  // see Projection
+    Sublayer *sublayers;
+    int32_t count;
+    int64_t low_rank_width; // the most of any projection
     SumScratch sums;
+    void *hidden;  // operand [rows, hidden] the result, after the final norm
     void *staging; // the batch
 } Activations;
 
-// `slots` is the size of a KV cache, in tokens.
+// `slots` is the size of a KV cache, in tokens. The model must stay where it is.
 Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
                               Arena *arena);
 void activations_free(Activations *activations);

@@ -1,11 +1,29 @@
 #include "model/backward.h"
 
-Backward backward_place(const Model *model, const Activations *activations, const Head *head, Arena *arena) {
-    int32_t rows = activations->limits.rows;
+#include "model/family.h"
+
+// Sublayers take turns in one stretch of memory.
+static void place_sublayers(Activations *activations, Arena *arena) {
+    const Arena start = *arena;
+    for (Sublayer *each = activations->sublayers; each < activations->sublayers + activations->count;
+         each++) {
+        Arena same = start;
+        each->type->place_gradients(each, activations->limits.rows, &same);
+        arena->used = LARGER(arena->used, same.used);
+    }
+}
+
+// At least that of any shard's fused run of vectors.
+static int64_t longest_vector(const ParamTable *table) {
+    int64_t longest = 0;
+    for (const Param *param = table->params; param < table->params + table->count; param++)
+        longest = LARGER(longest, param->is_vector ? MAX_FUSED * param->rows : 0);
+    return longest;
+}
+
+Backward backward_place(const Model *model, Activations *activations, const Head *head, Arena *arena) {
     const ModelConfig *config = model->config;
-    int64_t stream = (int64_t)rows * config->hidden, heads = (int64_t)rows * model_heads(model).heads;
-    int64_t queries = heads * config->head_dim,
-            ffn = (int64_t)rows * model_linear(model, 0, PARAM_DOWN).inputs;
+    int64_t rows = activations->limits.rows, stream = rows * config->hidden;
     Backward backward = {.d_logits = head->logits, .sums = activations->sums};
     if (model->device->operand != DTYPE_F32)
         backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
@@ -17,19 +35,11 @@ Backward backward_place(const Model *model, const Activations *activations, cons
     backward.d_x = TAKE(arena, float, stream);
     backward.d_x_operand = take_operands(arena, model, stream);
     backward.d_normed = TAKE(arena, float, stream);
-    backward.d_gated = take_operands(arena, model, ffn);
-    backward.d_gate_up = take_operands(arena, model, 2 * ffn);
-    backward.attention.d_out = backward.d_attended = take_operands(arena, model, queries);
-    backward.attention.d_q = TAKE(arena, float, queries);
-    backward.attention.d_kv = TAKE(arena, float, 2 * queries);
-    backward.attention.scratch = TAKE(arena, float, heads);
-    int64_t qkv = model_linear(model, 0, PARAM_Q).outputs;
-    backward.d_qkv = take_operands(arena, model, rows * qkv);
-    backward.d_reduced = take_operands(arena, model, rows * adapter_widths(model).reduced);
+    backward.d_low_rank = take_operands(arena, model, rows * activations->low_rank_width);
     if (model->adapters)
-        backward.unwanted = take_operands(arena, model, LARGER(qkv, config->hidden));
-    backward.heads = head_gradients_place(model, rows, arena);
-    backward.sorted = TAKE(arena, int32_t, 3 * (int64_t)rows + 1);
+        backward.unwanted = take_operands(arena, model, longest_vector(model->weights->table));
+    backward.sorted = TAKE(arena, int32_t, 3 * rows + 1);
+    place_sublayers(activations, arena);
     return backward;
 }
 
@@ -79,7 +89,7 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
     Linear linear = model_head(model);
     const void *d_logits =
         operand_at(device, backward->d_logits, model_outputs(model, model_shard(model)).first);
-    Product d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
+    GemmOutput d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
     if (!model->adapters)
         linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
     backward->table_is_new = false;
@@ -99,87 +109,61 @@ void backward_values(const Model *model, Backward *backward, const Head *head, c
     backward_head(model, backward, head, rows, count);
 }
 
-// One block's place to write gradients, and the stream's gradient as it goes down.
-typedef struct {
-    const Model *model;
-    Device *device;
-    const Backward *backward;
-    const Shards *gradient;
-    int32_t block, rows;
-} Pass;
-
-static void *gradient_of(const Pass *pass, ParamKind kind) {
-    return pass->model->adapters ? pass->backward->unwanted : shards_find(pass->gradient, pass->block, kind);
+static void norm_backward(Device *device, const Backward *backward, const Norm *norm, void *d_gain) {
+    device->ops->norm_backward(device, backward->d_x, backward->d_x_operand, d_gain, backward->d_normed,
+                               norm);
 }
 
-static void through_rope(const Pass *pass, const Rope *rope, const Batch *batch) {
-    const Backward *b = pass->backward;
-    RopeGradients gradients = {b->attention.d_q, b->attention.d_kv, b->d_qkv,
-                               gradient_of(pass, PARAM_Q_BIAS)};
-    head_gradients_join_kv(pass->model, b->heads, b->attention.d_kv, pass->rows);
-    if (rope->q_gain)
-        head_gradients_aim_gains(pass->model, b->heads, &gradients);
-    pass->device->ops->rope_backward(pass->device, &gradients, rope, batch);
-    if (rope->q_gain && !pass->model->adapters)
-        head_gradients_join_gains(pass->model, b->heads, b->sums, gradient_of(pass, PARAM_Q_NORM),
-                                  gradient_of(pass, PARAM_K_NORM));
+static int64_t embedding_size(const Model *model) {
+    return (int64_t)model_vocabulary(model, model_shard(model)).count * model->config->hidden;
 }
 
-static void through_norm(const Pass *pass, const Norm *norm, ParamKind gain) {
-    const Backward *b = pass->backward;
-    pass->device->ops->norm_backward(pass->device, b->d_x, b->d_x_operand, gradient_of(pass, gain),
-                                     b->d_normed, norm);
+static void last_block(const Model *model, const Backward *backward, Norm norm, const Shards *gradient) {
+    Device *device = model->device;
+    int32_t block = model->config->layers + 1;
+    REQUIRE(!backward->table_is_new);
+    norm_backward(device, backward, &norm,
+                  model->adapters ? backward->unwanted : shards_find(gradient, block, PARAM_FINAL_NORM));
+    // A tied head's gradient stays in d_table, where the embedding's joins it.
+    if (model->config->tied || model->adapters)
+        return;
+    device->ops->narrow(device, shards_find(gradient, block, PARAM_HEAD), backward->d_table,
+                        (int64_t)model_head(model).outputs * model->config->hidden);
+    device->ops->fill(device, backward->d_table, 0, sizeof(float) * (size_t)embedding_size(model));
 }
 
-static void through_layer(const Pass *pass, const LayerSteps *steps, const LayerActivations *values,
-                          const Batch *batch) {
-    Device *device = pass->device;
-    const Backward *b = pass->backward;
-    ProjectionGradients gradients = {pass->gradient, b->d_reduced};
-    int32_t rows = pass->rows;
-    Sequel swiglu = {THEN_SWIGLU_BACKWARD, .is_last_reader = true, b->d_gate_up, values->gate_up};
-    projection_join_backward(&steps->down, gradients, b->d_gated, swiglu, b->d_x_operand, values->gated,
-                             rows);
-    projection_split_backward(&steps->gate_up, gradients, b->d_normed, b->d_gate_up, values->ffn_normed,
-                              rows);
-    through_norm(pass, &steps->ffn_norm, PARAM_FFN_NORM);
+static void layer_block(const Backward *backward, const Activations *activations, const Batch *batch,
+                        int32_t layer, const Shards *gradient) {
+    if (layer < activations->retention.recomputed)
+        layer_recompute(activations, batch, layer);
+    SublayerGradients gradients = {
+        backward->d_x_operand, backward->d_normed, {gradient, backward->d_low_rank}, backward->unwanted};
+    for (int32_t i = SUBLAYERS - 1; i >= 0; i--) {
+        const Sublayer *sublayer = &activations->sublayers[layer * SUBLAYERS + i];
+        sublayer->type->backward(sublayer, &gradients, batch);
+        Norm norm = sublayer_norm(sublayer, batch->rows);
+        norm_backward(sublayer->model->device, backward, &norm,
+                      sublayer_gradient(sublayer, &gradients, SUBLAYER_NORM));
+    }
+}
 
-    projection_join_backward(&steps->out, gradients, b->d_attended, (Sequel){0}, b->d_x_operand,
-                             values->attended, rows);
-    device->ops->attention_backward(device, &b->attention, &steps->attention, batch);
-    through_rope(pass, &steps->rope, batch);
-    projection_split_backward(&steps->qkv, gradients, b->d_normed, b->d_qkv, values->normed, rows);
-    through_norm(pass, &steps->attention_norm, PARAM_ATTENTION_NORM);
+// The rows are sorted only now, while a GPU still has the layers to work through.
+static void embedding_block(const Model *model, const Backward *backward, int32_t rows,
+                            const Shards *gradient) {
+    Device *device = model->device;
+    TokenRows index = sort_rows_by_token(device, backward->sorted,
+                                         model_vocabulary(model, model_shard(model)), backward->tokens, rows);
+    device->ops->embed_backward(device, backward->d_table, backward->d_x, index, model->config->hidden);
+    device->ops->narrow(device, shards_find(gradient, 0, PARAM_EMBEDDING), backward->d_table,
+                        embedding_size(model));
 }
 
 void backward_block(const Model *model, const Backward *backward, const Activations *activations,
                     const Batch *batch, int32_t block, const Shards *gradient) {
-    Device *device = model->device;
-    const ModelConfig *config = model->config;
-    Pass pass = {model, device, backward, gradient, block, batch->rows};
-    int64_t table_size = (int64_t)model_vocabulary(model, model_shard(model)).count * config->hidden;
-    if (block > config->layers) {
-        REQUIRE(!backward->table_is_new);
-        Norm norm = final_norm(model, activations, batch->rows);
-        through_norm(&pass, &norm, PARAM_FINAL_NORM);
-        // A tied head's gradient stays in d_table, where the embedding's joins it.
-        if (!config->tied && !model->adapters) {
-            device->ops->narrow(device, gradient_of(&pass, PARAM_HEAD), backward->d_table,
-                                (int64_t)model_head(model).outputs * config->hidden);
-            device->ops->fill(device, backward->d_table, 0, sizeof(float) * (size_t)table_size);
-        }
-    } else if (block > 0) {
-        const LayerActivations *values = &activations->layers[block - 1];
-        LayerSteps steps = layer_steps(model, activations, block - 1, batch->rows);
-        if (block - 1 < activations->retention.recomputed)
-            layer_forward_inner(model, &steps, values, batch);
-        through_layer(&pass, &steps, values, batch);
-    } else if (!model->adapters) {
-        // Sorted only now, while a GPU still has the layers to work through.
-        TokenRows index =
-            sort_rows_by_token(device, backward->sorted, model_vocabulary(model, model_shard(model)),
-                               backward->tokens, batch->rows);
-        device->ops->embed_backward(device, backward->d_table, backward->d_x, index, config->hidden);
-        device->ops->narrow(device, gradient_of(&pass, PARAM_EMBEDDING), backward->d_table, table_size);
-    }
+    if (block > model->config->layers)
+        last_block(model, backward, final_norm(model, activations, batch->rows), gradient);
+    else if (block > 0)
+        layer_block(backward, activations, batch, block - 1, gradient);
+    else if (!model->adapters)
+        embedding_block(model, backward, batch->rows, gradient);
 }

@@ -8,7 +8,6 @@
 
 #include "model/forward.h"
 #include "model/head.h"
-#include "model/head_gradients.h"
 
 typedef struct {
     void *d_logits;    // operand [chunk, stride] which the caller fills before backward_head
@@ -18,20 +17,14 @@ typedef struct {
     float *d_x;        // [rows, hidden] of the residual stream
     void *d_x_operand; // operand [rows, hidden]
     float *d_normed;   // [rows, hidden] of any norm's output
-    void *d_gated;     // operand [rows, ffn]
-    void *d_gate_up;   // operand [rows, 2, ffn]
-    void *d_attended;  // operand [rows, heads, head_dim]
-    AttentionGradients attention;
-    HeadGradients heads;
     SumScratch sums;
-    void *d_qkv;           // operand [rows, heads + 2 kv_heads, head_dim]
-    void *d_reduced;       // see ProjectionGradients
-    void *unwanted;        // operand: where kernels put the gradients of frozen gains and biases
+    void *d_low_rank;      // see ProjectionGradients
+    void *unwanted;        // see SublayerGradients
     int32_t *sorted;       // [3 rows + 1] the memory of the batch's TokenRows
     const int32_t *tokens; // [rows] on the host
 } Backward;
 
-Backward backward_place(const Model *model, const Activations *activations, const Head *head, Arena *arena);
+Backward backward_place(const Model *model, Activations *activations, const Head *head, Arena *arena);
 
 // `tokens` is the batch's, on the host, and must last until block 0.
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows);

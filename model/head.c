@@ -41,25 +41,26 @@ static void gather_logits(const Model *model, const Head *head, Linear linear, i
     }
     linear.y_stride = copies[me].cols;
     linear_forward(model->device, linear, as_wide(head->pieces + starts[me], NULL), head->hidden, rows);
-    parallel_share(model, head->pieces, starts, 0, shards);
+    parallel_all_gather(model, head->pieces, starts, 0, shards);
     model->device->ops->copy_boxes(model->device, copies, shards);
     free(copies);
     free(starts);
 }
 
 static void project(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
-                    int32_t count, Sequel then) {
+                    int32_t count, Epilogue epilogue) {
     REQUIRE(count <= head->capacity);
     Device *device = model->device;
     Linear linear = model_padded_head(model);
     size_t row_bytes = (size_t)linear.inputs * dtype_size(device->operand);
     device->ops->gather(device, head->hidden, activations->hidden, rows, count, row_bytes);
     if (model_shards(model) == 1) {
-        linear_forward(device, linear, followed_by(as_wide(head->logits, NULL), then), head->hidden, count);
+        linear_forward(device, linear, with_epilogue(as_wide(head->logits, NULL), epilogue), head->hidden,
+                       count);
         return;
     }
     gather_logits(model, head, linear, count);
-    sequel_run(device, &then, head->logits, count, (int32_t)linear.y_stride);
+    epilogue_run(device, &epilogue, head->logits, count, (int32_t)linear.y_stride);
 }
 
 Logits head_forward(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
@@ -67,14 +68,14 @@ Logits head_forward(const Model *model, const Head *head, const Activations *act
     Logits logits = {count,           model->config->vocab, model_head(model).y_stride,
                      1 / temperature, head->logits,         head->blocks};
     project(model, head, activations, rows, count,
-            (Sequel){THEN_SOFTMAX_BLOCKS, .logits = &logits, only_tokens});
+            (Epilogue){EPILOGUE_SOFTMAX_BLOCKS, .logits = &logits, only_tokens});
     return logits;
 }
 
 void head_values(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
                  int32_t count, float *values) {
     Device *device = model->device;
-    project(model, head, activations, rows, count, (Sequel){0});
+    project(model, head, activations, rows, count, (Epilogue){0});
     BoxCopy column = {head->values, head->logits, count, 1, 1, model_head(model).y_stride,
                       DTYPE_F32,    DTYPE_F32};
     device->ops->copy_boxes(device, &column, 1);

@@ -1,5 +1,5 @@
 // From hidden states to logits, a chunk of rows at a time, so that logits take the same memory
-// however long the texts are. A value head is the same product, with a vocabulary of one.
+// however long the texts are. A value head is the same GEMM, with a vocabulary of one.
 #pragma once
 
 #include "model/activations.h"
@@ -19,7 +19,7 @@ int32_t head_chunk_rows(const Model *model);
 
 Head head_place(const Model *model, int32_t capacity, Arena *arena);
 
-// The logits of `count` rows of Activations.hidden, which the device array `rows` lists. See Sequel.tokens
+// The logits of `count` rows of Activations.hidden, which the device array `rows` lists. See Epilogue.tokens
 // for `only_tokens`.
 Logits head_forward(const Model *model, const Head *head, const Activations *activations, const int32_t *rows,
                     int32_t count, float temperature, const int32_t *only_tokens);

@@ -7,15 +7,17 @@
 #include <stdio.h>
 #include <string.h>
 
-const ParamKind lora_target_kinds[LORA_TARGETS] = {PARAM_Q,    PARAM_K,  PARAM_V,   PARAM_O,
-                                                   PARAM_GATE, PARAM_UP, PARAM_DOWN};
 const char *const lora_target_names[] = {"q_proj",  "k_proj",    "v_proj",     "o_proj", "gate_proj",
                                          "up_proj", "down_proj", "all-linear", NULL};
 
-static bool is_target(Lora lora, ParamKind kind) {
-    for (int i = 0; i < LORA_TARGETS; i++)
-        if (lora_target_kinds[i] == kind)
+// As in PEFT, a target names the last part of a module's name.
+static bool is_target(Lora lora, const Param *param) {
+    for (int i = 0; i < LORA_TARGETS; i++) {
+        char ending[32];
+        snprintf(ending, sizeof ending, ".%s.weight", lora_target_names[i]);
+        if (strstr(param->name, ending))
             return lora.targets >> i & 1;
+    }
     return false;
 }
 
@@ -35,6 +37,7 @@ static void add_factor(ParamTable *table, const Param *target, Factor factor, Lo
     Param *param = &table->params[table->count++];
     *param = *target;
     param->factor = factor;
+    param->is_fused = factor == FACTOR_A && table->count > 1 && param[-1].factor == FACTOR_A;
     param->first = table->elements;
     *(factor == FACTOR_A ? &param->rows : &param->cols) =
         form == LORA_AS_PEFT ? lora.rank : lora_padded_rank(lora);
@@ -52,19 +55,20 @@ ParamTable lora_table_create(const ParamTable *weights, Lora lora, LoraForm form
     ParamTable table = {.params = NEW(Param, 2 * weights->count),
                         .block_starts = NEW(int32_t, weights->blocks + 1)};
     for (int32_t block = 0; block < weights->blocks; block++) {
-        const Param *end = weights->params + weights->block_starts[block + 1];
-        for (const Param *run = weights->params + weights->block_starts[block]; run < end;
-             run += param_fused(run->kind))
+        for (int32_t first = weights->block_starts[block], end; first < weights->block_starts[block + 1];
+             first = end) {
+            end = first + param_run(weights, first);
             for (Factor factor = FACTOR_A; factor <= FACTOR_B; factor++)
-                for (int32_t i = 0; i < param_fused(run->kind); i++)
-                    if (is_target(lora, run[i].kind))
-                        add_factor(&table, &run[i], factor, lora, form);
-        table.block_starts[++table.blocks] = table.count;
+                for (int32_t i = first; i < end; i++)
+                    if (is_target(lora, &weights->params[i]))
+                        add_factor(&table, &weights->params[i], factor, lora, form);
+        }
+        param_end_block(&table);
     }
     return table;
 }
 
-int32_t lora_find(const ParamTable *adapters, int32_t block, ParamKind kind, Factor factor) {
+int32_t lora_find(const ParamTable *adapters, int32_t block, int32_t kind, Factor factor) {
     for (int32_t i = adapters->block_starts[block]; i < adapters->block_starts[block + 1]; i++)
         if (adapters->params[i].kind == kind && adapters->params[i].factor == factor)
             return i;

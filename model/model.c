@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include "base/memory.h"
+#include "model/rope.h"
 
 float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena) {
     return TAKE(arena, float, (int64_t)positions * config->head_dim);
@@ -33,10 +34,11 @@ Span model_outputs(const Model *model, int32_t shard) {
     return rows_of(model, model_head(model).param, shard);
 }
 
-static Linear linear_of(const Shards *weights, int32_t block, ParamKind kind) {
+Linear model_linear(const Model *model, int32_t block, int32_t kind) {
+    const Shards *weights = model->weights;
     int32_t first = param_find(weights->table, block, kind);
     Linear linear = {weights->data[first], .inputs = (int32_t)shards_box(weights, first).cols, .param = first,
-                     .fused = param_fused(kind)};
+                     .fused = param_run(weights->table, first)};
     for (int32_t i = 0; i < linear.fused; i++)
         linear.outputs += (int32_t)shards_box(weights, first + i).rows;
     linear.x_stride = linear.weight_stride = linear.inputs;
@@ -44,14 +46,10 @@ static Linear linear_of(const Shards *weights, int32_t block, ParamKind kind) {
     return linear;
 }
 
-Linear model_linear(const Model *model, int32_t layer, ParamKind kind) {
-    return linear_of(model->weights, 1 + layer, kind);
-}
-
 Linear model_head(const Model *model) {
     const ModelConfig *config = model->config;
-    Linear head = config->tied ? linear_of(model->weights, 0, PARAM_EMBEDDING)
-                               : linear_of(model->weights, config->layers + 1, PARAM_HEAD);
+    Linear head = config->tied ? model_linear(model, 0, PARAM_EMBEDDING)
+                               : model_linear(model, config->layers + 1, PARAM_HEAD);
     head.y_stride = ROUND_UP(head_outputs(config), VOCAB_BLOCK);
     return head;
 }
@@ -62,14 +60,14 @@ Linear model_padded_head(const Model *model) {
     return head;
 }
 
-static void multiply(Device *device, Matmul matmul, Product out) {
+static void multiply(Device *device, Matmul matmul, GemmOutput out) {
     matmul.out = out.data;
     matmul.wide = out.wide;
     matmul.addend = out.addend;
-    matmul_then(device, &matmul, &out.then);
+    matmul_with_epilogue(device, &matmul, &out.epilogue);
 }
 
-void linear_forward(Device *device, Linear linear, Product y, const void *x, int32_t rows) {
+void linear_forward(Device *device, Linear linear, GemmOutput y, const void *x, int32_t rows) {
     Matmul matmul = {MATMUL_FORWARD,
                      rows,
                      linear.outputs,
@@ -83,7 +81,7 @@ void linear_forward(Device *device, Linear linear, Product y, const void *x, int
     multiply(device, matmul, y);
 }
 
-void linear_input_gradient(Device *device, Linear linear, Product d_x, const void *d_y, int32_t rows) {
+void linear_input_gradient(Device *device, Linear linear, GemmOutput d_x, const void *d_y, int32_t rows) {
     Matmul matmul = {MATMUL_INPUT_GRADIENT,
                      rows,
                      linear.inputs,
@@ -96,8 +94,8 @@ void linear_input_gradient(Device *device, Linear linear, Product d_x, const voi
     multiply(device, matmul, d_x);
 }
 
-void linear_weight_gradient(Device *device, Linear linear, Product d_weight, const void *d_y, const void *x,
-                            int32_t rows) {
+void linear_weight_gradient(Device *device, Linear linear, GemmOutput d_weight, const void *d_y,
+                            const void *x, int32_t rows) {
     Matmul matmul = {MATMUL_WEIGHT_GRADIENT,
                      linear.outputs,
                      linear.inputs,

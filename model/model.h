@@ -1,19 +1,19 @@
-// A transformer with its weights on a device, and the three matrix products of a linear layer.
+// A transformer with its weights on a device, and the three GEMMs of a linear layer.
 #pragma once
 
 #include "comm/group.h"
-#include "model/visit.h"
+#include "model/offloaded.h"
 
 typedef struct {
     Device *device;
     const ModelConfig *config;
-    const Shards *weights;  // operand
-    float *angles;          // on the device, as rope_angles makes them, for every position of the job
-    int32_t leaves;         // of each sum that tensor parallelism may cut: see parallel.h
-    Group *peers;           // the shards of this replica, in order; it may be NULL where there is one
-    bool sums_freely;       // the transport may add the shards in its own order
-    const Shards *adapters; // operand, in the weights' layout, or NULL; with them the weights are frozen
-    Visit *visit;           // NULL, or what brings the weights to the device
+    const Shards *weights;       // operand
+    float *angles;               // on the device, as rope_angles makes them, for every position of the job
+    int32_t leaves;              // of each sum that tensor parallelism may cut: see parallel.h
+    Group *peers;                // the shards of this replica, in order; it may be NULL where there is one
+    bool sums_freely;            // the transport may add the shards in its own order
+    const Shards *adapters;      // operand, in the weights' layout, or NULL; with them the weights are frozen
+    OffloadedWeights *offloaded; // NULL, or what brings the weights to the device
 } Model;
 
 // The tensors that training changes.
@@ -32,7 +32,7 @@ static inline int32_t model_shard(const Model *model) {
 float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena);
 void angles_upload(const Model *model, int32_t positions);
 
-// This shard's.
+// This shard's attention heads.
 HeadShape model_heads(const Model *model);
 // The tokens whose embeddings a shard holds.
 Span model_vocabulary(const Model *model, int32_t shard);
@@ -57,35 +57,35 @@ typedef struct {
     int32_t param, fused; // the tensors that make up the weight
 } Linear;
 
-// The four products of a layer, named by their first tensor: PARAM_Q, PARAM_O, PARAM_GATE, PARAM_DOWN.
-Linear model_linear(const Model *model, int32_t layer, ParamKind kind);
+// Of the fused matrix that starts with a block's tensor of this kind.
+Linear model_linear(const Model *model, int32_t block, int32_t kind);
 Linear model_head(const Model *model);
-// With the spare rows, which hold anything: for products whose results for them are not used.
+// With the spare rows, which hold anything: for GEMMs whose results for them are not used.
 Linear model_padded_head(const Model *model);
 
-// Where a product goes: see Matmul.
+// Where a GEMM's result goes: see Matmul.
 typedef struct {
     void *data;
     bool wide;
     const float *addend;
-    Sequel then;
-} Product;
+    Epilogue epilogue;
+} GemmOutput;
 
-static inline Product as_operand(void *data) {
-    return (Product){data, false, NULL};
+static inline GemmOutput as_operand(void *data) {
+    return (GemmOutput){data, false, NULL};
 }
 
-static inline Product followed_by(Product product, Sequel then) {
-    product.then = then;
-    return product;
+static inline GemmOutput as_wide(float *data, const float *addend) {
+    return (GemmOutput){data, true, addend};
 }
 
-static inline Product as_wide(float *data, const float *addend) {
-    return (Product){data, true, addend};
+static inline GemmOutput with_epilogue(GemmOutput output, Epilogue epilogue) {
+    output.epilogue = epilogue;
+    return output;
 }
 
-// x, and d_y, are operand [rows, ...]. Weights are settled by a forward pass's upload, or by visit_await.
-void linear_forward(Device *device, Linear linear, Product y, const void *x, int32_t rows);
-void linear_input_gradient(Device *device, Linear linear, Product d_x, const void *d_y, int32_t rows);
-void linear_weight_gradient(Device *device, Linear linear, Product d_weight, const void *d_y, const void *x,
-                            int32_t rows);
+// x, and d_y, are operand [rows, ...]. Weights are settled by a forward pass's upload, or by offloaded_await.
+void linear_forward(Device *device, Linear linear, GemmOutput y, const void *x, int32_t rows);
+void linear_input_gradient(Device *device, Linear linear, GemmOutput d_x, const void *d_y, int32_t rows);
+void linear_weight_gradient(Device *device, Linear linear, GemmOutput d_weight, const void *d_y,
+                            const void *x, int32_t rows);

@@ -2,10 +2,6 @@
 
 #include "base/memory.h"
 
-static int32_t own_leaves(const Model *model) {
-    return model->leaves / model_shards(model);
-}
-
 SumScratch sum_scratch_place(const Model *model, int64_t size, Arena *arena) {
     int32_t shards = model_shards(model);
     SumScratch scratch = {0};
@@ -29,7 +25,8 @@ static void add_tree(Device *device, float *out, const float *addend, float *par
     device->ops->add_parts(device, out, addend, parts, count, stride, size);
 }
 
-void parallel_share(const Model *model, float *values, const int64_t *starts, int32_t first, int32_t count) {
+void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
+                         int32_t count) {
     Group *group = model->peers;
     int32_t me = group->member - first, used = 0;
     Transfer *transfers = NEW(Transfer, 2 * count);
@@ -46,8 +43,8 @@ void parallel_share(const Model *model, float *values, const int64_t *starts, in
     free(transfers);
 }
 
-// Each shard finishes the tree for one slice and then hands it round, which is an all-reduce's traffic.
-static void add_shards(const Model *model, SumScratch scratch, float *out, const float *addend,
+// A reduce-scatter, in which each shard finishes the tree for one slice, and then an all-gather.
+static void all_reduce(const Model *model, SumScratch scratch, float *out, const float *addend,
                        float *subtree, int64_t size) {
     Device *device = model->device;
     Group *group = model->peers;
@@ -74,14 +71,14 @@ static void add_shards(const Model *model, SumScratch scratch, float *out, const
                            slice);
     group->ops->finish(group);
     add_tree(device, out + start, addend ? addend + start : NULL, scratch.inbox, group->size, slice);
-    parallel_share(model, out, starts, 0, group->size);
+    parallel_all_gather(model, out, starts, 0, group->size);
     free(transfers.items);
     free(starts);
 }
 
-void parallel_merge(const Model *model, SumScratch scratch, float *values, int64_t size) {
+void parallel_all_reduce_disjoint(const Model *model, SumScratch scratch, float *values, int64_t size) {
     if (model_shards(model) > 1)
-        add_shards(model, scratch, values, NULL, values, size);
+        all_reduce(model, scratch, values, NULL, values, size);
 }
 
 static void add_leaves(const Model *model, SumScratch scratch, float *out, const float *addend,
@@ -92,12 +89,10 @@ static void add_leaves(const Model *model, SumScratch scratch, float *out, const
     }
     if (own_leaves(model) > 1)
         add_tree(model->device, scratch.leaves, NULL, scratch.leaves, own_leaves(model), size);
-    add_shards(model, scratch, out, addend, scratch.leaves, size);
+    all_reduce(model, scratch, out, addend, scratch.leaves, size);
 }
 
-// A leaf's part of this shard's box, along the sharded axis. A KV head that several leaves hold counts
-// in the first of them.
-static Span leaf_span(const Model *model, int32_t param, int32_t leaf) {
+Span leaf_span(const Model *model, int32_t param, int32_t leaf) {
     const Param *tensor = &model->weights->table->params[param];
     Layout by_leaves = {.tp = model->leaves, .dp = 1};
     int32_t index = model_shard(model) * own_leaves(model) + leaf;
@@ -160,12 +155,4 @@ void parallel_input_gradient(const Model *model, SumScratch scratch, Linear line
     for (int32_t leaf = 0; leaf < own_leaves(model); leaf++)
         leaf_input_gradient(model, linear, leaf, scratch.leaves + leaf * size, d_y, rows);
     add_leaves(model, scratch, d_x, NULL, size);
-}
-
-bool parallel_is_batch_invariant(const Model *model, Linear linear, int32_t rows, bool wide) {
-    Device *device = model->device;
-    if (model->weights->table->params[linear.param].axis == SHARD_COLS)
-        linear.inputs = leaf_span(model, linear.param, 0).count;
-    return linear.outputs == 0 ||
-           device->ops->matmul_is_invariant(device, rows, linear.outputs, linear.inputs, wide);
 }

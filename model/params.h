@@ -4,38 +4,10 @@
 
 #include "model/config.h"
 
-// The feed-forward width is cut at multiples of this: 16 bytes of bf16.
-enum { FFN_UNIT = 8 };
-
-// In table order. Q, K and V are neighbours in memory, and so are their biases, and gate and up,
-// so that each run serves as one matrix.
-typedef enum {
-    PARAM_EMBEDDING,
-    PARAM_ATTENTION_NORM,
-    PARAM_Q,
-    PARAM_K,
-    PARAM_V,
-    PARAM_Q_BIAS,
-    PARAM_K_BIAS,
-    PARAM_V_BIAS,
-    PARAM_Q_NORM,
-    PARAM_K_NORM,
-    PARAM_O,
-    PARAM_FFN_NORM,
-    PARAM_GATE,
-    PARAM_UP,
-    PARAM_DOWN,
-    PARAM_FINAL_NORM,
-    PARAM_HEAD,
-    PARAM_KINDS
-} ParamKind;
+// The kinds of tensor outside the layers. Those of a layer follow: see sublayer_first_kind.
+enum { PARAM_EMBEDDING, PARAM_FINAL_NORM, PARAM_HEAD, PARAM_SUBLAYERS };
 
 enum { MAX_FUSED = 3 };
-
-// The tensors of the matrix that starts with this one.
-static inline int32_t param_fused(ParamKind kind) {
-    return kind == PARAM_Q ? 3 : kind == PARAM_GATE ? 2 : 1;
-}
 
 // How tensor parallelism cuts a tensor.
 typedef enum { SHARD_NONE, SHARD_ROWS, SHARD_COLS } ShardAxis;
@@ -49,15 +21,26 @@ typedef enum { INIT_NORMAL, INIT_ONES, INIT_ZEROS } ParamInit;
 // Which half of a low-rank adapter a tensor is, if any: see lora.h. It has its target's kind.
 typedef enum { FACTOR_NONE, FACTOR_A, FACTOR_B } Factor;
 
+// A tensor, as a sublayer describes it.
+typedef struct {
+    const char *name;
+    int64_t rows, cols; // no cols: a vector; no rows: this model lacks it
+    int64_t unit;       // this and the rest are as in Param
+    ShardAxis axis;
+    ParamInit init;
+    bool is_fused, repeats_units;
+} ParamSpec;
+
 typedef struct {
     char name[80]; // as in Hugging Face's files
-    ParamKind kind;
+    int32_t kind;  // which of its block's tensors it is
     int32_t block; // see ParamTable
     int64_t rows, cols;
     bool is_vector; // stored as [rows]; cols is 1
     ShardAxis axis;
     int64_t unit;       // a shard is a whole number of these along `axis`, but for the last
     bool repeats_units; // where shards outnumber KV heads, neighbours hold the same one; others go empty
+    bool is_fused;      // it follows the tensor before it in memory, so that the run serves as one matrix
     ParamInit init;
     int64_t first; // the logical index of its first element: the size of all tensors before it
     Factor factor;
@@ -74,8 +57,12 @@ typedef struct {
     int64_t elements;
 } ParamTable;
 
-ParamTable param_table_create(const ModelConfig *config);
+// These two fill a table that has room.
+void param_add(ParamTable *table, int32_t kind, const char *prefix, ParamSpec spec);
+void param_end_block(ParamTable *table);
 void param_table_free(ParamTable *table);
 
 // The index of a block's tensor of this kind, or -1.
-int32_t param_find(const ParamTable *table, int32_t block, ParamKind kind);
+int32_t param_find(const ParamTable *table, int32_t block, int32_t kind);
+// The tensors of the fused matrix that starts with this one.
+int32_t param_run(const ParamTable *table, int32_t first);

@@ -11,17 +11,8 @@ void shards_free(Shards *shards) {
     shards->data = NULL;
 }
 
-// Whether the tensor goes on from the one before it, as part of one fused matrix.
-static bool continues_run(const Param *param) {
-    if (param->factor != FACTOR_NONE)
-        return param->factor == FACTOR_A && param[-1].factor == FACTOR_A;
-    ParamKind kind = param->kind;
-    return kind == PARAM_K || kind == PARAM_V || kind == PARAM_K_BIAS || kind == PARAM_V_BIAS ||
-           kind == PARAM_UP;
-}
-
 static size_t tensor_bytes(const Shards *shards, int32_t param) {
-    ParamKind kind = shards->table->params[param].kind;
+    int32_t kind = shards->table->params[param].kind;
     Box box = shards_box(shards, param);
     if (kind == PARAM_EMBEDDING || kind == PARAM_HEAD)
         box.rows = ROUND_UP(box.rows, HEAD_ROW_MULTIPLE);
@@ -33,7 +24,7 @@ void shards_place_block(Shards *shards, int32_t block, Arena *arena) {
     int32_t end = table->block_starts[block + 1];
     for (int32_t first = table->block_starts[block], next; first < end; first = next) {
         size_t bytes = tensor_bytes(shards, first);
-        for (next = first + 1; next < end && continues_run(&table->params[next]); next++)
+        for (next = first + 1; next < end && table->params[next].is_fused; next++)
             bytes += tensor_bytes(shards, next);
         char *run = arena_take(arena, bytes);
         for (int32_t i = first; run && i < next; run += tensor_bytes(shards, i++))
@@ -54,7 +45,7 @@ char *shards_place_on_host(Shards *shards) {
     return arena.base;
 }
 
-void *shards_find(const Shards *shards, int32_t block, ParamKind kind) {
+void *shards_find(const Shards *shards, int32_t block, int32_t kind) {
     int32_t param = param_find(shards->table, block, kind);
     return param < 0 ? NULL : shards->data[param];
 }

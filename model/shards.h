@@ -28,7 +28,7 @@ static inline Box shards_box(const Shards *shards, int32_t param) {
 }
 
 // A block's tensor of this kind, or NULL if the model has none.
-void *shards_find(const Shards *shards, int32_t block, ParamKind kind);
+void *shards_find(const Shards *shards, int32_t block, int32_t kind);
 
 // This member's share of the hash of fp32 tensors, or of byte floats. The shares of a partitioned layout add
 // up, modulo 2^64, to a hash that no layout changes. `tally` is device memory to work in.

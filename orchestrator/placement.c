@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
+#include "model/architecture.h"
 #include "reshard/planner/work.h"
 
 // What a placement is made from.
@@ -43,18 +44,9 @@ static bool is_prime_power(int32_t number) {
 // `key` and `suffix` together name the setting.
 static bool check_size(const ModelConfig *config, const char *key, const char *suffix, int32_t tp,
                        Error *error) {
-    if (config->heads % tp != 0)
-        return error_set(error, "%s%s is %d, which does not divide the model's %d heads", key, suffix, tp,
-                         config->heads);
-    if (config->kv_heads % tp != 0 && tp % config->kv_heads != 0)
-        return error_set(error,
-                         "%s%s is %d, which is neither a divisor nor a multiple of the model's %d KV heads",
-                         key, suffix, tp, config->kv_heads);
-    if (CEIL_DIV(config->ffn, FFN_UNIT) < tp)
-        return error_set(error,
-                         "%s%s is %d, but the model's intermediate_size of %d has too few runs of %d for "
-                         "each shard to get one",
-                         key, suffix, tp, config->ffn, FFN_UNIT);
+    Error why;
+    if (!model_check_tp(config, tp, &why))
+        return error_set(error, "%s%s is %d, %s", key, suffix, tp, why.message);
     return is_prime_power(tp) ||
            error_set(error, "%s%s is %d, which is not a power of a prime", key, suffix, tp);
 }

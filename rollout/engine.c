@@ -27,7 +27,7 @@ Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena) {
     batch.pages++; // for padding
     Engine engine = {.model = model, .limits = limits};
     engine.activations =
-        activations_place(model, batch, (Retention){.keys = true}, (int64_t)batch.pages * PAGE_TOKENS, arena);
+        activations_place(model, batch, (Retention){.kv = true}, (int64_t)batch.pages * PAGE_TOKENS, arena);
     engine.head = head_place(model, draws, arena);
     engine.requests = arena_take(arena, (size_t)draws * REQUEST_BYTES);
     engine.results = arena_take(arena, (size_t)draws * RESULT_BYTES);

@@ -9,7 +9,8 @@ size_t swap_page_bytes(const Model *model) {
 }
 
 Swap swap_place(const Model *model, const Activations *activations, Arena *arena) {
-    return (Swap){model, activations->layers, arena_take(arena, STAGED_PAGES * swap_page_bytes(model))};
+    return (Swap){model, activations->sublayers, activations->count,
+                  arena_take(arena, STAGED_PAGES * swap_page_bytes(model))};
 }
 
 typedef enum { INTO_STAGING, INTO_CACHE } Direction;
@@ -17,21 +18,23 @@ typedef enum { INTO_STAGING, INTO_CACHE } Direction;
 static void copy_staged(const Swap *swap, const int32_t *pages, int32_t count, Direction direction) {
     Device *device = swap->model->device;
     HeadShape shape = model_heads(swap->model);
-    int32_t layers = swap->model->config->layers;
     int64_t slot = 2 * (int64_t)shape.head_dim, page = PAGE_TOKENS * slot; // in elements, for one head
     int64_t element = (int64_t)dtype_size(device->operand);
-    BoxCopy *copies = NEW(BoxCopy, count * layers);
-    for (int32_t i = 0; i < count * layers; i++) {
-        KvCache kv = swap->layers[i % layers].kv;
-        char *cached = (char *)kv.data + pages[i / layers] * slot * element;
-        char *staged = (char *)swap->staging + i * page * shape.kv_heads * element;
-        copies[i] = direction == INTO_STAGING
-                        ? (BoxCopy){staged, cached, shape.kv_heads, page, page, kv.slots * slot}
-                        : (BoxCopy){cached, staged, shape.kv_heads, page, kv.slots * slot, page};
-        copies[i].to_dtype = copies[i].from_dtype = device->operand;
+    VECTOR(BoxCopy) copies = {0};
+    for (int32_t i = 0; i < count * swap->count; i++) {
+        KvCache kv = swap->sublayers[i % swap->count].kv;
+        if (kv.slots == 0)
+            continue;
+        char *cached = (char *)kv.data + pages[i / swap->count] * slot * element;
+        char *staged = (char *)swap->staging + (int64_t)copies.count * page * shape.kv_heads * element;
+        BoxCopy copy = direction == INTO_STAGING
+                           ? (BoxCopy){staged, cached, shape.kv_heads, page, page, kv.slots * slot}
+                           : (BoxCopy){cached, staged, shape.kv_heads, page, kv.slots * slot, page};
+        copy.to_dtype = copy.from_dtype = device->operand;
+        PUSH(&copies, copy);
     }
-    device->ops->copy_boxes(device, copies, count * layers);
-    free(copies);
+    device->ops->copy_boxes(device, copies.items, (int32_t)copies.count);
+    free(copies.items);
 }
 
 static void *save(void *context, const int32_t *pages, int32_t count) {

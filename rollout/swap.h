@@ -7,7 +7,8 @@
 
 typedef struct {
     const Model *model;
-    const LayerActivations *layers;
+    const Sublayer *sublayers;
+    int32_t count;
     void *staging;       // on the device: operand [a few pages, layers, kv_heads, PAGE_TOKENS, 2, head_dim]
     double page_seconds; // the quickest that a page has left so far, or 0
 } Swap;

@@ -113,14 +113,9 @@ static Batch stage(Device *device, void *storage, const Batch *host, HeadShape s
     return *host;
 }
 
-static bool fuse_nothing(Device *device, const Matmul *product, const Sequel *sequel) {
-    (void)device, (void)product, (void)sequel;
+static bool fuse_nothing(Device *device, const Matmul *product, const Epilogue *epilogue) {
+    (void)device, (void)product, (void)epilogue;
     return false;
-}
-
-static bool matmul_is_invariant(Device *device, int32_t rows, int32_t n, int32_t k, bool wide) {
-    (void)device, (void)rows, (void)n, (void)k, (void)wide;
-    return true;
 }
 
 Scratch cpu_scratch(Device *device, size_t shared_bytes, size_t bytes_per_thread) {
@@ -191,7 +186,6 @@ Device *cpu_open(DeviceRequest request, Error *error) {
         .replay = replay,
         .staged_bytes = staged_bytes,
         .stage = stage,
-        .matmul_is_invariant = matmul_is_invariant,
         .matmul_fused = fuse_nothing,
     };
     set.install(&cpu->ops);

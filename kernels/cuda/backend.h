@@ -52,8 +52,7 @@ void products_free(Products *products);
 size_t products_library_version(void);
 
 // Each has the type of its entry.
-#define CUDA_OPERATIONS(APPLY)                                                                               \
-    APPLY(staged_bytes) APPLY(stage) APPLY(matmul_is_invariant) APPLY(matmul_fused) EACH_KERNEL(APPLY)
+#define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) APPLY(matmul_fused) EACH_KERNEL(APPLY)
 
 #define HOST_BLOCK_OPERATIONS(APPLY)                                                                         \
     APPLY(allocate_host) APPLY(release_host) APPLY(fetch) APPLY(await_fetches)

@@ -1,7 +1,7 @@
 // Matrix products through cuBLASLt.
 //
 // With no workspace and no reduction scheme, the library never splits K, so each output is one chain
-// of MMA steps whichever kernel it picks. It does not promise that: see invariance.c.
+// of MMA steps whichever kernel it picks. It does not promise that: see kernels/invariance.h.
 #include "kernels/cuda/backend.h"
 
 #include "base/memory.h"

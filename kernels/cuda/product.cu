@@ -86,12 +86,12 @@ bool cuda_own_matmul(Device *device, const Matmul *wanted) {
     return true;
 }
 
-static bool end_in_swiglu(Device *device, const Matmul &product, const Sequel &sequel) {
+static bool end_in_swiglu(Device *device, const Matmul &product, const Epilogue &epilogue) {
     if (!suits(device, product, MATMUL_FORWARD) || product.n % 16 != 0)
         return false;
     EndInSwiglu ending = {{product.m, product.n / 2, product.n / 2},
-                          (bf16 *)sequel.out,
-                          sequel.is_last_reader ? nullptr : (bf16 *)product.out};
+                          (bf16 *)epilogue.out,
+                          epilogue.is_last_reader ? nullptr : (bf16 *)product.out};
     if (product.m > FEW_ROWS)
         launch_product<ManyGates>(device, product, ending);
     else
@@ -99,20 +99,20 @@ static bool end_in_swiglu(Device *device, const Matmul &product, const Sequel &s
     return true;
 }
 
-static bool end_in_swiglu_backward(Device *device, const Matmul &product, const Sequel &sequel) {
+static bool end_in_swiglu_backward(Device *device, const Matmul &product, const Epilogue &epilogue) {
     if (!suits(device, product, MATMUL_INPUT_GRADIENT) || product.n % PANEL_COLS != 0 ||
-        !sequel.is_last_reader)
+        !epilogue.is_last_reader)
         return false;
-    EndInSwigluBackward ending = {bounds_of(product), (bf16 *)sequel.out, (const bf16 *)sequel.gate_up};
+    EndInSwigluBackward ending = {bounds_of(product), (bf16 *)epilogue.out, (const bf16 *)epilogue.gate_up};
     launch_product<Tiling<ALTERNATE, 2, 128, 1, true>>(device, product, ending);
     return true;
 }
 
-static bool end_in_softmax(Device *device, const Matmul &product, const Sequel &sequel) {
-    const Logits &logits = *sequel.logits;
+static bool end_in_softmax(Device *device, const Matmul &product, const Epilogue &epilogue) {
+    const Logits &logits = *epilogue.logits;
     if (!suits(device, product, MATMUL_FORWARD) || ROUND_UP(product.n, VOCAB_BLOCK) != logits.stride)
         return false;
-    EndInSoftmax ending = {{bounds_of(product), (float *)product.out}, logits, sequel.tokens};
+    EndInSoftmax ending = {{bounds_of(product), (float *)product.out}, logits, epilogue.tokens};
     if (product.m > FEW_ROWS)
         launch_product<ManyLogits>(device, product, ending);
     else
@@ -120,14 +120,14 @@ static bool end_in_softmax(Device *device, const Matmul &product, const Sequel &
     return true;
 }
 
-bool cuda_matmul_fused(Device *device, const Matmul *product, const Sequel *sequel) {
-    switch (sequel->kind) {
-    case THEN_SWIGLU:
-        return end_in_swiglu(device, *product, *sequel);
-    case THEN_SWIGLU_BACKWARD:
-        return end_in_swiglu_backward(device, *product, *sequel);
-    case THEN_SOFTMAX_BLOCKS:
-        return end_in_softmax(device, *product, *sequel);
+bool cuda_matmul_fused(Device *device, const Matmul *product, const Epilogue *epilogue) {
+    switch (epilogue->kind) {
+    case EPILOGUE_SWIGLU:
+        return end_in_swiglu(device, *product, *epilogue);
+    case EPILOGUE_SWIGLU_BACKWARD:
+        return end_in_swiglu_backward(device, *product, *epilogue);
+    case EPILOGUE_SOFTMAX_BLOCKS:
+        return end_in_softmax(device, *product, *epilogue);
     default:
         return false;
     }

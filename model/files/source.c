@@ -1,6 +1,7 @@
 #include "model/files/source.h"
 
 #include "base/random.h"
+#include "model/architecture.h"
 #include "model/files/folder.h"
 #include "model/files/hub.h"
 #include "model/files/safetensors.h"

@@ -10,15 +10,10 @@ static size_t staged_bytes(HeadShape shape, BatchLimits limits) {
     return 0;
 }
 
-static bool is_invariant(Device *device, int32_t rows, int32_t n, int32_t k, bool wide) {
-    (void)device, (void)rows, (void)n, (void)k, (void)wide;
-    return true;
-}
-
 // It has all that placing buffers asks of a device.
 static Device stand_in(DeviceKind kind) {
-    static const DeviceOps cpu = {.staged_bytes = staged_bytes, .matmul_is_invariant = is_invariant};
-    static const DeviceOps gpu = {.staged_bytes = staged_batch_bytes, .matmul_is_invariant = is_invariant};
+    static const DeviceOps cpu = {.staged_bytes = staged_bytes};
+    static const DeviceOps gpu = {.staged_bytes = staged_batch_bytes};
     return kind == DEVICE_CUDA ? (Device){&gpu, kind, DTYPE_BF16, "a GPU"}
                                : (Device){&cpu, kind, DTYPE_F32, "a CPU"};
 }

@@ -1,4 +1,5 @@
 // Fits a worker's roles into the memory there is, by dry runs of the code that places them.
+#include "model/invariance.h"
 #include "orchestrator/worker/roles.h"
 
 static Footprint dry_run(Roles *roles) {
@@ -51,24 +52,39 @@ static double gib(size_t bytes) {
     return (double)bytes / (1 << 30);
 }
 
-static bool check_invariance(Roles *roles, Error *error) {
-    if (roles->job->numerics != JOB_NUMERICS_EXACT)
+// An earlier role that has the same GEMMs, or the role itself.
+static Role first_alike(const Roles *roles, Role role) {
+    const Model *model = &roles->models[role];
+    Role other = 0;
+    while (!roles_holds(roles, other) || roles->models[other].config != model->config ||
+           model_shards(&roles->models[other]) != model_shards(model) ||
+           !roles->models[other].adapters != !model->adapters)
+        other++;
+    return other;
+}
+
+// A CPU's kernels are Baton's own, and need no trial.
+bool roles_check_invariance(Roles *roles, Error *error) {
+    if (roles->job->numerics != JOB_NUMERICS_EXACT || roles->device->kind == DEVICE_CPU)
         return true;
     roles_place(roles, (Arena){0});
-    bool ok = true;
-    for (Role role = 0; ok && role < ROLE_COUNT; role++) {
-        const Model *model = &roles->models[role];
-        bool is_checked = !roles_holds(roles, role);
-        for (Role earlier = 0; !is_checked && earlier < role; earlier++)
-            is_checked = roles_holds(roles, earlier) && roles->models[earlier].config == model->config &&
-                         model_shards(&roles->models[earlier]) == model_shards(model);
-        int32_t sampled = roles_engine(roles, role)->activations.limits.rows;
-        ok = is_checked ||
-             model_is_batch_invariant(model, LARGER(outline_micro_tokens(roles->outline, role), sampled));
+    int32_t rows[ROLE_COUNT] = {0}, trained_rows[ROLE_COUNT] = {0};
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (!roles_holds(roles, role))
+            continue;
+        Role tried = first_alike(roles, role);
+        int32_t micro_tokens = outline_micro_tokens(roles->outline, role);
+        rows[tried] =
+            LARGER(rows[tried], LARGER(micro_tokens, roles_engine(roles, role)->activations.limits.rows));
+        if (role_is_trained(role))
+            trained_rows[tried] = micro_tokens;
     }
+    bool ok = true;
+    for (Role role = 0; ok && role < ROLE_COUNT; role++)
+        ok = rows[role] == 0 || model_is_invariant(&roles->models[role], rows[role], trained_rows[role]);
     roles_unplace(roles);
     return ok || error_set(error,
-                           "%s, on %s, gives a row different results in different batches, so exact numerics "
+                           "%s, on %s, gives a GEMM other bits in another batch or layout, so exact numerics "
                            "cannot hold: use another version, or set `numerics: fast`",
                            roles->device->libraries, roles->device->name);
 }
@@ -196,5 +212,5 @@ bool roles_plan(Roles *roles, Budget budget, Error *error) {
     Offload least = asked_offload(roles, false),
             most = asked_offload(roles, roles->device->kind != DEVICE_CPU);
     fit_plan(roles, offload_choose(least, most, try_offload, &(Trial){roles, budget}), budget);
-    return check_budget(roles, budget, error) && check_invariance(roles, error);
+    return check_budget(roles, budget, error);
 }

@@ -67,7 +67,7 @@ static void place_model(Roles *roles, Role role, float *policy_angles, Arena *ar
                 .adapters = adapters};
 }
 
-static bool is_visitor(const Roles *roles, Role role) {
+static bool is_offloaded(const Roles *roles, Role role) {
     return role == ROLE_REFERENCE && roles->plan.offload.reference;
 }
 
@@ -77,7 +77,7 @@ static void place_models(Roles *roles, Arena *arena, Arena *host) {
         place_model(roles, ROLE_TRAINER, angles, arena);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (role != ROLE_TRAINER && roles_holds(roles, role))
-            place_model(roles, role, angles, is_visitor(roles, role) ? host : arena);
+            place_model(roles, role, angles, is_offloaded(roles, role) ? host : arena);
 }
 
 static void place_optimizers(Roles *roles, Arena *arena, Arena *host) {
@@ -98,10 +98,10 @@ static size_t place_engine(Roles *roles, Role role, Arena arena) {
 
 static size_t place_passes(Roles *roles, Role role, Arena arena) {
     Model *model = &roles->models[role];
-    if (is_visitor(roles, role)) {
-        roles->reference_visit = visit_place(&roles->weights[role], &arena);
-        model->visit = &roles->reference_visit;
-        model->weights = &model->visit->weights;
+    if (is_offloaded(roles, role)) {
+        roles->offloaded_reference = offloaded_place(&roles->weights[role], &arena);
+        model->offloaded = &roles->offloaded_reference;
+        model->weights = &model->offloaded->weights;
     }
     int32_t length = outline_length(roles->outline, roles->job, role);
     int32_t micro_tokens = outline_micro_tokens(roles->outline, role);
@@ -141,7 +141,7 @@ void roles_unplace(Roles *roles) {
         shards_free(&roles->weights[role]);
         shards_free(&roles->adapters[role]);
     }
-    visit_free(&roles->reference_visit);
+    offloaded_free(&roles->offloaded_reference);
 }
 
 typedef enum { AGREE_ON_LEAST, AGREE_ON_MOST } Agreement;

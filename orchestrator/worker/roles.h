@@ -40,7 +40,7 @@ typedef struct {
     // These are set only for the roles that the worker holds.
     Shards weights[ROLE_COUNT], adapters[ROLE_COUNT];
     Model models[ROLE_COUNT];
-    Visit reference_visit; // if it is offloaded
+    OffloadedWeights offloaded_reference; // if it is offloaded
     Engine engine, teacher_engine;
     Optimizer optimizer, critic_optimizer;
     Scorer scorers[ROLE_COUNT];   // of frozen models
@@ -104,6 +104,8 @@ typedef struct {
 // Fits the roles into the budget by dry runs, or says how much is missing. The fields up to `groups` must be
 // set.
 bool roles_plan(Roles *roles, Budget budget, Error *error);
+// After that, on a real device: see model/invariance.h.
+bool roles_check_invariance(Roles *roles, Error *error);
 // Takes the memory, but for a `model_memory` that is set already. All workers call it.
 bool roles_allocate(Roles *roles, Error *error);
 // Gives a trained role's master weights the values that a run starts with.

@@ -103,7 +103,9 @@ Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error 
         if (!station->tenancy)
             tenancy_connect(tenancy);
     }
-    if (ok && world_agree(world, plan_memory(station, tenancy, error), error))
+    // The trials take memory, so they wait until all ranks have read what is free.
+    if (ok && world_agree(world, plan_memory(station, tenancy, error), error) &&
+        world_agree(world, !roles->device || roles_check_invariance(roles, error), error))
         return tenancy;
     tenancy_free(tenancy);
     return NULL;

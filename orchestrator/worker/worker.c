@@ -111,7 +111,7 @@ static void serve(Worker *worker, Message *request) {
     fail_set_phase(request->kind == MESSAGE_SCORE ? role_names[request->role]
                                                   : services[request->kind].phase);
     if (request->kind != MESSAGE_SCORE || request->role != ROLE_REFERENCE)
-        visit_end(&worker->roles->reference_visit);
+        offloaded_evict(&worker->roles->offloaded_reference);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
     if (services[request->kind].serve) {
         TraceSpan span = trace_begin(TRACK_DEVICE, fail_phase());

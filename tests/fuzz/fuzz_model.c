@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "model/files/folder.h"
 #include "model/files/source.h"
+#include "model/rope.h"
 #include "orchestrator/data/cache.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -130,7 +130,6 @@ void matmul_rows_ignore_the_batch(Device *device) {
     const int32_t counts[] = {1, 2, 7, 8, 9, 16, 33, 64, 128, 129, 257};
     Matmul whole = random_problem(device, MATMUL_FORWARD, size).product;
     for (int wide = 0; wide < 2; wide++) {
-        ck_assert(device->ops->matmul_is_invariant(device, size.m, size.n, size.k, wide));
         const float *wanted = multiply(device, whole, wide);
         for (size_t i = 0; i < LENGTH(counts); i++) {
             int64_t first = 31 * (int64_t)i;
@@ -173,51 +172,51 @@ typedef struct {
     size_t result_count;
 } Outcome;
 
-static Outcome multiply_then(Device *device, Matmul product, Sequel sequel, bool at_once) {
+static Outcome multiply_then(Device *device, Matmul product, Epilogue epilogue, bool at_once) {
     size_t count = (size_t)product.m * (size_t)product.out_stride;
-    Outcome outcome = {.result_count = sequel.kind == THEN_SWIGLU ? count / 2 : 2 * count};
+    Outcome outcome = {.result_count = epilogue.kind == EPILOGUE_SWIGLU ? count / 2 : 2 * count};
     product.out = product.wide ? test_upload_floats(device, HOST(float, count), count)
                                : test_poisoned_operand(device, count);
     Logits logits = {product.m, product.n - 3, product.out_stride, 0.1F, product.out};
     if (product.wide) {
         outcome.result_count = count / VOCAB_BLOCK * (sizeof(BlockSoftmax) / sizeof(float));
         logits.blocks = (BlockSoftmax *)test_poisoned_floats(device, outcome.result_count);
-        sequel.logits = &logits;
+        epilogue.logits = &logits;
     } else {
-        sequel.out = test_poisoned_operand(device, outcome.result_count);
+        epilogue.out = test_poisoned_operand(device, outcome.result_count);
     }
-    matmul_then(device, &product, at_once ? &sequel : &(Sequel){THEN_NOTHING});
+    matmul_with_epilogue(device, &product, at_once ? &epilogue : &(Epilogue){EPILOGUE_NONE});
     if (!at_once)
-        sequel_run(device, &sequel, product.out, product.m, product.n);
+        epilogue_run(device, &epilogue, product.out, product.m, product.n);
     outcome.product = product.wide ? test_download_floats(device, product.out, count)
                                    : test_download_operand(device, product.out, count);
     outcome.result = product.wide ? test_download_floats(device, (float *)logits.blocks, outcome.result_count)
-                                  : test_download_operand(device, sequel.out, outcome.result_count);
+                                  : test_download_operand(device, epilogue.out, outcome.result_count);
     return outcome;
 }
 
 // The widest has more tiles than a GPU has multiprocessors, and takes too long on a CPU.
 void sequels_give_the_bits_of_two_operations(Device *device) {
     const int32_t widths[] = {320, device->kind == DEVICE_CUDA ? 6208 : 64};
-    for (SequelKind kind = THEN_SWIGLU; kind <= THEN_SOFTMAX_BLOCKS; kind++)
+    for (EpilogueKind kind = EPILOGUE_SWIGLU; kind <= EPILOGUE_SOFTMAX_BLOCKS; kind++)
         for (size_t w = 0; w < LENGTH(widths); w++) {
-            bool is_backward = kind == THEN_SWIGLU_BACKWARD;
+            bool is_backward = kind == EPILOGUE_SWIGLU_BACKWARD;
             Size size = {largest_batch(device), widths[w], 192};
             Matmul product =
                 random_problem(device, is_backward ? MATMUL_INPUT_GRADIENT : MATMUL_FORWARD, size).product;
-            product.wide = kind == THEN_SOFTMAX_BLOCKS;
+            product.wide = kind == EPILOGUE_SOFTMAX_BLOCKS;
             product.out_stride = product.wide ? ROUND_UP(size.n, VOCAB_BLOCK) : size.n;
             size_t gates = is_backward ? 2 * (size_t)size.m * (size_t)size.n : 1;
-            Sequel sequel = {kind, .gate_up =
-                                       test_upload_operand(device, random_operands(device, gates, 1), gates)};
-            Outcome wanted = multiply_then(device, product, sequel, false);
+            Epilogue epilogue = {
+                kind, .gate_up = test_upload_operand(device, random_operands(device, gates, 1), gates)};
+            Outcome wanted = multiply_then(device, product, epilogue, false);
             for (size_t i = 0; i < LENGTH(batch_sizes) && batch_sizes[i] <= largest_batch(device); i++) {
                 product.m = batch_sizes[i];
-                sequel.is_last_reader = is_backward || i % 2;
-                describe("sequel %d, m %d, n %d", kind, product.m, product.n);
-                Outcome got = multiply_then(device, product, sequel, true);
+                epilogue.is_last_reader = is_backward || i % 2;
+                describe("epilogue %d, m %d, n %d", kind, product.m, product.n);
+                Outcome got = multiply_then(device, product, epilogue, true);
                 expect_same_bits("the result", got.result, wanted.result, got.result_count);
-                if (!sequel.is_last_reader)
+                if (!epilogue.is_last_reader)
                     expect_same_bits("the product", got.product, wanted.product,
                                      (size_t)(product.m * product.out_stride));
             }

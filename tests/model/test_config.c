@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "model/architecture.h"
 #include "model/config.h"
 #include "tests/support/suite.h"
 

@@ -63,22 +63,22 @@ static void keep(Results *results, const void *values, Dtype dtype, int64_t coun
         PUSH(results, dtype == DTYPE_F32 ? ((const float *)values)[i] : element(values, i));
 }
 
-static void run_both_ways(Results *results, const Projection *projection, bool joins, const Shards *gradient,
+static void run_both_ways(Results *results, const Projection *projection, const Shards *gradient,
                           Arena arena) {
+    bool joins = projection_is_row_parallel(projection);
     const Model *model = projection->model;
     Dtype operand = model->device->operand;
     const void *x = fill_operands(model->device, take_operands(&arena, model, VALUES), VALUES, 1);
     const void *d_y = fill_operands(model->device, take_operands(&arena, model, VALUES), VALUES, 2);
     float *y = TAKE(&arena, float, VALUES), *d_x = TAKE(&arena, float, VALUES);
     ProjectionGradients gradients = {gradient,
-                                     take_operands(&arena, model, ROWS * adapter_widths(model).reduced)};
-    projection_reduce(projection, x, ROWS);
+                                     take_operands(&arena, model, (int64_t)ROWS * projection->a.outputs)};
     if (joins) {
-        projection_join(projection, y, NULL, x, ROWS);
-        projection_join_backward(projection, gradients, d_x, (Sequel){0}, d_y, x, ROWS);
+        row_parallel_forward(projection, y, NULL, x, ROWS);
+        row_parallel_backward(projection, gradients, d_x, (Epilogue){0}, d_y, x, ROWS);
     } else {
-        projection_split(projection, y, (Sequel){0}, x, ROWS);
-        projection_split_backward(projection, gradients, d_x, d_y, x, ROWS);
+        column_parallel_forward(projection, y, (Epilogue){0}, x, ROWS);
+        column_parallel_backward(projection, gradients, d_x, d_y, x, ROWS);
     }
     keep(results, y, joins ? DTYPE_F32 : operand, (int64_t)ROWS * projection->weight.outputs);
     keep(results, d_x, joins ? operand : DTYPE_F32, (int64_t)ROWS * projection->weight.inputs);
@@ -93,12 +93,14 @@ static Results run_layer(Device *device, const ModelSource *source, int32_t leav
     Model model = {device, &source->config, &weights, .leaves = leaves, .adapters = &adapters};
     Activations activations =
         activations_place(&model, (BatchLimits){ROWS, 1, 1, ROWS}, KEEP_ALL_BUT(0), ROWS, &arena);
-    LayerSteps steps = layer_steps(&model, &activations, 0, ROWS);
     Results results = {0};
-    run_both_ways(&results, &steps.qkv, false, &gradient, arena);
-    run_both_ways(&results, &steps.out, true, &gradient, arena);
-    run_both_ways(&results, &steps.gate_up, false, &gradient, arena);
-    run_both_ways(&results, &steps.down, true, &gradient, arena);
+    for (const Sublayer *each = activations.sublayers; each < activations.sublayers + activations.count;
+         each++) {
+        for (int32_t i = 0; i < each->type->projection_count; i++) {
+            Projection projection = sublayer_projection(each, i);
+            run_both_ways(&results, &projection, &gradient, arena);
+        }
+    }
     for (int32_t i = 0; i < source->adapters.count; i++)
         keep(&results, gradient.data[i], device->operand, box_size(shards_box(&gradient, i)));
     activations_free(&activations);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "model/files/export.h"
 #include "model/files/folder.h"
+#include "model/rope.h"
 #include "tests/model/exporters.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+#include "model/architecture.h"
 #include "orchestrator/messages.h"
 #include "orchestrator/run_folder.h"
 #include "orchestrator/worker/writer.h"

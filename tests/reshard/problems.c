@@ -1,6 +1,7 @@
 #include "tests/reshard/problems.h"
 
 #include "base/random.h"
+#include "model/architecture.h"
 #include "reshard/planner/catalogue.h"
 #include "reshard/planner/work.h"
 

@@ -1,6 +1,7 @@
 #include "tests/reshard/saves.h"
 
 #include "base/buffer.h"
+#include "model/architecture.h"
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"
 #include "tests/support/thread_group.h"
@@ -23,8 +24,8 @@ void saves_set_up(void) {
                                                      .tied = true});
     // It has no embedding, and fewer rows than some layouts have members.
     static Param adapters[] = {
-        {"a", PARAM_Q, .rows = 2, .cols = 10, .unit = 1},
-        {"b", PARAM_Q, .rows = 8, .cols = 2, .axis = SHARD_ROWS, .unit = 2, .first = 20}};
+        {"a", PARAM_SUBLAYERS, .rows = 2, .cols = 10, .unit = 1},
+        {"b", PARAM_SUBLAYERS, .rows = 8, .cols = 2, .axis = SHARD_ROWS, .unit = 2, .first = 20}};
     static int32_t block_starts[] = {0, 2};
     adapter_table = (ParamTable){adapters, 2, 1, block_starts, 36};
     char *folder = suite_folder();

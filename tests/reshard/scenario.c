@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "model/architecture.h"
 
 static int32_t between(uint64_t *state, int32_t least, int32_t most) {
     *state = random_at(*state, 0);

@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "model/architecture.h"
 #include "tests/reshard/saves.h"
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"

@@ -1,5 +1,6 @@
 // Carries out plans on a group whose sends block until they are met.
 #include "base/memory.h"
+#include "model/architecture.h"
 #include "reshard/executor.h"
 #include "tests/reshard/scenario.h"
 #include "tests/support/host_shards.h"

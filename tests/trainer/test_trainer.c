@@ -1,5 +1,6 @@
 // The trainer and the optimizer on several replicas. They are threads, which need host memory.
 #include "base/random.h"
+#include "model/architecture.h"
 #include "tests/support/suite.h"
 #include "tests/support/thread_group.h"
 #include "tests/trainer/learner.h"
@@ -189,7 +190,8 @@ static void update_with_one_bad_element(Group *group, void *context) {
     uint64_t before = optimizer_weights_hash(&learner->optimizer);
     const float bad_values[] = {NAN, -NAN, INFINITY, -INFINITY};
     for (size_t i = 0; i < LENGTH(bad_values); i++) {
-        float *gradient = shards_find(&learner->optimizer.gradient, 1, PARAM_DOWN);
+        float *gradient =
+            shards_find(&learner->optimizer.gradient, 1, sublayer_first_kind(1) + 2 /* down_proj */);
         gradient[0] = group->member == group->size - 1 ? bad_values[i] : 1;
         ck_assert(!isfinite(optimizer_update(&learner->optimizer, ADAM)));
     }

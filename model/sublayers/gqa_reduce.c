@@ -1,4 +1,4 @@
-#include "model/head_gradients.h"
+#include "model/sublayers/gqa_reduce.h"
 
 #include "base/memory.h"
 
@@ -7,9 +7,14 @@ static int32_t sharers(const Model *model) {
     return LARGER(model_shards(model) / model->config->kv_heads, 1);
 }
 
-HeadGradients head_gradients_place(const Model *model, int32_t rows, Arena *arena) {
+static int64_t head_gains_size(const ModelConfig *config) {
+    return (int64_t)(config->heads + config->kv_heads) * config->head_dim;
+}
+
+GqaReduce gqa_reduce_place(const Model *model, int64_t rows, Arena *arena) {
     const ModelConfig *config = model->config;
-    HeadGradients memory = {.gains = TAKE(arena, float, head_gains_size(config) + config->head_dim)};
+    GqaReduce memory = {.gains = TAKE(arena, float, head_gains_size(config) + config->head_dim)};
+    memory.sums = sum_scratch_place(model, head_gains_size(config), arena);
     if (sharers(model) > 1)
         memory.kv =
             TAKE(arena, float, (int64_t)(config->heads / config->kv_heads) * rows * 2 * config->head_dim);
@@ -22,7 +27,7 @@ static void copy_floats(Device *device, float *to, int64_t to_stride, const floa
         device, &(BoxCopy){to, from, rows, cols, to_stride, from_stride, DTYPE_F32, DTYPE_F32}, 1);
 }
 
-void head_gradients_join_kv(const Model *model, HeadGradients memory, float *d_kv, int32_t rows) {
+void gqa_reduce_kv(const Model *model, GqaReduce memory, float *d_kv, int32_t rows) {
     int32_t count = sharers(model), place = model_shard(model) % count;
     if (count == 1)
         return;
@@ -35,7 +40,7 @@ void head_gradients_join_kv(const Model *model, HeadGradients memory, float *d_k
     for (int64_t head = 0; head < heads; head++)
         copy_floats(device, memory.kv + starts[place] + head * size, width, d_kv + head * width,
                     heads * width, rows, width);
-    parallel_share(model, memory.kv, starts, model_shard(model) - place, count);
+    parallel_all_gather(model, memory.kv, starts, model_shard(model) - place, count);
     free(starts);
 
     device->ops->add_parts(device, memory.kv, NULL, memory.kv, (int32_t)(count * heads), size, size);
@@ -43,7 +48,7 @@ void head_gradients_join_kv(const Model *model, HeadGradients memory, float *d_k
     copy_floats(device, d_kv, heads * width, memory.kv, width, rows, width);
 }
 
-void head_gradients_aim_gains(const Model *model, HeadGradients memory, RopeGradients *gradients) {
+void gqa_begin_gains(const Model *model, GqaReduce memory, RopeGradients *gradients) {
     const ModelConfig *config = model->config;
     int64_t shard = model_shard(model), shards = model_shards(model);
     int64_t first_key =
@@ -60,10 +65,9 @@ static void add_heads(const Model *model, void *d_gain, float *of_heads, int32_t
     device->ops->narrow(device, d_gain, of_heads, width);
 }
 
-void head_gradients_join_gains(const Model *model, HeadGradients memory, SumScratch scratch, void *d_q_gain,
-                               void *d_k_gain) {
+void gqa_reduce_gains(const Model *model, GqaReduce memory, void *d_q_gain, void *d_k_gain) {
     const ModelConfig *config = model->config;
-    parallel_merge(model, scratch, memory.gains, head_gains_size(config));
+    parallel_all_reduce_disjoint(model, memory.sums, memory.gains, head_gains_size(config));
     add_heads(model, d_q_gain, memory.gains, config->heads);
     add_heads(model, d_k_gain, memory.gains + (int64_t)config->heads * config->head_dim, config->kv_heads);
 }

@@ -1,4 +1,4 @@
-// Frozen weights that live in host memory, and visit the device for a phase.
+// Frozen weights that live in host memory, and come to the device for a phase.
 //
 // They take memory that other phases use too. The phase's first pass fetches each block while it computes
 // the one before, and later passes find them there.
@@ -10,16 +10,16 @@ typedef struct {
     const Shards *home; // in a HostBlock
     Shards weights;     // on the device
     bool has_arrived;
-} Visit;
+} OffloadedWeights;
 
 // `home` must have been placed by shards_place.
-Visit visit_place(const Shards *home, Arena *arena);
-void visit_free(Visit *visit);
+OffloadedWeights offloaded_place(const Shards *home, Arena *arena);
+void offloaded_free(OffloadedWeights *offloaded);
 
 // A pass calls it before it reads each block, for all blocks in order. NULL is fine.
-void visit_await(Visit *visit, int32_t block);
+void offloaded_await(OffloadedWeights *offloaded, int32_t block);
 
 // Call it before anything else uses the memory.
-static inline void visit_end(Visit *visit) {
-    visit->has_arrived = false;
+static inline void offloaded_evict(OffloadedWeights *offloaded) {
+    offloaded->has_arrived = false;
 }
