@@ -52,7 +52,7 @@ typedef struct {
     const void *qkv;             // operand [rows, heads + 2 kv_heads, head_dim]
     const void *bias;            // operand [heads + 2 kv_heads, head_dim], or NULL
     const void *q_gain, *k_gain; // operand [head_dim], or both NULL
-    const float *angles;         // [positions, 2, head_dim / 2]: cosines, then sines
+    const float *angles;         // [positions, 2, head_dim / 2]: cosines, then sines; NULL turns nothing
 } Rope;
 
 typedef struct {

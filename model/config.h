@@ -29,6 +29,7 @@ typedef struct {
     float norm_epsilon;
     float initializer_range;
     RopeConfig rope;
+    bool skips_rope[MAX_LAYERS];
     int32_t family; // its row in the family table
 } ModelConfig;
 

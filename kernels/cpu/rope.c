@@ -20,6 +20,8 @@ static void load_head(float *to, const Rope *rope, int64_t row, int64_t head) {
 
 // A `direction` of -1 turns back.
 static void rotate(float *head, const Rope *rope, int64_t position, float direction) {
+    if (!rope->angles)
+        return;
     int64_t half = rope->shape.head_dim / 2;
     const float *cosines = rope->angles + position * 2 * half, *sines = cosines + half;
     for (int64_t i = 0; i < half; i++) {

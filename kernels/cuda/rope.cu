@@ -55,6 +55,10 @@ template <int D> static __device__ Share<D> gain_of(const Rope &rope, int head, 
     return Share<D>::from((const bf16 *)(head < rope.shape.heads ? rope.q_gain : rope.k_gain) + col);
 }
 
+template <int D> static __device__ Share<D> angle_at(const Rope &rope, int64_t position, int col) {
+    return rope.angles ? Share<D>::from(rope.angles + position * D + col) : Share<D>{};
+}
+
 // Threads past the last row repeat it and write nothing, since a warp's lanes shuffle together.
 template <int D> static __global__ void rope_kernel(bf16 *q, KvCache kv, Rope rope, Batch batch) {
     let_later_kernels_start();
@@ -63,7 +67,7 @@ template <int D> static __global__ void rope_kernel(bf16 *q, KvCache kv, Rope ro
     int head = vector % heads, col = threadIdx.x % Share<D>::LANES * RUN;
     bool is_value = head >= shape.heads + shape.kv_heads;
     int64_t row = min(int(vector / heads), batch.rows - 1), slot = batch.slots[row];
-    Share<D> angle = Share<D>::from(rope.angles + int64_t(batch.positions[row]) * D + col);
+    Share<D> angle = angle_at<D>(rope, batch.positions[row], col);
     if (row == 0 && rope.bias)
         prefetch((const bf16 *)rope.bias + head * D + col);
     if (row == 0 && rope.q_gain)
@@ -76,7 +80,7 @@ template <int D> static __global__ void rope_kernel(bf16 *q, KvCache kv, Rope ro
         for (int i = 0; i < 2 * RUN; i++)
             x[i] = is_value ? x[i] : x[i] * scale * gain[i];
     }
-    if (!is_value)
+    if (!is_value && rope.angles)
         x.rotate(angle, 1);
     if (vector / heads > row)
         return;
@@ -135,10 +139,10 @@ static __global__ void rope_backward_kernel(RopeGradients gradients, float *part
     Share<D> d_bias = {}, d_gain = {};
     int64_t position = batch.positions[blockIdx.x]; // read a row ahead
     for (int64_t row = blockIdx.x; row < batch.rows; row += gridDim.x) {
-        Share<D> angle = Share<D>::from(rope.angles + position * D + col);
+        Share<D> angle = angle_at<D>(rope, position, col);
         position = batch.positions[min(row + gridDim.x, int64_t(batch.rows) - 1)];
         Share<D> d = incoming_gradient<D>(gradients, shape, row, head, col);
-        if (!is_value)
+        if (!is_value && rope.angles)
             d.rotate(angle, -1);
         if (rope.q_gain) {
             Share<D> x = biased_input<D>(rope, row, head, col), gained = gain_of<D>(rope, head, col);

@@ -27,8 +27,23 @@ static void refuse_windows(ConfigReader *reader, const ModelConfig *config, cons
     }
     if (!types && config_flag(reader, json, "use_sliding_window", false) &&
         !json_is_null(json_object_get(json, "sliding_window")) &&
-        config_number(reader, json, "max_window_layers", 28) < config->layers)
+        (memchr(config->skips_rope, true, MAX_LAYERS) ||
+         config_number(reader, json, "max_window_layers", 28) < config->layers))
         REFUSE(reader, "use_sliding_window is set; sliding-window attention is not supported");
+}
+
+// Only a family with a default interval has layers without positions.
+static void read_nope_layers(ConfigReader *reader, ModelConfig *c, const json_t *json) {
+    if (config_default(reader, "no_rope_layer_interval", 0) == 0)
+        return;
+    int32_t interval = config_size(reader, json, "no_rope_layer_interval", 1, MAX_LAYERS);
+    const json_t *rotates = config_lookup(json, "no_rope_layers");
+    for (int32_t layer = 0; layer < c->layers; layer++) {
+        const json_t *item = json_array_get(rotates, (size_t)layer);
+        if (rotates && !json_is_integer(item))
+            REFUSE(reader, "no_rope_layers must list a 0 or a 1 for each layer");
+        c->skips_rope[layer] = rotates ? json_integer_value(item) == 0 : (layer + 1) % interval == 0;
+    }
 }
 
 static void read_config(ConfigReader *reader, ModelConfig *c, const json_t *json) {
@@ -45,6 +60,7 @@ static void read_config(ConfigReader *reader, ModelConfig *c, const json_t *json
                c->kv_heads);
     if (!c->qkv_bias && config_flag(reader, json, "attention_bias", false))
         REFUSE(reader, "attention_bias is not supported in this family, where it includes an output bias");
+    read_nope_layers(reader, c, json);
     if (c->may_slide)
         refuse_windows(reader, c, json);
     c->rope = rope_read(reader, json, c->max_positions);
@@ -134,7 +150,7 @@ static Rope rope_of(const Sublayer *self) {
                   .bias = sublayer_weight(self, Q_BIAS),
                   .q_gain = sublayer_weight(self, Q_NORM),
                   .k_gain = sublayer_weight(self, K_NORM),
-                  .angles = model->angles};
+                  .angles = model->config->skips_rope[self->layer] ? NULL : model->angles};
 }
 
 static Attention attention_of(const Sublayer *self) {

@@ -53,6 +53,9 @@ END_TEST
 
 static const char *const REFUSALS[][2] = {
     {"'model_type': 'gemma2'", "unknown architecture gemma2"},
+    {"'model_type': 'smollm3', 'no_rope_layers': [1, 0]", "no_rope_layers must list"},
+    {"'model_type': 'smollm3', 'use_sliding_window': true, 'sliding_window': 8, 'num_hidden_layers': 4",
+     "sliding-window"},
     {"'model_type': null", "neither architectures nor model_type"},
     {"'architectures': ['LlamaForSequenceClassification']", "LlamaForSequenceClassification"},
     {"'architectures': ['Qwen2ForCausalLM']", "model_type llama"},

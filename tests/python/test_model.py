@@ -1,6 +1,7 @@
 """`baton score` against transformers. tiny_models.py says what agreement means on each device."""
 
 import json
+import os
 import random
 
 import pytest
@@ -54,8 +55,17 @@ def set_rope(folder, keys):
         ("llama_tied", torch.bfloat16, "5GB", {"rope_theta": 5e5, "rope_scaling": LLAMA3}),
         ("qwen2", torch.float16, "50KB", {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}}),
         ("qwen3", torch.bfloat16, "50KB", {"rope_parameters": YARN | {"rope_theta": 1e5}}),
+        ("smollm3", torch.bfloat16, "5GB", {"rope_scaling": YARN, "no_rope_layers": None}),
+        ("smollm3", torch.bfloat16, "5GB", {"no_rope_layers": [0, 1]}),
     ],
-    ids=["llama-fp32-theta", "tied-bf16-llama3", "qwen2-fp16-files-parameters", "qwen3-bf16-files-yarn"],
+    ids=[
+        "llama-fp32-theta",
+        "tied-bf16-llama3",
+        "qwen2-fp16-files-parameters",
+        "qwen3-bf16-files-yarn",
+        "nope-by-interval",
+        "nope-by-list",
+    ],
 )
 def test_log_probabilities_equal_those_of_transformers(build, tmp_path, rows, family, dtype, shard, rope):
     folder = write_model(tmp_path / "model", family, dtype, shard)
@@ -78,11 +88,15 @@ def test_a_model_of_a_published_width_agrees(build, tmp_path, rows):
     assert_scores_agree(build, folder, rows)
 
 
-def test_a_published_model_agrees_on_a_chat(build, tmp_path):
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    weights = try_to_load_from_cache(name, "model.safetensors")
-    if not isinstance(weights, str):
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"])
+def test_a_published_model_agrees_on_a_chat(build, tmp_path, name):
+    if not any(
+        isinstance(try_to_load_from_cache(name, f"model.safetensors{end}"), str)
+        for end in ("", ".index.json")
+    ):
         pytest.skip(f"{name} is not in the Hugging Face cache")
+    if "3B" in name and not os.environ.get("BATON_TEST_LONG"):
+        pytest.skip("takes 13 GiB: set BATON_TEST_LONG")
     chat = [{"role": "user", "content": "What is 12 × 12?"}]
     answer = "12 × 12 is 144, which is also called a gross.<|im_end|>"
     rows = write_lines(tmp_path / "rows.jsonl", [{"prompt": chat, "completion": answer}])

@@ -34,6 +34,12 @@ FAMILIES = {
     "llama_tied": {"model_type": "llama", "tie_word_embeddings": True, "rms_norm_eps": 1e-2},
     "qwen2": {"model_type": "qwen2", "vocab_size": 709, "num_key_value_heads": 1},  # a prime
     "qwen3": {"model_type": "qwen3", "head_dim": 32, "hidden_size": 48},
+    "smollm3": {
+        "model_type": "smollm3",
+        "no_rope_layer_interval": 2,
+        "pad_token_id": None,
+        "eos_token_id": 2,
+    },
 }
 
 torch.set_num_threads(1)
