@@ -40,15 +40,15 @@ def run_other(command: str, workload: str) -> Step:
     return dict(json.loads(output.splitlines()[-1]))
 
 
-def run_timed(job: Path, overrides: list[str]) -> tuple[list[Step], float]:
-    """The steps after the first, and the seconds from the launch to the start of the first."""
+def run_timed(job: Path, overrides: list[str]) -> tuple[list[Step], list[Step], float]:
+    """The steps after the first, the evaluations, and the seconds from the launch to the start of the first."""
     with tempfile.TemporaryDirectory() as scratch:
         launched = time.time()
         folder = finish(job, Path(scratch, "run"), *overrides)
         trace = folder / "logs/trace/rank-0.phases.jsonl"
         spans = [json.loads(line) for line in trace.read_text().splitlines()] if trace.exists() else []
         starts = [start / 1e6 - launched for start, _, _, name, _ in spans if name == "rollout"]
-        return read_log(folder, "metrics")[1:], min(starts, default=float("nan"))
+        return read_log(folder, "metrics")[1:], read_log(folder, "eval"), min(starts, default=float("nan"))
 
 
 def report_phases(workload: str, steps: list[Step], others: list[Step]) -> None:
@@ -95,10 +95,12 @@ def main() -> None:
     overrides = [word for word in options.words if "=" in word]
     for workload in (word for word in options.words if "=" not in word):
         job = ROOT / "configs" / "bench" / f"{workload}.yaml"
-        steps, start = run_timed(job, overrides)
+        steps, evaluations, start = run_timed(job, overrides)
         if not steps:
             sys.exit("the first step does not count, so it takes two or more")
         report_phases(workload, steps, [run_other(command, workload) for command in options.beside])
+        for evaluation in evaluations:
+            print(f"  held-out reward {evaluation['eval/reward/mean']:.4f} after step {evaluation['step']}")
         print(f"  the first step began {start:.1f} s after the launch", flush=True)
         if options.kernels:
             report_kernels(job, overrides, median_of(steps, "time/step"))

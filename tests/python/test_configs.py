@@ -42,18 +42,17 @@ def test_an_example_does_a_step(baton, tmp_path, path):
     assert step["tokens"] > 0 and step["skipped_updates"] == step["logprob_gap/max"] == 0
 
 
-def fits(baton, job, cluster):
-    plan = json.loads(baton.call("plan", job, "--json", "--cluster", cluster, "device=auto")[0])
+def fits(baton, job, cluster, *overrides):
+    plan = json.loads(baton.call("plan", job, "--json", "--cluster", cluster, "device=auto", *overrides)[0])
     return plan["time/step"] > 0 and plan["memory"]["device_bytes"] <= max(
         device["bytes"] for device in plan["devices"]
     )
 
 
 @pytest.mark.parametrize("path", BENCHMARKS, ids=name_of)
-def test_a_benchmark_fits_its_gpus(baton, path):
-    assert fits(
-        baton, path, CONFIGS / "clusters" / ("h100-1024.yaml" if path.stem == "70b" else "h100-1.yaml")
-    )
+def test_a_benchmark_fits_its_gpus(baton, path, tmp_path):
+    cluster = CONFIGS / "clusters" / ("h100-1024.yaml" if path.stem == "70b" else "h100-1.yaml")
+    assert fits(baton, path, cluster, *stand_ins(baton, path.stem, tmp_path))
 
 
 @pytest.mark.parametrize("path", CLUSTERS, ids=name_of)
