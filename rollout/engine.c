@@ -185,17 +185,17 @@ void generation_begin(Generation *run, const Engine *engine, Sampling sampling, 
     *run = (Generation){.engine = engine,
                         .sampling = sampling,
                         .hooks = hooks,
-                        .scheduler = scheduler_create(engine->limits),
                         .swap = engine->swap,
                         .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
                         .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
-    if (!engine->limits.parks)
-        return;
-    run->sampling.reads_late = false;
-    KeyStore *store = &run->scheduler.store;
-    store->policy = sampling.parking;
-    store->mover = swap_mover(&run->swap);
-    store->host_pages = (int64_t)(sampling.host_bytes / (double)swap_page_bytes(engine->model));
+    Parking parking = {PARKING_AUTO};
+    if (engine->limits.parks) {
+        run->sampling.reads_late = false;
+        parking = (Parking){sampling.parking,
+                            (int64_t)(sampling.host_bytes / (double)swap_page_bytes(engine->model))};
+    }
+    run->scheduler = scheduler_create(
+        engine->limits, paged_cache_open(engine->limits.pages, swap_mover(&run->swap)), parking);
 }
 
 void generation_add(Generation *run, Episode *episodes, int32_t count) {

@@ -14,7 +14,7 @@ typedef struct {
     int32_t eos_count;
     int32_t version; // of the weights
     ParkingPolicy parking;
-    double host_bytes; // for the keys of parked samples
+    double host_bytes; // for the KV of parked samples
     // Starts each batch before it has read the tokens of the last, so that the device never waits for the
     // host. A sample that ends early then costs one row more. Samples that park cannot do this.
     bool reads_late;
@@ -37,7 +37,7 @@ typedef struct {
 } Engine;
 
 // The engine keeps nothing in its memory between generations, so other roles may use the same bytes, and
-// no key outlives the weights that made it.
+// no KV outlives the weights that made it.
 Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena);
 void engine_free(Engine *engine);
 

@@ -8,7 +8,7 @@ typedef enum {
     NEED_URGENT,  // a running sample cannot go on, or none can start
 } Need;
 
-// Evicts one run of keys, or returns false. It leaves alone what `spared`, which may be NULL, needs.
-bool evict_idle_keys(Scheduler *scheduler, Need need, const Sample *spared);
-// Evicts the sample's own keys, and its prefix if no other sample holds on to that.
+// Evicts one entry of the cache, or returns false. It leaves alone what `spared`, which may be NULL, needs.
+bool evict_idle(Scheduler *scheduler, Need need, const Sample *spared);
+// Evicts the sample's own state, and its prefix if no other sample holds on to that.
 void evict_sample(Scheduler *scheduler, Sample *sample);

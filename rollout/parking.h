@@ -16,12 +16,18 @@ typedef struct {
     double compute_token; // in a batch of many
 } ParkingCosts;
 
+typedef struct {
+    ParkingPolicy policy;
+    int64_t host_pages; // that may be saved at a time
+    ParkingCosts costs;
+} Parking;
+
 // A cost is the least that was measured, since noise and fixed overheads only add to it.
 static inline double quickest(double so_far, double measured) {
     return so_far > 0 && so_far < measured ? so_far : measured;
 }
 
-// Turns after the first, by where their sample's keys came from.
+// Turns after the first, by where their sample's KV came from.
 typedef struct {
     int64_t kept, restored, recomputed;
 } ParkingCounts;

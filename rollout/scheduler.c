@@ -16,15 +16,14 @@ BatchLimits scheduler_batch_limits(SchedulerLimits limits) {
                          .length = limits.length};
 }
 
-Scheduler scheduler_create(SchedulerLimits limits) {
+Scheduler scheduler_create(SchedulerLimits limits, SequenceCache *cache, Parking parking) {
     REQUIRE(limits.pages >= scheduler_least_pages(limits.length));
     REQUIRE(limits.sequences > 0 && limits.prefill_tokens > 0);
-    return (Scheduler){.limits = limits, .store.pool = page_pool_create(limits.pages)};
+    return (Scheduler){limits, cache, parking};
 }
 
 void scheduler_free(Scheduler *scheduler) {
-    REQUIRE(scheduler->store.stashed_pages == 0);
-    page_pool_free(&scheduler->store.pool);
+    scheduler->cache->ops->close(scheduler->cache);
     batch_free(&scheduler->batch);
     free(scheduler->samples.items);
     free(scheduler->parked.items);
@@ -50,10 +49,11 @@ static Sample new_sample(const Scheduler *scheduler, Episode *episode) {
         prefix = prefix_among(scheduler->parked.items, scheduler->parked.count, episode);
     if (!prefix) {
         prefix = NEW(Prefix, 1);
+        prefix->state = scheduler->cache->ops->fork(scheduler->cache, NULL);
         prefix->length = episode->prompt_length - 1;
     }
     prefix->unfinished++;
-    return (Sample){episode, prefix};
+    return (Sample){episode, prefix, scheduler->cache->ops->fork(scheduler->cache, prefix->state)};
 }
 
 static Sample *find_parked(const Scheduler *scheduler, int64_t id) {
@@ -109,16 +109,13 @@ static int32_t own_length(const Sample *sample) {
     return 1 + sample->episode->completion_length;
 }
 
-static void forget_own_keys(Scheduler *scheduler, Sample *sample) {
-    sample->prefix->holders -= sample->keys.pages.count > 0;
-    keys_forget(&scheduler->store, &sample->keys);
-}
-
 static void drop(Scheduler *scheduler, Sample sample) {
-    forget_own_keys(scheduler, &sample);
+    SequenceCache *cache = scheduler->cache;
+    sample.prefix->holders -= sample.state->pages > 0;
+    cache->ops->remove(cache, sample.state);
     if (--sample.prefix->unfinished > 0)
         return;
-    keys_forget(&scheduler->store, &sample.prefix->keys);
+    cache->ops->remove(cache, sample.prefix->state);
     free(sample.prefix);
 }
 
@@ -154,7 +151,7 @@ void scheduler_expect(Scheduler *scheduler, int64_t id, double now, double secon
     if (!sample)
         return;
     sample->due = now + seconds;
-    if (scheduler->store.policy == PARKING_HOST || scheduler->store.policy == PARKING_DROP)
+    if (scheduler->parking.policy == PARKING_HOST || scheduler->parking.policy == PARKING_DROP)
         evict_sample(scheduler, sample);
 }
 
@@ -164,48 +161,55 @@ void scheduler_release(Scheduler *scheduler, int64_t id) {
         drop(scheduler, unpark(scheduler, sample));
 }
 
-// When pages run out, the youngest sample gives its own up, and computes them again later.
+// The youngest sample gives its pages up, and computes them again later.
+static void preempt(Scheduler *scheduler) {
+    REQUIRE(scheduler->running > 1 || scheduler->parked.count > 0);
+    Sample *sample = &scheduler->samples.items[--scheduler->running];
+    sample->prefix->holders--;
+    scheduler->cache->ops->truncate(scheduler->cache, sample->state, 0);
+    scheduler->preemptions++;
+}
+
 static void grow_running(Scheduler *scheduler) {
+    SequenceCache *cache = scheduler->cache;
     for (size_t i = 0; i < scheduler->running;) {
         Sample *sample = &scheduler->samples.items[i];
-        if (keys_reserve(&scheduler->store, &sample->keys, own_length(sample))) {
+        if (cache_lacks(cache, sample->state, own_length(sample)) <= cache->free_pages) {
+            cache->ops->load(cache, sample->state, own_length(sample));
             i++;
-        } else if (!evict_idle_keys(scheduler, NEED_URGENT, NULL)) {
-            REQUIRE(scheduler->running > 1 || scheduler->parked.count > 0);
-            forget_own_keys(scheduler, &scheduler->samples.items[--scheduler->running]);
-            scheduler->preemptions++;
+        } else if (!evict_idle(scheduler, NEED_URGENT, NULL)) {
+            preempt(scheduler);
         }
     }
 }
 
 static bool make_room_for(Scheduler *scheduler, const Sample *sample) {
-    const Prefix *prefix = sample->prefix;
-    int32_t needed = pages_missing(&prefix->keys.pages, prefix->length) +
-                     pages_missing(&sample->keys.pages, own_length(sample));
+    const SequenceCache *cache = scheduler->cache;
+    int32_t needed = cache_lacks(cache, sample->prefix->state, sample->prefix->length) +
+                     cache_lacks(cache, sample->state, own_length(sample));
     // Room is left for the running ones to grow, or a newcomer would soon be pre-empted.
-    size_t headroom = sample->keys.pages.count > 0 ? 0 : scheduler->running / 2;
+    int32_t headroom = sample->state->pages > 0 ? 0 : (int32_t)scheduler->running / 2;
     // Pages that the policy keeps for parked samples come free in time, so others need not give way.
     bool can_wait =
-        scheduler->running > 0 || (scheduler->store.policy == PARKING_KEEP && scheduler->parked.count > 0);
-    while ((size_t)needed + headroom > scheduler->store.pool.free.count)
-        if (!evict_idle_keys(scheduler, can_wait ? NEED_WELCOME : NEED_URGENT, sample))
+        scheduler->running > 0 || (scheduler->parking.policy == PARKING_KEEP && scheduler->parked.count > 0);
+    while (needed + headroom > cache->free_pages)
+        if (!evict_idle(scheduler, can_wait ? NEED_WELCOME : NEED_URGENT, sample))
             return false;
     return true;
 }
 
-static void count_resumed(ParkingCounts *counts, const KeyRun *keys) {
-    counts->kept += keys->pages.count > 0;
-    counts->restored += keys->stash != NULL;
-    counts->recomputed += keys->computed == 0;
+static void count_resumed(ParkingCounts *counts, const CacheEntry *state) {
+    counts->kept += state->pages > 0;
+    counts->restored += state->is_saved;
+    counts->recomputed += state->tokens == 0;
 }
 
 // While pages are plenty, a sample that has not begun overtakes the further turns. Otherwise the last to
 // begin would wait for their tools with nothing left to run beside them.
 static void favour_unbegun(Scheduler *scheduler) {
-    const PagePool *pool = &scheduler->store.pool;
     Sample *queue = scheduler->samples.items + scheduler->running;
     size_t count = scheduler->samples.count - scheduler->running, at = 0;
-    if (pool->free.count <= (size_t)pool->total / 2)
+    if (scheduler->cache->free_pages <= scheduler->cache->total_pages / 2)
         return;
     while (at < count && queue[at].is_resumed)
         at++;
@@ -224,46 +228,35 @@ static void admit_waiting(Scheduler *scheduler) {
         if (!make_room_for(scheduler, sample))
             return;
         if (sample->is_resumed)
-            count_resumed(&scheduler->resumed, &sample->keys);
+            count_resumed(&scheduler->resumed, sample->state);
         sample->is_resumed = false;
-        sample->prefix->holders += sample->keys.pages.count == 0;
-        REQUIRE(keys_reserve(&scheduler->store, &sample->prefix->keys, sample->prefix->length));
-        REQUIRE(keys_reserve(&scheduler->store, &sample->keys, own_length(sample)));
+        sample->prefix->holders += sample->state->pages == 0;
+        scheduler->cache->ops->load(scheduler->cache, sample->prefix->state, sample->prefix->length);
+        scheduler->cache->ops->load(scheduler->cache, sample->state, own_length(sample));
     }
 }
 
-static int32_t list_pages(Scheduler *scheduler, const KeyRun *keys) {
-    return batch_add_pages(&scheduler->batch, keys->pages.items, (int32_t)keys->pages.count);
-}
-
-// Returns the rows that it added.
-static int32_t add_prefix(Scheduler *scheduler, const Sample *sample, int32_t budget) {
-    Prefix *prefix = sample->prefix;
-    if (prefix->listed_in == scheduler->batches)
-        return 0;
-    prefix->listed_in = scheduler->batches;
-    prefix->listed_at = list_pages(scheduler, &prefix->keys);
-    int32_t done = prefix->keys.computed, rows = SMALLER(prefix->length - done, budget);
-    if (rows > 0) {
-        Sequence sequence = {.rows = rows, .length = done + rows, .own_pages = prefix->listed_at};
-        batch_add_sequence(&scheduler->batch, sequence, sample->episode->tokens + done);
-        prefix->keys.computed += rows;
-    }
+// Adds what the entry lacks of these tokens, as far as the budget goes. Returns the rows that it added.
+static int32_t add_rows(Scheduler *scheduler, CacheEntry *entry, const int32_t *tokens, int32_t count,
+                        int32_t budget) {
+    int32_t rows = SMALLER(count - entry->tokens, budget);
+    if (rows > 0)
+        scheduler->cache->ops->extend(entry, &scheduler->batch, scheduler->batches, tokens + entry->tokens,
+                                      rows);
     return rows;
 }
 
-static int32_t add_sample(Scheduler *scheduler, Sample *sample, int32_t budget) {
+// Returns what it took of the budget for prefill, in which a sample's first row does not count.
+static int32_t add_sample(Scheduler *scheduler, const Sample *sample, int32_t budget) {
     const Prefix *prefix = sample->prefix;
-    int32_t done = prefix->length + sample->keys.computed;
-    int32_t rows = SMALLER(own_length(sample) - sample->keys.computed, budget);
-    Sequence sequence = {.rows = rows,
-                         .length = done + rows,
-                         .prefix_length = prefix->length,
-                         .prefix_pages = prefix->listed_at,
-                         .own_pages = list_pages(scheduler, &sample->keys)};
-    batch_add_sequence(&scheduler->batch, sequence, sample->episode->tokens + done);
-    sample->keys.computed += rows;
-    if (sample->keys.computed == own_length(sample))
+    const int32_t *tokens = sample->episode->tokens;
+    int32_t rows = add_rows(scheduler, prefix->state, tokens, prefix->length, budget);
+    if (prefix->state->tokens < prefix->length)
+        return rows;
+    rows +=
+        add_rows(scheduler, sample->state, tokens + prefix->length, own_length(sample), budget - rows + 1) -
+        1;
+    if (sample->state->tokens == own_length(sample))
         PUSH(&scheduler->draws, (Draw){sample->episode, (int32_t)scheduler->batch.tokens.count - 1});
     return rows;
 }
@@ -277,12 +270,8 @@ bool scheduler_next(Scheduler *scheduler) {
     batch_clear(&scheduler->batch);
     scheduler->draws.count = 0;
     int32_t budget = scheduler->limits.prefill_tokens;
-    for (size_t i = 0; i < scheduler->running; i++) {
-        Sample *sample = &scheduler->samples.items[i];
-        budget -= add_prefix(scheduler, sample, budget);
-        if (sample->prefix->keys.computed == sample->prefix->length)
-            budget -= add_sample(scheduler, sample, budget + 1) - 1;
-    }
+    for (size_t i = 0; i < scheduler->running; i++)
+        budget -= add_sample(scheduler, &scheduler->samples.items[i], budget);
     REQUIRE(scheduler->running > 0 || scheduler->samples.count == 0 || scheduler->parked.count > 0);
     return scheduler->running > 0;
 }

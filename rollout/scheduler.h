@@ -1,28 +1,27 @@
-// Continuous batching: decides which tokens the next batch computes, and in which pages. It never
+// Continuous batching: decides which tokens the next batch computes, and whose state stays in the
+// cache. It never
 // touches a device, and since a row's result does not depend on its batch, nothing that it decides
 // can change a sample.
 #pragma once
 
 #include "base/episode.h"
-#include "model/batch_builder.h"
-#include "rollout/keys.h"
+#include "rollout/cache.h"
+#include "rollout/parking.h"
 
 // A group's prompt but for its last token. Each sample begins with that token, whose row gives the
 // sample's first draw.
 typedef struct {
-    KeyRun keys;
+    CacheEntry *state;
     int32_t length;
     int32_t holders, unfinished; // of its samples: those with pages, which keep it in its own, and all
-    int64_t listed_in;           // the last batch that holds its page list,
-    int32_t listed_at;           // and where
 } Prefix;
 
 typedef struct {
     Episode *episode;
     Prefix *prefix;
-    KeyRun keys;
-    double due;      // while it is parked: when its tools are expected to be done
-    bool is_resumed; // it waits to begin a further turn
+    CacheEntry *state; // a fork of the prefix's
+    double due;        // while it is parked: when its tools are expected to be done
+    bool is_resumed;   // it waits to begin a further turn
 } Sample;
 
 typedef struct {
@@ -41,7 +40,8 @@ typedef struct {
 
 typedef struct {
     SchedulerLimits limits;
-    KeyStore store;
+    SequenceCache *cache;
+    Parking parking;
     VECTOR(Sample)
     samples; // the first `running` run, and the rest wait: further turns, then in order of arrival
     size_t running;
@@ -57,11 +57,12 @@ typedef struct {
 int32_t scheduler_least_pages(int32_t length);
 BatchLimits scheduler_batch_limits(SchedulerLimits limits);
 
-Scheduler scheduler_create(SchedulerLimits limits);
+// It takes the cache over, which has limits.pages.
+Scheduler scheduler_create(SchedulerLimits limits, SequenceCache *cache, Parking parking);
 void scheduler_free(Scheduler *scheduler);
 
 // The episodes must stay where they are until they are dropped. One with the id of a parked sample is that
-// sample's episode with more tokens, and takes its keys over.
+// sample's episode with more tokens, and takes its state over.
 void scheduler_add(Scheduler *scheduler, Episode *episodes, int32_t count);
 
 // The episode of a parked sample, or NULL.

@@ -1,6 +1,7 @@
 #include "rollout/swap.h"
 
 #include "base/clock.h"
+#include "rollout/parking.h"
 
 enum { STAGED_PAGES = 8 };
 

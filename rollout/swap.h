@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/activations.h"
-#include "rollout/keys.h"
+#include "rollout/paged_cache.h"
 
 typedef struct {
     const Model *model;

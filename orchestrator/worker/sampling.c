@@ -172,7 +172,7 @@ static void take_new_requests(Sampler *sampler) {
     }
     for (int64_t i = 0; shards->member > 0 && i < lead.requests; i++)
         await_request(sampler);
-    sampler->generation.scheduler.store.costs = lead.costs;
+    sampler->generation.scheduler.parking.costs = lead.costs;
 }
 
 void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {

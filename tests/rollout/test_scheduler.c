@@ -2,6 +2,7 @@
 // position. A row that sees a wrong, stale or missing key then stands out.
 #include "base/integers.h"
 #include "base/random.h"
+#include "rollout/paged_cache.h"
 #include "rollout/scheduler.h"
 #include "tests/support/suite.h"
 
@@ -162,7 +163,7 @@ static void serve_parked(Trial *trial, Scheduler *scheduler, int64_t round) {
             give_reply(trial, scheduler, episode);
         }
     }
-    EXPECT(scheduler->store.stashed_pages <= trial->host_pages);
+    EXPECT(scheduler->cache->saved_pages <= trial->host_pages);
 }
 
 static void run_rounds(Trial *trial, Scheduler *scheduler) {
@@ -179,22 +180,23 @@ static void run_rounds(Trial *trial, Scheduler *scheduler) {
     }
 }
 
+static Scheduler scheduler_of(SchedulerLimits limits, Trial *trial, Parking parking) {
+    return scheduler_create(
+        limits, paged_cache_open(limits.pages, (PageMover){save_pages, load_pages, trial}), parking);
+}
+
 // Frees all but the counts.
 static void trial_run(Trial *trial) {
     size_t slots = (size_t)trial->limits.pages * PAGE_TOKENS;
     trial->cache = NEW(uint64_t, slots);
     trial->written_in = NEW(int64_t, slots);
-    Scheduler scheduler = scheduler_create(trial->limits);
-    scheduler.store = (KeyStore){scheduler.store.pool,
-                                 trial->policy,
-                                 trial->costs,
-                                 {save_pages, load_pages, trial},
-                                 trial->host_pages};
+    Scheduler scheduler =
+        scheduler_of(trial->limits, trial, (Parking){trial->policy, trial->host_pages, trial->costs});
     scheduler_add(&scheduler, trial->episodes, trial->count);
     run_rounds(trial, &scheduler);
     for (int32_t i = 0; i < trial->count && !trial->recall_at; i++)
         EXPECT(trial->episodes[i].completion_length == trial->goals[i]);
-    EXPECT(scheduler.store.pool.free.count == (size_t)trial->limits.pages);
+    EXPECT(scheduler.cache->free_pages == trial->limits.pages);
     trial->preemptions = scheduler.preemptions;
     trial->resumed = scheduler.resumed;
     scheduler_free(&scheduler);
@@ -282,12 +284,8 @@ START_TEST(auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way) {
     for (int32_t id = 0; id < 4; id++)
         episodes[id] = episode_create(id, id, &token, 1);
     uint64_t cache[3 * PAGE_TOKENS] = {0};
-    Scheduler scheduler = scheduler_create((SchedulerLimits){4, 4, 3, 8, .parks = true});
-    scheduler.store = (KeyStore){scheduler.store.pool,
-                                 PARKING_AUTO,
-                                 cases[_i].costs,
-                                 {save_pages, load_pages, &(Trial){.cache = cache}},
-                                 9};
+    Scheduler scheduler = scheduler_of((SchedulerLimits){4, 4, 3, 8, .parks = true}, &(Trial){.cache = cache},
+                                       (Parking){PARKING_AUTO, 9, cases[_i].costs});
     scheduler_add(&scheduler, episodes, 4);
     ck_assert(scheduler_next(&scheduler));
     for (int32_t id = 0; id < 2; id++)
@@ -298,9 +296,9 @@ START_TEST(auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way) {
     ck_assert(scheduler_next(&scheduler));
     ck_assert_int_eq(scheduler.running, cases[_i].evicted < 0 ? 1 : 2);
     for (int id = 0; id < 2; id++) {
-        const KeyRun *keys = &scheduler.parked.items[id].keys;
-        ck_assert_int_eq(keys->pages.count, id != cases[_i].evicted);
-        ck_assert_int_eq(keys->stash != NULL, id == cases[_i].evicted && cases[_i].to_host);
+        const CacheEntry *state = scheduler.parked.items[id].state;
+        ck_assert_int_eq(state->pages, id != cases[_i].evicted);
+        ck_assert_int_eq(state->is_saved, id == cases[_i].evicted && cases[_i].to_host);
     }
     scheduler_drop_all(&scheduler);
     scheduler_free(&scheduler);
@@ -313,21 +311,46 @@ START_TEST(a_further_turn_goes_first_only_when_pages_are_short) {
     int32_t token = 0;
     Episode episodes[] = {episode_create(0, 0, &token, 1), episode_create(1, 1, &token, 1)};
     episodes[1].turn = 1;
-    Scheduler scheduler = scheduler_create((SchedulerLimits){1, 4, 8, 8, .parks = true});
-    PageList taken = {0};
-    ck_assert(pages_reserve(&scheduler.store.pool, &taken, (is_short ? 4 : 3) * PAGE_TOKENS));
+    Scheduler scheduler = scheduler_of((SchedulerLimits){1, 4, 8, 8, .parks = true}, NULL, (Parking){0});
+    SequenceCache *cache = scheduler.cache;
+    CacheEntry *taken = cache->ops->fork(cache, NULL);
+    cache->ops->load(cache, taken, (is_short ? 4 : 3) * PAGE_TOKENS);
     scheduler_add(&scheduler, episodes, 2);
     ck_assert(scheduler_next(&scheduler));
     ck_assert_int_eq(scheduler.draws.items[0].episode->turn, is_short ? 1 : 0);
-    pages_release(&scheduler.store.pool, &taken);
+    cache->ops->remove(cache, taken);
     scheduler_drop_all(&scheduler);
     scheduler_free(&scheduler);
     episode_free(&episodes[0]);
     episode_free(&episodes[1]);
 }
 
+START_TEST(a_truncated_fork_goes_on_from_where_it_was_cut) {
+    enum { PREFIX = 5, OWN = 2 * PAGE_TOKENS + 1, KEPT = PAGE_TOKENS - 1 };
+    SequenceCache *cache = paged_cache_open(4, (PageMover){0});
+    CacheEntry *prefix = cache->ops->fork(cache, NULL), *sample = cache->ops->fork(cache, prefix);
+    const int32_t tokens[OWN] = {0};
+    BatchBuilder batch = {0};
+    cache->ops->load(cache, prefix, PREFIX);
+    cache->ops->load(cache, sample, OWN);
+    cache->ops->extend(prefix, &batch, 1, tokens, PREFIX);
+    cache->ops->extend(sample, &batch, 1, tokens, OWN);
+    int32_t first_lost = batch.slots.items[PREFIX + KEPT];
+
+    cache->ops->truncate(cache, sample, KEPT);
+    ck_assert_int_eq(cache->free_pages, 2);
+    batch_clear(&batch);
+    cache->ops->extend(sample, &batch, 2, tokens, 1);
+    ck_assert(batch.positions.items[0] == PREFIX + KEPT && batch.slots.items[0] == first_lost);
+    cache->ops->remove(cache, sample);
+    cache->ops->remove(cache, prefix);
+    cache->ops->close(cache);
+    batch_free(&batch);
+}
+
 START_TEST(no_episodes_make_no_batch) {
-    Scheduler scheduler = scheduler_create((SchedulerLimits){1, 1, scheduler_least_pages(1), 1});
+    Scheduler scheduler =
+        scheduler_of((SchedulerLimits){1, 1, scheduler_least_pages(1), 1}, NULL, (Parking){0});
     scheduler_add(&scheduler, NULL, 0);
     ck_assert(!scheduler_next(&scheduler));
     scheduler_free(&scheduler);
@@ -342,6 +365,7 @@ int main(void) {
     tcase_add_loop_test(tests, parked_pages_neither_deadlock_nor_leak, PARKING_AUTO, PARKING_DROP + 1);
     tcase_add_loop_test(tests, auto_evicts_the_latest_sample_if_that_pays_and_in_the_cheaper_way, 0, 3);
     tcase_add_loop_test(tests, a_further_turn_goes_first_only_when_pages_are_short, 0, 2);
+    tcase_add_test(tests, a_truncated_fork_goes_on_from_where_it_was_cut);
     tcase_add_test(tests, no_episodes_make_no_batch);
     return suite_run("scheduler", tests);
 }

@@ -1,5 +1,6 @@
 #include "tests/simulator/sampler.h"
 
+#include "rollout/paged_cache.h"
 #include "rollout/scheduler.h"
 
 #include <string.h>
@@ -74,7 +75,7 @@ static void end(SimSampler *sampler) {
         FOR_RANKS (rank, fleet, ranks)
             message_send(rank->link, controller_address, &(Message){MESSAGE_DONE});
     }
-    REQUIRE(sampler->scheduler.store.stashed_pages == 0);
+    REQUIRE(sampler->scheduler.cache->saved_pages == 0);
     scheduler_free(&sampler->scheduler);
     for (size_t i = 0; i < sampler->deliveries.count; i++)
         message_free(&sampler->deliveries.items[i]);
@@ -138,11 +139,8 @@ static Scheduler scheduler_for(Fleet *fleet) {
     SchedulerLimits limits = {dice_between(dice, 1, 16), dice_between(dice, 4, 64),
                               scheduler_least_pages(LENGTH) + dice_between(dice, 0, 16), LENGTH,
                               job_has_turns(fleet->job)};
-    Scheduler scheduler = scheduler_create(limits);
-    scheduler.store.policy = fleet->job->rollout.waiting_kv;
-    scheduler.store.mover = (PageMover){stash_nothing, load_nothing};
-    scheduler.store.host_pages = dice_between(dice, 0, 16);
-    return scheduler;
+    return scheduler_create(limits, paged_cache_open(limits.pages, (PageMover){stash_nothing, load_nothing}),
+                            (Parking){fleet->job->rollout.waiting_kv, dice_between(dice, 0, 16)});
 }
 
 void sampler_begin(Fleet *fleet, RankSet ranks) {
