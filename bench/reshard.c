@@ -58,7 +58,7 @@ static void *allocate(Device *device, size_t bytes) {
 
 // The shards lie in one allocation, which starts at data[0].
 static Shards allocate_shards(Device *device, const ParamTable *table, Placed placed, int32_t member) {
-    Shards shards = shards_create(device, table, placed.layout, member, placed.dtype);
+    Shards shards = shards_create(device, table, placed.mesh, member, placed.dtype);
     Arena dry_run = {0};
     shards_place(&shards, &dry_run);
     shards_place(&shards, &(Arena){allocate(device, dry_run.used), 0, dry_run.used});
@@ -72,7 +72,7 @@ static void release_shards(Shards *shards) {
 
 typedef struct {
     const char *name;
-    Layout from, to;
+    Mesh from, to;
     int32_t first_to_device;
     const ParamTable *table;
     Topology topology;
@@ -91,9 +91,12 @@ static void bench_plan(void) {
     for (int32_t device = 0; device < MAX_DEVICES; device++)
         hosts[device] = device / 8;
     Planning cases[] = {
-        {"split, TP 8 x DP 64 to TP 4 x DP 128", {8, 64}, {4, 128}, MAX_DEVICES / 2},
-        {"colocated, TP 8 x DP 128 to TP 4 x DP 256", {8, 128}, {4, 256}},
-        {"split, from a source partitioned over its replicas", {8, 64, true}, {4, 128}, MAX_DEVICES / 2},
+        {"split, TP 8 x DP 64 to TP 4 x DP 128", {.tp = 8, .dp = 64}, {.tp = 4, .dp = 128}, MAX_DEVICES / 2},
+        {"colocated, TP 8 x DP 128 to TP 4 x DP 256", {.tp = 8, .dp = 128}, {.tp = 4, .dp = 256}},
+        {"split, from a source partitioned over its replicas",
+         {.tp = 8, .dp = 64, .partitioned = true},
+         {.tp = 4, .dp = 128},
+         MAX_DEVICES / 2},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
         cases[i].table = &table;
@@ -144,7 +147,7 @@ static void broadcast(const Shards *whole, Group *group) {
 static void gather_and_broadcast(void *context) {
     Ranks *r = context;
     Shards gathered = r->whole;
-    gathered.layout.dp = 1;
+    gathered.mesh.dp = 1;
     reshard(r->gather, &r->from, r->group->member == 0 ? &gathered : NULL, r->device, r->group, r->scratch,
             false);
     broadcast(&r->whole, r->group);
@@ -152,11 +155,12 @@ static void gather_and_broadcast(void *context) {
     wait_for_all(r->group);
 }
 
-static void compare_routes(Ranks *r, const ParamTable *table, Layout target) {
+static void compare_routes(Ranks *r, const ParamTable *table, Mesh target) {
     int32_t size = r->group->size, member = r->group->member;
     Topology topology = {size, ONE_HOST};
-    Placed from = {{size, 1}, in_order, DTYPE_F32}, to = {target, in_order, DTYPE_F32};
-    Placed first = {{1, 1}, in_order, DTYPE_F32}, everywhere = {{1, size}, in_order, DTYPE_F32};
+    Placed from = {{.tp = size, .dp = 1}, in_order, DTYPE_F32}, to = {target, in_order, DTYPE_F32};
+    Placed first = {{.tp = 1, .dp = 1}, in_order, DTYPE_F32},
+           everywhere = {{.tp = 1, .dp = size}, in_order, DTYPE_F32};
     r->from = allocate_shards(r->device, table, from, member);
     r->to = allocate_shards(r->device, table, to, member);
     r->whole = target.tp == 1 ? r->to : allocate_shards(r->device, table, everywhere, member);
@@ -186,7 +190,8 @@ static void bench_ranks(void) {
     Ranks ranks = {device, world_group(world, device, in_order, world->size, time_limit),
                    allocate(device, reshard_scratch_bytes(CPU_BUCKET_BYTES))};
     ParamTable table = param_table_create(world->size == 3 ? &SMOL_135M : &SMOL_EVEN_HEADS);
-    compare_routes(&ranks, &table, world->size == 4 ? (Layout){2, 2} : (Layout){1, world->size});
+    compare_routes(&ranks, &table,
+                   world->size == 4 ? (Mesh){.tp = 2, .dp = 2} : (Mesh){.tp = 1, .dp = world->size});
     param_table_free(&table);
     ranks.group->ops->close(ranks.group);
     device->ops->release(device, ranks.scratch);
@@ -228,7 +233,8 @@ static void copy_plainly(void *context) {
 }
 
 static double time_planned_copies(Local *local, const ParamTable *table, int64_t *bytes) {
-    Placed from = {{FROM_TP, 1}, in_order, DTYPE_BF16}, to = {{TO_TP, 1}, in_order, DTYPE_BF16};
+    Placed from = {{.tp = FROM_TP, .dp = 1}, in_order, DTYPE_BF16},
+           to = {{.tp = TO_TP, .dp = 1}, in_order, DTYPE_BF16};
     for (int32_t member = 0; member < FROM_TP; member++)
         local->from[member] = allocate_shards(local->device, table, from, member);
     for (int32_t member = 0; member < TO_TP; member++)

@@ -99,7 +99,7 @@ ParamTable param_table_create(const ModelConfig *c) {
     size_t most = PARAM_SUBLAYERS + (size_t)model_sublayers(c) * (1 + MAX_SUBLAYER_PARAMS);
     ParamTable table = {.params = NEW(Param, most), .block_starts = NEW(int32_t, c->layers + 3)};
     param_add(&table, PARAM_EMBEDDING, "",
-              (ParamSpec){"model.embed_tokens.weight", c->vocab, c->hidden, VOCAB_BLOCK, SHARD_ROWS});
+              (ParamSpec){"model.embed_tokens.weight", c->vocab, c->hidden, VOCAB_BLOCK, COLUMN_PARALLEL});
     param_end_block(&table);
     for (int32_t index = 0; index < model_sublayers(c); index++) {
         add_sublayer(&table, c, index);
@@ -110,7 +110,7 @@ ParamTable param_table_create(const ModelConfig *c) {
     if (!c->tied)
         param_add(&table, PARAM_HEAD, "",
                   (ParamSpec){c->value_head ? "score.weight" : "lm_head.weight", head_outputs(c), c->hidden,
-                              VOCAB_BLOCK, SHARD_ROWS});
+                              VOCAB_BLOCK, COLUMN_PARALLEL});
     param_end_block(&table);
     return table;
 }

@@ -41,10 +41,8 @@ static void add_factor(ParamTable *table, const Param *target, Factor factor, Lo
     param->first = table->elements;
     *(factor == FACTOR_A ? &param->rows : &param->cols) =
         form == LORA_AS_PEFT ? lora.rank : lora_padded_rank(lora);
-    if (target->axis == (factor == FACTOR_A ? SHARD_ROWS : SHARD_COLS)) {
-        param->axis = SHARD_NONE;
-        param->repeats_units = false;
-    }
+    *(factor == FACTOR_A ? &param->cut.rows : &param->cut.cols) = AXIS_NONE;
+    param->repeats_units &= factor == FACTOR_B;
     if (factor == FACTOR_B && form == LORA_AS_STORED)
         param->scale = lora.alpha / lora.rank;
     name_factor(param, target, form);

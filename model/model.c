@@ -22,7 +22,7 @@ HeadShape model_heads(const Model *model) {
 }
 
 static Span rows_of(const Model *model, int32_t param, int32_t shard) {
-    Box box = layout_box(model->weights->layout, shard, &model->weights->table->params[param]);
+    Box box = mesh_box(model->weights->mesh, shard, &model->weights->table->params[param]);
     return (Span){(int32_t)box.row, (int32_t)box.rows};
 }
 

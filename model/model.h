@@ -22,11 +22,11 @@ static inline const Shards *model_trained(const Model *model) {
 }
 
 static inline int32_t model_shards(const Model *model) {
-    return model->weights->layout.tp;
+    return model->weights->mesh.tp;
 }
 
 static inline int32_t model_shard(const Model *model) {
-    return model->weights->member % model_shards(model);
+    return mesh_coordinate(model->weights->mesh, model->weights->member, AXIS_TP);
 }
 
 float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena);

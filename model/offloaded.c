@@ -2,7 +2,7 @@
 
 OffloadedWeights offloaded_place(const Shards *home, Arena *arena) {
     OffloadedWeights offloaded = {
-        home, shards_create(home->device, home->table, home->layout, home->member, home->dtype)};
+        home, shards_create(home->device, home->table, home->mesh, home->member, home->dtype)};
     shards_place(&offloaded.weights, arena);
     return offloaded;
 }

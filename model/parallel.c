@@ -94,13 +94,13 @@ static void add_leaves(const Model *model, SumScratch scratch, float *out, const
 
 Span leaf_span(const Model *model, int32_t param, int32_t leaf) {
     const Param *tensor = &model->weights->table->params[param];
-    Layout by_leaves = {.tp = model->leaves, .dp = 1};
+    Mesh by_leaves = {.tp = model->leaves, .dp = 1};
     int32_t index = model_shard(model) * own_leaves(model) + leaf;
-    Box whole = shards_box(model->weights, param), part = layout_box(by_leaves, index, tensor);
-    if (layout_repeats(by_leaves, index, tensor))
+    Box whole = shards_box(model->weights, param), part = mesh_box(by_leaves, index, tensor);
+    if (mesh_repeats(by_leaves, index, tensor))
         return (Span){0};
-    return tensor->axis == SHARD_ROWS ? (Span){(int32_t)(part.row - whole.row), (int32_t)part.rows}
-                                      : (Span){(int32_t)(part.col - whole.col), (int32_t)part.cols};
+    return tensor->cut.rows == AXIS_TP ? (Span){(int32_t)(part.row - whole.row), (int32_t)part.rows}
+                                       : (Span){(int32_t)(part.col - whole.col), (int32_t)part.cols};
 }
 
 void parallel_forward(const Model *model, SumScratch scratch, Linear linear, float *y, const float *addend,

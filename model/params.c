@@ -12,7 +12,7 @@ void param_add(ParamTable *table, int32_t kind, const char *prefix, ParamSpec sp
                      .rows = spec.rows,
                      .cols = spec.cols ? spec.cols : 1,
                      .is_vector = spec.cols == 0,
-                     .axis = spec.axis,
+                     .cut = spec.cut,
                      .unit = spec.unit,
                      .repeats_units = spec.repeats_units,
                      .is_fused = spec.is_fused,

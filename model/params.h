@@ -3,14 +3,23 @@
 #pragma once
 
 #include "model/config.h"
+#include "model/mesh.h"
 
 // The kinds of tensor outside the layers. Those of a layer follow: see sublayer_first_kind.
 enum { PARAM_EMBEDDING, PARAM_FINAL_NORM, PARAM_HEAD, PARAM_SUBLAYERS };
 
 enum { MAX_FUSED = 3 };
 
-// How tensor parallelism cuts a tensor.
-typedef enum { SHARD_NONE, SHARD_ROWS, SHARD_COLS } ShardAxis;
+// The axis of a mesh that cuts each dimension of a tensor.
+typedef struct {
+    MeshAxis rows, cols;
+} Cut;
+
+// Megatron's names, which are for the transposed weight: by outputs, and by inputs.
+#define COLUMN_PARALLEL                                                                                      \
+    { .rows = AXIS_TP }
+#define ROW_PARALLEL                                                                                         \
+    { .cols = AXIS_TP }
 
 // The embedding and the head have room for a multiple of this many rows, so that an odd vocabulary
 // needs no odd matrix product, for which a library would pick kernels that round differently.
@@ -26,7 +35,7 @@ typedef struct {
     const char *name;
     int64_t rows, cols; // no cols: a vector; no rows: this model lacks it
     int64_t unit;       // this and the rest are as in Param
-    ShardAxis axis;
+    Cut cut;
     ParamInit init;
     bool is_fused, repeats_units;
 } ParamSpec;
@@ -37,8 +46,8 @@ typedef struct {
     int32_t block; // see ParamTable
     int64_t rows, cols;
     bool is_vector; // stored as [rows]; cols is 1
-    ShardAxis axis;
-    int64_t unit;       // a shard is a whole number of these along `axis`, but for the last
+    Cut cut;
+    int64_t unit;       // a shard is a whole number of these along the cut, but for the last
     bool repeats_units; // where shards outnumber KV heads, neighbours hold the same one; others go empty
     bool is_fused;      // it follows the tensor before it in memory, so that the run serves as one matrix
     ParamInit init;

@@ -40,7 +40,7 @@ Projection projection_of(const Model *model, int32_t block, int32_t kind) {
 }
 
 bool projection_is_row_parallel(const Projection *projection) {
-    return projection->model->weights->table->params[projection->weight.param].axis == SHARD_COLS;
+    return projection->model->weights->table->params[projection->weight.param].cut.cols == AXIS_TP;
 }
 
 int64_t projection_wide_columns(const Projection *projection) {

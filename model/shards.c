@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 
-Shards shards_create(Device *device, const ParamTable *table, Layout layout, int32_t member, Dtype dtype) {
-    return (Shards){device, table, layout, member, dtype, NEW(void *, table->count)};
+Shards shards_create(Device *device, const ParamTable *table, Mesh mesh, int32_t member, Dtype dtype) {
+    return (Shards){device, table, mesh, member, dtype, NEW(void *, table->count)};
 }
 
 void shards_free(Shards *shards) {
@@ -56,7 +56,7 @@ uint64_t shards_hash(const Shards *shards, Tally *tally) {
     device->ops->fill(device, tally, 0, sizeof *tally);
     for (int32_t i = 0; i < shards->table->count; i++) {
         const Param *param = &shards->table->params[i];
-        if (layout_repeats(shards->layout, shards->member, param))
+        if (mesh_repeats(shards->mesh, shards->member, param))
             continue;
         Region region = box_region(shards_box(shards, i), param);
         if (shards->dtype == DTYPE_F32)

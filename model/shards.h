@@ -2,19 +2,19 @@
 #pragma once
 
 #include "base/arena.h"
-#include "model/layout.h"
+#include "model/box.h"
 
 typedef struct {
     Device *device;
     const ParamTable *table;
-    Layout layout;
+    Mesh mesh;
     int32_t member;
     Dtype dtype;
     void **data; // [table->count] each tensor's box, dense, on the device
 } Shards;
 
 // The tensors have no memory until they are placed.
-Shards shards_create(Device *device, const ParamTable *table, Layout layout, int32_t member, Dtype dtype);
+Shards shards_create(Device *device, const ParamTable *table, Mesh mesh, int32_t member, Dtype dtype);
 void shards_free(Shards *shards);
 
 // Gives a block's tensors one run of memory, in table order.
@@ -24,7 +24,7 @@ void shards_place(Shards *shards, Arena *arena);
 char *shards_place_on_host(Shards *shards);
 
 static inline Box shards_box(const Shards *shards, int32_t param) {
-    return layout_box(shards->layout, shards->member, &shards->table->params[param]);
+    return mesh_box(shards->mesh, shards->member, &shards->table->params[param]);
 }
 
 // A block's tensor of this kind, or NULL if the model has none.

@@ -33,10 +33,10 @@ static json_t *report_role(const Pool *pool, Role role, const Worker *workers) {
         most = LARGER(most, workers[pool->ranks[i]].plan.total_bytes);
         json_array_append_new(ranks, json_integer(pool->ranks[i]));
     }
-    log_info("  %-9s  TP %d x DP %d from rank %d, on %s, in %.2f GiB", role_names[role], pool->layout.tp,
-             pool->layout.dp, pool->ranks[0], first->device.name, (double)most / (1 << 30));
+    log_info("  %-9s  TP %d x DP %d from rank %d, on %s, in %.2f GiB", role_names[role], pool->mesh.tp,
+             pool->mesh.dp, pool->ranks[0], first->device.name, (double)most / (1 << 30));
     json_t *report =
-        json_pack("{s:o, s:i, s:s, s:s, s:I}", "ranks", ranks, "tp", pool->layout.tp, "device",
+        json_pack("{s:o, s:i, s:s, s:s, s:I}", "ranks", ranks, "tp", pool->mesh.tp, "device",
                   first->device.name, "libraries", first->device.libraries, "device_bytes", (json_int_t)most);
     if (role == ROLE_ROLLOUT)
         json_object_set_new(report, "kv_tokens",

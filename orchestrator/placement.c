@@ -121,7 +121,7 @@ static bool choose_layout(Pool *pool, const Request *request, Role role, Error *
     if (role != ROLE_ROLLOUT && job_role_tp(job, role) == JOB_AUTO && pool->count > 0 &&
         pool->count % trainer_tp == 0 && placement_allows_tp(request->configs.of[role], trainer_tp))
         tp = trainer_tp;
-    pool->layout = (Layout){.tp = tp, .dp = pool->count / tp};
+    pool->mesh = (Mesh){.tp = tp, .dp = pool->count / tp};
     return pool->count % tp == 0 ||
            error_set(error, "%s.tp is %d, which does not divide the number of ranks in its pool (%d)",
                      role_names[role], tp, pool->count);
@@ -259,6 +259,11 @@ int32_t pool_member(const Pool *pool, int32_t rank) {
         if (pool->ranks[member] == rank)
             return member;
     return -1;
+}
+
+int32_t pool_shard(const Pool *pool, int32_t rank) {
+    int32_t member = pool_member(pool, rank);
+    return member < 0 ? -1 : mesh_shard(pool->mesh, member);
 }
 
 DeviceKind placement_device(const Placement *placement, int32_t rank) {

@@ -1,14 +1,14 @@
 // Which ranks hold which roles, and in which layout.
 #pragma once
 
-#include "model/layout.h"
+#include "model/box.h"
 #include "orchestrator/job/job.h"
 
-// Member m of the layout is ranks[m]. A role that the job does not need has no members.
+// Member m of the mesh is ranks[m]. A role that the job does not need has no members.
 typedef struct {
-    Layout layout; // not partitioned
+    Mesh mesh; // not partitioned
     int32_t *ranks;
-    int32_t count; // tp × dp
+    int32_t count; // the mesh's members
     DeviceKind device;
 } Pool;
 
@@ -40,5 +40,7 @@ int32_t placement_leaves(const Placement *placement, const ModelConfig *config);
 
 // The rank's member of a pool, or -1.
 int32_t pool_member(const Pool *pool, int32_t rank);
+// Its shard of a replica, or -1.
+int32_t pool_shard(const Pool *pool, int32_t rank);
 // The kind of device that a worker drives: all of its pools agree.
 DeviceKind placement_device(const Placement *placement, int32_t rank);

@@ -20,7 +20,7 @@ bool placement_equal(const Placement *a, const Placement *b) {
         const Pool *p = &a->pools[role], *q = &b->pools[role];
         if (p->count != q->count)
             return false;
-        if (p->count > 0 && (p->layout.tp != q->layout.tp || p->device != q->device ||
+        if (p->count > 0 && (!meshes_cut_alike(p->mesh, q->mesh) || p->device != q->device ||
                              memcmp(p->ranks, q->ranks, ranks_bytes(p)) != 0))
             return false;
     }

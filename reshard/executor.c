@@ -199,11 +199,10 @@ static void compare_checksums(const Executor *executor) {
             "weights were damaged between devices: the checksums of what was sent and what arrived differ");
 }
 
-static bool is_as_planned(const Shards *shards, Layout layout, int32_t member, Dtype dtype) {
+static bool is_as_planned(const Shards *shards, Mesh mesh, int32_t member, Dtype dtype) {
     if (!shards)
         return member < 0;
-    return shards->member == member && shards->dtype == dtype && shards->layout.tp == layout.tp &&
-           shards->layout.dp == layout.dp && shards->layout.partitioned == layout.partitioned;
+    return shards->member == member && shards->dtype == dtype && meshes_equal(shards->mesh, mesh);
 }
 
 int64_t reshard(const TransferPlan *plan, const Shards *from, const Shards *to, Device *device, Group *group,

@@ -11,10 +11,10 @@ static int by_box_host_device(const void *left, const void *right) {
 }
 
 Ownership ownership_create(Placed placed, Topology topology, const Param *param) {
-    int32_t members = placed.layout.tp * placed.layout.dp, count = 0;
+    int32_t members = mesh_members(placed.mesh), count = 0;
     Owner *all = NEW(Owner, members);
     for (int32_t member = 0; member < members; member++) {
-        Box box = layout_box(placed.layout, member, param);
+        Box box = mesh_box(placed.mesh, member, param);
         if (box_size(box) > 0)
             all[count++] = (Owner){box, topology.hosts[placed.devices[member]], placed.devices[member]};
     }

@@ -33,11 +33,8 @@ typedef struct {
 
 static bool repeats_stage(const ParamTable *table, const Stage *stage, int32_t first, int32_t count) {
     bool same = count == stage->params_per_block;
-    for (int32_t i = 0; same && i < count; i++) {
-        const Param *a = &table->params[stage->first_param + i], *b = &table->params[first + i];
-        same = a->rows == b->rows && a->cols == b->cols && a->axis == b->axis && a->unit == b->unit &&
-               a->repeats_units == b->repeats_units;
-    }
+    for (int32_t i = 0; same && i < count; i++)
+        same = params_cut_alike(&table->params[stage->first_param + i], &table->params[first + i]);
     return same;
 }
 
@@ -55,7 +52,7 @@ static int32_t *members_by_device(Placed placed, int32_t devices) {
     int32_t *members = NEW(int32_t, devices);
     for (int32_t device = 0; device < devices; device++)
         members[device] = -1;
-    for (int32_t member = 0; member < placed.layout.tp * placed.layout.dp; member++) {
+    for (int32_t member = 0; member < mesh_members(placed.mesh); member++) {
         int32_t device = placed.devices[member];
         REQUIRE(device >= 0 && device < devices && members[device] < 0);
         members[device] = member;
@@ -69,9 +66,9 @@ static void keep_in_place(TransferPlan *plan, Stage *stage, int32_t index, const
     for (int32_t device = 0; device < plan->devices; device++) {
         if (plan->to_members[device] < 0)
             continue;
-        Box wanted = layout_box(plan->to, plan->to_members[device], param), kept = {0};
+        Box wanted = mesh_box(plan->to, plan->to_members[device], param), kept = {0};
         if (plan->from_members[device] >= 0)
-            kept = box_overlap(wanted, layout_box(plan->from, plan->from_members[device], param));
+            kept = box_overlap(wanted, mesh_box(plan->from, plan->from_members[device], param));
         if (box_size(kept) > 0)
             PUSH(&stage->kept, (Move){kept, index, device, device});
         plan->totals.local_bytes += box_size(kept) * element_bytes;
@@ -250,8 +247,8 @@ TransferPlan *plan_create(const ParamTable *table, Placed from, Placed to, Topol
     REQUIRE((from.dtype == to.dtype || from.dtype == DTYPE_F32) && bucket_bytes >= MOVE_ALIGNMENT);
     TransferPlan *plan = NEW(TransferPlan, 1);
     *plan = (TransferPlan){.devices = topology.devices,
-                           .from = from.layout,
-                           .to = to.layout,
+                           .from = from.mesh,
+                           .to = to.mesh,
                            .from_members = members_by_device(from, topology.devices),
                            .to_members = members_by_device(to, topology.devices),
                            .from_dtype = from.dtype,

@@ -1,11 +1,11 @@
 // The transfer plan: a pure function from two layouts and the topology to a list of copies.
 #pragma once
 
-#include "model/layout.h"
+#include "model/box.h"
 
 // A layout on devices: member m is on devices[m], and no two members share one.
 typedef struct {
-    Layout layout;
+    Mesh mesh;
     const int32_t *devices; // [tp × dp]
     Dtype dtype;
 } Placed;

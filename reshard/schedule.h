@@ -30,7 +30,7 @@ typedef struct {
 struct TransferPlan {
     VECTOR(Stage) stages;
     int32_t devices;
-    Layout from, to;
+    Mesh from, to;
     int32_t *from_members, *to_members; // [devices] -1 where a device is not in the layout
     Dtype from_dtype, to_dtype;         // moves carry the second
     size_t bucket_bytes;                // a multiple of MOVE_ALIGNMENT

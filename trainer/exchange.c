@@ -16,7 +16,7 @@ Exchange exchange_place(const Optimizer *optimizer, Arena *arena) {
     const Shards *weights = optimizer->weights;
     const Group *group = optimizer->group;
     Exchange exchange = {.optimizer = optimizer,
-                         .outgoing = shards_create(weights->device, weights->table, weights->layout,
+                         .outgoing = shards_create(weights->device, weights->table, weights->mesh,
                                                    weights->member, weights->dtype),
                          .inboxes = NEW(Shards, group->size)};
     overlay_blocks(&exchange.outgoing, 0, 2, arena);
@@ -24,7 +24,7 @@ Exchange exchange_place(const Optimizer *optimizer, Arena *arena) {
     for (int32_t peer = 0; peer < group->size; peer++) {
         if (peer == group->member)
             continue;
-        exchange.inboxes[peer] = shards_create(weights->device, weights->table, optimizer->gradient.layout,
+        exchange.inboxes[peer] = shards_create(weights->device, weights->table, optimizer->gradient.mesh,
                                                weights->member, weights->dtype);
         overlay_blocks(&exchange.inboxes[peer], 0, 1, arena);
     }

@@ -6,15 +6,15 @@
 #include <math.h>
 #include <string.h>
 
-static Layout partitioned(Layout layout) {
-    layout.partitioned = true;
-    return layout;
+static Mesh partitioned(Mesh mesh) {
+    mesh.partitioned = true;
+    return mesh;
 }
 
 Transfer owned_rows(const Shards *whole, int32_t param, int32_t replica) {
-    int32_t member = replica * whole->layout.tp + whole->member % whole->layout.tp;
+    int32_t member = mesh_peer(whole->mesh, whole->member, AXIS_DP, replica);
     Box all = shards_box(whole, param);
-    Box owned = layout_box(partitioned(whole->layout), member, &whole->table->params[param]);
+    Box owned = mesh_box(partitioned(whole->mesh), member, &whole->table->params[param]);
     size_t row_bytes = (size_t)all.cols * dtype_size(whole->dtype);
     char *data = whole->data[param]; // NULL in a dry run
     return (Transfer){.peer = replica,
@@ -33,8 +33,8 @@ Optimizer optimizer_place(const Shards *weights, Group *replicas, Group *everyon
                       DTYPE_F32};
     bool shares_master = weights->dtype == DTYPE_F32;
     for (size_t i = 0; i < LENGTH(sets); i++) {
-        *sets[i] = shards_create(weights->device, weights->table, partitioned(weights->layout),
-                                 weights->member, dtypes[i]);
+        *sets[i] = shards_create(weights->device, weights->table, partitioned(weights->mesh), weights->member,
+                                 dtypes[i]);
         if (sets[i] != &optimizer.master || !shares_master)
             shards_place(sets[i], sets[i] == &optimizer.gradient ? arena : state);
     }
@@ -142,7 +142,7 @@ static double gradient_norm(const Optimizer *optimizer) {
     frexp(largest * largest_scale(gradient->table), &exponent);
     exponent = LARGER(exponent, -126); // so that the scale is finite
     for (int32_t i = 0; i < gradient->table->count; i++)
-        if (!layout_repeats(gradient->layout, gradient->member, &gradient->table->params[i]))
+        if (!mesh_repeats(gradient->mesh, gradient->member, &gradient->table->params[i]))
             device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
                                        (float)ldexp(gradient->table->params[i].scale, -exponent));
     return ldexp(sqrt((double)tally_squares_sum(collect_tally(optimizer))), exponent - 31);
@@ -166,7 +166,7 @@ static AdamStep adam_step(AdamSettings settings, const Param *param, int64_t upd
 static AdamState adam_state(const Optimizer *optimizer, int32_t index) {
     const Shards *master = &optimizer->master;
     const Param *param = &master->table->params[index];
-    bool is_repeat = layout_repeats(master->layout, master->member, param);
+    bool is_repeat = mesh_repeats(master->mesh, master->member, param);
     return (AdamState){.region = box_region(shards_box(master, index), param),
                        .master = master->data[index],
                        .first_moment = optimizer->first_moment.data[index],

@@ -54,8 +54,7 @@ static bool remove_stored_adapters(const char *folder, Error *error) {
 static bool take_stage(const ModelExport *job, ExportStage stage, const char *folder, const char *partial,
                        Error *error) {
     const Shards *master = job->master;
-    FileOwner owner =
-        master ? (FileOwner){master->member, master->layout.tp * master->layout.dp} : ONLY_OWNER;
+    FileOwner owner = master ? (FileOwner){master->member, mesh_members(master->mesh)} : ONLY_OWNER;
     TensorSet files = master_files(job, partial);
     switch (stage) {
     case EXPORT_BEGIN:
@@ -65,7 +64,7 @@ static bool take_stage(const ModelExport *job, ExportStage stage, const char *fo
         return master ? tensor_share_write(&files, master, error)
                       : job->copy_master(job->context, &files, error);
     case EXPORT_ASSEMBLE:
-        return !master || tensor_shares_assemble(&files, master->layout, owner, error);
+        return !master || tensor_shares_assemble(&files, master->mesh, owner, error);
     case EXPORT_CONVERT_ADAPTERS:
         return !has_adapters(job) || (lora_export_share(job, partial, owner, error) &&
                                       (!job->merges || model_source_check_weights(job->source, error)));

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static const Layout WHOLE = {1, 1, true};
+static const Mesh WHOLE = {.tp = 1, .dp = 1, .partitioned = true};
 
 static void convert_factor(float *to, const Param *theirs, const float *from, const Param *ours) {
     for (int64_t row = 0; row < theirs->rows; row++)

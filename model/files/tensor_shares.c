@@ -35,14 +35,14 @@ static const float *rows_of_shards(void *context, int32_t param, Box rows, float
 bool tensor_share_write(const TensorSet *set, const Shards *from, Error *error) {
     RowSource source = {rows_of_shards, (void *)from};
     disk_refresh(set->folder);
-    if (from->layout.tp * from->layout.dp == 1)
+    if (mesh_members(from->mesh) == 1)
         return tensor_set_write(set, ONLY_OWNER, source, error);
     SetFiles files = set_files_plan(set);
     bool ok = true;
     for (size_t i = 0; ok && i < files.count; i++) {
         SetFile piece = files.items[i];
         piece.path = piece_path(&piece, from->member);
-        ok = set_file_write_boxes(set, &piece, from->layout, from->member, source, error);
+        ok = set_file_write_boxes(set, &piece, from->mesh, from->member, source, error);
         free(piece.path);
     }
     set_files_free(&files);
@@ -58,7 +58,7 @@ typedef struct {
 typedef struct {
     const TensorSet *set;
     const SetFile *file;
-    Layout layout;
+    Mesh mesh;
     Piece *pieces; // by member
 } Assembly;
 
@@ -80,14 +80,14 @@ static bool read_on(const Assembly *assembly, int32_t member, void *bytes, size_
 static const float *rows_of_pieces(void *context, int32_t index, Box rows, float *room, Error *error) {
     const Assembly *assembly = context;
     const Param *param = &assembly->set->table->params[index];
-    Layout layout = assembly->layout;
+    Mesh mesh = assembly->mesh;
     Dtype dtype = assembly->set->dtype;
     char *stored = memory_resize(NULL, (size_t)box_size(rows), dtype_size(dtype));
     bool ok = true;
-    for (int32_t member = 0; ok && member < layout.tp * layout.dp; member++) {
-        Box box = layout_box(layout, member, param);
+    for (int32_t member = 0; ok && member < mesh_members(mesh); member++) {
+        Box box = mesh_box(mesh, member, param);
         int64_t first = LARGER(box.row, rows.row), end = SMALLER(box.row + box.rows, rows.row + rows.rows);
-        if (first >= end || layout_repeats(layout, member, param))
+        if (first >= end || mesh_repeats(mesh, member, param))
             continue;
         size_t row_bytes = (size_t)box.cols * dtype_size(dtype);
         ok = read_on(assembly, member, stored, (size_t)(end - first) * row_bytes, error);
@@ -101,9 +101,9 @@ static const float *rows_of_pieces(void *context, int32_t index, Box rows, float
 
 // The pieces go at once, so that the disk holds few files twice. They are closed first, or NFS would keep
 // them under other names.
-static bool assemble(const TensorSet *set, const SetFiles *files, size_t index, Layout layout, Error *error) {
-    int32_t members = layout.tp * layout.dp;
-    Assembly assembly = {set, &files->items[index], layout, NEW(Piece, members)};
+static bool assemble(const TensorSet *set, const SetFiles *files, size_t index, Mesh mesh, Error *error) {
+    int32_t members = mesh_members(mesh);
+    Assembly assembly = {set, &files->items[index], mesh, NEW(Piece, members)};
     bool ok = set_file_write(set, files, index, (RowSource){rows_of_pieces, &assembly}, error);
     for (int32_t member = 0; member < members; member++) {
         if (assembly.pieces[member].file.path)
@@ -117,14 +117,14 @@ static bool assemble(const TensorSet *set, const SetFiles *files, size_t index, 
     return ok;
 }
 
-bool tensor_shares_assemble(const TensorSet *set, Layout layout, FileOwner owner, Error *error) {
-    if (layout.tp * layout.dp == 1)
+bool tensor_shares_assemble(const TensorSet *set, Mesh mesh, FileOwner owner, Error *error) {
+    if (mesh_members(mesh) == 1)
         return true;
     disk_refresh(set->folder);
     SetFiles files = set_files_plan(set);
     bool ok = true;
     for (size_t i = 0; ok && i < files.count; i++)
-        ok = !set_file_falls_to(&files, i, owner) || assemble(set, &files, i, layout, error);
+        ok = !set_file_falls_to(&files, i, owner) || assemble(set, &files, i, mesh, error);
     set_files_free(&files);
     return ok;
 }

@@ -12,4 +12,4 @@
 // The shards are partitioned, and fp32 or byte floats. With no device they lie in host memory.
 bool tensor_share_write(const TensorSet *set, const Shards *from, Error *error);
 // `layout` is that of the shards.
-bool tensor_shares_assemble(const TensorSet *set, Layout layout, FileOwner owner, Error *error);
+bool tensor_shares_assemble(const TensorSet *set, Mesh mesh, FileOwner owner, Error *error);

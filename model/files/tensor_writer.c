@@ -98,15 +98,15 @@ static bool append_box(Output *out, int32_t param, Box box, RowSource source, Er
     return ok;
 }
 
-static bool write_file(const TensorSet *set, const SetFile *file, const Buffer *header, Layout layout,
+static bool write_file(const TensorSet *set, const SetFile *file, const Buffer *header, Mesh mesh,
                        int32_t member, RowSource source, Error *error) {
     Output out = {set};
     bool ok = disk_open(&out.file, file->path, O_WRONLY | O_CREAT | O_EXCL, error) &&
               append(&out, header->data, header->size, error);
     for (int32_t i = file->first; ok && i < file->end; i++) {
         const Param *param = &set->table->params[i];
-        Box box = layout_box(layout, member, param);
-        ok = box_size(box) == 0 || layout_repeats(layout, member, param) ||
+        Box box = mesh_box(mesh, member, param);
+        ok = box_size(box) == 0 || mesh_repeats(mesh, member, param) ||
              append_box(&out, i, box, source, error);
     }
     ok = ok && disk_finish(&out.file, error);
@@ -114,9 +114,9 @@ static bool write_file(const TensorSet *set, const SetFile *file, const Buffer *
     return ok;
 }
 
-bool set_file_write_boxes(const TensorSet *set, const SetFile *file, Layout layout, int32_t member,
+bool set_file_write_boxes(const TensorSet *set, const SetFile *file, Mesh mesh, int32_t member,
                           RowSource source, Error *error) {
-    return write_file(set, file, &(Buffer){0}, layout, member, source, error);
+    return write_file(set, file, &(Buffer){0}, mesh, member, source, error);
 }
 
 bool set_file_write(const TensorSet *set, const SetFiles *files, size_t index, RowSource source,
@@ -124,7 +124,7 @@ bool set_file_write(const TensorSet *set, const SetFiles *files, size_t index, R
     const SetFile *file = &files->items[index];
     Buffer header = {0};
     safetensors_format_header(&header, &set->table->params[file->first], file->end - file->first, set->dtype);
-    bool ok = write_file(set, file, &header, (Layout){1, 1}, 0, source, error) &&
+    bool ok = write_file(set, file, &header, ONE_DEVICE, 0, source, error) &&
               (index > 0 || files->count == 1 || write_index(set, files, error));
     buffer_free(&header);
     return ok;

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/dtype.h"
 #include "base/memory.h"
-#include "model/layout.h"
+#include "model/box.h"
 
 #define TENSOR_FILE_BYTES INT64_C(5000000000)
 
@@ -63,5 +63,5 @@ bool set_file_write(const TensorSet *set, const SetFiles *files, size_t index, R
                     Error *error);
 // Writes a member's boxes of the file's tensors, back to back and with no header. Those that the member
 // only repeats are left out.
-bool set_file_write_boxes(const TensorSet *set, const SetFile *file, Layout layout, int32_t member,
+bool set_file_write_boxes(const TensorSet *set, const SetFile *file, Mesh mesh, int32_t member,
                           RowSource source, Error *error);

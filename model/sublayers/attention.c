@@ -97,15 +97,15 @@ static ParamSpec describe(const ModelConfig *c, int32_t param) {
     int64_t head = c->head_dim, q = c->heads * head, kv = c->kv_heads * head;
     int64_t biased = c->qkv_bias, normed = c->qk_norm;
     const ParamSpec specs[PARAMS] = {
-        [Q] = {"self_attn.q_proj.weight", q, c->hidden, head, SHARD_ROWS},
-        [K] = {"self_attn.k_proj.weight", kv, c->hidden, head, SHARD_ROWS},
-        [V] = {"self_attn.v_proj.weight", kv, c->hidden, head, SHARD_ROWS},
-        [Q_BIAS] = {"self_attn.q_proj.bias", biased * q, 0, head, SHARD_ROWS, INIT_ZEROS},
-        [K_BIAS] = {"self_attn.k_proj.bias", biased * kv, 0, head, SHARD_ROWS, INIT_ZEROS},
-        [V_BIAS] = {"self_attn.v_proj.bias", biased * kv, 0, head, SHARD_ROWS, INIT_ZEROS},
+        [Q] = {"self_attn.q_proj.weight", q, c->hidden, head, COLUMN_PARALLEL},
+        [K] = {"self_attn.k_proj.weight", kv, c->hidden, head, COLUMN_PARALLEL},
+        [V] = {"self_attn.v_proj.weight", kv, c->hidden, head, COLUMN_PARALLEL},
+        [Q_BIAS] = {"self_attn.q_proj.bias", biased * q, 0, head, COLUMN_PARALLEL, INIT_ZEROS},
+        [K_BIAS] = {"self_attn.k_proj.bias", biased * kv, 0, head, COLUMN_PARALLEL, INIT_ZEROS},
+        [V_BIAS] = {"self_attn.v_proj.bias", biased * kv, 0, head, COLUMN_PARALLEL, INIT_ZEROS},
         [Q_NORM] = {"self_attn.q_norm.weight", normed * head, .init = INIT_ONES},
         [K_NORM] = {"self_attn.k_norm.weight", normed * head, .init = INIT_ONES},
-        [O] = {"self_attn.o_proj.weight", c->hidden, q, head, SHARD_COLS},
+        [O] = {"self_attn.o_proj.weight", c->hidden, q, head, ROW_PARALLEL},
     };
     ParamSpec spec = specs[param];
     spec.is_fused = spec.repeats_units = param == K || param == V || param == K_BIAS || param == V_BIAS;

@@ -44,9 +44,9 @@ static SublayerCost cost(const ModelConfig *config, int32_t tp) {
 
 static ParamSpec describe(const ModelConfig *c, int32_t param) {
     const ParamSpec specs[PARAMS] = {
-        [GATE] = {"mlp.gate_proj.weight", c->ffn, c->hidden, UNIT, SHARD_ROWS},
-        [UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, UNIT, SHARD_ROWS, .is_fused = true},
-        [DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, UNIT, SHARD_COLS},
+        [GATE] = {"mlp.gate_proj.weight", c->ffn, c->hidden, UNIT, COLUMN_PARALLEL},
+        [UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, UNIT, COLUMN_PARALLEL, .is_fused = true},
+        [DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, UNIT, ROW_PARALLEL},
     };
     return specs[param];
 }

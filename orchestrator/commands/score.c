@@ -116,7 +116,7 @@ static bool load_model(Scoring *scoring, DeviceKind kind, Error *error) {
     Device *device = scoring->device = device_open((DeviceRequest){kind, .exact = true}, error);
     if (!device)
         return false;
-    scoring->weights = shards_create(device, &source->table, (Layout){.tp = 1, .dp = 1}, 0, device->operand);
+    scoring->weights = shards_create(device, &source->table, ONE_DEVICE, 0, device->operand);
     size_t bytes = place(scoring, (Arena){0}), available = device->ops->free_bytes(device);
     if (bytes > available || !(scoring->memory = device->ops->allocate(device, bytes)))
         return error_set(error, "the model is too large: scoring needs %.1f GiB, and %s has %.1f GiB free",

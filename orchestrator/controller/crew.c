@@ -189,7 +189,7 @@ bool crew_next(Crew *crew, Message *message) {
 }
 
 void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *request) {
-    for (int32_t shard = 0; shard < crew->placement->pools[role].layout.tp; shard++)
+    for (int32_t shard = 0; shard < mesh_shards(crew->placement->pools[role].mesh); shard++)
         crew_ask(crew, crew_shard(crew, role, replica, shard), request);
 }
 

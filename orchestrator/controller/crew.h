@@ -56,11 +56,11 @@ void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *req
 
 static inline Address crew_shard(const Crew *crew, Role role, int32_t replica, int32_t shard) {
     const Pool *pool = &crew->placement->pools[role];
-    return (Address){PARTY_WORKER, pool->ranks[replica * pool->layout.tp + shard]};
+    return (Address){PARTY_WORKER, pool->ranks[replica * mesh_shards(pool->mesh) + shard]};
 }
 
 static inline int32_t crew_replicas(const Crew *crew, Role role) {
-    return crew->placement->pools[role].layout.dp;
+    return crew->placement->pools[role].mesh.dp;
 }
 
 // Spreads work over the environment workers by its number.

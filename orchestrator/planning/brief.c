@@ -26,10 +26,11 @@ static size_t working_bytes(MemoryPlan plan) {
 
 // With one replica and with two.
 static bool probe_replicas(MemoryPlan plans[2], Brief brief, Role role, int32_t tp, Error *error) {
-    if (!dry_run_alone(&plans[0], brief, role, (Layout){tp, 1}, error))
+    if (!dry_run_alone(&plans[0], brief, role, (Mesh){.tp = tp, .dp = 1}, error))
         return false;
     plans[1] = plans[0];
-    return role_task(role) != PART_LEARNS || dry_run_alone(&plans[1], brief, role, (Layout){tp, 2}, error);
+    return role_task(role) != PART_LEARNS ||
+           dry_run_alone(&plans[1], brief, role, (Mesh){.tp = tp, .dp = 2}, error);
 }
 
 static int32_t offload_setting(const Job *job, Role role) {
@@ -62,16 +63,16 @@ static bool probe_passes(Size *size, Brief brief, Role role, Error *error) {
 static bool probe_sampler(Size *size, Problem *problem, Brief brief, Error *error) {
     Job job = *brief.job;
     brief.job = &job;
-    Layout layout = {size->tp, 1};
+    Mesh mesh = {.tp = size->tp, .dp = 1};
     MemoryPlan wanted, fewest_pages, one_sequence;
-    if (!dry_run_alone(&wanted, brief, ROLE_ROLLOUT, layout, error))
+    if (!dry_run_alone(&wanted, brief, ROLE_ROLLOUT, mesh, error))
         return false;
     if (job.rollout.kv_tokens == JOB_AUTO)
         job.rollout.kv_tokens = scheduler_least_pages(wanted.sampling.length) * PAGE_TOKENS;
-    if (!dry_run_alone(&fewest_pages, brief, ROLE_ROLLOUT, layout, error))
+    if (!dry_run_alone(&fewest_pages, brief, ROLE_ROLLOUT, mesh, error))
         return false;
     job.rollout.max_sequences = 1;
-    if (!dry_run_alone(&one_sequence, brief, ROLE_ROLLOUT, layout, error))
+    if (!dry_run_alone(&one_sequence, brief, ROLE_ROLLOUT, mesh, error))
         return false;
     int32_t sequences = problem->most_sequences = wanted.sampling.sequences;
     problem->least_kv_tokens = job.rollout.kv_tokens;
@@ -120,12 +121,11 @@ static bool add_part(Problem *problem, Brief brief, Role role, Error *error) {
     const Pool *pool = &brief.plain->pools[role];
     Part *part = &problem->parts[role];
     *part = part_of(brief, role);
-    part->pinned.tp = job_role_tp(job, role) == JOB_AUTO ? 0 : pool->layout.tp;
+    part->pinned.tp = job_role_tp(job, role) == JOB_AUTO ? 0 : pool->mesh.tp;
     if (job->placement.kind != JOB_PLACEMENT_AUTO)
         part->pinned = (Team){part->pinned.tp, pool->count, pool->ranks};
     for (int32_t tp = 1; tp <= brief.plain->max_tp && part->size_count < MAX_SIZES; tp++) {
-        bool is_own = tp == pool->layout.tp,
-             has_room = tp > pool->layout.tp || part->size_count < MAX_SIZES - 1;
+        bool is_own = tp == pool->mesh.tp, has_room = tp > pool->mesh.tp || part->size_count < MAX_SIZES - 1;
         if (!is_own && (brief.plain->max_tp % tp != 0 || !has_room || !placement_allows_tp(part->config, tp)))
             continue;
         Size *size = &part->sizes[part->size_count++];
@@ -193,7 +193,7 @@ Lineup lineup_of(const Placement *placement) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &placement->pools[role];
         if (pool->count > 0)
-            lineup.teams[role] = (Team){pool->layout.tp, pool->count, pool->ranks};
+            lineup.teams[role] = (Team){pool->mesh.tp, pool->count, pool->ranks};
     }
     return lineup;
 }
@@ -206,7 +206,7 @@ Placement placement_of(const Lineup *lineup, const Placement *plain) {
         pool->ranks = team.count ? CLONE(int32_t, team.ranks, team.count) : NULL;
         pool->count = team.count;
         if (team.count > 0)
-            pool->layout = team_layout(team);
+            pool->mesh = team_mesh(team);
     }
     return placement;
 }

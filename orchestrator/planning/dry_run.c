@@ -31,14 +31,14 @@ static bool plan_rank(MemoryPlan *plan, Brief brief, const Placement *placement,
 }
 
 // The role's last member is looked at, since it gets what is left over from an uneven cut.
-bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Error *error) {
-    int32_t count = layout.tp * layout.dp, *ranks = NEW(int32_t, count + 1);
+bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Mesh mesh, Error *error) {
+    int32_t count = mesh_members(mesh), *ranks = NEW(int32_t, count + 1);
     for (int32_t rank = 0; rank <= count; rank++)
         ranks[rank] = rank;
     Placement placement = *brief.plain;
     for (Pool *pool = placement.pools; pool < placement.pools + ROLE_COUNT; pool++)
-        *pool = (Pool){{1, 1}, ranks + count, SMALLER(pool->count, 1), brief.plain->pools[role].device};
-    placement.pools[role] = (Pool){layout, ranks, count, brief.plain->pools[role].device};
+        *pool = (Pool){ONE_DEVICE, ranks + count, SMALLER(pool->count, 1), brief.plain->pools[role].device};
+    placement.pools[role] = (Pool){mesh, ranks, count, brief.plain->pools[role].device};
     Groups groups = groups_outline(&placement, count - 1);
     groups.sync = NULL;
     bool ok = plan_rank(plan, brief, &placement, count - 1, groups, (Budget){SIZE_MAX, SIZE_MAX}, error);

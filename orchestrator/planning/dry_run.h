@@ -5,7 +5,7 @@
 #include "orchestrator/worker/roles.h"
 
 // What a rank that held this role alone would take, with no limit on memory.
-bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Layout layout, Error *error);
+bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Mesh mesh, Error *error);
 
 // A placement on a cluster, as its workers would plan it.
 typedef struct {

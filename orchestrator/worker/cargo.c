@@ -8,7 +8,7 @@
 enum { BUCKET_BYTES = MODEL_LOAD_SCRATCH / 8 };
 
 static Shards shards_like(const Shards *shards, Device *device) {
-    return shards_create(device, shards->table, shards->layout, shards->member, shards->dtype);
+    return shards_create(device, shards->table, shards->mesh, shards->member, shards->dtype);
 }
 
 static size_t tensor_bytes(const Shards *shards, int32_t param) {
@@ -118,9 +118,9 @@ static void convoy_close(Convoy *convoy) {
 static int64_t carry(const Convoy *convoy, const Shards *from, const Shards *to) {
     const Shards *either = from ? from : to;
     REQUIRE(either);
-    Placed before = {convoy->before->layout, convoy->from, either->dtype};
-    Placed after = {convoy->after->layout, convoy->to, either->dtype};
-    before.layout.partitioned = after.layout.partitioned = either->layout.partitioned;
+    Placed before = {convoy->before->mesh, convoy->from, either->dtype};
+    Placed after = {convoy->after->mesh, convoy->to, either->dtype};
+    before.mesh.partitioned = after.mesh.partitioned = either->mesh.partitioned;
     TransferPlan *plan = plan_create(either->table, before, after,
                                      (Topology){convoy->group->size, convoy->hosts}, BUCKET_BYTES);
     Device *device = convoy->at->device;
@@ -151,7 +151,7 @@ static Parcel parcel_to_give(const Cargo *cargo, Role role, int32_t set) {
     if (own->lender == role)
         return *own;
     Parcel lent = cargo->parcels[own->lender][cargo->counts[own->lender] - 1];
-    lent.shards.layout = own->shards.layout;
+    lent.shards.mesh = own->shards.mesh;
     lent.shards.member = own->shards.member;
     return lent;
 }

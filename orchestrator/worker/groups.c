@@ -44,7 +44,7 @@ static Group *open_group(Opening *opening, const int32_t *ranks, int32_t count, 
 }
 
 static bool are_the_same(const Pool *a, const Pool *b) {
-    return a->count == b->count && a->layout.tp == b->layout.tp &&
+    return a->count == b->count && meshes_equal(a->mesh, b->mesh) &&
            memcmp(a->ranks, b->ranks, (size_t)a->count * sizeof *a->ranks) == 0;
 }
 
@@ -67,15 +67,16 @@ static Groups open_all(Opening opening, const Placement *placement) {
     Groups *groups = &opening.groups;
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &placement->pools[role];
-        int32_t member = pool_member(pool, opening.rank), tp = pool->layout.tp;
+        int32_t member = pool_member(pool, opening.rank);
         if (member < 0)
             continue;
-        groups->shards[role] = open_group(&opening, pool->ranks + member - member % tp, tp, 1, true);
-        if (role_is_trained(role)) {
-            groups->replicas[role] =
-                open_group(&opening, pool->ranks + member % tp, pool->layout.dp, tp, true);
+        for (MeshAxis axis = AXIS_TP; axis < MESH_AXES; axis++)
+            if (axis != AXIS_DP || role_is_trained(role))
+                groups->along[role][axis] =
+                    open_group(&opening, pool->ranks + mesh_peer(pool->mesh, member, axis, 0),
+                               mesh_size(pool->mesh, axis), mesh_stride(pool->mesh, axis), true);
+        if (role_is_trained(role))
             groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
-        }
     }
     groups->sync = open_sync(&opening, &placement->pools[ROLE_TRAINER], &placement->pools[ROLE_ROLLOUT]);
     return opening.groups;

@@ -16,7 +16,7 @@ static void widen_for(SchedulerLimits *limits, const Roles *roles, Role role, in
     if (most == JOB_AUTO)
         most = roles->device->kind == DEVICE_CUDA ? 1024 : 256;
     // A replica that is faster than the others gets more than an even share.
-    int64_t even = CEIL_DIV(prompts, roles->placement->pools[role].layout.dp);
+    int64_t even = CEIL_DIV(prompts, roles->placement->pools[role].mesh.dp);
     int64_t groups = SMALLER(2 * even, prompts), sequences = SMALLER(groups * group, most);
     // Samples that wait for tools hold pages, but no place in the batch.
     int64_t holders = limits->parks ? SMALLER(groups * group, 4 * most) : sequences;
@@ -174,7 +174,7 @@ static double recomputed_tokens(const Roles *roles) {
     double tokens = (double)step_rows(roles) * roles->job->trainer.epochs, sum = 0;
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles->plan.recomputed[role] > 0)
-            sum += tokens / roles->placement->pools[role].layout.dp * roles->plan.recomputed[role] /
+            sum += tokens / roles->placement->pools[role].mesh.dp * roles->plan.recomputed[role] /
                    most_layers(roles, role);
     return sum;
 }

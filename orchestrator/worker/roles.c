@@ -15,8 +15,7 @@ static bool has_frozen_weights(const Roles *roles, Role role) {
 
 static bool hold_same_shard(const Placement *placement, Role role, Role other, int32_t rank) {
     const Pool *mine = &placement->pools[role], *theirs = &placement->pools[other];
-    int32_t tp = mine->layout.tp, member = pool_member(theirs, rank);
-    return member >= 0 && theirs->layout.tp == tp && member % tp == pool_member(mine, rank) % tp;
+    return pool_shard(theirs, rank) == pool_shard(mine, rank) && meshes_cut_alike(theirs->mesh, mine->mesh);
 }
 
 Role roles_lender(const Roles *roles, Role role, int32_t rank) {
@@ -31,7 +30,7 @@ Role roles_lender(const Roles *roles, Role role, int32_t rank) {
 static const Shards *place_set(const Roles *roles, Shards *sets, const ParamTable *table, Role role,
                                Role owner, Arena *arena) {
     const Pool *pool = &roles->placement->pools[role];
-    sets[role] = shards_create(roles->device, table, pool->layout, pool_member(pool, roles->rank),
+    sets[role] = shards_create(roles->device, table, pool->mesh, pool_member(pool, roles->rank),
                                roles->device->operand);
     if (owner == role)
         shards_place(&sets[role], arena);
@@ -61,8 +60,8 @@ static void place_model(Roles *roles, Role role, float *policy_angles, Arena *ar
                 &source->config,
                 weights,
                 angles,
-                .leaves = is_exact ? placement_leaves(roles->placement, &source->config) : pool->layout.tp,
-                .peers = roles->groups.shards[role],
+                .leaves = is_exact ? placement_leaves(roles->placement, &source->config) : pool->mesh.tp,
+                .peers = roles->groups.along[role][AXIS_TP],
                 .sums_freely = !is_exact,
                 .adapters = adapters};
 }
@@ -84,7 +83,7 @@ static void place_optimizers(Roles *roles, Arena *arena, Arena *host) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(roles, role))
             *roles_optimizer(roles, role) =
-                optimizer_place(model_trained(&roles->models[role]), roles->groups.replicas[role],
+                optimizer_place(model_trained(&roles->models[role]), roles->groups.along[role][AXIS_DP],
                                 roles->groups.members[role], roles->job->trainer.moments, arena,
                                 roles->plan.offload.optimizer ? host : arena);
 }
@@ -178,7 +177,7 @@ static bool take_host_block(Roles *roles, Error *error) {
 bool roles_allocate(Roles *roles, Error *error) {
     Device *device = roles->device;
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        Group *shards = roles->groups.shards[role];
+        Group *shards = roles->groups.along[role][AXIS_TP];
         // The shards of a sampler each run its scheduler, which decides alike given the same pages.
         if (roles_samples(roles, role))
             agree_among_shards(shards, &roles_limits(roles, role)->pages, AGREE_ON_LEAST);

@@ -157,7 +157,7 @@ typedef struct {
 // Every shard runs the scheduler, so all must take a request before the same batch, and weigh the same
 // costs. They get the same requests, and shard 0 says how many have come.
 static void take_new_requests(Sampler *sampler) {
-    Group *shards = sampler->roles->groups.shards[sampler->role];
+    Group *shards = sampler->roles->groups.along[sampler->role][AXIS_TP];
     Lead lead = {.costs = generation_costs(&sampler->generation)};
     for (Message request; shards->member == 0 && !is_over(sampler) && inbox_poll(sampler->inbox, &request);
          lead.requests++) {

@@ -111,19 +111,14 @@ Tenancy *tenancy_plan(const Station *station, const Placement *placement, Error 
     return NULL;
 }
 
-// -1 if the rank does not hold the role.
-static int32_t shard_of(const Roles *roles, Role role) {
-    const Pool *pool = &roles->placement->pools[role];
-    return roles_holds(roles, role) ? pool_member(pool, roles->rank) % pool->layout.tp : -1;
-}
-
 // Then the weights lie alike in both, and the transfer finds them where they belong.
 static bool hold_same_models(const Station *station, const Roles *old, const Roles *new) {
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        if (shard_of(old, role) != shard_of(new, role) ||
-            (roles_holds(old, role) &&
-             old->placement->pools[role].layout.tp != new->placement->pools[role].layout.tp))
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const Pool *before = &old->placement->pools[role], *after = &new->placement->pools[role];
+        if (pool_shard(before, old->rank) != pool_shard(after, new->rank) ||
+            (roles_holds(old, role) && !meshes_cut_alike(before->mesh, after->mesh)))
             return false;
+    }
     return new->device && old->plan.offload.reference == new->plan.offload.reference &&
            (new->device->kind == DEVICE_CPU || site_of(old->placement, &station->sites, old->rank).index ==
                                                    site_of(new->placement, &station->sites, new->rank).index);

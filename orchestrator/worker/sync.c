@@ -30,7 +30,7 @@ void sync_plan(Roles *roles, const int32_t *hosts) {
     }
     Dtype dtype = roles->device->operand;
     roles->sync = plan_create(model_source_trained(&roles->assets->source),
-                              (Placed){trainer->layout, from, dtype}, (Placed){rollout->layout, to, dtype},
+                              (Placed){trainer->mesh, from, dtype}, (Placed){rollout->mesh, to, dtype},
                               (Topology){group->size, member_hosts}, bucket_bytes(roles));
     free(member_hosts);
     free(to);

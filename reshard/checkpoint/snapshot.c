@@ -52,7 +52,7 @@ static SnapshotSet describe_set(const TrainedPart *part, int set) {
     const Shards *shards = part->sets[set];
     ParamTable *table = clone_table(shards->table);
     return (SnapshotSet){part_stem(part->name, set), table,
-                         shards_create(NULL, table, shards->layout, shards->member, shards->dtype)};
+                         shards_create(NULL, table, shards->mesh, shards->member, shards->dtype)};
 }
 
 static void hold(SnapshotSet *copy, const Shards *set, char *memory) {
@@ -112,8 +112,8 @@ bool snapshot_write(const Snapshot *snapshot, OnProgress on_progress, Error *err
 bool snapshot_is_shared(const Snapshot *snapshot) {
     bool is_shared = false;
     for (size_t i = 0; i < snapshot->sets.count; i++) {
-        Layout layout = snapshot->sets.items[i].shards.layout;
-        is_shared |= layout.tp * layout.dp > 1;
+        Mesh mesh = snapshot->sets.items[i].shards.mesh;
+        is_shared |= mesh_members(mesh) > 1;
     }
     return is_shared;
 }
@@ -122,11 +122,11 @@ bool snapshot_assemble(const Snapshot *snapshot, OnProgress on_progress, Error *
     for (size_t i = 0; i < snapshot->sets.count; i++) {
         const SnapshotSet *set = &snapshot->sets.items[i];
         TensorSet files = files_of(snapshot, set, on_progress);
-        Layout layout = set->shards.layout;
+        Mesh mesh = set->shards.mesh;
         // Each of a part's sets begins at another member, so that sets of few files have different owners.
-        int32_t members = layout.tp * layout.dp, turn = (int32_t)(i % CHECKPOINT_SETS);
+        int32_t members = mesh_members(mesh), turn = (int32_t)(i % CHECKPOINT_SETS);
         FileOwner owner = {(set->shards.member + turn) % members, members};
-        if (!tensor_shares_assemble(&files, layout, owner, error))
+        if (!tensor_shares_assemble(&files, mesh, owner, error))
             return false;
     }
     return true;

@@ -4,11 +4,6 @@
 #include "reshard/planner/forecast.h"
 #include "reshard/planner/work.h"
 
-static bool are_cut_alike(const Param *a, const Param *b) {
-    return a->rows == b->rows && a->cols == b->cols && a->axis == b->axis && a->unit == b->unit &&
-           a->repeats_units == b->repeats_units;
-}
-
 typedef struct {
     const Param *param;
     bool partitioned;
@@ -21,7 +16,7 @@ static void add_shapes(Shapes *shapes, const ParamTable *table, bool partitioned
     size_t first = shapes->count;
     for (const Param *param = table->params; param < table->params + table->count; param++) {
         size_t at = first;
-        while (at < shapes->count && !are_cut_alike(shapes->items[at].param, param))
+        while (at < shapes->count && !params_cut_alike(shapes->items[at].param, param))
             at++;
         if (at == shapes->count)
             PUSH(shapes, (Shape){param, partitioned});
@@ -32,11 +27,11 @@ static void add_shapes(Shapes *shapes, const ParamTable *table, bool partitioned
 static Box *boxes_of(const Problem *problem, Shapes shapes, Team team) {
     Box *boxes = NEW(Box, problem->cluster.seats.count * shapes.count);
     for (size_t i = 0; i < shapes.count; i++) {
-        Layout layout = team_layout(team);
-        layout.partitioned = shapes.items[i].partitioned;
+        Mesh mesh = team_mesh(team);
+        mesh.partitioned = shapes.items[i].partitioned;
         for (int32_t member = 0; member < team.count; member++)
             boxes[(size_t)team.ranks[member] * shapes.count + i] =
-                layout_box(layout, member, shapes.items[i].param);
+                mesh_box(mesh, member, shapes.items[i].param);
     }
     return boxes;
 }

@@ -1,7 +1,7 @@
 // A job as the planner sees it: plain figures, with no roles or devices behind them.
 #pragma once
 
-#include "model/layout.h"
+#include "model/box.h"
 #include "reshard/planner/cluster.h"
 
 enum { MAX_PARTS = 8, MAX_SIZES = 8 };
@@ -103,8 +103,8 @@ typedef struct {
     Team teams[MAX_PARTS];
 } Lineup;
 
-static inline Layout team_layout(Team team) {
-    return (Layout){.tp = team.tp, .dp = team.count / team.tp};
+static inline Mesh team_mesh(Team team) {
+    return (Mesh){.tp = team.tp, .dp = team.count / team.tp};
 }
 
 static inline double bytes_at(Demand bytes, Team team) {

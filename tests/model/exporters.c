@@ -3,11 +3,11 @@
 #include "model/files/tensor_shares.h"
 #include "tests/support/host_shards.h"
 
-Exporters exporters_create(const ParamTable *table, Layout layout,
+Exporters exporters_create(const ParamTable *table, Mesh mesh,
                            void (*fill)(Shards *master, const void *context), const void *context) {
     Exporters members = {0};
-    for (int32_t member = 0; member < layout.tp * layout.dp; member++) {
-        PUSH(&members, host_shards_create(table, layout, member, DTYPE_F32));
+    for (int32_t member = 0; member < mesh_members(mesh); member++) {
+        PUSH(&members, host_shards_create(table, mesh, member, DTYPE_F32));
         fill(&members.items[member], context);
     }
     return members;
@@ -38,6 +38,6 @@ bool exporters_write(const Exporters *members, const TensorSet *set, Error *erro
     for (int32_t i = 0; ok && i < count; i++)
         ok = tensor_share_write(set, &members->items[i], error);
     for (int32_t i = 0; ok && i < count; i++)
-        ok = tensor_shares_assemble(set, members->items[i].layout, (FileOwner){i, count}, error);
+        ok = tensor_shares_assemble(set, members->items[i].mesh, (FileOwner){i, count}, error);
     return ok;
 }

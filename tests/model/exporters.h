@@ -5,7 +5,7 @@
 
 typedef VECTOR(Shards) Exporters;
 
-Exporters exporters_create(const ParamTable *table, Layout layout,
+Exporters exporters_create(const ParamTable *table, Mesh mesh,
                            void (*fill)(Shards *master, const void *context), const void *context);
 void exporters_free(Exporters *members);
 

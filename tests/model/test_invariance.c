@@ -70,8 +70,8 @@ START_TEST(each_flaw_is_found) {
     flawed.matmul_fused = flawed_fusion;
     device->ops = &flawed;
 
-    Shards weights = shards_create(device, &source.table, (Layout){.tp = 1, .dp = 1}, 0, DTYPE_F32);
-    Shards adapters = shards_create(device, &source.adapters, weights.layout, 0, DTYPE_F32);
+    Shards weights = shards_create(device, &source.table, ONE_DEVICE, 0, DTYPE_F32);
+    Shards adapters = shards_create(device, &source.adapters, weights.mesh, 0, DTYPE_F32);
     bool is_cut = flaw >= CUT_FORWARD && flaw <= CUT_WEIGHT_GRADIENT;
     Model model = {device, &source.config, &weights, .leaves = is_cut || flaw == SOUND ? 2 : 1,
                    .adapters = flaw == ADAPTER_BATCH ? &adapters : NULL};

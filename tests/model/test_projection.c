@@ -49,7 +49,7 @@ static void *fill_operands(const Device *device, void *operands, int64_t count, 
 }
 
 static Shards filled_shards(Device *device, const ParamTable *table, Arena *arena) {
-    Shards shards = shards_create(device, table, (Layout){.tp = 1, .dp = 1}, 0, device->operand);
+    Shards shards = shards_create(device, table, ONE_DEVICE, 0, device->operand);
     shards_place(&shards, arena);
     for (int32_t i = 0; i < table->count; i++)
         fill_operands(device, shards.data[i], box_size(shards_box(&shards, i)), i);

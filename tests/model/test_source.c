@@ -5,8 +5,11 @@
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"
 
-static const Layout WHOLE = {1, 1};
-static const Layout LAYOUTS[] = {{1, 1}, {1, 3, true}, {2, 1}, {2, 2, true}};
+static const Mesh WHOLE = {.tp = 1, .dp = 1};
+static const Mesh LAYOUTS[] = {{.tp = 1, .dp = 1},
+                               {.tp = 1, .dp = 3, .partitioned = true},
+                               {.tp = 2, .dp = 1},
+                               {.tp = 2, .dp = 2, .partitioned = true}};
 
 static ModelSource inline_source(int vocab, int hidden, int ffn) {
     json_t *json =
@@ -44,10 +47,10 @@ static void assert_initial(const Shards *shards, int32_t index, uint64_t seed) {
     ck_assert_msg(wrong == 0, "%s", param->name);
 }
 
-static void check_random(const ModelSource *source, Layout layout, Dtype dtype) {
+static void check_random(const ModelSource *source, Mesh mesh, Dtype dtype) {
     void *scratch = NEW(char, MODEL_LOAD_SCRATCH);
-    for (int32_t member = 0; member < layout.tp * layout.dp; member++) {
-        Shards shards = host_shards_create(&source->table, layout, member, dtype);
+    for (int32_t member = 0; member < mesh_members(mesh); member++) {
+        Shards shards = host_shards_create(&source->table, mesh, member, dtype);
         model_source_load(source, &shards, 7, scratch);
         for (int32_t i = 0; i < source->table.count; i++)
             assert_initial(&shards, i, 7);
@@ -74,7 +77,7 @@ END_TEST
 typedef struct {
     const ModelSource *source;
     const char *folder;
-    Layout layout;
+    Mesh mesh;
     Dtype dtype;
     uint64_t key;
     int64_t file_bytes; // if set, only the tensors are written, in files of this size
@@ -88,7 +91,7 @@ static void fill(Shards *master, const void *key) {
 
 static bool write_model(Writing *w) {
     const ParamTable *table = &w->source->table;
-    Exporters members = exporters_create(table, w->layout, fill, &w->key);
+    Exporters members = exporters_create(table, w->mesh, fill, &w->key);
     bool ok = w->file_bytes
                   ? exporters_write(
                         &members, &(TensorSet){w->folder, "model", table, w->dtype, w->file_bytes}, &w->error)
@@ -99,14 +102,14 @@ static bool write_model(Writing *w) {
 }
 
 // Returns the fingerprint.
-static uint64_t assert_loads(const char *folder, Layout layout, uint64_t key, Dtype stored) {
+static uint64_t assert_loads(const char *folder, Mesh mesh, uint64_t key, Dtype stored) {
     ModelSource source;
     Error error;
     ck_assert_msg(model_source_open(&source, folder, false, &error), "%s", error.message);
     ck_assert(source.dtype == stored && source.eos_ids.count == 1 && source.eos_ids.items[0] == 2);
-    for (int32_t member = 0; member < layout.tp * layout.dp; member++) {
+    for (int32_t member = 0; member < mesh_members(mesh); member++) {
         for (Dtype dtype = DTYPE_F32; dtype <= DTYPE_BF16; dtype++) {
-            Shards shards = host_shards_create(&source.table, layout, member, dtype);
+            Shards shards = host_shards_create(&source.table, mesh, member, dtype);
             model_source_load(&source, &shards, 0, NULL);
             ck_assert(host_shards_hold(&shards, key, stored));
             host_shards_free(&shards);
@@ -133,8 +136,8 @@ END_TEST
 START_TEST(a_box_of_columns_may_span_several_pieces) {
     ModelSource source = inline_source(257, 750, 3000);
     char *folder = suite_folder();
-    ck_assert(write_model(&(Writing){&source, folder, {2, 1}, DTYPE_BF16, 5}));
-    assert_loads(folder, (Layout){2, 1}, 5, DTYPE_BF16);
+    ck_assert(write_model(&(Writing){&source, folder, {.tp = 2, .dp = 1}, DTYPE_BF16, 5}));
+    assert_loads(folder, (Mesh){.tp = 2, .dp = 1}, 5, DTYPE_BF16);
     free(folder);
     model_source_close(&source);
 }
@@ -143,7 +146,9 @@ END_TEST
 // Some members have no rows of a tensor, shards repeat the KV head, and the last layout has more pieces than
 // are kept open.
 START_TEST(assembled_files_equal_those_of_one_member) {
-    const Layout layouts[] = {{1, 3, true}, {4, 2, true}, {2, 140, true}};
+    const Mesh layouts[] = {{.tp = 1, .dp = 3, .partitioned = true},
+                            {.tp = 4, .dp = 2, .partitioned = true},
+                            {.tp = 2, .dp = 140, .partitioned = true}};
     ModelSource source = small_source();
     char *alone = suite_folder(), *shared = suite_folder();
     int64_t file_bytes = _i < 2 ? 1000 : INT64_MAX;

@@ -43,8 +43,8 @@ static int export_model(const ModelSource *source, char **arguments) {
     for (size_t dtype = 0; dtype < LENGTH(CONFIG_DTYPES); dtype++)
         if (strcmp(arguments[1], CONFIG_DTYPES[dtype]) == 0)
             export.dtype = (Dtype)dtype;
-    Layout layout = {number(arguments[2]), number(arguments[3]), true};
-    Exporters members = exporters_create(&source->table, layout, load, source);
+    Mesh mesh = {.tp = number(arguments[2]), .dp = number(arguments[3]), .partitioned = true};
+    Exporters members = exporters_create(&source->table, mesh, load, source);
     Error error;
     bool ok = exporters_export(&members, export, arguments[0], &error);
     exporters_free(&members);

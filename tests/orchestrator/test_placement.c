@@ -35,8 +35,8 @@ static char *describe(void) {
     Buffer text = {0};
     for (Role role = 0; role <= ROLE_TRAINER; role++) {
         const Pool *pool = &placement.pools[role];
-        ck_assert_int_eq(pool->count, (int64_t)pool->layout.tp * pool->layout.dp);
-        buffer_format(&text, "%d:", pool->layout.tp);
+        ck_assert(pool->count == 0 || pool->count == mesh_members(pool->mesh));
+        buffer_format(&text, "%d:", pool->mesh.tp);
         for (int32_t member = 0; member < pool->count; member++) {
             ck_assert_int_eq(pool_member(pool, pool->ranks[member]), member);
             buffer_format(&text, "%d", pool->ranks[member]);

@@ -27,7 +27,7 @@ static const struct {
 START_TEST(ranks_share_a_gpu_only_if_it_is_the_same_one) {
     int32_t ranks[RANKS] = {0, 1, 2, 3};
     Placement placement = {.workers = RANKS};
-    placement.pools[ROLE_TRAINER] = (Pool){{1, RANKS}, ranks, RANKS, DEVICE_CUDA};
+    placement.pools[ROLE_TRAINER] = (Pool){{.tp = 1, .dp = RANKS}, ranks, RANKS, DEVICE_CUDA};
     Sites sites = {RANKS, (int32_t *)CASES[_i].hosts, (GpuList *)CASES[_i].gpus};
     for (int32_t rank = 0; rank < RANKS; rank++) {
         Site site = site_of(&placement, &sites, rank), wanted = CASES[_i].wanted[rank];

@@ -25,7 +25,8 @@ static void report(Stage stage, int32_t replica, double seconds) {
     MailboxLink post;
     mailbox_link_open(&post);
     post.link.send = keep_note;
-    Placement placement = {.pools[ROLE_ROLLOUT] = {.layout = {2, 2}, .ranks = (int32_t[]){0, 1, 2, 3}}};
+    Placement placement = {
+        .pools[ROLE_ROLLOUT] = {.mesh = {.tp = 2, .dp = 2}, .ranks = (int32_t[]){0, 1, 2, 3}}};
     Party workers[RANKS] = {0};
     Crew crew = {&post.link, .placement = &placement, .workers = workers};
     Turns turns = {&crew, CHANNEL, ROLE_ROLLOUT};

@@ -50,7 +50,8 @@ static void policy_open(Policy *policy) {
     *policy = (Policy){param_table_create(&config), .updates = 7};
     policy->part = (TrainedPart){PART_POLICY, .updates = &policy->updates, group_alone(), &policy->tally};
     for (int set = 0; set < CHECKPOINT_SETS; set++) {
-        Shards shards = host_shards_create(&policy->table, (Layout){1, 1, true}, 0, DTYPE_F32);
+        Shards shards =
+            host_shards_create(&policy->table, (Mesh){.tp = 1, .dp = 1, .partitioned = true}, 0, DTYPE_F32);
         ((DeviceOps *)shards.device->ops)->pin = pin;
         ((DeviceOps *)shards.device->ops)->unpin = unpin;
         host_shards_fill(&shards, (uint64_t)set);

@@ -25,7 +25,7 @@ void saves_set_up(void) {
     // It has no embedding, and fewer rows than some layouts have members.
     static Param adapters[] = {
         {"a", PARAM_SUBLAYERS, .rows = 2, .cols = 10, .unit = 1},
-        {"b", PARAM_SUBLAYERS, .rows = 8, .cols = 2, .axis = SHARD_ROWS, .unit = 2, .first = 20}};
+        {"b", PARAM_SUBLAYERS, .rows = 8, .cols = 2, .cut = COLUMN_PARALLEL, .unit = 2, .first = 20}};
     static int32_t block_starts[] = {0, 2};
     adapter_table = (ParamTable){adapters, 2, 1, block_starts, 36};
     char *folder = suite_folder();
@@ -48,13 +48,13 @@ static uint64_t key_of(int64_t step, int part, int set) {
     return (uint64_t)((step * PARTS + part) * CHECKPOINT_SETS + set);
 }
 
-static void member_open(Member *member, Layout layout, int32_t number, Group *group) {
+static void member_open(Member *member, Mesh mesh, int32_t number, Group *group) {
     for (int part = 0; part < PARTS; part++) {
         member->parts[part] = (TrainedPart){part ? "adapters" : PART_POLICY,
                                             .updates = &member->updates[part], group, &member->tally};
         for (int set = 0; set < CHECKPOINT_SETS; set++) {
             member->shards[part][set] =
-                host_shards_create(part ? &adapter_table : &policy_table, layout, number, DTYPE_F32);
+                host_shards_create(part ? &adapter_table : &policy_table, mesh, number, DTYPE_F32);
             member->parts[part].sets[set] = &member->shards[part][set];
         }
     }
@@ -66,9 +66,9 @@ static void member_close(Member *member) {
             host_shards_free(&member->shards[part][set]);
 }
 
-static bool write_share(Snapshot *snapshot, Manifest *manifest, Layout layout, int32_t number, Error *error) {
+static bool write_share(Snapshot *snapshot, Manifest *manifest, Mesh mesh, int32_t number, Error *error) {
     Member member;
-    member_open(&member, layout, number, NULL);
+    member_open(&member, mesh, number, NULL);
     for (int part = 0; part < PARTS; part++) {
         member.updates[part] = manifest->step + part;
         for (int set = 0; set < CHECKPOINT_SETS; set++)
@@ -93,13 +93,13 @@ static json_t *state_of(int64_t step) {
                      "é");
 }
 
-bool save_step(int64_t step, int32_t keep, Layout layout, Error *error) {
+bool save_step(int64_t step, int32_t keep, Mesh mesh, Error *error) {
     Manifest manifest = {step, .inputs = json_pack("{s:s}", "model", "any"), .state = state_of(step)};
     bool ok = shelf_begin(SHELF, step, error);
-    int32_t members = layout.tp * layout.dp;
+    int32_t members = mesh_members(mesh);
     Snapshot *snapshots = NEW(Snapshot, members);
     for (int32_t number = members - 1; ok && number >= 0; number--)
-        ok = write_share(&snapshots[number], &manifest, layout, number, error);
+        ok = write_share(&snapshots[number], &manifest, mesh, number, error);
     for (int32_t number = 0; number < members; number++) {
         ok = ok && snapshot_assemble(&snapshots[number], (OnProgress){0}, error);
         snapshot_free(&snapshots[number]);
@@ -114,7 +114,7 @@ bool save_step(int64_t step, int32_t keep, Layout layout, Error *error) {
 typedef struct {
     const Shelved *checkpoint;
     Manifest manifest;
-    Layout layout;
+    Mesh mesh;
     Error *error;
     _Atomic int32_t failures, mismatches;
 } Load;
@@ -123,7 +123,7 @@ static void load_share(Group *group, void *context) {
     Load *load = context;
     int64_t step = load->checkpoint->step;
     Member member;
-    member_open(&member, load->layout, group->member, group);
+    member_open(&member, load->mesh, group->member, group);
     Error error = {0};
     bool ok = true;
     for (int part = 0; ok && part < PARTS; part++) {
@@ -140,28 +140,28 @@ static void load_share(Group *group, void *context) {
     member_close(&member);
 }
 
-bool load_step(const Shelved *checkpoint, Layout layout, Error *error) {
-    Load load = {checkpoint, .layout = layout, error};
+bool load_step(const Shelved *checkpoint, Mesh mesh, Error *error) {
+    Load load = {checkpoint, .mesh = mesh, error};
     if (shelf_read(&load.manifest, checkpoint, error) != MANIFEST_WHOLE)
         return false;
     json_t *state = state_of(checkpoint->step);
     ck_assert(json_equal(state, load.manifest.state));
     json_decref(state);
-    int32_t members = layout.tp * layout.dp;
+    int32_t members = mesh_members(mesh);
     thread_group_run(members, load_share, &load);
     ck_assert(load.mismatches == 0 && (load.failures == 0 || load.failures == members));
     manifest_free(&load.manifest);
     return load.failures == 0;
 }
 
-char *whole_steps(Layout layout) {
+char *whole_steps(Mesh mesh) {
     ShelvedList list;
     Error error;
     ck_assert_msg(shelf_list(&list, SHELF, &error), "%s", error.message);
     Buffer steps = {0};
     for (size_t i = 0; i < list.count; i++) {
         buffer_format(&steps, "%s%d", i ? " " : "", (int)list.items[i].step);
-        ck_assert_msg(load_step(&list.items[i], layout, &error), "%s", error.message);
+        ck_assert_msg(load_step(&list.items[i], mesh, &error), "%s", error.message);
     }
     shelf_list_free(&list);
     return buffer_take(&steps);

@@ -14,12 +14,12 @@ void saves_tear_down(void);
 
 // Takes the steps of a job's save, with the members one after another. Their files are written from
 // snapshots, or for odd members at once.
-bool save_step(int64_t step, int32_t keep, Layout layout, Error *error);
+bool save_step(int64_t step, int32_t keep, Mesh mesh, Error *error);
 // All members must agree, and after a success hold the step's values.
-bool load_step(const Shelved *checkpoint, Layout layout, Error *error);
+bool load_step(const Shelved *checkpoint, Mesh mesh, Error *error);
 // The listed steps, as in "10 9", each of which must load. The caller frees the text.
-char *whole_steps(Layout layout);
+char *whole_steps(Mesh mesh);
 
-static inline Layout replicas(int32_t count) {
-    return (Layout){1, count, true};
+static inline Mesh replicas(int32_t count) {
+    return (Mesh){.tp = 1, .dp = count, .partitioned = true};
 }

@@ -26,17 +26,17 @@ static ParamTable random_table(uint64_t *state) {
 }
 
 static Placed random_placed(uint64_t *state, int32_t *order, int32_t devices, Dtype dtype) {
-    Layout layout = {.tp = between(state, 1, devices)};
-    layout.tp = between(state, 1, layout.tp); // leaves room for replicas more often
-    layout.dp = between(state, 1, devices / layout.tp);
-    layout.partitioned = between(state, 0, 2) == 0;
+    Mesh mesh = {.tp = between(state, 1, devices)};
+    mesh.tp = between(state, 1, mesh.tp); // leaves room for replicas more often
+    mesh.dp = between(state, 1, devices / mesh.tp);
+    mesh.partitioned = between(state, 0, 2) == 0;
     bool shuffled = between(state, 0, 2) > 0;
     for (int32_t i = 0; i < devices; i++) {
         int32_t other = shuffled ? between(state, 0, i) : i;
         order[i] = order[other];
         order[other] = i;
     }
-    return (Placed){layout, order, dtype};
+    return (Placed){mesh, order, dtype};
 }
 
 Scenario *scenario_create(uint64_t seed) {
@@ -63,7 +63,7 @@ void scenario_free(Scenario *scenario) {
 }
 
 int32_t placed_member(Placed placed, int32_t device) {
-    for (int32_t member = 0; member < placed.layout.tp * placed.layout.dp; member++)
+    for (int32_t member = 0; member < mesh_members(placed.mesh); member++)
         if (placed.devices[member] == device)
             return member;
     return -1;

@@ -22,20 +22,23 @@ int remove(const char *path) {
     return unlinkat(AT_FDCWD, path, folder_exists(path) ? AT_REMOVEDIR : 0);
 }
 
-static void save(int64_t step, int32_t keep, Layout layout) {
+static void save(int64_t step, int32_t keep, Mesh mesh) {
     Error error;
-    ck_assert_msg(save_step(step, keep, layout, &error), "%s", error.message);
+    ck_assert_msg(save_step(step, keep, mesh, &error), "%s", error.message);
 }
 
-static void assert_steps(const char *expected, Layout layout) {
-    char *steps = whole_steps(layout);
+static void assert_steps(const char *expected, Mesh mesh) {
+    char *steps = whole_steps(mesh);
     ck_assert_str_eq(steps, expected);
     free(steps);
 }
 
 // At TP 4 two shards hold each KV head.
-static const Layout layouts[] = {{1, 1, true}, {1, 2, true}, {1, 3, true}, {1, 4, true},
-                                 {2, 2, true}, {4, 1, true}, {2, 3, true}, {4, 2, true}};
+static const Mesh layouts[] = {
+    {.tp = 1, .dp = 1, .partitioned = true}, {.tp = 1, .dp = 2, .partitioned = true},
+    {.tp = 1, .dp = 3, .partitioned = true}, {.tp = 1, .dp = 4, .partitioned = true},
+    {.tp = 2, .dp = 2, .partitioned = true}, {.tp = 4, .dp = 1, .partitioned = true},
+    {.tp = 2, .dp = 3, .partitioned = true}, {.tp = 4, .dp = 2, .partitioned = true}};
 
 START_TEST(any_layout_loads_what_another_saved) {
     save(1, 1, layouts[_i]);

@@ -10,8 +10,8 @@
 enum { SEEDS = 120, KEY = 5, BUCKET_BYTES = 4096 };
 
 static Shards filled_shards(const ParamTable *table, Placed placed, int32_t member) {
-    Shards wide = host_shards_create(table, placed.layout, member, DTYPE_F32);
-    Shards shards = host_shards_create(table, placed.layout, member, placed.dtype);
+    Shards wide = host_shards_create(table, placed.mesh, member, DTYPE_F32);
+    Shards shards = host_shards_create(table, placed.mesh, member, placed.dtype);
     host_shards_fill(&wide, KEY);
     for (int32_t i = 0; i < table->count; i++)
         dtype_narrow(shards.data[i], placed.dtype, wide.data[i], (size_t)box_size(shards_box(&wide, i)));
@@ -65,7 +65,7 @@ static void run_member(Group *group, void *context) {
     const Scenario *s = run->scenario;
     int32_t source = placed_member(s->from, group->member), target = placed_member(s->to, group->member);
     Shards from = filled_shards(&s->table, s->from, LARGER(source, 0));
-    Shards to = host_shards_create(&s->table, s->to.layout, LARGER(target, 0), s->to.dtype);
+    Shards to = host_shards_create(&s->table, s->to.mesh, LARGER(target, 0), s->to.dtype);
     size_t scratch_bytes = reshard_scratch_bytes(s->bucket_bytes);
     void *scratch = memset(NEW(char, scratch_bytes), group->member + 1, scratch_bytes);
     Tap tap = {{&tap_ops, group->member, group->size}, group, .corrupts = run->corrupts};
@@ -94,7 +94,7 @@ START_TEST(random_plans_end_with_the_right_values) {
 END_TEST
 
 // On the first devices of four, which share a host.
-static Scenario *fixed_scenario(Layout from, Layout to) {
+static Scenario *fixed_scenario(Mesh from, Mesh to) {
     static const int32_t devices[] = {0, 1, 2, 3};
     Scenario *s = NEW(Scenario, 1);
     s->table = param_table_create(&(ModelConfig){
@@ -108,7 +108,7 @@ static Scenario *fixed_scenario(Layout from, Layout to) {
 }
 
 static int64_t members_harmed_by_corruption(bool verify) {
-    Scenario *scenario = fixed_scenario((Layout){2, 1}, (Layout){1, 1});
+    Scenario *scenario = fixed_scenario((Mesh){.tp = 2, .dp = 1}, ONE_DEVICE);
     Run run = {scenario, verify, .corrupts = true};
     thread_group_run(scenario->topology.devices, run_member, &run);
     scenario_free(scenario);
@@ -127,14 +127,14 @@ END_TEST
 
 // Any use of this group or device would crash.
 START_TEST(a_member_with_nothing_to_do_calls_nothing) {
-    Scenario *scenario = fixed_scenario((Layout){2, 1}, (Layout){1, 3});
+    Scenario *scenario = fixed_scenario((Mesh){.tp = 2, .dp = 1}, (Mesh){.tp = 1, .dp = 3});
     ck_assert_int_eq(reshard(scenario->plan, NULL, NULL, NULL, &(Group){NULL, 3, 4}, NULL, false), 0);
     scenario_free(scenario);
 }
 END_TEST
 
 START_TEST(equal_layouts_in_the_same_memory_move_nothing) {
-    Scenario *scenario = fixed_scenario((Layout){2, 2}, (Layout){2, 2});
+    Scenario *scenario = fixed_scenario((Mesh){.tp = 2, .dp = 2}, (Mesh){.tp = 2, .dp = 2});
     Shards shards = filled_shards(&scenario->table, scenario->from, 1);
     ck_assert_int_eq(reshard(scenario->plan, &shards, &shards, NULL, &(Group){NULL, 1, 4}, NULL, true), 0);
     host_shards_free(&shards);

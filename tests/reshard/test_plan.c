@@ -41,8 +41,8 @@ static int64_t element(const Param *param, Box box, int64_t at) {
 static DeviceSet *holders_in(const ParamTable *table, Placed placed) {
     DeviceSet *sets = NEW(DeviceSet, table->elements);
     for (int32_t i = 0; i < table->count; i++)
-        for (int32_t member = 0; member < placed.layout.tp * placed.layout.dp; member++) {
-            Box box = layout_box(placed.layout, member, &table->params[i]);
+        for (int32_t member = 0; member < mesh_members(placed.mesh); member++) {
+            Box box = mesh_box(placed.mesh, member, &table->params[i]);
             for (int64_t at = 0; at < box_size(box); at++)
                 sets[element(&table->params[i], box, at)] |= only(placed.devices[member]);
         }

@@ -13,9 +13,9 @@ static double planned_bytes(const Puzzle *puzzle, const Lineup *from, const Line
     double bytes = 0;
     for (int32_t role = SCORER; role <= LEARNER; role++) {
         Dtype dtype = role == LEARNER ? DTYPE_F32 : DTYPE_BF16;
-        Placed before = {team_layout(from->teams[role]), from->teams[role].ranks, dtype};
-        Placed after = {team_layout(to->teams[role]), to->teams[role].ranks, dtype};
-        before.layout.partitioned = after.layout.partitioned = role == LEARNER;
+        Placed before = {team_mesh(from->teams[role]), from->teams[role].ranks, dtype};
+        Placed after = {team_mesh(to->teams[role]), to->teams[role].ranks, dtype};
+        before.mesh.partitioned = after.mesh.partitioned = role == LEARNER;
         TransferPlan *plan =
             plan_create(&puzzle->table, before, after, (Topology){puzzle->problem.workers, hosts}, 1 << 30);
         bytes += (double)plan_totals(plan).sent_bytes * (role == LEARNER ? 3 : 1);

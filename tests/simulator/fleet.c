@@ -22,7 +22,7 @@ RankSet fleet_replica(const Fleet *fleet, Role role, int32_t rank) {
     const Pool *pool = &fleet->placement.pools[role];
     int32_t member = pool_member(pool, rank);
     REQUIRE(member >= 0);
-    return set_of(pool->ranks + member - member % pool->layout.tp, pool->layout.tp);
+    return set_of(pool->ranks + member - member % mesh_shards(pool->mesh), mesh_shards(pool->mesh));
 }
 
 // The ranks that a real worker would wait for.

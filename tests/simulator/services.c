@@ -23,7 +23,7 @@ static void answer_all(const Fleet *fleet, RankSet ranks, Message message) {
 
 static bool is_first_shard(const SimRank *rank) {
     const Pool *pool = &rank->fleet->placement.pools[request_of(rank)->role];
-    return pool_member(pool, rank->number) % pool->layout.tp == 0;
+    return pool_member(pool, rank->number) % mesh_shards(pool->mesh) == 0;
 }
 
 static void score(const SimRank *rank) {

@@ -10,7 +10,7 @@ static void narrow_to_bf16(Device *device, void *operand, const float *wide, int
     dtype_narrow(operand, DTYPE_BF16, wide, (size_t)count);
 }
 
-Shards host_shards_create(const ParamTable *table, Layout layout, int32_t member, Dtype dtype) {
+Shards host_shards_create(const ParamTable *table, Mesh mesh, int32_t member, Dtype dtype) {
     Error error;
     Device *device = device_open((DeviceRequest){DEVICE_CPU, .threads = 1, .exact = true}, &error);
     REQUIRE(device && dtype != DTYPE_F16);
@@ -19,7 +19,7 @@ Shards host_shards_create(const ParamTable *table, Layout layout, int32_t member
         ops->narrow = narrow_to_bf16;
     device->ops = ops;
     device->operand = dtype;
-    Shards shards = shards_create(device, table, layout, member, dtype);
+    Shards shards = shards_create(device, table, mesh, member, dtype);
     // Each tensor lies apart, so that a sanitizer sees a write past its box.
     for (int32_t i = 0; i < table->count; i++) {
         size_t bytes = (size_t)box_size(shards_box(&shards, i)) * dtype_size(dtype);

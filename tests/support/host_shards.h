@@ -5,7 +5,7 @@
 
 // The memory starts out as NaN. With bf16 the device has that operand type, as a GPU has, but only
 // for moving and narrowing values.
-Shards host_shards_create(const ParamTable *table, Layout layout, int32_t member, Dtype dtype);
+Shards host_shards_create(const ParamTable *table, Mesh mesh, int32_t member, Dtype dtype);
 void host_shards_free(Shards *shards);
 
 // Gives each fp32 value a number that depends on `key` and its logical index.

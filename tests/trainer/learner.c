@@ -18,9 +18,9 @@ static void unplace(Learner *learner) {
 
 Learner *learner_create(Device *device, Group *group, const ModelSource *source, LearnerSettings settings) {
     Learner *learner = NEW(Learner, 1);
-    Layout layout = {.tp = 1, .dp = group->size};
+    Mesh mesh = {.tp = 1, .dp = group->size};
     learner->settings = settings;
-    learner->weights = shards_create(device, &source->table, layout, group->member, device->operand);
+    learner->weights = shards_create(device, &source->table, mesh, group->member, device->operand);
     learner->model = (Model){device, &source->config, &learner->weights, .leaves = 1};
     size_t bytes = place(learner, group, (Arena){0});
     unplace(learner);
@@ -60,7 +60,7 @@ LossTotals learner_accumulate(Learner *learner, MicroBatchList micro) {
 }
 
 void download_rows(float *whole, const Shards *shards) {
-    REQUIRE(shards->dtype == DTYPE_F32 && shards->layout.tp == 1);
+    REQUIRE(shards->dtype == DTYPE_F32 && shards->mesh.tp == 1);
     for (int32_t i = 0; i < shards->table->count; i++) {
         Box box = shards_box(shards, i);
         shards->device->ops->download(shards->device,

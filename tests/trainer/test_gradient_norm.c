@@ -19,7 +19,7 @@ START_TEST(the_norm_of_a_trillion_values_is_right) {
     Device *device = device_open((DeviceRequest){DEVICE_CPU, .threads = 1}, &error);
     Param param = {.rows = VALUES, .cols = 1, .scale = 1};
     ParamTable table = {&param, 1, 1, (int32_t[]){0, 1}, VALUES};
-    Shards weights = shards_create(device, &table, (Layout){1, 1}, 0, DTYPE_F32);
+    Shards weights = shards_create(device, &table, ONE_DEVICE, 0, DTYPE_F32);
     const size_t bytes = 8 * sizeof(float) * VALUES;
     Arena arena = {device->ops->allocate(device, bytes), .capacity = bytes};
     device->ops->fill(device, arena.base, 0, bytes);

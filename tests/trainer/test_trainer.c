@@ -215,7 +215,7 @@ static int64_t trainer_bytes(DeviceKind kind, int32_t vocab, int32_t tokens) {
     device.kind = kind; // sizes follow from these two fields
     device.operand = kind == DEVICE_CUDA ? DTYPE_BF16 : DTYPE_F32;
     Group *group = group_alone();
-    Shards weights = shards_create(&device, &source.table, (Layout){.tp = 1, .dp = 1}, 0, device.operand);
+    Shards weights = shards_create(&device, &source.table, ONE_DEVICE, 0, device.operand);
     Model model = {&device, &source.config, &weights, .leaves = 1};
     Optimizer optimizer = optimizer_place(&weights, group, group, MOMENTS_FP32, &(Arena){0}, &(Arena){0});
     Arena arena = {0};

@@ -34,7 +34,7 @@ static void send_to_replica(Collector *collector, int32_t replica, EpisodeList l
                        .step = collector->quota.version,
                        .episodes = list.items,
                        .count = (int32_t)list.count};
-    for (int32_t shard = 0; shard < crew->placement->pools[collector->role].layout.tp; shard++)
+    for (int32_t shard = 0; shard < mesh_shards(crew->placement->pools[collector->role].mesh); shard++)
         crew_post(crew, crew_shard(crew, collector->role, replica, shard), &request,
                   shard == 0 ? request.count : 0);
 }
@@ -254,7 +254,7 @@ Collection collector_collect(Collector *collector, Quota quota) {
 static bool has_another_role(const Collector *collector, int32_t replica) {
     const Crew *crew = collector->crew;
     const Pool *pools = crew->placement->pools;
-    for (int32_t shard = 0; shard < pools[collector->role].layout.tp; shard++)
+    for (int32_t shard = 0; shard < mesh_shards(pools[collector->role].mesh); shard++)
         for (Role role = 0; role < ROLE_COUNT; role++)
             if (role != collector->role &&
                 pool_member(&pools[role], crew_shard(crew, collector->role, replica, shard).rank) >= 0)

@@ -52,7 +52,8 @@ static void tell_sampler(const Turns *turns, int32_t replica, ParkingNote note) 
     Crew *crew = turns->crew;
     note.now = crew_now(crew);
     Message message = {MESSAGE_PARK, turns->channel, .payload = {&note, sizeof note}};
-    for (int32_t shard = 0; replica >= 0 && shard < crew->placement->pools[turns->sampler].layout.tp; shard++)
+    for (int32_t shard = 0; replica >= 0 && shard < mesh_shards(crew->placement->pools[turns->sampler].mesh);
+         shard++)
         crew_post(crew, crew_shard(crew, turns->sampler, replica, shard), &message, 0);
 }
 

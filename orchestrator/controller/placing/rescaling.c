@@ -98,8 +98,8 @@ static bool move_live(Controller *controller, const json_t *command, Rescale *re
     json_object_set_new(reply, "sent_bytes", json_integer(cost.sent_bytes));
     progress_end_line(&controller->progress);
     log_info("rescaled after step %d, in %.2f s: %d workers, rollout TP %d, trainer TP %d", controller->step,
-             cost.seconds, target->workers, target->pools[ROLE_ROLLOUT].layout.tp,
-             target->pools[ROLE_TRAINER].layout.tp);
+             cost.seconds, target->workers, target->pools[ROLE_ROLLOUT].mesh.tp,
+             target->pools[ROLE_TRAINER].mesh.tp);
     const char *warning = json_string_value(json_object_get(reply, "warning"));
     if (warning)
         log_warning("%s", warning);

@@ -74,8 +74,8 @@ json_t *metrics_of_step(const StepResult *result) {
     set_count(metrics, "rollout/preemptions", result->collection.preemptions);
     set_count(metrics, "rollout/dropped_prompts", result->collection.dropped);
     set_count(metrics, "rollout/lag", largest_lag(result));
-    set_count(metrics, "rollout/tp", result->placement->pools[ROLE_ROLLOUT].layout.tp);
-    set_count(metrics, "trainer/tp", result->placement->pools[ROLE_TRAINER].layout.tp);
+    set_count(metrics, "rollout/tp", result->placement->pools[ROLE_ROLLOUT].mesh.tp);
+    set_count(metrics, "trainer/tp", result->placement->pools[ROLE_TRAINER].mesh.tp);
     set_count(metrics, "sync/bytes", result->published.sent_bytes);
     set_count(metrics, "sync/least_bytes", result->published.least_bytes);
     json_object_set_new(metrics, "weights_hash", json_sprintf("%016" PRIx64, result->published.weights_hash));

@@ -9,7 +9,7 @@ json_t *status_of_placement(const Placement *placement) {
         if (pool->count > 0)
             json_object_set_new(roles, role_names[role],
                                 json_pack("{s:o, s:i, s:i, s:s}", "ranks", json_ids(pool->ranks, pool->count),
-                                          "tp", pool->layout.tp, "dp", pool->layout.dp, "device",
+                                          "tp", pool->mesh.tp, "dp", pool->mesh.dp, "device",
                                           pool->device == DEVICE_CUDA ? "cuda" : "cpu"));
     }
     return roles;
