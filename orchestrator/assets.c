@@ -1,5 +1,6 @@
 #include "orchestrator/assets.h"
 
+#include "model/architecture.h"
 #include "orchestrator/end_tokens.h"
 
 bool assets_open_tokenizer(Assets *assets, const char *alphabet, Error *error) {
@@ -49,13 +50,13 @@ void assets_close(Assets *assets) {
     chat_template_free(assets->chat);
     if (assets->tokenizer)
         tokenizer_free(assets->tokenizer);
-    ModelSource *sources[] = {&assets->source, &assets->critic, &assets->teacher};
-    for (size_t i = 0; i < LENGTH(sources); i++)
-        if (sources[i]->config_json)
-            model_source_close(sources[i]);
-    if (assets->reward_model)
-        assets_close(assets->reward_model);
-    free(assets->reward_model);
+    if (assets->source.config_json)
+        model_source_close(&assets->source);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (assets->of_role[role])
+            assets_close(assets->of_role[role]);
+        free(assets->of_role[role]);
+    }
     *assets = (Assets){0};
 }
 
@@ -68,16 +69,7 @@ bool assets_check_ids(const Assets *assets, const TokenList *ids, Error *error) 
 }
 
 bool assets_check_device(const Assets *assets, Role role, DeviceKind kind, Error *error) {
-    const ModelConfig *config = &assets_source(assets, role)->config;
-    if (kind == DEVICE_CPU)
+    if (kind == DEVICE_CPU || model_check_gpu(&assets_source(assets, role)->config, error))
         return true;
-    int32_t head = config->head_dim;
-    if (head != 16 && head != 32 && head != 64 && head != 128)
-        return error_set(error, "on a GPU, head_dim must be 16, 32, 64 or 128, and this model's is %d", head);
-    if (config->hidden % 8 != 0 || config->ffn % 8 != 0)
-        return error_set(error,
-                         "on a GPU, hidden_size and intermediate_size must be multiples of 8, and this "
-                         "model's are %d and %d",
-                         config->hidden, config->ffn);
-    return true;
+    return assets->of_role[role] && error_wrap(error, "%s.model", role_names[role]);
 }

@@ -16,9 +16,8 @@ struct Assets {
     bool has_builtin_tokenizer;
     ChatTemplate *chat; // may be NULL
 
-    // Where the job has these roles. Only the reward model has a tokenizer and a template of its own.
-    ModelSource critic, teacher;
-    Assets *reward_model;
+    // Of the roles that have a model of their own. Only a classifier has its tokenizer and template here.
+    Assets *of_role[ROLE_COUNT];
 };
 
 // `alphabet` is for the built-in tokenizer, and may be NULL. Close the assets after a failure too.

@@ -19,8 +19,8 @@ static bool same_tokens(const Tokenizer *ours, const Tokenizer *theirs, Error *e
     return true;
 }
 
-// The critic and the teacher read the ids that the policy sampled, spare rows among them. Each gains the
-// end tokens of its own tokenizer and template.
+// It reads the ids that the policy sampled, spare rows among them. It gains the end tokens of its own
+// tokenizer and template.
 static bool reads_policy_ids(const Assets *assets, ModelSource *source, Error *error) {
     if (source->config.vocab < assets->source.config.vocab)
         return error_set(error, "its vocab_size is %d, and the job's model may sample any of %d ids",
@@ -38,26 +38,28 @@ static bool reads_policy_ids(const Assets *assets, ModelSource *source, Error *e
     return ok;
 }
 
-static bool open_critic(Assets *assets, const Job *job, bool random_weights, Error *error) {
-    bool is_own = job->critic.model.name || job->critic.model.config;
-    bool ok = is_own ? assets_open_source(&assets->critic, job->critic.model, random_weights, error) &&
-                           reads_policy_ids(assets, &assets->critic, error)
-                     : assets_open_source(&assets->critic, job->model, assets->source.random, error);
+static bool open_value_model(Assets *own, const Assets *assets, const Job *job, Role role,
+                             bool random_weights, Error *error) {
+    const JobModel *named = job_role_model(job, role);
+    bool ok = named ? assets_open_source(&own->source, *named, random_weights, error) &&
+                          reads_policy_ids(assets, &own->source, error)
+                    : assets_open_source(&own->source, job->model, assets->source.random, error);
     if (ok)
-        model_source_add_value_head(&assets->critic);
+        model_source_add_value_head(&own->source);
     return ok;
 }
 
-static bool open_teacher(Assets *assets, const Job *job, bool random_weights, Error *error) {
-    ModelSource *teacher = &assets->teacher;
-    if (!assets_open_source(teacher, job->teacher.model, random_weights, error))
+static bool open_language_model(Assets *own, const Assets *assets, const Job *job, Role role,
+                                bool random_weights, Error *error) {
+    if (!assets_open_source(&own->source, *job_role_model(job, role), random_weights, error))
         return false;
-    if (teacher->config.value_head)
-        return error_set(error, "it is a sequence classifier, and a teacher must be a language model");
+    if (own->source.config.value_head)
+        return error_set(error, "it is a sequence classifier, and a %s must be a language model",
+                         role_names[role]);
     // It answers prompts in the policy's template.
     for (size_t i = 0; i < assets->source.eos_ids.count; i++)
-        end_tokens_add(teacher, assets->source.eos_ids.items[i]);
-    return reads_policy_ids(assets, teacher, error);
+        end_tokens_add(&own->source, assets->source.eos_ids.items[i]);
+    return reads_policy_ids(assets, &own->source, error);
 }
 
 // So that a template that cannot render a conversation stops the job before any work.
@@ -71,9 +73,10 @@ static bool try_template(const ChatTemplate *chat, Error *error) {
     return ok;
 }
 
-static bool open_reward_model(Assets *assets, const Job *job, bool random_weights, Error *error) {
-    JobModel model = job->reward_model.model;
-    Assets *own = assets->reward_model = NEW(Assets, 1);
+static bool open_classifier(Assets *own, const Assets *assets, const Job *job, Role role, bool random_weights,
+                            Error *error) {
+    (void)assets;
+    JobModel model = *job_role_model(job, role);
     if (!assets_open_source(&own->source, model, random_weights, error))
         return false;
     if (!own->source.config.value_head)
@@ -91,22 +94,24 @@ static bool open_reward_model(Assets *assets, const Job *job, bool random_weight
 }
 
 bool assets_open_roles(Assets *assets, const Job *job, bool random_weights, Error *error) {
-    static bool (*const openers[ROLE_COUNT])(Assets *, const Job *, bool, Error *) = {
-        [ROLE_CRITIC] = open_critic, [ROLE_TEACHER] = open_teacher, [ROLE_REWARD_MODEL] = open_reward_model};
+    static __typeof__(open_classifier) *const openers[] = {[MODEL_LANGUAGE] = open_language_model,
+                                                           [MODEL_VALUE] = open_value_model,
+                                                           [MODEL_CLASSIFIER] = open_classifier};
     model_source_add_adapters(&assets->source, job_lora(job));
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        if (openers[role] && job_needs_role(job, role) && !openers[role](assets, job, random_weights, error))
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        RoleModel kind = role_table[role].model;
+        if (kind == MODEL_POLICY || !job_needs_role(job, role) ||
+            (kind != MODEL_VALUE && !job_role_model(job, role)))
+            continue;
+        assets->of_role[role] = NEW(Assets, 1);
+        if (!openers[kind](assets->of_role[role], assets, job, role, random_weights, error))
             return error_wrap(error, "%s.model", role_names[role]);
+    }
     return true;
 }
 
 const ModelSource *assets_source(const Assets *assets, Role role) {
-    if (role == ROLE_CRITIC && assets->critic.config_json)
-        return &assets->critic;
-    if (role == ROLE_TEACHER && assets->teacher.config_json)
-        return &assets->teacher;
-    return role == ROLE_REWARD_MODEL && assets->reward_model ? &assets->reward_model->source
-                                                             : &assets->source;
+    return &(assets->of_role[role] ? assets->of_role[role] : assets)->source;
 }
 
 RoleConfigs assets_configs(const Assets *assets) {

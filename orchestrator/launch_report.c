@@ -40,10 +40,10 @@ static json_t *report_role(const Pool *pool, Role role, const Worker *workers) {
                   first->device.name, "libraries", first->device.libraries, "device_bytes", (json_int_t)most);
     if (role == ROLE_ROLLOUT)
         json_object_set_new(report, "kv_tokens",
-                            json_integer((json_int_t)first->plan.sampling.pages * PAGE_TOKENS));
+                            json_integer((json_int_t)first->plan.limits[ROLE_ROLLOUT].pages * PAGE_TOKENS));
     if (role_is_trained(role))
         report_learner(report, &first->plan, role);
-    if (role == ROLE_REFERENCE)
+    if (!role_is_trained(role) && role_table[role].offload_at)
         report_offload(report, first->plan.offload.reference, "its weights");
     return report;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "comm/link.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/job/roles.h"
 #include "trainer/trainer.h"
 
 #include <jansson.h>

@@ -8,26 +8,31 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef enum { POLICY, CRITIC, TEACHER, REWARD_MODEL, MODELS } Which;
-
-static const char *const KEYS[MODELS] = {"model", "critic.model", "teacher.model", "reward_model.model"};
-
-// Empty where there is none.
+// Empty where there is none. Here and below, the trainer stands for the job's own model.
 typedef struct {
-    char of[MODELS][HUB_COMMIT_DIGITS + 1];
+    char of[ROLE_COUNT][HUB_COMMIT_DIGITS + 1];
 } Commits;
 
-// Each is closed, or NULL, where the job has no such model.
-static ModelSource *source_of(Assets *assets, Which which) {
-    ModelSource *sources[MODELS] = {&assets->source, &assets->critic, &assets->teacher,
-                                    assets->reward_model ? &assets->reward_model->source : NULL};
-    return sources[which];
+typedef struct {
+    char text[32];
+} Key;
+
+static Key key_of(Role role) {
+    Key key = {"model"};
+    if (role != ROLE_TRAINER)
+        snprintf(key.text, sizeof key.text, "%s.model", role_names[role]);
+    return key;
 }
 
-static JobModel *setting_of(Job *job, Which which) {
-    JobModel *settings[MODELS] = {&job->model, &job->critic.model, &job->teacher.model,
-                                  &job->reward_model.model};
-    return settings[which];
+// NULL where the role has no model of its own.
+static ModelSource *source_of(Assets *assets, Role role) {
+    return role == ROLE_TRAINER    ? &assets->source
+           : assets->of_role[role] ? &assets->of_role[role]->source
+                                   : NULL;
+}
+
+static const char *name_of(const Job *job, Role role) {
+    return job_role_model(job, role) ? job_role_model(job, role)->name : NULL;
 }
 
 static const char *commit_of(const ModelSource *source) {
@@ -48,10 +53,10 @@ static json_t *record_of(const ModelSource *source) {
 
 json_t *model_records(const Assets *assets) {
     json_t *records = json_object();
-    for (Which which = 0; which < MODELS; which++) {
-        const ModelSource *source = source_of((Assets *)assets, which);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const ModelSource *source = source_of((Assets *)assets, role);
         if (source && source->name)
-            json_object_set_new(records, KEYS[which], record_of(source));
+            json_object_set_new(records, key_of(role).text, record_of(source));
     }
     return records;
 }
@@ -82,7 +87,7 @@ bool model_records_check(json_t *now, const json_t *saved, Error *error) {
     json_object_foreach(now, key, record) {
         const json_t *before = json_object_get(saved, key);
         // A resumed job may name another reward model, as it may other rewards.
-        bool is_replaced = strcmp(key, KEYS[REWARD_MODEL]) == 0 &&
+        bool is_replaced = strcmp(key, key_of(ROLE_REWARD_MODEL).text) == 0 &&
                            !has_name(before, json_string_value(json_object_get(record, "name")));
         if (!is_replaced &&
             !check_files(key, json_object_get(record, "files"), json_object_get(before, "files"), error))
@@ -101,12 +106,12 @@ static Commits saved_commits(Job job, const char *run) {
     for (size_t i = 0; i < list.count && !manifest.inputs; i++)
         shelf_read(&manifest, &list.items[i], &ignored);
     Commits commits = {0};
-    for (Which which = 0; which < MODELS; which++) {
+    for (Role role = 0; role < ROLE_COUNT; role++) {
         const json_t *record =
-            json_object_get(json_object_get(manifest.inputs, MODEL_RECORDS_KEY), KEYS[which]);
+            json_object_get(json_object_get(manifest.inputs, MODEL_RECORDS_KEY), key_of(role).text);
         const char *commit = json_string_value(json_object_get(record, "commit"));
-        if (commit && hub_is_commit(commit) && has_name(record, setting_of(&job, which)->name))
-            snprintf(commits.of[which], sizeof commits.of[which], "%s", commit);
+        if (commit && hub_is_commit(commit) && has_name(record, name_of(&job, role)))
+            snprintf(commits.of[role], sizeof commits.of[role], "%s", commit);
     }
     manifest_free(&manifest);
     shelf_list_free(&list);
@@ -131,9 +136,9 @@ static void note_opened(ModelSource *source, const char *name, char commit[HUB_C
 }
 
 static bool open_policy(Assets *assets, const Job *job, Commits *commits, Error *error) {
-    JobModel pinned = {name_at(job->model.name, commits->of[POLICY]), job->model.config};
+    JobModel pinned = {name_at(job->model.name, commits->of[ROLE_TRAINER]), job->model.config};
     bool ok = assets_open(assets, pinned, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error);
-    note_opened(&assets->source, job->model.name, commits->of[POLICY]);
+    note_opened(&assets->source, job->model.name, commits->of[ROLE_TRAINER]);
     free(pinned.name);
     return ok;
 }
@@ -142,23 +147,25 @@ static bool open_all(Assets *assets, Job job, Commits *commits, Error *error) {
     if (!open_policy(assets, &job, commits, error))
         return false;
     Job pinned = job;
-    for (Which which = 0; which < MODELS; which++) {
-        const char *name = setting_of(&job, which)->name;
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const char *name = name_of(&job, role);
         bool is_policy = name && job.model.name && strcmp(name, job.model.name) == 0;
-        setting_of(&pinned, which)->name = name_at(name, commits->of[is_policy ? POLICY : which]);
+        if (name)
+            ((JobModel *)job_role_model(&pinned, role))->name =
+                name_at(name, commits->of[is_policy ? ROLE_TRAINER : role]);
     }
     bool ok = assets_open_roles(assets, &pinned, false, error);
-    for (Which which = 0; which < MODELS; which++) {
-        if (which != POLICY)
-            note_opened(source_of(assets, which), setting_of(&job, which)->name, commits->of[which]);
-        free(setting_of(&pinned, which)->name);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (role != ROLE_TRAINER)
+            note_opened(source_of(assets, role), name_of(&job, role), commits->of[role]);
+        free((char *)name_of(&pinned, role));
     }
     return ok;
 }
 
 static bool uses_hub(Job job) {
-    for (Which which = 0; which < MODELS; which++)
-        if (setting_of(&job, which)->name && hub_is_name(setting_of(&job, which)->name))
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (name_of(&job, role) && hub_is_name(name_of(&job, role)))
             return true;
     return false;
 }
@@ -174,9 +181,9 @@ bool model_records_open(World *world, Assets *assets, const Job *job, Error *err
     if (!world_agree(world, !leads || open_all(assets, *job, &commits, error), error))
         return false;
     world_broadcast(world, &commits, sizeof commits, 0);
-    for (Which which = 0; leads && which < MODELS; which++)
-        if (commit_of(source_of(assets, which)))
-            log_info("`%s` is %s", KEYS[which], source_of(assets, which)->pinned_name);
+    for (Role role = 0; leads && role < ROLE_COUNT; role++)
+        if (commit_of(source_of(assets, role)))
+            log_info("`%s` is %s", key_of(role).text, source_of(assets, role)->pinned_name);
     return leads || open_all(assets, *job, &commits, error);
 }
 

@@ -79,9 +79,9 @@ static int32_t choose_reward_tokens(const Outline *outline, const Job *job, cons
 }
 
 static bool check_contexts(const Outline *outline, const Job *job, const Assets *assets, Error *error) {
-    for (Role role = ROLE_CRITIC; role < ROLE_COUNT; role++) {
+    for (Role role = 0; role < ROLE_COUNT; role++) {
         int32_t context = assets_source(assets, role)->config.max_positions;
-        if (job_needs_role(job, role) && outline_length(outline, job, role) > context)
+        if (assets->of_role[role] && outline_length(outline, job, role) > context)
             return error_set(error, "%s.model has %d positions, but must read texts of up to %d tokens",
                              role_names[role], context, outline_length(outline, job, role));
     }
@@ -108,12 +108,13 @@ bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, D
 }
 
 int32_t outline_length(const Outline *outline, const Job *job, Role role) {
-    return role == ROLE_REWARD_MODEL ? outline->reward_tokens
-                                     : outline->longest_prompt + job->rollout.max_new_tokens;
+    return role_table[role].model == MODEL_CLASSIFIER ? outline->reward_tokens
+                                                      : outline->longest_prompt + job->rollout.max_new_tokens;
 }
 
 int32_t outline_micro_tokens(const Outline *outline, Role role) {
-    return LARGER(outline->micro_tokens, role == ROLE_REWARD_MODEL ? outline->reward_tokens : 0);
+    return LARGER(outline->micro_tokens,
+                  role_table[role].model == MODEL_CLASSIFIER ? outline->reward_tokens : 0);
 }
 
 int32_t outline_env_workers_on(int32_t workers, int32_t rank, int32_t ranks) {

@@ -158,7 +158,9 @@ static bool would_work(const Request *request) {
 // Appends a line with every pair of TPs that works under one kind of placement, if there is any.
 static void list_layouts(Request request, JobPlacementKind kind, const char *label, Buffer *out) {
     Job job = *request.job;
-    job.max_tp = job.reference.tp = job.critic.tp = job.teacher.tp = job.reward_model.tp = JOB_AUTO;
+    job.max_tp = JOB_AUTO;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        *(int32_t *)((char *)&job + role_table[role].tp_at) = JOB_AUTO;
     job.placement.kind = kind;
     request.job = &job;
     int32_t most = SMALLER(request.workers, request.configs.of[ROLE_TRAINER]->heads), found = 0;
@@ -267,10 +269,8 @@ int32_t pool_shard(const Pool *pool, int32_t rank) {
 }
 
 DeviceKind placement_device(const Placement *placement, int32_t rank) {
-    static const Role order[] = {ROLE_TRAINER, ROLE_ROLLOUT, ROLE_REFERENCE,
-                                 ROLE_CRITIC,  ROLE_TEACHER, ROLE_REWARD_MODEL};
-    for (size_t i = 0; i < LENGTH(order); i++)
-        if (pool_member(&placement->pools[order[i]], rank) >= 0)
-            return placement->pools[order[i]].device;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (pool_member(&placement->pools[role], rank) >= 0)
+            return placement->pools[role].device;
     return placement->pools[ROLE_TRAINER].device;
 }

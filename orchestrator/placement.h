@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/box.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/job/pools.h"
 
 // Member m of the mesh is ranks[m]. A role that the job does not need has no members.
 typedef struct {

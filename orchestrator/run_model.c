@@ -10,8 +10,9 @@
 json_t *run_inputs(const Assets *assets, uint64_t data_hash) {
     json_t *inputs = json_pack("{s:o, s:o}", "model", json_hash(assets->source.fingerprint), "data.train",
                                json_hash(data_hash));
-    if (assets->teacher.config_json)
-        json_object_set_new(inputs, "teacher.model", json_hash(assets->teacher.fingerprint));
+    if (assets->of_role[ROLE_TEACHER])
+        json_object_set_new(inputs, "teacher.model",
+                            json_hash(assets_source(assets, ROLE_TEACHER)->fingerprint));
     json_object_set_new(inputs, MODEL_RECORDS_KEY, model_records(assets));
     Lora lora = assets->source.lora;
     const double adapters[] = {lora.rank, lora.alpha, lora.targets};

@@ -155,8 +155,10 @@ void saving_close(Controller *controller) {
 }
 
 static bool holds_trained_part(const Placement *placement, int32_t rank) {
-    return pool_member(&placement->pools[ROLE_TRAINER], rank) >= 0 ||
-           pool_member(&placement->pools[ROLE_CRITIC], rank) >= 0;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (role_is_trained(role) && pool_member(&placement->pools[role], rank) >= 0)
+            return true;
+    return false;
 }
 
 static void take_snapshots(Controller *controller) {

@@ -2,6 +2,7 @@
 #include "orchestrator/job/contradictions.h"
 
 #include "base/memory.h"
+#include "orchestrator/job/roles.h"
 #include "orchestrator/job/step_size.h"
 
 #include <stdio.h>
@@ -19,11 +20,17 @@ static Contradiction first_of(const Rule *rules, size_t count) {
     return (Contradiction){0};
 }
 
-static bool is_given(JobModel model) {
-    return model.name || model.config;
+static Contradiction unused(Role role) {
+    Contradiction found = {role_names[role]};
+    snprintf(found.reason, sizeof found.reason, "nothing would use the %s: %s, or remove it",
+             role_names[role], role_table[role].needs);
+    return found;
 }
 
 static Contradiction in_roles(const Job *job) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (job_role_model(job, role) && !job_needs_role(job, role))
+            return unused(role);
     const Algorithm *a = &job->algorithm;
     bool has_teacher = job_needs_role(job, ROLE_TEACHER), has_gate = job->teacher.gate_samples > 0;
     const Rule rules[] = {
@@ -34,12 +41,10 @@ static Contradiction in_roles(const Job *job) {
          {"algorithm.advantage", "distill learns from a teacher, so algorithm.advantage must be teacher"}},
         {(a->name == ALGORITHM_SFT) != (a->advantage == ADVANTAGE_ONE),
          {"algorithm.advantage", "sft, and only sft, imitates the data with `algorithm.advantage: one`"}},
-        {has_teacher && !is_given(job->teacher.model),
+        {has_teacher && !job_role_model(job, ROLE_TEACHER),
          {"algorithm.advantage", "teacher.model is required for distillation"}},
-        {!has_teacher && (is_given(job->teacher.model) || has_gate),
-         {"teacher", "nothing would use the teacher: set `algorithm.name: distill`, or remove it"}},
-        {!job_needs_role(job, ROLE_CRITIC) && (is_given(job->critic.model) || job->critic.warmup_steps > 0),
-         {"critic", "nothing would use the critic: set `algorithm.name: ppo`, or remove it"}},
+        {!has_teacher && has_gate, unused(ROLE_TEACHER)},
+        {!job_needs_role(job, ROLE_CRITIC) && job->critic.warmup_steps > 0, unused(ROLE_CRITIC)},
         {has_gate && job->env.rewards.count == 0,
          {"teacher.gate_samples", "the teacher's gate needs env.rewards, to score the teacher's answers"}},
         {has_gate && job->rollout.group < 2,

@@ -15,21 +15,6 @@
 // What a count holds for the word `auto`, and `log.samples` for `all`.
 enum { JOB_AUTO = -1, JOB_ALL = -1 };
 
-typedef enum {
-    ROLE_ROLLOUT,
-    ROLE_REFERENCE,
-    ROLE_TRAINER,
-    ROLE_CRITIC,
-    ROLE_TEACHER,
-    ROLE_REWARD_MODEL,
-    ROLE_COUNT
-} Role;
-extern const char *const role_names[]; // NULL ends it
-
-static inline bool role_is_trained(Role role) {
-    return role == ROLE_TRAINER || role == ROLE_CRITIC;
-}
-
 typedef enum { JOB_DEVICE_AUTO, JOB_DEVICE_CPU, JOB_DEVICE_CUDA } JobDevice;
 typedef enum {
     JOB_PLACEMENT_AUTO,
@@ -248,13 +233,6 @@ bool job_needs_env_rewards(const Job *job);
 static inline bool job_has_turns(const Job *job) {
     return job->env.tools.count > 0 && job->algorithm.name != ALGORITHM_SFT;
 }
-bool job_needs_role(const Job *job, Role role);
-// The role's `tp` setting, which may be JOB_AUTO.
-int32_t job_role_tp(const Job *job, Role role);
-// The listed pool that holds a role. NULL if the job lists no pools, or does not need the role.
-const JobPool *job_pool(const Job *job, Role role);
-// The listed pools use ranks 0 to this - 1.
-int32_t job_pool_ranks(const Job *job);
 
 // Appends YAML that holds every setting, and but for its secrets loads back to an equal job from any folder.
 void job_write(const Job *job, Buffer *out);

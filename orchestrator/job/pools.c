@@ -10,40 +10,14 @@ static int32_t occurrences(const IntegerList *list, int32_t value) {
     return count;
 }
 
-bool job_needs_role(const Job *job, Role role) {
-    switch (role) {
-    case ROLE_REFERENCE:
-        return job->algorithm.kl > 0;
-    case ROLE_CRITIC:
-        return job->algorithm.advantage == ADVANTAGE_GAE;
-    case ROLE_TEACHER:
-        return job->algorithm.advantage == ADVANTAGE_TEACHER;
-    case ROLE_REWARD_MODEL:
-        return job->reward_model.model.name || job->reward_model.model.config;
-    default:
-        return true;
-    }
-}
-
-int32_t job_role_tp(const Job *job, Role role) {
-    const int32_t asked[] = {[ROLE_ROLLOUT] = job->rollout.tp, [ROLE_REFERENCE] = job->reference.tp,
-                             [ROLE_TRAINER] = job->trainer.tp, [ROLE_CRITIC] = job->critic.tp,
-                             [ROLE_TEACHER] = job->teacher.tp, [ROLE_REWARD_MODEL] = job->reward_model.tp};
-    return asked[role];
-}
-
-// The others join the trainer's pool, unless they are listed.
-static bool must_be_listed(Role role) {
-    return role == ROLE_ROLLOUT || role == ROLE_TRAINER;
-}
-
+// Only the policy's roles must be listed. The others join the trainer's pool.
 const JobPool *job_pool(const Job *job, Role role) {
     if (!job_needs_role(job, role))
         return NULL;
     for (int32_t i = 0; i < job->placement.count; i++)
         if (occurrences(&job->placement.pools[i].roles, (int32_t)role) > 0)
             return &job->placement.pools[i];
-    return must_be_listed(role) ? NULL : job_pool(job, ROLE_TRAINER);
+    return role_is_policy(role) ? NULL : job_pool(job, ROLE_TRAINER);
 }
 
 int32_t job_pool_ranks(const Job *job) {
@@ -63,7 +37,7 @@ static bool check_role(const Job *job, Role role, Error *error) {
     if (listed > 1)
         return error_set(error, "the %s role is listed %d times; it belongs in one pool", role_names[role],
                          listed);
-    if (listed == 0 && must_be_listed(role))
+    if (listed == 0 && role_is_policy(role))
         return error_set(error, "no pool holds the %s role", role_names[role]);
     const JobPool *pool = job_pool(job, role);
     for (int32_t i = 0; pool && i < pool->ranks.count; i++)

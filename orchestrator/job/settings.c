@@ -2,6 +2,7 @@
 
 #include "orchestrator/job/lora.h"
 #include "orchestrator/job/presets.h"
+#include "orchestrator/job/roles.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define JOB(field, kind, default_value) #field, offsetof(Job, field), SETTING_##kind, default_value
@@ -25,8 +26,6 @@ enum {
     MAX_SECONDS = 1000000
 };
 
-const char *const role_names[] = {"rollout", "reference",    "trainer", "critic",
-                                  "teacher", "reward_model", NULL};
 static const char *const device_names[] = {"auto", "cpu", "cuda", NULL};
 
 // Choices are in the order of their enums.

@@ -9,9 +9,9 @@
 _Static_assert((int)ROLE_COUNT <= (int)MAX_PARTS, "each role needs a part");
 
 PartTask role_task(Role role) {
-    if (role == ROLE_ROLLOUT)
-        return PART_SAMPLES;
-    return role_is_trained(role) ? PART_LEARNS : PART_SCORES;
+    const PartTask tasks[] = {
+        [KIND_SAMPLER] = PART_SAMPLES, [KIND_SCORER] = PART_SCORES, [KIND_LEARNER] = PART_LEARNS};
+    return tasks[role_table[role].kind];
 }
 
 // Two dry runs, with one replica and with two, give the part that replicas divide.
@@ -33,13 +33,9 @@ static bool probe_replicas(MemoryPlan plans[2], Brief brief, Role role, int32_t 
            dry_run_alone(&plans[1], brief, role, (Mesh){.tp = tp, .dp = 2}, error);
 }
 
-static int32_t offload_setting(const Job *job, Role role) {
-    return role_is_trained(role) ? job->trainer.offload : role == ROLE_REFERENCE ? job->reference.offload : 0;
-}
-
 static bool probe_passes(Size *size, Brief brief, Role role, Error *error) {
     Job job = *brief.job;
-    bool may_offload = offload_setting(&job, role) != 0 && brief.plain->pools[role].device != DEVICE_CPU;
+    bool may_offload = job_role_offload(&job, role) != 0 && brief.plain->pools[role].device != DEVICE_CPU;
     brief.job = &job;
     MemoryPlan fast[2], lean[2];
     job.trainer.offload = job.reference.offload = 0;
@@ -48,14 +44,14 @@ static bool probe_passes(Size *size, Brief brief, Role role, Error *error) {
     job.trainer.offload = job.reference.offload = may_offload;
     if (job.trainer.recompute == JOB_AUTO)
         job.trainer.recompute = 1;
-    if (role == ROLE_TEACHER && job.rollout.kv_tokens == JOB_AUTO)
-        job.rollout.kv_tokens = scheduler_least_pages(fast[0].teaching.length) * PAGE_TOKENS;
+    if (job_role_samples(&job, role) > 0 && job.rollout.kv_tokens == JOB_AUTO)
+        job.rollout.kv_tokens = scheduler_least_pages(fast[0].limits[role].length) * PAGE_TOKENS;
     if (!probe_replicas(lean, brief, role, size->tp, error))
         return false;
     size->lasting = demand_of(fast[0].lasting_bytes, fast[1].lasting_bytes);
     size->movable = demand_of(lean[0].host_bytes, lean[1].host_bytes);
     size->lean = size->working = demand_of(working_bytes(fast[0]), working_bytes(fast[1]));
-    if (role_task(role) == PART_LEARNS || role == ROLE_TEACHER)
+    if (role_task(role) == PART_LEARNS || job_role_samples(&job, role) > 0)
         size->lean = demand_of(working_bytes(lean[0]), working_bytes(lean[1]));
     return true;
 }
@@ -68,13 +64,13 @@ static bool probe_sampler(Size *size, Problem *problem, Brief brief, Error *erro
     if (!dry_run_alone(&wanted, brief, ROLE_ROLLOUT, mesh, error))
         return false;
     if (job.rollout.kv_tokens == JOB_AUTO)
-        job.rollout.kv_tokens = scheduler_least_pages(wanted.sampling.length) * PAGE_TOKENS;
+        job.rollout.kv_tokens = scheduler_least_pages(wanted.limits[ROLE_ROLLOUT].length) * PAGE_TOKENS;
     if (!dry_run_alone(&fewest_pages, brief, ROLE_ROLLOUT, mesh, error))
         return false;
     job.rollout.max_sequences = 1;
     if (!dry_run_alone(&one_sequence, brief, ROLE_ROLLOUT, mesh, error))
         return false;
-    int32_t sequences = problem->most_sequences = wanted.sampling.sequences;
+    int32_t sequences = problem->most_sequences = wanted.limits[ROLE_ROLLOUT].sequences;
     problem->least_kv_tokens = job.rollout.kv_tokens;
     size->lasting.fixed = (double)wanted.lasting_bytes;
     size->sequence_bytes =
@@ -87,19 +83,20 @@ static bool probe_sampler(Size *size, Problem *problem, Brief brief, Error *erro
 Part part_of(Brief brief, Role role) {
     const Job *job = brief.job;
     const ModelSource *source = assets_source(brief.assets, role);
-    bool has_adapters = job->lora.rank > 0 && (role == ROLE_ROLLOUT || role == ROLE_TRAINER);
+    bool has_adapters = job->lora.rank > 0 && role_is_policy(role);
     return (Part){
         role_task(role),
         &source->config,
         &source->table,
         .adapters = has_adapters ? &source->adapters : NULL,
-        .borrows = role == ROLE_ROLLOUT || (role == ROLE_REFERENCE && job->lora.rank > 0),
+        .borrows = role == ROLE_ROLLOUT ||
+                   (role != ROLE_TRAINER && !brief.assets->of_role[role] && job->lora.rank > 0),
         .leaves = job->numerics == JOB_NUMERICS_EXACT ? placement_leaves(brief.plain, &source->config) : 0,
         .recomputed = fmin(1, fmax(0, job_recomputed(job)) / fmax(1, most_recomputed(&source->config))),
-        .must_offload = offload_setting(job, role) == 1,
+        .must_offload = job_role_offload(job, role) == 1,
         .has_byte_moments = job->trainer.moments == MOMENTS_8BIT,
-        .scores_first = role == ROLE_CRITIC,
-        .gate_samples = role == ROLE_TEACHER ? job->teacher.gate_samples : 0,
+        .scores_first = role_table[role].model == MODEL_VALUE,
+        .gate_samples = role_table[role].kind == KIND_SCORER ? job_role_samples(job, role) : 0,
         .is_idle = role == ROLE_ROLLOUT && job->algorithm.name == ALGORITHM_SFT,
         .correction = 1};
 }

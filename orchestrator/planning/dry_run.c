@@ -62,10 +62,12 @@ static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t r
             continue;
         occupancy->role_bytes[role] = LARGER(occupancy->role_bytes[role], plan.total_bytes);
         occupancy->recomputed[role] = LARGER(occupancy->recomputed[role], plan.recomputed[role]);
-        occupancy->offloads[role] |=
-            role_is_trained(role) ? plan.offload.optimizer : role == ROLE_REFERENCE && plan.offload.reference;
+        occupancy->offloads[role] |= role_is_trained(role)
+                                         ? plan.offload.optimizer
+                                         : role_table[role].offload_at && plan.offload.reference;
         if (role == ROLE_ROLLOUT)
-            occupancy->kv_tokens = SMALLER(occupancy->kv_tokens, (int64_t)plan.sampling.pages * PAGE_TOKENS);
+            occupancy->kv_tokens =
+                SMALLER(occupancy->kv_tokens, (int64_t)plan.limits[ROLE_ROLLOUT].pages * PAGE_TOKENS);
     }
 }
 

@@ -38,8 +38,8 @@ static SchedulerLimits wanted_limits(const Roles *roles, Role role) {
         widen_for(&limits, roles, role, (1 + (int64_t)job->rollout.max_lag) * job->rollout.prompts,
                   job->rollout.group);
         widen_for(&limits, roles, role, roles->outline->eval_prompts, job->eval.samples);
-    } else if (roles_samples(roles, role)) {
-        widen_for(&limits, roles, role, job->rollout.prompts, job->teacher.gate_samples);
+    } else {
+        widen_for(&limits, roles, role, job->rollout.prompts, job_role_samples(job, role));
     }
     if (job->rollout.kv_tokens != JOB_AUTO)
         limits.pages = job->rollout.kv_tokens / PAGE_TOKENS;
@@ -74,8 +74,7 @@ bool roles_check_invariance(Roles *roles, Error *error) {
             continue;
         Role tried = first_alike(roles, role);
         int32_t micro_tokens = outline_micro_tokens(roles->outline, role);
-        rows[tried] =
-            LARGER(rows[tried], LARGER(micro_tokens, roles_engine(roles, role)->activations.limits.rows));
+        rows[tried] = LARGER(rows[tried], LARGER(micro_tokens, roles->engines[role].activations.limits.rows));
         if (role_is_trained(role))
             trained_rows[tried] = micro_tokens;
     }
@@ -93,7 +92,7 @@ bool roles_check_invariance(Roles *roles, Error *error) {
 static void fit_pages(Roles *roles, Role role, size_t wanted, size_t available) {
     if (wanted <= available || !roles_samples(roles, role) || roles->job->rollout.kv_tokens != JOB_AUTO)
         return;
-    SchedulerLimits *limits = roles_limits(roles, role);
+    SchedulerLimits *limits = &roles->plan.limits[role];
     size_t page_bytes = PAGE_TOKENS * activations_slot_bytes(&roles->models[role]);
     int64_t excess = (int64_t)CEIL_DIV(wanted - available, page_bytes) + 1;
     limits->pages = (int32_t)LARGER(limits->pages - excess, scheduler_least_pages(limits->length));
@@ -114,12 +113,14 @@ static void fit_layers(Roles *roles, Role role, size_t wanted, size_t available)
 }
 
 static MemoryPlan wanted_plan(const Roles *roles, Offload offload) {
-    MemoryPlan plan = {wanted_limits(roles, ROLE_ROLLOUT), wanted_limits(roles, ROLE_TEACHER),
-                       .offload = offload};
+    MemoryPlan plan = {.offload = offload};
     int32_t asked = job_recomputed(roles->job);
-    for (Role role = 0; role < ROLE_COUNT; role++)
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (job_role_samples(roles->job, role) > 0)
+            plan.limits[role] = wanted_limits(roles, role);
         if (roles_trains(roles, role) && asked != JOB_AUTO)
             plan.recomputed[role] = SMALLER(asked, most_layers(roles, role));
+    }
     return plan;
 }
 
@@ -132,17 +133,17 @@ static void fit_plan(Roles *roles, Offload offload, Budget budget) {
     *plan = wanted_plan(roles, offload);
     Footprint footprint = dry_run(roles);
     size_t room = device_room(roles, footprint.host, budget);
-    if (LARGER(LARGER(footprint.sampling, footprint.teaching), footprint.rest) > room) {
-        for (Role role = 0; role < ROLE_COUNT; role++)
+    if (footprint.total > room) {
+        for (Role role = 0; role < ROLE_COUNT; role++) {
             fit_layers(roles, role, footprint.passes[role], room);
-        fit_pages(roles, ROLE_ROLLOUT, footprint.sampling, room);
-        fit_pages(roles, ROLE_TEACHER, footprint.teaching, room);
+            fit_pages(roles, role, footprint.sampling[role], room);
+        }
         footprint = dry_run(roles);
     }
     plan->host_bytes = footprint.host;
     plan->model_bytes = footprint.models;
     plan->lasting_bytes = footprint.lasting;
-    plan->total_bytes = LARGER(LARGER(footprint.sampling, footprint.teaching), footprint.rest);
+    plan->total_bytes = footprint.total;
 }
 
 // With every completion at its limit.
@@ -194,12 +195,14 @@ static OffloadOutcome try_offload(void *context, Offload offload) {
 
 // What the job has this worker offload, if `auto` means `otherwise`.
 static Offload asked_offload(const Roles *roles, bool otherwise) {
-    int32_t optimizer = roles->job->trainer.offload, reference = roles->job->reference.offload;
-    bool learns = roles_trains(roles, ROLE_TRAINER) || roles_trains(roles, ROLE_CRITIC);
-    bool owns_reference = roles_holds(roles, ROLE_REFERENCE) &&
-                          roles_lender(roles, ROLE_REFERENCE, roles->rank) == ROLE_REFERENCE;
-    return (Offload){learns && (optimizer == JOB_AUTO ? otherwise : optimizer),
-                     owns_reference && (reference == JOB_AUTO ? otherwise : reference)};
+    Offload asked = {0};
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        int32_t setting = job_role_offload(roles->job, role);
+        if (roles_holds(roles, role) && roles_lender(roles, role, roles->rank) == role)
+            *(role_is_trained(role) ? &asked.optimizer : &asked.reference) |=
+                setting == JOB_AUTO ? otherwise : setting;
+    }
+    return asked;
 }
 
 bool roles_plan(Roles *roles, Budget budget, Error *error) {

@@ -109,7 +109,7 @@ bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Err
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &old->placement->pools[role];
         if (role_is_trained(role) && pool->count > 0) {
-            updates[role] = roles_optimizer(old, role)->updates;
+            updates[role] = old->optimizers[role].updates;
             world_broadcast(station->world, &updates[role], sizeof *updates, pool->ranks[0]);
         }
     }
@@ -119,7 +119,7 @@ bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Err
     }
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(new, role))
-            optimizer_reset(roles_optimizer(new, role));
+            optimizer_reset(&new->optimizers[role]);
     TraceSpan span = trace_begin(TRACK_TRANSFER, "state");
     cargo_deliver(&move.cargo, station, old, new, sent);
     int64_t known_bytes = 0; // of the roles that this rank had a part in
@@ -132,8 +132,8 @@ bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Err
     tenancy_connect(move.next);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (roles_trains(new, role)) {
-            roles_optimizer(new, role)->updates = updates[role];
-            optimizer_publish(roles_optimizer(new, role));
+            new->optimizers[role].updates = updates[role];
+            optimizer_publish(&new->optimizers[role]);
         }
     }
     sync_weights(new);

@@ -6,11 +6,11 @@
 #include <string.h>
 
 static bool has_adapters(const Roles *roles, Role role) {
-    return roles->job->lora.rank > 0 && (role == ROLE_TRAINER || role == ROLE_ROLLOUT);
+    return roles->job->lora.rank > 0 && role_is_policy(role);
 }
 
 static bool has_frozen_weights(const Roles *roles, Role role) {
-    return has_adapters(roles, role) || (role != ROLE_ROLLOUT && !role_is_trained(role));
+    return has_adapters(roles, role) || role_table[role].kind == KIND_SCORER;
 }
 
 static bool hold_same_shard(const Placement *placement, Role role, Role other, int32_t rank) {
@@ -19,7 +19,7 @@ static bool hold_same_shard(const Placement *placement, Role role, Role other, i
 }
 
 Role roles_lender(const Roles *roles, Role role, int32_t rank) {
-    if (roles->job->lora.rank == 0 || (role != ROLE_ROLLOUT && role != ROLE_REFERENCE))
+    if (roles->job->lora.rank == 0 || role == ROLE_TRAINER || roles->assets->of_role[role])
         return role;
     if (hold_same_shard(roles->placement, role, ROLE_TRAINER, rank))
         return ROLE_TRAINER;
@@ -67,11 +67,12 @@ static void place_model(Roles *roles, Role role, float *policy_angles, Arena *ar
 }
 
 static bool is_offloaded(const Roles *roles, Role role) {
-    return role == ROLE_REFERENCE && roles->plan.offload.reference;
+    return !role_is_trained(role) && role_table[role].offload_at && roles->plan.offload.reference;
 }
 
 static void place_models(Roles *roles, Arena *arena, Arena *host) {
-    float *angles = angles_place(&roles->assets->source.config, roles->plan.sampling.length, arena);
+    float *angles =
+        angles_place(&roles->assets->source.config, roles->plan.limits[ROLE_ROLLOUT].length, arena);
     if (roles_holds(roles, ROLE_TRAINER)) // first, since the sampler may share its weights
         place_model(roles, ROLE_TRAINER, angles, arena);
     for (Role role = 0; role < ROLE_COUNT; role++)
@@ -82,7 +83,7 @@ static void place_models(Roles *roles, Arena *arena, Arena *host) {
 static void place_optimizers(Roles *roles, Arena *arena, Arena *host) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(roles, role))
-            *roles_optimizer(roles, role) =
+            roles->optimizers[role] =
                 optimizer_place(model_trained(&roles->models[role]), roles->groups.along[role][AXIS_DP],
                                 roles->groups.members[role], roles->job->trainer.moments, arena,
                                 roles->plan.offload.optimizer ? host : arena);
@@ -91,23 +92,23 @@ static void place_optimizers(Roles *roles, Arena *arena, Arena *host) {
 // Each of these two begins at `arena`, and returns where it ends.
 static size_t place_engine(Roles *roles, Role role, Arena arena) {
     if (roles_samples(roles, role))
-        *roles_engine(roles, role) = engine_place(&roles->models[role], *roles_limits(roles, role), &arena);
+        roles->engines[role] = engine_place(&roles->models[role], roles->plan.limits[role], &arena);
     return arena.used;
 }
 
 static size_t place_passes(Roles *roles, Role role, Arena arena) {
     Model *model = &roles->models[role];
     if (is_offloaded(roles, role)) {
-        roles->offloaded_reference = offloaded_place(&roles->weights[role], &arena);
-        model->offloaded = &roles->offloaded_reference;
+        roles->offloaded[role] = offloaded_place(&roles->weights[role], &arena);
+        model->offloaded = &roles->offloaded[role];
         model->weights = &model->offloaded->weights;
     }
     int32_t length = outline_length(roles->outline, roles->job, role);
     int32_t micro_tokens = outline_micro_tokens(roles->outline, role);
     if (roles_trains(roles, role))
-        roles->trainers[role] = trainer_place(model, roles_optimizer(roles, role), micro_tokens, length,
+        roles->trainers[role] = trainer_place(model, &roles->optimizers[role], micro_tokens, length,
                                               roles->plan.recomputed[role], &arena);
-    else if (role != ROLE_ROLLOUT && roles_holds(roles, role))
+    else if (role_table[role].kind == KIND_SCORER && roles_holds(roles, role))
         roles->scorers[role] = scorer_place(model, micro_tokens, length, KEEP_NOTHING, &arena);
     return arena.used;
 }
@@ -118,12 +119,11 @@ Footprint roles_place(Roles *roles, Arena arena) {
     place_models(roles, &models, &host);
     place_optimizers(roles, &arena, &host);
     Footprint footprint = {models.used, models.used + arena.used, .host = host.used};
-    footprint.sampling = models.used + place_engine(roles, ROLE_ROLLOUT, arena);
-    footprint.teaching = models.used + place_engine(roles, ROLE_TEACHER, arena);
-    footprint.rest = footprint.lasting + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
+    footprint.total = footprint.lasting + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
     for (Role role = 0; role < ROLE_COUNT; role++) {
+        footprint.sampling[role] = models.used + place_engine(roles, role, arena);
         footprint.passes[role] = models.used + place_passes(roles, role, arena);
-        footprint.rest = LARGER(footprint.rest, footprint.passes[role]);
+        footprint.total = LARGER(footprint.total, LARGER(footprint.sampling[role], footprint.passes[role]));
     }
     return footprint;
 }
@@ -132,15 +132,15 @@ void roles_unplace(Roles *roles) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (roles_trains(roles, role)) {
             trainer_free(&roles->trainers[role]);
-            optimizer_free(roles_optimizer(roles, role));
+            optimizer_free(&roles->optimizers[role]);
         }
         if (roles_samples(roles, role))
-            engine_free(roles_engine(roles, role));
+            engine_free(&roles->engines[role]);
         scorer_free(&roles->scorers[role]);
+        offloaded_free(&roles->offloaded[role]);
         shards_free(&roles->weights[role]);
         shards_free(&roles->adapters[role]);
     }
-    offloaded_free(&roles->offloaded_reference);
 }
 
 typedef enum { AGREE_ON_LEAST, AGREE_ON_MOST } Agreement;
@@ -180,7 +180,7 @@ bool roles_allocate(Roles *roles, Error *error) {
         Group *shards = roles->groups.along[role][AXIS_TP];
         // The shards of a sampler each run its scheduler, which decides alike given the same pages.
         if (roles_samples(roles, role))
-            agree_among_shards(shards, &roles_limits(roles, role)->pages, AGREE_ON_LEAST);
+            agree_among_shards(shards, &roles->plan.limits[role].pages, AGREE_ON_LEAST);
         // A layer that is computed again has sums between its shards, which all of them must join.
         if (roles_trains(roles, role))
             agree_among_shards(shards, &roles->plan.recomputed[role], AGREE_ON_MOST);
@@ -204,13 +204,13 @@ bool roles_allocate(Roles *roles, Error *error) {
 // Random weights of a model that judges the policy must not be the policy's own.
 static void load_model(Roles *roles, Role role, Shards *into) {
     uint64_t seed = roles->job->seed;
-    if (role == ROLE_TEACHER || role == ROLE_REWARD_MODEL)
+    if (roles->assets->of_role[role] && !role_is_trained(role))
         seed = random_at(random_at(seed, STREAM_JUDGES), role);
     model_source_load(assets_source(roles->assets, role), into, seed, roles_scratch(roles));
 }
 
 void roles_load(Roles *roles, Role role) {
-    Shards *master = &roles_optimizer(roles, role)->master;
+    Shards *master = &roles->optimizers[role].master;
     if (has_adapters(roles, role))
         lora_initialize(master, roles->assets->source.lora, roles->job->seed);
     else
@@ -228,7 +228,7 @@ void roles_load_frozen(Roles *roles) {
 int32_t roles_state(Roles *roles, Role role, Shards *sets[MAX_STATE_SETS]) {
     int32_t count = 0;
     if (role_is_trained(role)) {
-        Optimizer *optimizer = roles_optimizer(roles, role);
+        Optimizer *optimizer = &roles->optimizers[role];
         sets[count++] = &optimizer->master;
         sets[count++] = &optimizer->first_moment;
         sets[count++] = &optimizer->second_moment;

@@ -17,7 +17,7 @@
 
 // The choices that depend on the memory there is. None of them changes a result.
 typedef struct {
-    SchedulerLimits sampling, teaching; // of the rollout, and of a teacher with a gate
+    SchedulerLimits limits[ROLE_COUNT]; // of a role that samples
     int32_t recomputed[ROLE_COUNT];     // layers, of a trained role
     Offload offload;
     size_t host_bytes;
@@ -40,9 +40,9 @@ typedef struct {
     // These are set only for the roles that the worker holds.
     Shards weights[ROLE_COUNT], adapters[ROLE_COUNT];
     Model models[ROLE_COUNT];
-    OffloadedWeights offloaded_reference; // if it is offloaded
-    Engine engine, teacher_engine;
-    Optimizer optimizer, critic_optimizer;
+    OffloadedWeights offloaded[ROLE_COUNT]; // of frozen models that the plan offloads
+    Engine engines[ROLE_COUNT];
+    Optimizer optimizers[ROLE_COUNT];
     Scorer scorers[ROLE_COUNT];   // of frozen models
     Trainer trainers[ROLE_COUNT]; // of trained ones
     TransferPlan *sync;           // from the trainer's trained tensors to the sampler's, with Groups.sync
@@ -57,21 +57,7 @@ static inline bool roles_trains(const Roles *roles, Role role) {
 }
 
 static inline bool roles_samples(const Roles *roles, Role role) {
-    return (role == ROLE_ROLLOUT || (role == ROLE_TEACHER && roles->job->teacher.gate_samples > 0)) &&
-           roles_holds(roles, role);
-}
-
-// These give the policy's, unless the role has its own.
-static inline Optimizer *roles_optimizer(Roles *roles, Role role) {
-    return role == ROLE_CRITIC ? &roles->critic_optimizer : &roles->optimizer;
-}
-
-static inline Engine *roles_engine(Roles *roles, Role role) {
-    return role == ROLE_TEACHER ? &roles->teacher_engine : &roles->engine;
-}
-
-static inline SchedulerLimits *roles_limits(Roles *roles, Role role) {
-    return role == ROLE_TEACHER ? &roles->plan.teaching : &roles->plan.sampling;
+    return job_role_samples(roles->job, role) > 0 && roles_holds(roles, role);
 }
 
 // Memory that is free between phases: at least what loading and the sync need.
@@ -80,9 +66,10 @@ static inline void *roles_scratch(const Roles *roles) {
 }
 
 typedef struct {
-    size_t models, lasting;          // the second includes the first,
-    size_t sampling, teaching, rest; // and each of these the second,
-    size_t passes[ROLE_COUNT];       // as do these, which `rest` covers
+    size_t models, lasting;      // the second includes the first,
+    size_t sampling[ROLE_COUNT]; // and each of the rest the second
+    size_t passes[ROLE_COUNT];
+    size_t total;
     size_t host;
 } Footprint;
 

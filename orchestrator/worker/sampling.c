@@ -77,9 +77,9 @@ static Sampling sampling_for(Roles *roles, const Message *request) {
     bool is_evaluation = request->kind == MESSAGE_EVALUATE;
     const Job *job = roles->job;
     const ModelSource *source = assets_source(roles->assets, request->role);
-    int stream = is_evaluation                   ? STREAM_EVALUATION
-                 : request->role == ROLE_TEACHER ? STREAM_GATE
-                                                 : STREAM_SAMPLING;
+    int stream = is_evaluation                    ? STREAM_EVALUATION
+                 : !role_is_policy(request->role) ? STREAM_GATE
+                                                  : STREAM_SAMPLING;
     Sampling sampling = {
         .key = random_at(job->seed, stream),
         .temperature = (float)(is_evaluation ? job->eval.temperature : job->rollout.temperature),
@@ -177,7 +177,7 @@ static void take_new_requests(Sampler *sampler) {
 
 void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
     Sampler sampler = {roles, inbox, request->role, request->kind, request->tag};
-    const Engine *engine = roles_engine(roles, request->role);
+    const Engine *engine = &roles->engines[request->role];
     bool reports = model_shard(engine->model) == 0; // all shards draw the same tokens
     generation_begin(&sampler.generation, engine, sampling_for(roles, request),
                      (SamplingHooks){meets_stop, reports ? send_sampled : NULL, &sampler});

@@ -13,7 +13,7 @@ static bool open_device(const Station *station, Roles *roles, Error *error) {
     DeviceRequest request = site_request(station->world, station->job, placement, &station->sites);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_holds(roles, role) && !assets_check_device(station->assets, role, request.kind, error))
-            return role >= ROLE_CRITIC && error_wrap(error, "%s.model", role_names[role]);
+            return false;
     roles->device = device_open(request, error);
     return roles->device != NULL;
 }

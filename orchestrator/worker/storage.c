@@ -27,7 +27,7 @@ int32_t storage_parts(Roles *roles, TrainedPart parts[MAX_TRAINED_PARTS]) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (trains(roles, role))
             parts[count++] =
-                part_of(role == ROLE_TRAINER ? PART_POLICY : role_names[role], roles_optimizer(roles, role));
+                part_of(role == ROLE_TRAINER ? PART_POLICY : role_names[role], &roles->optimizers[role]);
     return count;
 }
 
@@ -114,7 +114,7 @@ bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, 
     const Job *job = roles->job;
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (trains(roles, role))
-            optimizer_reset(roles_optimizer(roles, role));
+            optimizer_reset(&roles->optimizers[role]);
     char *shelf = run_folder_shelf(job->output);
     Candidates candidates = {0};
     Candidate loaded = {0};
@@ -130,7 +130,7 @@ bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, 
             continue;
         if (!loaded.name[0])
             roles_load(roles, role);
-        optimizer_publish(roles_optimizer(roles, role));
+        optimizer_publish(&roles->optimizers[role]);
     }
     return ok;
 }
@@ -142,10 +142,10 @@ static bool add_tokenizer(void *context, const char *folder, Error *error) {
 
 bool storage_export(Roles *roles, ExportStage stage, bool sampler_rounded, OnProgress on_progress,
                     Error *error) {
-    ModelExport export =
-        run_export(roles->job, &roles->assets->source, roles->optimizer.updates, sampler_rounded);
+    ModelExport export = run_export(roles->job, &roles->assets->source,
+                                    roles->optimizers[ROLE_TRAINER].updates, sampler_rounded);
     export.on_progress = on_progress;
-    export.master = &roles->optimizer.master;
+    export.master = &roles->optimizers[ROLE_TRAINER].master;
     export.add_files = add_tokenizer;
     export.context = roles;
     char *folder = run_export_folder(roles->job->output);

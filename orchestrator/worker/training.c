@@ -24,6 +24,6 @@ void training_update(Roles *roles, const Message *request, Message *answer) {
     AdamSettings settings = {
         request->learning_rate,     job->beta1, job->beta2, job->epsilon, job->weight_decay, job->clip_norm,
         roles->job->lora.b_lr_ratio};
-    answer->gradient_norm = optimizer_update(roles_optimizer(roles, request->role), settings);
+    answer->gradient_norm = optimizer_update(&roles->optimizers[request->role], settings);
     roles->device->ops->wait(roles->device);
 }

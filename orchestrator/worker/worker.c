@@ -42,7 +42,7 @@ static void publish(Worker *worker, Message *request, Message *answer) {
     answer->sent_bytes = moved.sent_bytes;
     answer->least_bytes = moved.least_bytes;
     if (roles_holds(worker->roles, ROLE_TRAINER))
-        answer->weights_hash = optimizer_weights_hash(&worker->roles->optimizer);
+        answer->weights_hash = optimizer_weights_hash(&worker->roles->optimizers[ROLE_TRAINER]);
 }
 
 static void count_progress(void *pulse) {
@@ -110,8 +110,9 @@ static void serve(Worker *worker, Message *request) {
     REQUIRE(request->kind < LENGTH(services));
     fail_set_phase(request->kind == MESSAGE_SCORE ? role_names[request->role]
                                                   : services[request->kind].phase);
-    if (request->kind != MESSAGE_SCORE || request->role != ROLE_REFERENCE)
-        offloaded_evict(&worker->roles->offloaded_reference);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (request->kind != MESSAGE_SCORE || request->role != role)
+            offloaded_evict(&worker->roles->offloaded[role]);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
     if (services[request->kind].serve) {
         TraceSpan span = trace_begin(TRACK_DEVICE, fail_phase());

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "orchestrator/job/pools.h"
 #include "orchestrator/run_history.h"
 #include "tests/support/suite.h"
 

@@ -1,5 +1,7 @@
 #include "tests/simulator/ledger.h"
 
+#include "orchestrator/job/roles.h"
+
 #include "base/random.h"
 
 #include <string.h>

@@ -49,7 +49,7 @@ static Episode episode_of_text(const Assets *judge, const TokenList *ids, int32_
 }
 
 static Episode text_for(const Collection *collection, int32_t episode, int32_t most) {
-    const Assets *judge = collection->source->assets->reward_model;
+    const Assets *judge = collection->source->assets->of_role[ROLE_REWARD_MODEL];
     Buffer text = {0};
     TokenList ids = {0};
     Error error;

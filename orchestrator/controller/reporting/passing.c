@@ -1,5 +1,6 @@
 #include "orchestrator/controller/reporting/passing.h"
 
+#include "orchestrator/job/roles.h"
 #include <math.h>
 #include <string.h>
 
