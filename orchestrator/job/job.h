@@ -188,6 +188,7 @@ typedef struct {
         IntegerList targets; // of lora_target_names
     } lora;
     struct {
+        JobModel model;  // absent: the job's
         int32_t tp;      // or JOB_AUTO
         int32_t offload; // 0, 1 or JOB_AUTO
     } reference;

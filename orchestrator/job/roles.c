@@ -24,7 +24,8 @@ const char *const role_names[] = {"rollout", "reference",    "trainer", "critic"
 const RoleSpec role_table[ROLE_COUNT] = {
     [ROLE_ROLLOUT] = {KIND_SAMPLER, MODEL_POLICY, .tp_at = AT(rollout.tp), .samples_at = AT(rollout.group)},
     [ROLE_REFERENCE] = {KIND_SCORER, MODEL_LANGUAGE, has_kl_term, "set algorithm.kl above 0",
-                        .tp_at = AT(reference.tp), .offload_at = AT(reference.offload)},
+                        .tp_at = AT(reference.tp), .model_at = AT(reference.model),
+                        .offload_at = AT(reference.offload)},
     [ROLE_TRAINER] = {KIND_LEARNER, MODEL_POLICY, .tp_at = AT(trainer.tp), .model_at = AT(model),
                       .offload_at = AT(trainer.offload)},
     [ROLE_CRITIC] = {KIND_LEARNER, MODEL_VALUE, has_gae, "set `algorithm.name: ppo`", .tp_at = AT(critic.tp),

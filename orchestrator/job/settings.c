@@ -281,6 +281,10 @@ static const Setting job_rows[] = {
     {JOB(lora.b_lr_ratio, REAL, "1"), "B learns at this multiple of `trainer.lr`, as in LoRA+.",
      .above_min = true, .max = 1e6},
 
+    {JOB(reference.model, MODEL, NULL),
+     "The model that the [KL term](algorithms.md#kl-and-entropy) measures from. By default the job's. It "
+     "must share the job's tokenizer.",
+     .fixed = true},
     {JOB(reference.tp, COUNT, "auto"),
      "The reference's tensor-parallel size. `auto` leaves it to the planner.", RANKS_OR_AUTO},
     {JOB(reference.offload, SWITCH, "auto"), "Keeps the reference in host memory between its phases; `auto`, "
