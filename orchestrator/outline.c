@@ -19,19 +19,25 @@ static int64_t update_tokens(const Job *job, int32_t longest_prompt) {
 
 // Micro-batches order the gradient's sum, so `auto` may not look at memory or at the number of ranks.
 // It aims at eight of them an update, to give replicas work, within the sizes that suit the device.
-static int64_t wanted_micro_tokens(const Job *job, DeviceKind device, int32_t longest_prompt) {
+static int64_t wanted_micro_tokens(const Job *job, const Assets *assets, DeviceKind device,
+                                   int32_t longest_prompt) {
     if (job->trainer.micro_tokens != JOB_AUTO)
         return job->trainer.micro_tokens;
     // Completions' limits are mostly powers of two, so a GPU's largest has a step more, for their prompts.
     bool is_gpu = device == DEVICE_CUDA;
     int64_t step = is_gpu ? 2048 : 1, least = is_gpu ? 4096 : 512, most = is_gpu ? 16384 + step : 2048;
+    // Every layer's input is kept whole on each shard, even if all else is computed again.
+    const int64_t most_input_bytes = (int64_t)32 << 30;
+    const ModelConfig *config = &assets->source.config;
+    int64_t token_bytes = (int64_t)sizeof(float) * config->layers * config->hidden;
+    most = SMALLER(most, LARGER(most_input_bytes / token_bytes / step * step, least));
     int64_t eighth = ROUND_UP(update_tokens(job, longest_prompt) / 8, step);
     return LARGER(SMALLER(LARGER(eighth, least), most), sample_tokens(job, longest_prompt));
 }
 
-static bool choose_micro_tokens(Outline *outline, const Job *job, DeviceKind device, int32_t longest_prompt,
-                                Error *error) {
-    int64_t tokens = wanted_micro_tokens(job, device, longest_prompt),
+static bool choose_micro_tokens(Outline *outline, const Job *job, const Assets *assets, DeviceKind device,
+                                int32_t longest_prompt, Error *error) {
+    int64_t tokens = wanted_micro_tokens(job, assets, device, longest_prompt),
             one_sample = sample_tokens(job, longest_prompt);
     if (tokens < one_sample)
         return error_set(error,
@@ -58,11 +64,11 @@ int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t lo
     const JobPool *pool = job_pool(job, ROLE_TRAINER);
     DeviceKind device = outline_device(pool && pool->device != JOB_DEVICE_AUTO ? pool->device : job->device);
     int32_t observed = outline_observed_length(&(Prompts){job, assets}, longest_prompt), allowed = observed;
-    int64_t tokens = wanted_micro_tokens(job, device, observed), most = 4 * (int64_t)observed + 256;
+    int64_t tokens = wanted_micro_tokens(job, assets, device, observed), most = 4 * (int64_t)observed + 256;
     // Half of a cache of a given size leaves room for the scheduler's spare pages.
     if (job->rollout.kv_tokens != JOB_AUTO)
         most = SMALLER(most, job->rollout.kv_tokens / 2 - job->rollout.max_new_tokens);
-    while (allowed < most && wanted_micro_tokens(job, device, allowed + 1) == tokens &&
+    while (allowed < most && wanted_micro_tokens(job, assets, device, allowed + 1) == tokens &&
            sample_tokens(job, allowed + 1) <= tokens)
         allowed++;
     return longest_prompt + (allowed - observed);
@@ -104,7 +110,7 @@ bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, D
     int32_t longest = job->algorithm.name == ALGORITHM_SFT ? outline->longest_prompt
                                                            : outline_observed_length(train, train->longest);
     return check_contexts(outline, job, train->assets, error) &&
-           choose_micro_tokens(outline, job, trainer, longest, error);
+           choose_micro_tokens(outline, job, train->assets, trainer, longest, error);
 }
 
 int32_t outline_length(const Outline *outline, const Job *job, Role role) {
