@@ -147,12 +147,7 @@ json_t *conversation_with_replies(const json_t *messages, const json_t *replies,
 }
 
 int32_t conversation_closing_token(const Tokenizer *tokenizer, const char *text) {
-    TokenList ids = {0};
-    Error ignored;
-    tokenizer_encode(tokenizer, text, size_before_spaces(text, strlen(text)), false, &ids, &ignored);
-    int32_t last = ids.count > 0 ? ids.items[ids.count - 1] : -1;
-    free(ids.items);
-    return tokenizer_is_added(tokenizer, last) ? last : -1;
+    return tokenizer_added_at_end(tokenizer, text, size_before_spaces(text, strlen(text)));
 }
 
 json_t *conversation_trial_tools(void) {

@@ -95,6 +95,17 @@ bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {
     return token_of(tokenizer, id).special;
 }
 
+int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, size_t size) {
+    AddedToken longest = {.id = -1};
+    for (size_t i = 0; i < tokenizer->added.list.count; i++) {
+        Buffer content = tokenizer->added.list.items[i].content;
+        if (content.size > longest.content.size && content.size <= size &&
+            memcmp(text + size - content.size, content.data, content.size) == 0)
+            longest = tokenizer->added.list.items[i];
+    }
+    return longest.id;
+}
+
 size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *ids, size_t count) {
     for (size_t size = 0; count > 0; count--) {
         const char *bytes = tokenizer_bytes(tokenizer, ids[count - 1], &size);

@@ -58,3 +58,12 @@ def test_a_benchmark_fits_its_gpus(baton, path, tmp_path):
 @pytest.mark.parametrize("path", CLUSTERS, ids=name_of)
 def test_a_cluster_takes_a_job(baton, path):
     assert fits(baton, CONFIGS / "bench/small.yaml", path)
+
+
+def test_a_stop_text_is_followed_by_the_end_of_turn_in_a_small_alphabet_too(baton, tmp_path):
+    run = baton.run(CONFIGS / "lookup.yaml", tmp_path / "run", "steps=1", "log.samples=all", "eval.prompts=0")
+    end, tool = 13, 12
+    given = [
+        [id for id, own in zip(s["completion_ids"], s["mask"], strict=True) if not own] for s in run.samples
+    ]
+    assert any(given) and all(ids[:2] == [end, tool] for ids in given if ids)
