@@ -153,15 +153,9 @@ bool problem_make(Problem *problem, Brief brief, const Cluster *cluster, Lengths
         if (brief.plain->pools[role].count > 0 && !add_part(problem, brief, role, error))
             return false;
     problem->cluster = cluster_clone(cluster);
-    for (size_t i = 0; i < cluster->types.count; i++) {
-        DeviceType *type = &problem->cluster.types.items[i];
-        if (type->kind != DEVICE_CUDA)
-            continue;
-        // A rank's shards and replicas together take about what one group of all workers does.
-        int32_t near = type->lanes > 0 ? 1 : SMALLER(cluster_widest_host(cluster), problem->workers);
-        problem->communicator_bytes = (double)nccl_bytes(problem->workers, near);
-        type->memory = fmax(0, type->memory - problem->communicator_bytes);
-    }
+    const DeviceType *type = cluster_type(cluster, brief.plain->pools[ROLE_TRAINER].ranks[0]);
+    if (type->kind == DEVICE_CUDA)
+        problem->linked_gpus = type->lanes > 0 ? 1 : cluster_widest_host(cluster);
     return true;
 }
 

@@ -88,7 +88,7 @@ bool study_make(Study *study, const Job *job, const Premises *premises, int32_t 
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (job_needs_role(job, role) &&
             !assets_check_device(premises->assets, role, study->plain.pools[role].device, error))
-            return role >= ROLE_CRITIC && error_wrap(error, "%s.model", role_names[role]);
+            return false;
     if (!outline_make(&study->outline, &train, &premises->eval, device, ranks, error))
         return false;
     Cluster cluster = premises->described.seats.count > 0

@@ -1,6 +1,7 @@
 #include "reshard/planner/forecast.h"
 
 #include "base/integers.h"
+#include "comm/group.h"
 #include "reshard/planner/offload.h"
 #include "reshard/planner/work.h"
 
@@ -56,6 +57,33 @@ static bool can_offload(const Tenant *tenant, int32_t part) {
                     tenant->lineup->teams[part]) > 0;
 }
 
+// Of ranks that lie `stride` apart.
+static double group_bytes(const Problem *problem, int32_t members, int32_t stride) {
+    return (double)nccl_bytes(members, SMALLER(members, LARGER(problem->linked_gpus / stride, 1)));
+}
+
+// Parts with like teams share their groups.
+static double communicator_bytes(const Tenant *tenant, bool syncs) {
+    const Problem *problem = tenant->problem;
+    const Team *teams = tenant->lineup->teams;
+    double bytes =
+        syncs ? group_bytes(problem, LARGER(teams[problem->policy].count, teams[problem->sampler].count), 1)
+              : 0;
+    for (int32_t part = 0; part < MAX_PARTS; part++) {
+        bool has_shards = tenant->held >> part & 1,
+             has_replicas = has_shards && problem->parts[part].task == PART_LEARNS;
+        for (int32_t other = 0; other < part && (has_shards || has_replicas); other++) {
+            bool cuts_alike = tenant->held >> other & 1 && teams[other].tp == teams[part].tp;
+            has_shards &= !cuts_alike;
+            has_replicas &= !(cuts_alike && problem->parts[other].task == PART_LEARNS &&
+                              teams[other].count == teams[part].count);
+        }
+        bytes += has_shards ? group_bytes(problem, teams[part].tp, 1) : 0;
+        bytes += has_replicas ? group_bytes(problem, teams[part].count / teams[part].tp, teams[part].tp) : 0;
+    }
+    return bytes;
+}
+
 // Roles take turns, so they need the largest of their working memories: see orchestrator/worker/roles.h.
 static Need need_with(const Tenant *tenant, Offload offload) {
     const Problem *problem = tenant->problem;
@@ -63,7 +91,7 @@ static Need need_with(const Tenant *tenant, Offload offload) {
     bool syncs =
         held & (1U << problem->policy | 1U << problem->sampler) && needs_sync(problem, tenant->lineup);
     double lean = syncs ? problem->sync_bytes : 0, working = lean;
-    Need need = {.lasting = syncs ? problem->communicator_bytes : 0};
+    Need need = {.lasting = problem->linked_gpus > 0 ? communicator_bytes(tenant, syncs) : 0};
     for (int32_t part = 0; part < MAX_PARTS; part++) {
         if (!(held >> part & 1))
             continue;

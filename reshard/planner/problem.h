@@ -87,14 +87,14 @@ typedef struct {
     int32_t workers; // each of the ranks below this gets a role
     Workload work;
     Part parts[MAX_PARTS];
-    int32_t sampler, policy;   // the part that samples, and the learner whose weights it takes
-    int32_t most_sequences;    // that a sampler runs at once
-    double queued_groups;      // that all samplers together make room for
-    double least_kv_tokens;    // which the sampler's lean memory includes
-    bool grows_kv;             // to the memory that is left
-    double sync_bytes;         // of buckets, where sampler and policy differ in layout
-    double communicator_bytes; // that NCCL then takes for their group
-    bool keeps_order;          // of pinned ranks
+    int32_t sampler, policy; // the part that samples, and the learner whose weights it takes
+    int32_t most_sequences;  // that a sampler runs at once
+    double queued_groups;    // that all samplers together make room for
+    double least_kv_tokens;  // which the sampler's lean memory includes
+    bool grows_kv;           // to the memory that is left
+    double sync_bytes;       // of buckets, where sampler and policy differ in layout
+    int32_t linked_gpus;     // that NCCL connects directly within a host; 0 on CPUs
+    bool keeps_order;        // of pinned ranks
     double sync_correction, move_correction;
 } Problem;
 
