@@ -7,7 +7,7 @@
 // where 0 stands for every number of GPUs.
 #include "base/log.h"
 #include "base/random.h"
-#include "orchestrator/planning/premises.h"
+#include "orchestrator/planner/premises.h"
 #include "reshard/planner/advisor.h"
 #include "reshard/planner/assignment.h"
 

@@ -1,6 +1,6 @@
 #include "base/fail.h"
 #include "base/log.h"
-#include "orchestrator/commands/usage.h"
+#include "orchestrator/cli/usage.h"
 #include "orchestrator/supervisor/arguments.h"
 #include "orchestrator/supervisor/mpirun.h"
 

@@ -1,8 +1,6 @@
 #include "orchestrator/controller/controller.h"
 
 #include "base/log.h"
-#include "orchestrator/controller/collecting/failures.h"
-#include "orchestrator/controller/collecting/imitation.h"
 #include "orchestrator/controller/exporting.h"
 #include "orchestrator/controller/learning/gate.h"
 #include "orchestrator/controller/learning/reward_model.h"
@@ -12,8 +10,10 @@
 #include "orchestrator/controller/reporting/recording.h"
 #include "orchestrator/controller/reporting/reward_report.h"
 #include "orchestrator/controller/saving.h"
-#include "orchestrator/failure_log.h"
-#include "orchestrator/placement_copy.h"
+#include "orchestrator/episodes/failures.h"
+#include "orchestrator/episodes/imitation.h"
+#include "orchestrator/spec/placement_copy.h"
+#include "orchestrator/store/failure_log.h"
 
 // Prompts are admitted up to max_lag steps before they are trained on, which bounds every token's age.
 static Quota quota_of(const Job *job, int32_t step) {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "comm/link.h"
-#include "orchestrator/outline.h"
-#include "orchestrator/planning/survey.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/data/outline.h"
+#include "orchestrator/planner/survey.h"
+#include "orchestrator/store/run_folder.h"
 
 typedef struct {
     const Job *job;

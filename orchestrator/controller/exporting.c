@@ -1,7 +1,7 @@
 #include "orchestrator/controller/exporting.h"
 
 #include "base/log.h"
-#include "orchestrator/run_export.h"
+#include "orchestrator/store/run_export.h"
 
 static bool take_stage(Crew *crew, const Message *request, Error *error) {
     for (int32_t replica = 0; replica < crew_replicas(crew, ROLE_TRAINER); replica++)

@@ -1,7 +1,7 @@
 #include "orchestrator/controller/saving.h"
 
 #include "base/log.h"
-#include "orchestrator/run_model.h"
+#include "orchestrator/store/run_model.h"
 #include "reshard/checkpoint/shelf.h"
 
 #include <pthread.h>

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/trace.h"
-#include "orchestrator/controller/collecting/collector.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/controller/reporting/gpu_meter.h"
 #include "orchestrator/controller/reporting/progress.h"
+#include "orchestrator/episodes/collector.h"
 
 // A user's command that waits for the end of a step.
 typedef struct {

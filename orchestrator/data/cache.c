@@ -1,5 +1,6 @@
 #include "orchestrator/data/cache.h"
 
+#include "base/cache_folder.h"
 #include "base/download.h"
 #include "base/files.h"
 #include "base/hashed_file.h"
@@ -8,7 +9,6 @@
 #include "base/memory.h"
 #include "base/python.h"
 #include "model/files/disk.h"
-#include "orchestrator/cache_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 // One data file, with the way in which its rows become prompts.
 #pragma once
 
-#include "orchestrator/assets.h"
+#include "orchestrator/assets/assets.h"
 #include "text/dataset.h"
 
 typedef enum {

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "base/log.h"
-#include "orchestrator/outline.h"
+#include "orchestrator/data/outline.h"
 #include "text/prompt_bound.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/spawner.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 // All zeros is one that was never prepared.
 typedef struct {

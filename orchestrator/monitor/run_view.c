@@ -1,7 +1,7 @@
 #include "orchestrator/monitor/run_view.h"
 
 #include "base/files.h"
-#include "orchestrator/operator/client.h"
+#include "orchestrator/store/client.h"
 
 #include <string.h>
 

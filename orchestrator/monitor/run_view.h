@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/memory.h"
-#include "orchestrator/monitor/log_reader.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/store/log_reader.h"
+#include "orchestrator/store/run_folder.h"
 
 typedef struct {
     char *folder;

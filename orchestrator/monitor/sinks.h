@@ -2,8 +2,8 @@
 // warning.
 #pragma once
 
-#include "orchestrator/held_folder.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
+#include "orchestrator/store/held_folder.h"
 
 // Follows the run until the descriptor `ending` can be read, and returns when every sink has the last step.
 void sinks_run(const Job *job, const HeldFolder *folder, int32_t steps_done, int ending);

@@ -1,7 +1,7 @@
 #include "orchestrator/monitor/table.h"
 
+#include "base/json_values.h"
 #include "base/memory.h"
-#include "orchestrator/json_values.h"
 #include "orchestrator/monitor/plain_text.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // One of a run's logs, for other programs and for the terminal.
 #pragma once
 
-#include "orchestrator/monitor/log_reader.h"
+#include "orchestrator/store/log_reader.h"
 
 // Each writes the rows that the log held when it began.
 void table_write_jsonl(LogReader *log, FILE *out);

@@ -1,6 +1,6 @@
 #include "orchestrator/monitor/wandb.h"
 
-#include "orchestrator/job/secrets.h"
+#include "orchestrator/spec/secrets.h"
 
 #include <math.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 #include "orchestrator/supervisor/arguments.h"
 
 #include "base/redact.h"
-#include "orchestrator/job/secrets.h"
+#include "orchestrator/spec/secrets.h"
 
 #include <string.h>
 

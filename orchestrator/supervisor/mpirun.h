@@ -1,7 +1,7 @@
 // The command line and the environment of Open MPI's launcher.
 #pragma once
 
-#include "orchestrator/job/hosts.h"
+#include "orchestrator/spec/hosts.h"
 
 typedef struct {
     int32_t ranks;

@@ -3,9 +3,9 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "orchestrator/failure_log.h"
-#include "orchestrator/operator/client.h"
-#include "orchestrator/operator/request.h"
+#include "orchestrator/control/request.h"
+#include "orchestrator/store/client.h"
+#include "orchestrator/store/failure_log.h"
 
 #include <string.h>
 #include <unistd.h>

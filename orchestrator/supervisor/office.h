@@ -1,9 +1,9 @@
 // The supervisor's place in the run's control folder. It shows that the job lives on between two launches.
 #pragma once
 
-#include "orchestrator/held_folder.h"
-#include "orchestrator/job/job.h"
-#include "orchestrator/operator/presence.h"
+#include "orchestrator/spec/job.h"
+#include "orchestrator/store/held_folder.h"
+#include "orchestrator/store/presence.h"
 
 // In the run's folder: the job without its secrets.
 #define OFFICE_JOB_COPY "control/launch.yaml"

@@ -1,7 +1,7 @@
 // Finds the hosts on which nothing can be launched any more.
 #pragma once
 
-#include "orchestrator/job/hosts.h"
+#include "orchestrator/spec/hosts.h"
 
 // Starts this program on each host, as a job would. Returns an object whose keys are the names of those
 // where that failed, or took longer than `patience` seconds. The caller releases it.

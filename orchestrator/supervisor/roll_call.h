@@ -1,7 +1,7 @@
 // Which ranks of a launch still give signs of life.
 #pragma once
 
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 typedef struct {
     double silence; // in seconds

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "base/words.h"
-#include "orchestrator/outline.h"
+#include "orchestrator/data/outline.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/memory.h"
-#include "orchestrator/failure_log.h"
-#include "orchestrator/held_folder.h"
+#include "orchestrator/control/notes.h"
+#include "orchestrator/store/failure_log.h"
+#include "orchestrator/store/held_folder.h"
 #include "orchestrator/supervisor/launcher.h"
-#include "orchestrator/supervisor/notes.h"
 
 #include <errno.h>
 #include <pthread.h>

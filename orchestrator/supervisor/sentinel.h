@@ -3,7 +3,7 @@
 // supervisor signs of life. It turns a scheduler's SIGTERM into a request to save and stop.
 #pragma once
 
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 // Forks, and returns in the child, which is the rank. The parent exits when that does, with its status.
 // Call it before there are threads, and before MPI_Init, which can hang too.

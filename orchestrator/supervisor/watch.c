@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "orchestrator/control/notes.h"
 #include "orchestrator/supervisor/launcher.h"
-#include "orchestrator/supervisor/notes.h"
 #include "orchestrator/supervisor/roll_call.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/integers.h"
-#include "orchestrator/messages.h"
-#include "orchestrator/outline.h"
+#include "orchestrator/data/outline.h"
+#include "orchestrator/rpc/messages.h"
 
 #include <math.h>
 #include <pthread.h>

@@ -3,7 +3,7 @@
 
 #include "comm/world.h"
 #include "envs/pool/pool.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 typedef struct Environments Environments;
 

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "comm/world.h"
-#include "orchestrator/placement.h"
+#include "orchestrator/spec/placement.h"
 
 typedef struct {
     int32_t *ranks, count;

@@ -1,7 +1,7 @@
 // A worker's end of its link with the controller: requests in, and pulses both ways.
 #pragma once
 
-#include "orchestrator/messages.h"
+#include "orchestrator/rpc/messages.h"
 #include "orchestrator/worker/pulse.h"
 
 // It must not move while it is open.

@@ -2,7 +2,7 @@
 
 #include "base/hashed_file.h"
 #include "kernels/cpu/cpu.h"
-#include "orchestrator/messages.h"
+#include "orchestrator/rpc/messages.h"
 
 #include <string.h>
 #include <time.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "comm/link.h"
-#include "orchestrator/gpu_gauge.h"
+#include "kernels/gpu_gauge.h"
 
 #include <pthread.h>
 #include <semaphore.h>

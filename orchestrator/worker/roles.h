@@ -8,7 +8,7 @@
 // weights.
 #pragma once
 
-#include "orchestrator/outline.h"
+#include "orchestrator/data/outline.h"
 #include "orchestrator/worker/groups.h"
 #include "reshard/plan.h"
 #include "reshard/planner/offload.h"

@@ -3,7 +3,7 @@
 
 #include "comm/world.h"
 #include "kernels/gpus.h"
-#include "orchestrator/outline.h"
+#include "orchestrator/data/outline.h"
 
 typedef struct {
     int32_t ranks;

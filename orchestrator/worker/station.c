@@ -1,7 +1,7 @@
 #include "orchestrator/worker/station.h"
 
 #include "kernels/cpu/host_memory.h"
-#include "orchestrator/placement_copy.h"
+#include "orchestrator/spec/placement_copy.h"
 #include "orchestrator/worker/sync.h"
 #include "reshard/planner/catalogue.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "orchestrator/run_export.h"
-#include "orchestrator/run_folder.h"
-#include "orchestrator/run_model.h"
+#include "orchestrator/store/run_export.h"
+#include "orchestrator/store/run_folder.h"
+#include "orchestrator/store/run_model.h"
 #include "reshard/checkpoint/shelf.h"
 
 #include <stdio.h>

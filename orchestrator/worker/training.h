@@ -1,7 +1,7 @@
 // A worker's answers to the requests of learning. Each request names the role that is to serve it.
 #pragma once
 
-#include "orchestrator/messages.h"
+#include "orchestrator/rpc/messages.h"
 #include "orchestrator/worker/roles.h"
 
 // The answer's payload lies in its body, which the caller frees.

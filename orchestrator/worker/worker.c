@@ -1,7 +1,7 @@
 #include "orchestrator/worker/worker.h"
 
 #include "base/trace.h"
-#include "orchestrator/placement_copy.h"
+#include "orchestrator/spec/placement_copy.h"
 #include "orchestrator/worker/move.h"
 #include "orchestrator/worker/sampling.h"
 #include "orchestrator/worker/storage.h"

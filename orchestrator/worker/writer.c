@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/trace.h"
 #include "kernels/cpu/host_memory.h"
-#include "orchestrator/messages.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/rpc/messages.h"
+#include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/shelf.h"
 
 #include <string.h>

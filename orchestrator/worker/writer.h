@@ -3,7 +3,7 @@
 #pragma once
 
 #include "comm/link.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 #include "reshard/checkpoint/snapshot.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 // Cluster files.
-#include "orchestrator/planning/cluster_file.h"
+#include "orchestrator/planner/cluster_file.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 // The rows that `baton reward` reads. Parts: two rows as JSON, which may be of one group.
-#include "orchestrator/commands/rehearsal.h"
+#include "orchestrator/cli/rehearsal.h"
 #include "tests/fuzz/fuzz.h"
 
 static void take_row(Rehearsal *rehearsal, FuzzBytes text) {

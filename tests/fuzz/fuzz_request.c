@@ -1,7 +1,7 @@
 // What reaches a job and its users from outside. Parts: a request, mpirun's output, a status.
-#include "orchestrator/commands/status_table.h"
-#include "orchestrator/operator/request.h"
-#include "orchestrator/supervisor/notes.h"
+#include "orchestrator/cli/status_table.h"
+#include "orchestrator/control/notes.h"
+#include "orchestrator/control/request.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -2,8 +2,8 @@
 // Parts: a checkpoint's manifest.json, metrics.jsonl, samples.jsonl.
 #include "base/files.h"
 #include "base/integers.h"
-#include "orchestrator/operator/traces.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/control/traces.h"
+#include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/manifest.h"
 #include "tests/fuzz/fuzz.h"
 

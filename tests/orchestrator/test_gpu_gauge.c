@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "orchestrator/controller/crew.h"
+#include "orchestrator/rpc/crew.h"
 #include "orchestrator/worker/pulse.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/suite.h"

@@ -1,10 +1,10 @@
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "orchestrator/job/pools.h"
-#include "orchestrator/run_history.h"
+#include "orchestrator/spec/pools.h"
+#include "orchestrator/store/run_history.h"
 #include "tests/support/suite.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 // Rollout work follows the replicas' speeds, here in virtual time.
-#include "orchestrator/controller/collecting/pace.h"
+#include "orchestrator/episodes/pace.h"
 #include "tests/support/suite.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "orchestrator/placement.h"
+#include "orchestrator/spec/placement.h"
 
 #include "base/memory.h"
 #include "tests/support/suite.h"

@@ -1,5 +1,5 @@
 // What an algorithm's name brings with it, and the settings that cannot go together.
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 #include "base/memory.h"
 #include "tests/support/suite.h"

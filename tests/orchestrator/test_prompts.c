@@ -1,6 +1,6 @@
 #include "base/files.h"
 #include "orchestrator/controller/reporting/eval_metrics.h"
-#include "orchestrator/outline.h"
+#include "orchestrator/data/outline.h"
 #include "tests/support/suite.h"
 #include "text/shuffle.h"
 

@@ -1,6 +1,6 @@
 #include "base/redact.h"
-#include "orchestrator/job/secrets.h"
-#include "orchestrator/job/settings.h"
+#include "orchestrator/spec/secrets.h"
+#include "orchestrator/spec/settings.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>

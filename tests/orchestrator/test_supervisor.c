@@ -1,7 +1,7 @@
 // What the supervisor would launch, and how it and its users tell who is alive.
 #include "base/files.h"
-#include "orchestrator/operator/presence.h"
-#include "orchestrator/supervisor/notes.h"
+#include "orchestrator/control/notes.h"
+#include "orchestrator/store/presence.h"
 #include "orchestrator/supervisor/roster.h"
 #include "tests/support/suite.h"
 

@@ -1,5 +1,5 @@
 // What samplers are told about an episode that waits for its tools.
-#include "orchestrator/controller/collecting/turns.h"
+#include "orchestrator/episodes/turns.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/suite.h"
 

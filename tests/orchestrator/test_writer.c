@@ -1,6 +1,6 @@
 #include "model/architecture.h"
-#include "orchestrator/messages.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/rpc/messages.h"
+#include "orchestrator/store/run_folder.h"
 #include "orchestrator/worker/writer.h"
 #include "reshard/checkpoint/shelf.h"
 #include "tests/orchestrator/mailbox_link.h"

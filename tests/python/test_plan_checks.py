@@ -108,5 +108,5 @@ def test_an_unknown_key_gets_true_advice(baton, job, key, advice):
 
 def test_each_key_that_advice_names_exists():
     settings = (ROOT / "docs/settings.md").read_text()
-    named = re.findall(r"`([\w.]+)`", (ROOT / "orchestrator/job/foreign_keys.c").read_text())
+    named = re.findall(r"`([\w.]+)`", (ROOT / "orchestrator/spec/foreign_keys.c").read_text())
     assert len(named) > 50 and [key for key in named if f"| `{key}` |" not in settings] == []

@@ -3,7 +3,7 @@
 // hang real ranks hang these too.
 #pragma once
 
-#include "orchestrator/placement.h"
+#include "orchestrator/spec/placement.h"
 #include "tests/simulator/ledger.h"
 #include "tests/simulator/network.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "orchestrator/controller/controller.h"
-#include "orchestrator/placement_copy.h"
+#include "orchestrator/spec/placement_copy.h"
 #include "reshard/checkpoint/shelf.h"
 #include "tests/simulator/mischief.h"
 

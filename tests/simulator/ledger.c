@@ -1,6 +1,6 @@
 #include "tests/simulator/ledger.h"
 
-#include "orchestrator/job/roles.h"
+#include "orchestrator/spec/roles.h"
 
 #include "base/random.h"
 

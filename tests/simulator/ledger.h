@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/episode.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 enum { MOST_STEPS = 12, MOST_EPISODES = 4096 };
 

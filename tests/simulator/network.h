@@ -2,7 +2,7 @@
 // wait for a letter is what lets time pass.
 #pragma once
 
-#include "orchestrator/messages.h"
+#include "orchestrator/rpc/messages.h"
 #include "tests/simulator/dice.h"
 
 enum { MOST_RANKS = 8 };

@@ -1,6 +1,6 @@
 #include "tests/simulator/services.h"
 
-#include "orchestrator/placement_copy.h"
+#include "orchestrator/spec/placement_copy.h"
 #include "reshard/checkpoint/manifest.h"
 
 #include <string.h>

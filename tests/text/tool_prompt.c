@@ -1,6 +1,6 @@
 // tool_prompt FOLDER DATA FORMAT prints one JSON line for each row of DATA: its prompt, or its error.
 // FORMAT is a PromptFormat as a JSON object.
-#include "orchestrator/json_values.h"
+#include "base/json_values.h"
 #include "text/dataset.h"
 #include "text/prompt.h"
 

@@ -1,8 +1,8 @@
 #include "orchestrator/controller/learning/gate.h"
 
-#include "orchestrator/controller/collecting/failures.h"
 #include "orchestrator/controller/learning/reward_model.h"
 #include "orchestrator/controller/reporting/reward_report.h"
+#include "orchestrator/episodes/failures.h"
 #include "trainer/advantages.h"
 
 static bool all_rank_last(const Episode *episodes, int32_t count) {

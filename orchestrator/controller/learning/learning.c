@@ -1,6 +1,6 @@
 #include "orchestrator/controller/learning/learning.h"
 
-#include "orchestrator/controller/learning/scoring.h"
+#include "orchestrator/episodes/scoring.h"
 #include "trainer/advantages.h"
 #include "trainer/goals.h"
 #include "trainer/schedule.h"

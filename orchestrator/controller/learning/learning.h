@@ -1,8 +1,8 @@
 // What the controller has the workers do with a step's episodes.
 #pragma once
 
-#include "orchestrator/controller/collecting/collection.h"
-#include "orchestrator/controller/crew.h"
+#include "orchestrator/episodes/collection.h"
+#include "orchestrator/rpc/crew.h"
 
 // These give the episodes what their advantages and losses need from other models. The first needs only the
 // tokens of the step's episodes, and the second is for those that a gate or their age singles out.

@@ -1,7 +1,7 @@
 #include "orchestrator/controller/learning/reward_model.h"
 
 #include "base/log.h"
-#include "orchestrator/controller/learning/scoring.h"
+#include "orchestrator/episodes/scoring.h"
 #include "text/conversation.h"
 
 #include <math.h>

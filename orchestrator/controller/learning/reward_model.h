@@ -1,8 +1,8 @@
 // A reward model reads each sample as text, through its own chat template and tokenizer.
 #pragma once
 
-#include "orchestrator/controller/collecting/collection.h"
-#include "orchestrator/controller/crew.h"
+#include "orchestrator/episodes/collection.h"
+#include "orchestrator/rpc/crew.h"
 
 // Adds its weighted score to each episode's reward, if the job has such a model.
 void reward_model_judge(Collection *collection, Crew *crew);

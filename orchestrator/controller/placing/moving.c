@@ -1,6 +1,6 @@
 #include "orchestrator/controller/placing/moving.h"
 
-#include "orchestrator/placement_copy.h"
+#include "orchestrator/spec/placement_copy.h"
 
 static bool ask_all_ranks(Crew *crew, const Placement *target, bool only_try, int64_t *sent_bytes,
                           Error *error) {

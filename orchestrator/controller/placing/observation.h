@@ -1,8 +1,8 @@
 // Turns what a step showed into the planner's figures.
 #pragma once
 
-#include "orchestrator/controller/collecting/pace.h"
 #include "orchestrator/controller/reporting/metrics.h"
+#include "orchestrator/episodes/pace.h"
 #include "reshard/planner/corrections.h"
 
 // Gives the workload the step's lengths, and its share of inert samples.

@@ -1,11 +1,11 @@
 #include "orchestrator/controller/placing/replanning.h"
 
+#include "base/json_values.h"
 #include "base/log.h"
 #include "orchestrator/controller/placing/observation.h"
-#include "orchestrator/json_values.h"
-#include "orchestrator/placement_copy.h"
-#include "orchestrator/planning/choice.h"
-#include "orchestrator/planning/wording.h"
+#include "orchestrator/planner/choice.h"
+#include "orchestrator/planner/wording.h"
+#include "orchestrator/spec/placement_copy.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
 
 #include "orchestrator/controller/placing/moving.h"
 #include "orchestrator/controller/reporting/metrics.h"
-#include "orchestrator/planning/brief.h"
+#include "orchestrator/planner/brief.h"
 #include "reshard/planner/advisor.h"
 
 // It does nothing in a job of one rank.

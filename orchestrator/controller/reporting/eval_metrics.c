@@ -1,8 +1,8 @@
 #include "orchestrator/controller/reporting/eval_metrics.h"
 
-#include "orchestrator/controller/collecting/imitation.h"
+#include "base/json_values.h"
 #include "orchestrator/controller/reporting/passing.h"
-#include "orchestrator/json_values.h"
+#include "orchestrator/episodes/imitation.h"
 
 #include <float.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // What an evaluation says beyond its mean: pass@k, and each source of prompts by itself.
 #pragma once
 
-#include "orchestrator/controller/collecting/collection.h"
+#include "orchestrator/episodes/collection.h"
 
 enum { EVAL_MAX_SOURCES = 256 };
 

@@ -1,7 +1,7 @@
 #include "orchestrator/controller/reporting/floors.h"
 
 #include "orchestrator/controller/placing/observation.h"
-#include "orchestrator/planning/brief.h"
+#include "orchestrator/planner/brief.h"
 #include "reshard/planner/floor.h"
 
 #include <math.h>

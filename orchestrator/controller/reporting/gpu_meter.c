@@ -1,6 +1,6 @@
 #include "orchestrator/controller/reporting/gpu_meter.h"
 
-#include "orchestrator/json_values.h"
+#include "base/json_values.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // Sums up the GPU readings that come with the workers' pulses, step by step.
 #pragma once
 
-#include "orchestrator/controller/crew.h"
+#include "orchestrator/rpc/crew.h"
 
 typedef struct {
     GpuReading last;

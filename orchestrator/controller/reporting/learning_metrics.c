@@ -1,6 +1,6 @@
 #include "orchestrator/controller/reporting/learning_metrics.h"
 
-#include "orchestrator/json_values.h"
+#include "base/json_values.h"
 #include "trainer/advantages.h"
 
 static void set_real(json_t *metrics, const char *name, double value) {

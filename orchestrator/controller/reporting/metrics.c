@@ -1,10 +1,10 @@
 #include "orchestrator/controller/reporting/metrics.h"
 
+#include "base/json_values.h"
 #include "orchestrator/controller/reporting/eval_metrics.h"
 #include "orchestrator/controller/reporting/learning_metrics.h"
 #include "orchestrator/controller/reporting/reward_report.h"
 #include "orchestrator/controller/reporting/turn_metrics.h"
-#include "orchestrator/json_values.h"
 #include "trainer/advantages.h"
 
 #include <inttypes.h>

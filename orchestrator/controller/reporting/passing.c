@@ -1,6 +1,6 @@
 #include "orchestrator/controller/reporting/passing.h"
 
-#include "orchestrator/job/roles.h"
+#include "orchestrator/spec/roles.h"
 #include <math.h>
 #include <string.h>
 

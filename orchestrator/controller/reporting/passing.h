@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/verdict.h"
-#include "orchestrator/job/job.h"
+#include "orchestrator/spec/job.h"
 
 // `total` is the sample's reward.
 bool sample_passes(const Job *job, const Verdict *verdict, double total);

@@ -1,7 +1,7 @@
 // What a running job shows on the terminal.
 #pragma once
 
-#include "orchestrator/controller/collecting/collection.h"
+#include "orchestrator/episodes/collection.h"
 
 typedef struct {
     int32_t steps;

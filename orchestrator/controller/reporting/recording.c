@@ -1,12 +1,12 @@
 #include "orchestrator/controller/reporting/recording.h"
 
 #include "base/log.h"
-#include "orchestrator/controller/collecting/failures.h"
-#include "orchestrator/controller/collecting/imitation.h"
 #include "orchestrator/controller/learning/reward_model.h"
 #include "orchestrator/controller/reporting/floors.h"
 #include "orchestrator/controller/reporting/reward_report.h"
 #include "orchestrator/controller/saving.h"
+#include "orchestrator/episodes/failures.h"
+#include "orchestrator/episodes/imitation.h"
 
 #include <math.h>
 

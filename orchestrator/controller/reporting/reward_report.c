@@ -1,8 +1,8 @@
 #include "orchestrator/controller/reporting/reward_report.h"
 
+#include "base/json_values.h"
 #include "base/log.h"
-#include "orchestrator/controller/collecting/failures.h"
-#include "orchestrator/json_values.h"
+#include "orchestrator/episodes/failures.h"
 
 #include <math.h>
 

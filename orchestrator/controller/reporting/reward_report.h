@@ -1,9 +1,9 @@
 // Sums up how each reward fared in a batch, and how the environment workers stand.
 #pragma once
 
-#include "orchestrator/controller/collecting/collection.h"
-#include "orchestrator/controller/crew.h"
 #include "orchestrator/controller/reporting/progress.h"
+#include "orchestrator/episodes/collection.h"
+#include "orchestrator/rpc/crew.h"
 
 // Call it before the batch is learned from. It warns of rewards that failed, and ends the job if one did so
 // for more than env.max_failure_rate of the samples that it applies to.

@@ -1,6 +1,6 @@
 #include "orchestrator/controller/reporting/status.h"
 
-#include "orchestrator/json_values.h"
+#include "base/json_values.h"
 
 json_t *status_of_placement(const Placement *placement) {
     json_t *roles = json_object();

@@ -1,0 +1,21 @@
+#include "base/json_values.h"
+
+#include <math.h>
+
+json_t *json_finite(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *json_floats(const float *values, int32_t count) {
+    json_t *array = json_array();
+    for (int32_t i = 0; i < count; i++)
+        json_array_append_new(array, json_finite(values[i]));
+    return array;
+}
+
+json_t *json_ids(const int32_t *ids, int32_t count) {
+    json_t *array = json_array();
+    for (int32_t i = 0; i < count; i++)
+        json_array_append_new(array, json_integer(ids[i]));
+    return array;
+}

@@ -1,0 +1,42 @@
+// What every rank must know of a job beyond its file. Rank 0 works it out from the data.
+#pragma once
+
+#include "orchestrator/data/prompts.h"
+#include "orchestrator/spec/placement.h"
+
+typedef struct {
+    int32_t env_workers;
+    int32_t longest_prompt;
+    bool has_observations; // environments add to the prompts, so those of a group may differ
+    int32_t eval_prompts;
+    int32_t micro_tokens;
+    int32_t reward_tokens; // the most of a text that the reward model reads
+    double epochs_a_step;  // 0 for a task, whose prompts have no end
+    uint64_t data_hash;
+} Outline;
+
+// Where a rank runs.
+typedef struct {
+    char host[256];
+    int32_t pid;
+} Process;
+
+// `auto` is a GPU if there is one.
+DeviceKind outline_device(JobDevice wanted);
+
+bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
+                  int32_t ranks, Error *error);
+
+// The most that a prompt of so many tokens may grow to with an environment's observation.
+int32_t outline_observed_length(const Prompts *source, int32_t tokens);
+
+// The largest figure that may stand for the tokens of the longest prompt: it leads to the same micro-batches
+// and the same refusals, and to little more memory.
+int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt);
+
+// The longest text that a role meets, and the rows of its micro-batches.
+int32_t outline_length(const Outline *outline, const Job *job, Role role);
+int32_t outline_micro_tokens(const Outline *outline, Role role);
+
+// Environment worker i lives on rank i mod ranks.
+int32_t outline_env_workers_on(int32_t workers, int32_t rank, int32_t ranks);

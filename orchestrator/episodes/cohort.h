@@ -1,0 +1,40 @@
+// One prompt's group of episodes, from when it is admitted until it has been trained on.
+#pragma once
+
+#include "base/episode.h"
+#include "envs/verdict.h"
+#include "orchestrator/data/prompts.h"
+#include "orchestrator/episodes/transcript.h"
+
+typedef enum {
+    STAGE_READY,   // for a sampler
+    STAGE_OPENING, // its environment is being reset
+    STAGE_SAMPLING,
+    STAGE_CALLING, // its tools are at work
+    STAGE_JUDGING,
+    STAGE_DONE,
+} Stage;
+
+typedef struct {
+    const Prompts *source;
+    int64_t position; // among the source's prompts
+    int64_t tag;      // of its requests to environments
+    Prompt prompt;
+    int32_t count;
+    Episode *episodes;     // [count]
+    Stage *stages;         // [count]
+    Verdict *verdicts;     // [count]
+    Transcript *dialogues; // [count], or NULL in a job without tools
+    int32_t replica;       // that samples it, or -1
+    int32_t env_rank;      // that holds its environment objects, or -1
+    bool is_settled;       // every episode is done, and the collector has counted that
+    bool is_dropped;       // by dynamic sampling
+    bool fails_gate;       // the teacher could not answer its prompt
+} Cohort;
+
+Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count);
+// Leaves the episodes alone if they have been taken, which sets them to NULL.
+void cohort_free(Cohort *cohort);
+
+// How many of its episodes are at a stage.
+int32_t cohort_count(const Cohort *cohort, Stage stage);

@@ -1,0 +1,55 @@
+// Takes one source's prompts through sampling and rewards. Cohorts leave in the order of their prompts,
+// so the order in which episodes arrive changes nothing.
+#pragma once
+
+#include "orchestrator/episodes/collection.h"
+#include "orchestrator/episodes/pace.h"
+#include "orchestrator/episodes/turns.h"
+#include "orchestrator/rpc/crew.h"
+
+// Tells the messages of collectors apart.
+typedef enum { CHANNEL_TRAIN, CHANNEL_EVAL, CHANNEL_GATE, CHANNELS } Channel;
+
+typedef struct {
+    int32_t prompts; // to collect
+    int32_t ahead;   // further prompts to work on meanwhile, for later collections
+    int32_t version; // of the samplers' weights
+    // A cohort whose rewards are all equal is passed over, if it is among the first `droppable`.
+    int64_t droppable;
+} Quota;
+
+// It must not move.
+typedef struct {
+    Crew *crew;
+    const Prompts *source;
+    Channel channel;
+    int32_t group;
+    Role role;                // that samples: for the gate, the teacher
+    int64_t position;         // of the first prompt that has not been collected
+    VECTOR(Cohort *) cohorts; // from that position on
+    int32_t kept;             // those of them that are not dropped
+    Quota quota;
+    Pace pace;
+    Turns turns;
+    bool *is_held; // [replicas] it gets no work
+    int64_t preemptions;
+} Collector;
+
+void collector_open(Collector *collector, Crew *crew, const Prompts *source, Channel channel, int32_t group);
+// Waits until nobody owes it anything, and gives up the cohorts that are left.
+void collector_close(Collector *collector);
+
+// Work on the prompts ahead goes on after it returns, until a recall.
+Collection collector_collect(Collector *collector, Quota quota);
+// The same in two halves. The first returns the collection's episodes [prompts, group], in an array that the
+// caller frees. They have all their tokens, but maybe no rewards yet, and stay in place until the second.
+Episode **collector_sample(Collector *collector, Quota quota);
+Collection collector_finish(Collector *collector);
+
+// These take unfinished episodes back, to go on in the next collection: from the replicas whose ranks
+// have another role too, or from all.
+void collector_recall_shared(Collector *collector);
+void collector_recall(Collector *collector);
+
+// After a recall, if the placement has changed.
+void collector_forget_replicas(Collector *collector);

@@ -1,0 +1,32 @@
+#include "orchestrator/episodes/dynamic_sampling.h"
+
+#include <math.h>
+
+static double merit_of(const Verdict *verdict, RewardList rewards) {
+    double merit = 0;
+    for (int32_t i = 0; i < rewards.count; i++)
+        if (rewards.items[i].type != REWARD_LENGTH)
+            merit += rewards.items[i].weight * verdict->marks[i].value;
+    return merit;
+}
+
+bool dynamic_sampling_drops(const Cohort *cohort) {
+    const JobEnv *env = &cohort->source->job->env;
+    double least = INFINITY, most = -INFINITY;
+    bool has_failure = false;
+    for (int32_t i = 0; i < cohort->count; i++) {
+        if (cohort->episodes[i].unscored)
+            continue;
+        has_failure |= cohort->verdicts[i].failed;
+        if (cohort->verdicts[i].failed)
+            continue;
+        double merit = merit_of(&cohort->verdicts[i], env->rewards);
+        least = fmin(least, merit);
+        most = fmax(most, merit);
+    }
+    if (has_failure) {
+        least = fmin(least, 0);
+        most = fmax(most, env->on_failure == JOB_FAILURE_LOWEST ? least : 0);
+    }
+    return least >= most;
+}

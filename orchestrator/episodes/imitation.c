@@ -1,0 +1,62 @@
+#include "orchestrator/episodes/imitation.h"
+
+#include "orchestrator/episodes/scoring.h"
+
+bool imitation_applies(const Prompts *source) {
+    const Job *job = source->job;
+    return job->algorithm.name == ALGORITHM_SFT &&
+           (source->use == PROMPTS_TRAIN || job->env.rewards.count == 0);
+}
+
+// Only a task's answer can be too long here: such a row is refused or skipped at the start.
+static void append_completion(Episode *episode, const Cohort *cohort, int32_t version) {
+    const TokenList *ids = &cohort->prompt.completion_ids;
+    int32_t length = SMALLER((int32_t)ids->count, cohort->source->job->rollout.max_new_tokens);
+    for (int32_t i = 0; i < length; i++)
+        episode_append(episode, ids->items[i], 0, version);
+    episode->ending = (size_t)length < ids->count ? ENDING_LENGTH : ENDING_EOS;
+}
+
+// As a sample's, it leaves out the end token. But it keeps those between its messages, which are trained too.
+static void describe_completion(const Tokenizer *tokenizer, const Episode *episode, Buffer *text) {
+    const int32_t *ids = episode_completion(episode);
+    size_t count = (size_t)episode->completion_length;
+    if (episode->ending == ENDING_EOS && count > 0)
+        count = LARGER(tokenizer_count_before_spaces(tokenizer, ids, count), 1) - 1;
+    tokenizer_decode(tokenizer, ids, count, false, text);
+}
+
+void imitation_fill(Cohort *cohort, int32_t version) {
+    for (int32_t i = 0; i < cohort->count; i++) {
+        Episode *episode = &cohort->episodes[i];
+        append_completion(episode, cohort, version);
+        describe_completion(cohort->source->assets->tokenizer, episode, &cohort->verdicts[i].completion);
+        episode->unscored = true;
+        cohort->stages[i] = STAGE_DONE;
+    }
+    cohort->is_settled = true;
+}
+
+double imitation_loss(const Collection *collection, Crew *crew) {
+    Episode *episodes = NEW(Episode, collection->prompt_count),
+            **list = NEW(Episode *, collection->prompt_count);
+    int32_t count = 0;
+    for (int32_t i = 0; i < collection->prompt_count; i++) {
+        const Prompt *prompt = &collection->cohorts[i]->prompt;
+        if (prompt->completion_ids.count == 0)
+            continue;
+        episodes[count] = episode_create(i, i, prompt->ids.items, (int32_t)prompt->ids.count);
+        append_completion(&episodes[count], collection->cohorts[i], 0);
+        list[count] = &episodes[count];
+        count++;
+    }
+    scoring_read(crew, &(ReadingTask){READING_START, list, count}, 1);
+    double sum = 0;
+    for (int32_t i = 0; i < count; i++)
+        for (int32_t token = 0; token < episodes[i].completion_length; token++)
+            sum -= episodes[i].start_logprobs[token];
+    double loss = sum / (double)completion_tokens((MicroBatch){episodes, count});
+    free(list);
+    episodes_free(episodes, count);
+    return loss;
+}

@@ -1,0 +1,55 @@
+#include "orchestrator/episodes/scoring.h"
+
+#include <string.h>
+
+static const struct {
+    Role role;
+    size_t field; // of Episode
+} readings[] = {
+    [READING_REFERENCE] = {ROLE_REFERENCE, offsetof(Episode, reference_logprobs)},
+    [READING_START] = {ROLE_TRAINER, offsetof(Episode, start_logprobs)},
+    [READING_TEACHER] = {ROLE_TEACHER, offsetof(Episode, teacher_logprobs)},
+    [READING_CRITIC] = {ROLE_CRITIC, offsetof(Episode, values)},
+    [READING_REWARD] = {ROLE_REWARD_MODEL, offsetof(Episode, values)},
+};
+
+// An answer's tag is its task, and its item is the first episode of its micro-batch.
+static void ask(Crew *crew, ReadingTask task, int32_t tag) {
+    Role role = readings[task.reading].role;
+    Episode *episodes = NEW(Episode, task.count);
+    for (int32_t i = 0; i < task.count; i++)
+        episodes[i] = *task.episodes[i];
+    MicroBatchList micro = pack_episodes(episodes, task.count, outline_micro_tokens(crew->outline, role));
+    for (int32_t i = 0; i < (int32_t)micro.count; i++) {
+        MicroBatch batch = micro.items[i];
+        Message request = {MESSAGE_SCORE,
+                           tag,
+                           (int32_t)(batch.episodes - episodes),
+                           .role = role,
+                           .episodes = batch.episodes,
+                           .count = batch.count};
+        crew_ask_replica(crew, role, i % crew_replicas(crew, role), &request);
+    }
+    free(micro.items);
+    free(episodes);
+}
+
+static void take(ReadingTask task, const Message *answer) {
+    const char *next = answer->payload.data, *end = next + answer->payload.size;
+    for (int32_t i = answer->item; next < end; i++) {
+        REQUIRE(i < task.count);
+        Episode *episode = task.episodes[i];
+        float **field = (float **)((char *)episode + readings[task.reading].field);
+        free(*field);
+        *field = memory_clone(next, (size_t)episode->completion_length, sizeof(float));
+        next += (size_t)episode->completion_length * sizeof(float);
+    }
+}
+
+void scoring_read(Crew *crew, const ReadingTask *tasks, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        ask(crew, tasks[i], i);
+    for (Message answer; crew_next(crew, &answer); message_free(&answer))
+        if (answer.payload.size > 0) // only a replica's first shard sends the numbers
+            take(tasks[answer.tag], &answer);
+}

@@ -1,8 +1,0 @@
-// Tells the user, and the run's folder, what each role runs on.
-#pragma once
-
-#include "orchestrator/run_folder.h"
-#include "orchestrator/worker/roles.h"
-
-// All ranks call it, spares too. Only rank 0's `folder` is used.
-void launch_report(World *world, const Roles *roles, RunFolder *folder, int32_t steps_done);

@@ -1,0 +1,25 @@
+// A worker's own memory planning, run with no device and no other rank.
+#pragma once
+
+#include "orchestrator/planner/brief.h"
+#include "orchestrator/worker/roles.h"
+
+// What a rank that held this role alone would take, with no limit on memory.
+bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Mesh mesh, Error *error);
+
+// A placement on a cluster, as its workers would plan it.
+typedef struct {
+    size_t role_bytes[ROLE_COUNT];  // the most that a rank of each pool takes
+    size_t bytes, lasting_bytes;    // of the rank that takes most
+    size_t overhead_bytes;          // and what that takes besides,
+    size_t nccl_bytes;              // with this much for NCCL
+    int64_t kv_tokens;              // the fewest of any sampler
+    size_t host_bytes;              // the most that a rank offloads
+    int32_t recomputed[ROLE_COUNT]; // the most layers, on any rank
+    bool offloads[ROLE_COUNT];      // on any rank
+    double excess;                  // the most that a rank lacks, or 0,
+    int32_t neediest_rank;          // that rank,
+    bool lacks_host;                // and whether it fits its device but not its host
+} Occupancy;
+
+Occupancy dry_run_placement(Brief brief, const Placement *placement, const Cluster *cluster);

@@ -1,0 +1,256 @@
+#include "orchestrator/rank/rank.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/trace.h"
+#include "comm/world.h"
+#include "orchestrator/control/operator.h"
+#include "orchestrator/controller/controller.h"
+#include "orchestrator/episodes/turns.h"
+#include "orchestrator/monitor/monitor.h"
+#include "orchestrator/planner/opening.h"
+#include "orchestrator/rank/agreement.h"
+#include "orchestrator/rank/launch_report.h"
+#include "orchestrator/store/model_records.h"
+#include "orchestrator/supervisor/sentinel.h"
+#include "orchestrator/worker/environments.h"
+#include "orchestrator/worker/sites.h"
+#include "orchestrator/worker/storage.h"
+#include "orchestrator/worker/sync.h"
+#include "orchestrator/worker/worker.h"
+
+#include <string.h>
+
+typedef struct {
+    World *world;
+    Environments *environments;
+    double began;
+    Job job;
+    Assets assets;
+    Placement placement; // to begin with
+    Process *processes;  // by rank
+    Survey *surveys;     // by rank
+    Outline outline;
+    int32_t steps_done;
+    Station station;
+    Writer writer;
+
+    // On rank 0.
+    Prompts train, eval;
+    RunFolder folder;
+    json_t *saved_state; // the controller's, or NULL
+    Operator *operator_threads;
+    Monitor monitor;
+} Rank;
+
+static bool open_model(Rank *rank, Error *error) {
+    const Job *job = &rank->job;
+    if (!model_records_open(rank->world, &rank->assets, job, error))
+        return false;
+    if (job->export.dtype != JOB_EXPORT_NONE && !storage_check_export(job, &rank->assets, error))
+        return false;
+    if (rank->assets.chat && !getenv("SOURCE_DATE_EPOCH"))
+        chat_template_set_time(rank->assets.chat, ASSETS_TEMPLATE_TIME);
+    return true;
+}
+
+static bool agree_on_job(Rank *rank, Error *error) {
+    return agreement_on_job(rank->world, &rank->job, error);
+}
+
+static bool agree_on_files(Rank *rank, Error *error) {
+    return agreement_on_files(rank->world, &rank->job, &rank->assets, error);
+}
+
+static bool load_environments(Rank *rank, Error *error) {
+    return environments_load(rank->environments, rank->world, &rank->job.env.catalog, error);
+}
+
+static bool claim_folder(Rank *rank, Error *error) {
+    return rank->world->rank > 0 || run_folder_claim(&rank->folder, &rank->job, error);
+}
+
+static bool hold_folder(Rank *rank, Error *error) {
+    return run_folder_share(&rank->folder, rank->world, &rank->job, error);
+}
+
+// A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
+static bool make_placement(const Rank *rank, Placement *placement, DeviceKind kind, int32_t earlier_max_tp,
+                           Error *error) {
+    RoleConfigs configs = assets_configs(&rank->assets);
+    Job kept = rank->job;
+    kept.max_tp = earlier_max_tp;
+    bool inherits = rank->job.max_tp == JOB_AUTO && earlier_max_tp > 0;
+    if (inherits && placement_make(placement, &kept, configs, kind, rank->world->size, error))
+        return true;
+    if (!placement_make(placement, &rank->job, configs, kind, rank->world->size, error))
+        return false;
+    if (inherits && rank->world->rank == 0)
+        log_warning(
+            "this layout needs max_tp %d, and the run had %d: from here on its rounding differs from an "
+            "unbroken run's",
+            placement->max_tp, earlier_max_tp);
+    return true;
+}
+
+static bool place_roles(Rank *rank, Error *error) {
+    DeviceKind kind = rank->world->rank == 0 ? outline_device(rank->job.device) : DEVICE_CPU;
+    world_broadcast(rank->world, &kind, sizeof kind, 0);
+    rank->processes = sites_processes(rank->world);
+    int32_t earlier_max_tp = rank->folder.max_tp;
+    world_broadcast(rank->world, &earlier_max_tp, sizeof earlier_max_tp, 0);
+    Placement placement;
+    if (!make_placement(rank, &placement, kind, earlier_max_tp, error))
+        return false;
+    rank->placement = placement;
+    rank->job.max_tp = placement.max_tp; // so that job.yaml holds it
+    return true;
+}
+
+static bool read_data(Rank *rank, Error *error) {
+    DeviceKind trainer = rank->placement.pools[ROLE_TRAINER].device;
+    bool ok = rank->world->rank > 0 ||
+              (turns_check(&rank->job, &rank->assets, error) &&
+               prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
+               prompts_open(&rank->eval, &rank->job, &rank->assets, PROMPTS_EVAL, error) &&
+               outline_make(&rank->outline, &rank->train, &rank->eval, trainer, rank->world->size, error));
+    world_broadcast(rank->world, &rank->outline, sizeof rank->outline, 0);
+    return ok;
+}
+
+static bool choose_placement(Rank *rank, Error *error) {
+    (void)error;
+    rank->surveys = opening_choose(&rank->placement, rank->world, &rank->job, &rank->assets, &rank->outline,
+                                   &rank->train);
+    return true;
+}
+
+static bool take_roles(Rank *rank, Error *error) {
+    rank->station = (Station){rank->world, &rank->job, &rank->assets, &rank->outline};
+    return station_open(&rank->station, &rank->placement, error);
+}
+
+static bool load_weights(Rank *rank, Error *error) {
+    return storage_restore(rank->world, station_roles(&rank->station), &rank->steps_done, &rank->saved_state,
+                           error);
+}
+
+static bool prepare_saving(Rank *rank, Error *error) {
+    (void)error;
+    TrainedPart parts[MAX_TRAINED_PARTS];
+    int32_t count = storage_parts(station_roles(&rank->station), parts);
+    writer_prepare(&rank->writer, &rank->job, parts, count);
+    return true;
+}
+
+static bool publish_weights(Rank *rank, Error *error) {
+    (void)error;
+    sync_weights(station_roles(&rank->station));
+    return true;
+}
+
+static bool begin_run(Rank *rank, Error *error) {
+    if (rank->world->rank > 0)
+        return true;
+    run_folder_note_data(&rank->folder, &rank->train);
+    run_folder_note_data(&rank->folder, &rank->eval);
+    return run_folder_begin(&rank->folder, rank->steps_done, error);
+}
+
+// Every rank ends a stage before any begins the next, and all stop if one fails.
+static bool start_up(Rank *rank, Error *error) {
+    static bool (*const stages[])(Rank *, Error *) = {
+        agree_on_job,   claim_folder,    hold_folder,    load_environments, open_model,
+        agree_on_files, place_roles,     read_data,      choose_placement,  take_roles,
+        load_weights,   publish_weights, prepare_saving, begin_run,         hold_folder};
+    for (size_t i = 0; i < LENGTH(stages); i++)
+        if (!world_agree(rank->world, stages[i](rank, error), error))
+            return false;
+    return true;
+}
+
+static void *control(void *context) {
+    Rank *rank = context;
+    if (!rank->surveys && rank->world->size == 1) { // a lone GPU
+        Survey survey = survey_by_name(station_roles(&rank->station)->device);
+        rank->surveys = CLONE(Survey, &survey, 1);
+    }
+    controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
+                                      &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
+                                      rank->world->size, rank->processes, rank->steps_done, rank->saved_state,
+                                      rank->surveys});
+    return NULL;
+}
+
+static void open_to_view(Rank *rank) {
+    char *folder = run_folder_trace(rank->job.output);
+    trace_open(folder, rank->world->rank, (int64_t)rank->job.log.trace_mb << 20);
+    trace_record(TRACK_DEVICE, "start-up", rank->began, clock_now(), 0);
+    free(folder);
+    if (rank->world->rank == 0)
+        monitor_start(&rank->monitor, rank->steps_done);
+    else
+        monitor_stop(&rank->monitor, false);
+}
+
+static int serve(Rank *rank) {
+    World *world = rank->world;
+    launch_report(world, station_roles(&rank->station), &rank->folder, rank->steps_done);
+    open_to_view(rank);
+    environments_serve(rank->environments, world_link(world, PARTY_ENVIRONMENTS));
+    bool controls = world->rank == 0;
+    sentinel_end_start_up();
+    if (controls)
+        rank->operator_threads = operator_start(&rank->job, world_link(world, PARTY_OPERATOR));
+    pthread_t controller;
+    if (controls && pthread_create(&controller, NULL, control, rank) != 0)
+        fatal("cannot start the controller's thread");
+    int status = worker_serve(&rank->station, &rank->writer, world_link(world, PARTY_WORKER));
+    if (controls)
+        pthread_join(controller, NULL);
+    environments_join(rank->environments);
+    return status;
+}
+
+static void shut_down(Rank *rank, int status) {
+    fail_set_phase("shutdown");
+    writer_close(&rank->writer);
+    json_decref(rank->saved_state);
+    station_close(&rank->station);
+    trace_close();
+    monitor_stop(&rank->monitor, status == EXIT_DONE);
+    run_folder_close(&rank->folder);
+    operator_stop(rank->operator_threads);
+    prompts_close(&rank->eval);
+    prompts_close(&rank->train);
+    placement_free(&rank->placement);
+    free(rank->processes);
+    free(rank->surveys);
+    assets_close(&rank->assets);
+    environments_free(rank->environments);
+    catalog_free(&rank->job.env.catalog);
+    world_close(rank->world);
+}
+
+int rank_run(const char *job_path, char *const *overrides, int override_count) {
+    world_unbind();
+    Rank rank = {.began = clock_now()};
+    Error error;
+    bool loaded = job_load(&rank.job, job_path, overrides, override_count, &error);
+    if (loaded) {
+        sentinel_start(&rank.job);
+        monitor_prepare(&rank.monitor, &rank.job);
+        rank.environments = environments_create(&rank.job);
+    }
+    rank.world = world_open();
+    writer_open(&rank.writer, world_link(rank.world, PARTY_WRITER), rank.world->local_size);
+    bool ok = world_agree(rank.world, loaded, &error) && start_up(&rank, &error);
+    int status = ok ? serve(&rank) : EXIT_BAD_INPUT;
+    if (!ok && rank.world->rank == 0)
+        log_bad_input(&error);
+    sentinel_begin_shutdown(status);
+    shut_down(&rank, status);
+    if (loaded)
+        job_free(&rank.job);
+    return status;
+}

@@ -1,0 +1,276 @@
+#include "orchestrator/spec/placement.h"
+
+#include "base/integers.h"
+#include "base/memory.h"
+#include "model/architecture.h"
+#include "reshard/planner/work.h"
+
+// What a placement is made from.
+typedef struct {
+    const Job *job;
+    RoleConfigs configs;
+    DeviceKind device;
+    int32_t workers;
+} Request;
+
+static const char *const kind_names[] = {[DEVICE_CPU] = "cpu", [DEVICE_CUDA] = "cuda"};
+
+// The least TP that the role can have: `auto` counts as 1, since the reference's follows its pool.
+static int32_t asked_tp(const Job *job, Role role) {
+    return job_role_tp(job, role) == JOB_AUTO || !job_needs_role(job, role) ? 1 : job_role_tp(job, role);
+}
+
+// Of the roles that share the second pool of a split.
+static int32_t learning_tp(const Job *job) {
+    int32_t tp = 1;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        tp = role == ROLE_ROLLOUT ? tp : LARGER(tp, asked_tp(job, role));
+    return tp;
+}
+
+static int32_t largest_tp(const Job *job) {
+    return LARGER(asked_tp(job, ROLE_ROLLOUT), learning_tp(job));
+}
+
+static bool is_prime_power(int32_t number) {
+    int32_t prime = 2;
+    while (prime < number && number % prime != 0)
+        prime++;
+    while (number % prime == 0)
+        number /= prime;
+    return number == 1;
+}
+
+// `key` and `suffix` together name the setting.
+static bool check_size(const ModelConfig *config, const char *key, const char *suffix, int32_t tp,
+                       Error *error) {
+    Error why;
+    if (!model_check_tp(config, tp, &why))
+        return error_set(error, "%s%s is %d, %s", key, suffix, tp, why.message);
+    return is_prime_power(tp) ||
+           error_set(error, "%s%s is %d, which is not a power of a prime", key, suffix, tp);
+}
+
+bool placement_allows_tp(const ModelConfig *config, int32_t tp) {
+    return check_size(config, "", "", tp, &(Error){0});
+}
+
+// It looks at the model and the job alone, since it settles the run's bits. A model that no one device could
+// train gets room for a TP at which a shard's weights, gradients and reference fit in 80 GB.
+static int32_t auto_max_tp(const Request *request) {
+    const double most_weights = 10e9; // of a shard
+    const ModelConfig *config = request->configs.of[ROLE_TRAINER];
+    int32_t asked = largest_tp(request->job), max_tp = asked;
+    for (int32_t tp = 2 * asked; request->job->lora.rank == 0 && tp <= config->heads; tp += asked)
+        if (shard_weights(config, max_tp) > most_weights && placement_allows_tp(config, tp))
+            max_tp = tp;
+    return max_tp;
+}
+
+static bool check_sizes(const Request *request, int32_t max_tp, Error *error) {
+    const Job *job = request->job;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (!check_size(request->configs.of[role], role_names[role], ".tp", asked_tp(job, role), error))
+            return false;
+    if (!check_size(request->configs.of[ROLE_TRAINER], "max_tp", "", max_tp, error))
+        return false;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (max_tp % asked_tp(job, role) != 0)
+            return error_set(error, "%s.tp is %d, which does not divide max_tp (%d%s)", role_names[role],
+                             asked_tp(job, role), max_tp, job->max_tp == JOB_AUTO ? ", the largest TP" : "");
+    return true;
+}
+
+// The sampler's share of a split, or 0 if there is none. It wins a tie, since sampling takes longest.
+static int32_t split_point(const Job *job, int32_t workers) {
+    int32_t best = 0, tp = asked_tp(job, ROLE_ROLLOUT);
+    for (int32_t share = tp; share < workers; share += tp)
+        if ((workers - share) % learning_tp(job) == 0 && abs(2 * share - workers) <= abs(2 * best - workers))
+            best = share;
+    return best;
+}
+
+static Pool pool_of_range(int32_t first, int32_t end, DeviceKind device) {
+    Pool pool = {.ranks = NEW(int32_t, end - first), .count = end - first, .device = device};
+    for (int32_t member = 0; member < pool.count; member++)
+        pool.ranks[member] = first + member;
+    return pool;
+}
+
+static Pool choose_ranks(const Request *request, Role role) {
+    const Job *job = request->job;
+    if (!job_needs_role(job, role))
+        return pool_of_range(0, 0, request->device);
+    const JobPool *listed = job_pool(job, role);
+    if (listed) {
+        DeviceKind named = listed->device == JOB_DEVICE_CUDA ? DEVICE_CUDA : DEVICE_CPU;
+        return (Pool){.ranks = CLONE(int32_t, listed->ranks.items, listed->ranks.count),
+                      .count = listed->ranks.count,
+                      .device = listed->device == JOB_DEVICE_AUTO ? request->device : named};
+    }
+    if (job->placement.kind != JOB_PLACEMENT_SPLIT)
+        return pool_of_range(0, request->workers, request->device);
+    int32_t point = split_point(job, request->workers);
+    return role == ROLE_ROLLOUT ? pool_of_range(0, point, request->device)
+                                : pool_of_range(point, request->workers, request->device);
+}
+
+static bool choose_layout(Pool *pool, const Request *request, Role role, Error *error) {
+    const Job *job = request->job;
+    int32_t tp = asked_tp(job, role), trainer_tp = asked_tp(job, ROLE_TRAINER);
+    if (role != ROLE_ROLLOUT && job_role_tp(job, role) == JOB_AUTO && pool->count > 0 &&
+        pool->count % trainer_tp == 0 && placement_allows_tp(request->configs.of[role], trainer_tp))
+        tp = trainer_tp;
+    pool->mesh = (Mesh){.tp = tp, .dp = pool->count / tp};
+    return pool->count % tp == 0 ||
+           error_set(error, "%s.tp is %d, which does not divide the number of ranks in its pool (%d)",
+                     role_names[role], tp, pool->count);
+}
+
+// Also after a failure, the placement is for placement_free.
+static bool arrange(Placement *placement, const Request *request, Error *error) {
+    const Job *job = request->job;
+    *placement = (Placement){.max_tp = job->max_tp == JOB_AUTO ? auto_max_tp(request) : job->max_tp,
+                             .workers = request->workers};
+    if (!check_sizes(request, placement->max_tp, error))
+        return false;
+    if (job->placement.kind == JOB_PLACEMENT_SPLIT && split_point(job, request->workers) == 0)
+        return error_set(error,
+                         "a split needs a multiple of %d workers for the rollout and a multiple of %d more "
+                         "for the trainer, but the job has %d in all",
+                         asked_tp(job, ROLE_ROLLOUT), learning_tp(job), request->workers);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        placement->pools[role] = choose_ranks(request, role);
+        if (!choose_layout(&placement->pools[role], request, role, error))
+            return false;
+    }
+    return true;
+}
+
+static bool would_work(const Request *request) {
+    Placement placement;
+    Error ignored;
+    bool works = arrange(&placement, request, &ignored);
+    placement_free(&placement);
+    return works;
+}
+
+// Appends a line with every pair of TPs that works under one kind of placement, if there is any.
+static void list_layouts(Request request, JobPlacementKind kind, const char *label, Buffer *out) {
+    Job job = *request.job;
+    job.max_tp = JOB_AUTO;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        *(int32_t *)((char *)&job + role_table[role].tp_at) = JOB_AUTO;
+    job.placement.kind = kind;
+    request.job = &job;
+    int32_t most = SMALLER(request.workers, request.configs.of[ROLE_TRAINER]->heads), found = 0;
+    for (job.rollout.tp = 1; job.rollout.tp <= most; job.rollout.tp++) {
+        for (job.trainer.tp = 1; job.trainer.tp <= most; job.trainer.tp++) {
+            if (!would_work(&request))
+                continue;
+            if (found++ == 0)
+                buffer_format(out, "\n  %s:", label);
+            buffer_format(out, " %d/%d", job.rollout.tp, job.trainer.tp);
+        }
+    }
+}
+
+static bool suggest_layouts(const Request *request, Error *error) {
+    Buffer text = {0};
+    buffer_format(
+        &text,
+        "%s. On %d worker%s, with max_tp and reference.tp on auto, these would work (rollout.tp/trainer.tp):",
+        error->message, request->workers, request->workers == 1 ? "" : "s");
+    if (request->job->placement.kind == JOB_PLACEMENT_POOLS) {
+        list_layouts(*request, JOB_PLACEMENT_POOLS, "these pools", &text);
+    } else {
+        list_layouts(*request, JOB_PLACEMENT_COLOCATED, "colocated", &text);
+        list_layouts(*request, JOB_PLACEMENT_SPLIT, "split", &text);
+    }
+    error_format(error, "%s", buffer_text(&text));
+    buffer_free(&text);
+    return false;
+}
+
+static bool check_rank_devices(const Placement *placement, Role role, Error *error) {
+    const Pool *pool = &placement->pools[role];
+    for (int32_t member = 0; member < pool->count; member++)
+        if (placement_device(placement, pool->ranks[member]) != pool->device)
+            return error_set(error,
+                             "rank %d is in a cpu pool and in a cuda pool, but a rank drives one kind of "
+                             "device; give the %s ranks of its own",
+                             pool->ranks[member], role_names[role]);
+    return true;
+}
+
+static bool check_devices(const Placement *placement, Error *error) {
+    const Pool *trainer = &placement->pools[ROLE_TRAINER], *rollout = &placement->pools[ROLE_ROLLOUT];
+    if (rollout->device != trainer->device)
+        return error_set(error,
+                         "the rollout pool is on %s and the trainer's on %s, but they must be on the same "
+                         "kind of device to agree on probabilities; only the other roles may be on another",
+                         kind_names[rollout->device], kind_names[trainer->device]);
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (!check_rank_devices(placement, role, error))
+            return false;
+    return true;
+}
+
+static int32_t count_workers(const Job *job, int32_t ranks) {
+    if (job->placement.kind == JOB_PLACEMENT_POOLS)
+        return job_pool_ranks(job);
+    return job->workers == JOB_AUTO ? ranks : job->workers;
+}
+
+bool placement_make(Placement *placement, const Job *job, RoleConfigs configs, DeviceKind device,
+                    int32_t ranks, Error *error) {
+    *placement = (Placement){0};
+    Request request = {job, configs, device, count_workers(job, ranks)};
+    if (request.workers > ranks)
+        return error_set(error,
+                         job->workers == JOB_AUTO ? "the pools use %d ranks, but only %d were launched"
+                                                  : "workers is %d, but only %d ranks were launched",
+                         request.workers, ranks);
+    bool ok = (arrange(placement, &request, error) || suggest_layouts(&request, error)) &&
+              check_devices(placement, error);
+    if (!ok)
+        placement_free(placement);
+    return ok;
+}
+
+void placement_free(Placement *placement) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        free(placement->pools[role].ranks);
+    *placement = (Placement){0};
+}
+
+int32_t placement_least_ranks(const Job *job) {
+    bool split = job->placement.kind == JOB_PLACEMENT_SPLIT;
+    return count_workers(job, split ? asked_tp(job, ROLE_ROLLOUT) + learning_tp(job) : largest_tp(job));
+}
+
+int32_t placement_leaves(const Placement *placement, const ModelConfig *config) {
+    int32_t leaves = placement->max_tp;
+    while (placement->max_tp % leaves != 0 || !placement_allows_tp(config, leaves))
+        leaves--;
+    return leaves;
+}
+
+int32_t pool_member(const Pool *pool, int32_t rank) {
+    for (int32_t member = 0; member < pool->count; member++)
+        if (pool->ranks[member] == rank)
+            return member;
+    return -1;
+}
+
+int32_t pool_shard(const Pool *pool, int32_t rank) {
+    int32_t member = pool_member(pool, rank);
+    return member < 0 ? -1 : mesh_shard(pool->mesh, member);
+}
+
+DeviceKind placement_device(const Placement *placement, int32_t rank) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (pool_member(&placement->pools[role], rank) >= 0)
+            return placement->pools[role].device;
+    return placement->pools[ROLE_TRAINER].device;
+}

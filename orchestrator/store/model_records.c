@@ -1,0 +1,196 @@
+#include "orchestrator/store/model_records.h"
+
+#include "base/log.h"
+#include "model/files/hub.h"
+#include "orchestrator/store/run_folder.h"
+#include "reshard/checkpoint/shelf.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// Empty where there is none. Here and below, the trainer stands for the job's own model.
+typedef struct {
+    char of[ROLE_COUNT][HUB_COMMIT_DIGITS + 1];
+} Commits;
+
+typedef struct {
+    char text[32];
+} Key;
+
+static Key key_of(Role role) {
+    Key key = {"model"};
+    if (role != ROLE_TRAINER)
+        snprintf(key.text, sizeof key.text, "%s.model", role_names[role]);
+    return key;
+}
+
+// NULL where the role has no model of its own.
+static ModelSource *source_of(Assets *assets, Role role) {
+    return role == ROLE_TRAINER    ? &assets->source
+           : assets->of_role[role] ? &assets->of_role[role]->source
+                                   : NULL;
+}
+
+static const char *name_of(const Job *job, Role role) {
+    return job_role_model(job, role) ? job_role_model(job, role)->name : NULL;
+}
+
+static const char *commit_of(const ModelSource *source) {
+    return source && source->pinned_name ? strchr(source->pinned_name, '@') + 1 : NULL;
+}
+
+static json_t *record_of(const ModelSource *source) {
+    json_t *files = json_object();
+    for (size_t i = 0; i < source->files.count; i++) {
+        const HashedFile *file = &source->files.items[i];
+        REQUIRE(file->has_hash || file->descriptor < 0);
+        json_object_set_new(files, basename(file->path),
+                            file->has_hash ? json_hash(file->hash) : json_null());
+    }
+    return json_pack("{s:o*, s:s*, s:o}", "name", json_string(source->name), "commit", commit_of(source),
+                     "files", files);
+}
+
+json_t *model_records(const Assets *assets) {
+    json_t *records = json_object();
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const ModelSource *source = source_of((Assets *)assets, role);
+        if (source && source->name)
+            json_object_set_new(records, key_of(role).text, record_of(source));
+    }
+    return records;
+}
+
+static bool check_files(const char *key, const json_t *now, json_t *saved, Error *error) {
+    const char *name;
+    json_t *before;
+    json_object_foreach(saved, name, before) {
+        const json_t *after = json_object_get(now, name);
+        if (json_equal(before, after ? after : json_null()))
+            continue;
+        return error_set(error, "the contents of `%s` have changed since it was saved: its %s %s", key, name,
+                         !json_is_string(before)  ? "is new"
+                         : !json_is_string(after) ? "is gone"
+                                                  : "is not the same");
+    }
+    return true;
+}
+
+static bool has_name(const json_t *record, const char *name) {
+    const char *recorded = json_string_value(json_object_get(record, "name"));
+    return recorded && name && strcmp(recorded, name) == 0;
+}
+
+bool model_records_check(json_t *now, const json_t *saved, Error *error) {
+    const char *key;
+    json_t *record;
+    json_object_foreach(now, key, record) {
+        const json_t *before = json_object_get(saved, key);
+        // A resumed job may name another reward model, as it may other rewards.
+        bool is_replaced = strcmp(key, key_of(ROLE_REWARD_MODEL).text) == 0 &&
+                           !has_name(before, json_string_value(json_object_get(record, "name")));
+        if (!is_replaced &&
+            !check_files(key, json_object_get(record, "files"), json_object_get(before, "files"), error))
+            return false;
+    }
+    return true;
+}
+
+// From the newest checkpoint that can be read. What is wrong with the others is told when they are loaded.
+static Commits saved_commits(Job job, const char *run) {
+    char *shelf = run_folder_shelf(run);
+    ShelvedList list = {0};
+    Manifest manifest = {0};
+    Error ignored;
+    shelf_list(&list, shelf, &ignored);
+    for (size_t i = 0; i < list.count && !manifest.inputs; i++)
+        shelf_read(&manifest, &list.items[i], &ignored);
+    Commits commits = {0};
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const json_t *record =
+            json_object_get(json_object_get(manifest.inputs, MODEL_RECORDS_KEY), key_of(role).text);
+        const char *commit = json_string_value(json_object_get(record, "commit"));
+        if (commit && hub_is_commit(commit) && has_name(record, name_of(&job, role)))
+            snprintf(commits.of[role], sizeof commits.of[role], "%s", commit);
+    }
+    manifest_free(&manifest);
+    shelf_list_free(&list);
+    free(shelf);
+    return commits;
+}
+
+// A copy of `name`, at `commit` unless that is empty.
+static char *name_at(const char *name, const char *commit) {
+    if (!name)
+        return NULL;
+    return *commit ? string_format("%.*s@%s", (int)strcspn(name, "@"), name, commit) : string_clone(name);
+}
+
+// Gives a model that was opened at a commit the name that it has in the job, and notes the commit.
+static void note_opened(ModelSource *source, const char *name, char commit[HUB_COMMIT_DIGITS + 1]) {
+    if (!source || !source->config_json || !name)
+        return;
+    source->name = string_clone(name);
+    if (commit_of(source))
+        snprintf(commit, HUB_COMMIT_DIGITS + 1, "%s", commit_of(source));
+}
+
+static bool open_policy(Assets *assets, const Job *job, Commits *commits, Error *error) {
+    JobModel pinned = {name_at(job->model.name, commits->of[ROLE_TRAINER]), job->model.config};
+    bool ok = assets_open(assets, pinned, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error);
+    note_opened(&assets->source, job->model.name, commits->of[ROLE_TRAINER]);
+    free(pinned.name);
+    return ok;
+}
+
+static bool open_all(Assets *assets, Job job, Commits *commits, Error *error) {
+    if (!open_policy(assets, &job, commits, error))
+        return false;
+    Job pinned = job;
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        const char *name = name_of(&job, role);
+        bool is_policy = name && job.model.name && strcmp(name, job.model.name) == 0;
+        if (name)
+            ((JobModel *)job_role_model(&pinned, role))->name =
+                name_at(name, commits->of[is_policy ? ROLE_TRAINER : role]);
+    }
+    bool ok = assets_open_roles(assets, &pinned, false, error);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (role != ROLE_TRAINER)
+            note_opened(source_of(assets, role), name_of(&job, role), commits->of[role]);
+        free((char *)name_of(&pinned, role));
+    }
+    return ok;
+}
+
+static bool uses_hub(Job job) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (name_of(&job, role) && hub_is_name(name_of(&job, role)))
+            return true;
+    return false;
+}
+
+// Rank 0 goes first, so the ranks that share its cache download nothing.
+bool model_records_open(World *world, Assets *assets, const Job *job, Error *error) {
+    bool leads = world->rank == 0;
+    Commits commits = {0};
+    if (!uses_hub(*job))
+        return open_all(assets, *job, &commits, error);
+    if (leads)
+        commits = saved_commits(*job, job->output);
+    if (!world_agree(world, !leads || open_all(assets, *job, &commits, error), error))
+        return false;
+    world_broadcast(world, &commits, sizeof commits, 0);
+    for (Role role = 0; leads && role < ROLE_COUNT; role++)
+        if (commit_of(source_of(assets, role)))
+            log_info("`%s` is %s", key_of(role).text, source_of(assets, role)->pinned_name);
+    return leads || open_all(assets, *job, &commits, error);
+}
+
+bool model_records_open_policy(Assets *assets, const Job *job, const char *run, Error *error) {
+    Commits commits = saved_commits(*job, run);
+    bool ok = open_policy(assets, job, &commits, error);
+    for (size_t i = 0; ok && i < assets->source.files.count; i++)
+        ok = hashed_file_hash(&assets->source.files.items[i], error);
+    return ok;
+}
