@@ -7,14 +7,14 @@ from pathlib import Path
 
 from background_job import Row
 
-FLOPS, BYTES = 798e12, 3.0e12  # a second: what an H100 reaches in a large product, and in a copy
+FLOPS, BYTES = 798e12, 3.0e12  # a second: what an H100 reaches in a large gemm, and in a copy
 
 # The first pattern that a kernel's name has gives its row. Kernels of a decode step have rows of their own.
 ROWS = {
-    "EndInSwigluBackward": "down's input gradient, SwiGLU's",
-    "EndInSwiglu": "gate-up and SwiGLU",
-    "EndInSoftmax": "head and softmax",
-    "product_kernel|nvjet|gemm|cutlass": "other products",
+    "SwigluBackwardEpilogue": "down's input gradient, SwiGLU's",
+    "SwigluEpilogue": "gate-up and SwiGLU",
+    "SoftmaxEpilogue": "head and softmax",
+    "nvjet|gemm|cutlass": "other GEMMs",
     "rope_backward": "RoPE, backward",
     "Gradients": "attention, backward",
     "pipeline_kernel|fold_kernel": "attention",
@@ -77,32 +77,32 @@ class Work:
         self.micro_batches = micro_batches
 
     def decode_floors(self) -> dict[str, float]:
-        def product(weights: float) -> float:
+        def gemm(weights: float) -> float:
             return self.new * max(2 * weights / BYTES, 2 * weights * self.samples / FLOPS)
 
         keys = self.prompt_rows + self.samples * self.new / 2
         return {
-            "gate-up and SwiGLU": product(self.layers * 2 * self.hidden * self.ffn),
-            "head and softmax": product(self.hidden * self.vocab),
-            "other products": product(self.layers * (self.attending + self.hidden * self.ffn)),
+            "gate-up and SwiGLU": gemm(self.layers * 2 * self.hidden * self.ffn),
+            "head and softmax": gemm(self.hidden * self.vocab),
+            "other GEMMs": gemm(self.layers * (self.attending + self.hidden * self.ffn)),
             "attention": self.new * self.layers * keys * 2 * self.keys / BYTES,
         }
 
     def pass_floors(self) -> dict[str, float]:
         tokens, inner = self.samples * self.new, self.prompt_rows + 2 * self.rows
-        product, stream = (
+        gemm, stream = (
             2 * self.layers / FLOPS,
             self.layers / BYTES,
         )  # for each weight or byte of a layer's row
         down, head = self.hidden * self.ffn, 2 * self.hidden * self.vocab * tokens / FLOPS
-        prefill = 2 * product * self.queries * self.prompt_rows * self.prompt / 2
-        attention = prefill + 2 * product * self.queries * tokens * (self.prompt + self.new / 2)
+        prefill = 2 * gemm * self.queries * self.prompt_rows * self.prompt / 2
+        attention = prefill + 2 * gemm * self.queries * tokens * (self.prompt + self.new / 2)
         forward = (self.attending + down) * inner
         return {
-            "gate-up and SwiGLU": product * 2 * down * inner,
-            "down's input gradient, SwiGLU's": product * down * self.rows,
+            "gate-up and SwiGLU": gemm * 2 * down * inner,
+            "down's input gradient, SwiGLU's": gemm * down * self.rows,
             "head and softmax": 2 * head,
-            "other products": product * (forward + (2 * self.attending + 5 * down) * self.rows) + 2 * head,
+            "other GEMMs": gemm * (forward + (2 * self.attending + 5 * down) * self.rows) + 2 * head,
             "attention": prefill + 2 * attention,
             "attention, backward": 2.5 * attention,
             "norm": stream * 2 * 6 * self.hidden * inner,

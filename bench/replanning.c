@@ -264,9 +264,9 @@ static void replan(Run *run, Trial *trial, int32_t step) {
     Problem told = briefing(run);
     Advice advice = is_forced ? change_pool(run, &trial->studies[trial->pools[step]], step)
                               : advisor_consider(&run->advisor, &told, &run->lineup, false, STEPS - step);
-    if (advice.verdict == VERDICT_MOVE && !is_forced)
+    if (advice.scores == VERDICT_MOVE && !is_forced)
         advisor_conclude(&run->advisor, &advice, true);
-    if (advice.verdict == VERDICT_MOVE)
+    if (advice.scores == VERDICT_MOVE)
         move(run, trial, step, &advice);
     lineup_free(&advice.lineup);
 }

@@ -60,8 +60,8 @@ static void *allocate(Device *device, size_t bytes) {
 static Shards allocate_shards(Device *device, const ParamTable *table, Placed placed, int32_t member) {
     Shards shards = shards_create(device, table, placed.mesh, member, placed.dtype);
     Arena dry_run = {0};
-    shards_place(&shards, &dry_run);
-    shards_place(&shards, &(Arena){allocate(device, dry_run.used), 0, dry_run.used});
+    shards_allocate(&shards, &dry_run);
+    shards_allocate(&shards, &(Arena){allocate(device, dry_run.used), 0, dry_run.used});
     return shards;
 }
 

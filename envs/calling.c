@@ -5,31 +5,31 @@
 #include <string.h>
 
 // Takes the fields over.
-static void add_call(Buffer *errand, const Caller *caller, CallKind kind, const char *tool, Fields *fields) {
+static void add_call(Buffer *batch, const Caller *caller, CallKind kind, const char *tool, Fields *fields) {
     int32_t environment = catalog_environment(caller->catalog, caller->row);
     CallRoute route = {kind, environment, environment < 0 ? NO_EPISODE : caller->episode,
                        caller->catalog->groups_share_workers ? caller->group : caller->episode};
     fields_integer(fields, "episode", caller->episode);
-    errand_add(errand, route, tool, fields);
+    call_batch_add(batch, route, tool, fields);
     fields_free(fields);
 }
 
-void calling_open(Buffer *errand, const Caller *caller) {
+void calling_open(Buffer *batch, const Caller *caller) {
     Fields fields = {0};
     fields_json(&fields, "row", caller->row);
-    add_call(errand, caller, CALL_OPEN, NULL, &fields);
+    add_call(batch, caller, CALL_OPEN, NULL, &fields);
 }
 
-void calling_close(Buffer *errand, const Caller *caller) {
-    add_call(errand, caller, CALL_CLOSE, NULL, &(Fields){0});
+void calling_close(Buffer *batch, const Caller *caller) {
+    add_call(batch, caller, CALL_CLOSE, NULL, &(Fields){0});
 }
 
-void calling_tool(Buffer *errand, const Caller *caller, const json_t *call) {
+void calling_tool(Buffer *batch, const Caller *caller, const json_t *call) {
     Fields fields = {0};
     fields_text(&fields, "name", map_text(call, "name"));
     fields_json(&fields, "arguments", json_object_get(call, "arguments"));
 
-    add_call(errand, caller, CALL_TOOL, map_text(call, "name"), &fields);
+    add_call(batch, caller, CALL_TOOL, map_text(call, "name"), &fields);
 }
 
 // As TRL shows an error to the model: the text of a Python dict.

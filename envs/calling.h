@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/catalog.h"
-#include "envs/pool/errand.h"
+#include "envs/pool/call_batch.h"
 
 // An episode, as its tools know it.
 typedef struct {
@@ -13,10 +13,10 @@ typedef struct {
 } Caller;
 
 // These two are only for a catalog with environments.
-void calling_open(Buffer *errand, const Caller *caller);
-void calling_close(Buffer *errand, const Caller *caller);
+void calling_open(Buffer *batch, const Caller *caller);
+void calling_close(Buffer *batch, const Caller *caller);
 // `call` is {"name": text, "arguments": object}.
-void calling_tool(Buffer *errand, const Caller *caller, const json_t *call);
+void calling_tool(Buffer *batch, const Caller *caller, const json_t *call);
 
 // {"content": text, "failed": bool}, for the caller to release. The content is null if an opening had none.
 json_t *calling_result(const json_t *reply);

@@ -48,7 +48,7 @@ static void append_sample(Buffer *out, const RewardSpec *reward, const ScoreSamp
     fields_free(&fields);
 }
 
-static void add_call(Buffer *errand, const RewardSpec *reward, int32_t index, const Catalog *catalog,
+static void add_call(Buffer *batch, const RewardSpec *reward, int32_t index, const Catalog *catalog,
                      const ScoreRequest *request) {
     Fields fields = {0};
     const char *own_prompt = request->count == 1 ? request->samples[0].prompt : NULL;
@@ -70,21 +70,21 @@ static void add_call(Buffer *errand, const RewardSpec *reward, int32_t index, co
     for (int32_t i = 0; i < request->count; i++)
         append_sample(&fields.bytes, reward, &request->samples[i]);
     int64_t episode = catalog->environments ? request->samples[0].episode : NO_EPISODE;
-    errand_add(errand, (CallRoute){CALL_SCORE, index, episode}, NULL, &fields);
+    call_batch_add(batch, (CallRoute){CALL_SCORE, index, episode}, NULL, &fields);
     fields_free(&fields);
 }
 
-void scoring_ask_sample(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
+void scoring_ask_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
                         const ScoreRequest *request) {
     REQUIRE(request->count == 1);
     for (int32_t i = 0; i < spec->reward_count; i++)
-        if (!catalog_takes_groups(catalog, i) && request->verdict->marks[i].kind != MARK_EXCLUDED)
-            add_call(errand, &spec->rewards[i], i, catalog, request);
+        if (!catalog_takes_groups(catalog, i) && request->scores->marks[i].kind != MARK_EXCLUDED)
+            add_call(batch, &spec->rewards[i], i, catalog, request);
 }
 
-void scoring_ask_group(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
+void scoring_ask_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
                        const ScoreRequest *request) {
     for (int32_t i = 0; i < spec->reward_count; i++)
-        if (catalog_takes_groups(catalog, i) && request->verdict->marks[i].kind != MARK_EXCLUDED)
-            add_call(errand, &spec->rewards[i], i, catalog, request);
+        if (catalog_takes_groups(catalog, i) && request->scores->marks[i].kind != MARK_EXCLUDED)
+            add_call(batch, &spec->rewards[i], i, catalog, request);
 }

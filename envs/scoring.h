@@ -2,9 +2,9 @@
 #pragma once
 
 #include "envs/catalog.h"
-#include "envs/pool/errand.h"
+#include "envs/pool/call_batch.h"
+#include "envs/scores.h"
 #include "envs/spec.h"
-#include "envs/verdict.h"
 #include "text/prompt.h"
 
 typedef struct {
@@ -28,14 +28,14 @@ typedef struct {
     int32_t max_new_tokens;
     const ScoreSample *samples;
     int32_t count;
-    const Verdict *verdict; // of any of the samples: the rewards that it excludes are not called
+    const Scores *scores; // of any of the samples: the rewards that it excludes are not called
 } ScoreRequest;
 
 bool scoring_needs_raw_text(const EnvSpec *spec);
 
 // Adds a call of each reward that takes a sample at a time, for a request with one.
-void scoring_ask_sample(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
+void scoring_ask_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
                         const ScoreRequest *request);
 // Adds a call of each reward that takes groups.
-void scoring_ask_group(Buffer *errand, const EnvSpec *spec, const Catalog *catalog,
+void scoring_ask_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
                        const ScoreRequest *request);

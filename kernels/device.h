@@ -31,7 +31,7 @@ typedef struct {
     int64_t a_stride, b_stride, out_stride;
     bool wide; // `out` is fp32, not operand
     const float
-        *addend; // NULL, or added to the finished product; needs `wide`, has the shape of `out`, may be `out`
+        *addend; // NULL, or added to the finished GEMM; needs `wide`, has the shape of `out`, may be `out`
     bool b_is_settled; // nothing has written `b` since the last upload or wait of any kind: it may be read
                        // early
 } Matmul;
@@ -44,7 +44,7 @@ typedef struct {
     const void *gain; // operand [width]
 } Norm;
 
-// What lies between the QKV product and attention: the bias, the RMS norm of each query and key
+// What lies between the QKV GEMM and attention: the bias, the RMS norm of each query and key
 // head, and the rotation, which pairs element i of a head with element i + head_dim / 2.
 typedef struct {
     HeadShape shape;
@@ -121,15 +121,15 @@ typedef struct {
 
 typedef enum {
     EPILOGUE_NONE,
-    EPILOGUE_SWIGLU,          // the product is gate_up
+    EPILOGUE_SWIGLU,          // the GEMM is gate_up
     EPILOGUE_SWIGLU_BACKWARD, // it is d_out
     EPILOGUE_SOFTMAX_BLOCKS,  // it is Logits.values
 } EpilogueKind;
 
-// The operation that reads a product next. The product has no addend, and for SwiGLU no gaps between rows.
+// The operation that reads a GEMM next. The GEMM has no addend, and for SwiGLU no gaps between rows.
 typedef struct {
     EpilogueKind kind;
-    bool is_last_reader;   // so the product itself need not be written
+    bool is_last_reader;   // so the GEMM itself need not be written
     void *out;             // of either SwiGLU
     const void *gate_up;   // of its backward
     const Logits *logits;  // on the host
@@ -167,16 +167,16 @@ typedef struct {
     uint64_t largest;                   // the bits of the largest magnitude; NaN counts as the largest
     uint64_t squares_high, squares_low; // Σ square_term, in 128 bits
     uint64_t hash;                      // Σ hash_term
-} Tally;
+} TensorStats;
 
-static inline __uint128_t tally_squares_sum(Tally tally) {
-    return (__uint128_t)tally.squares_high << 64 | tally.squares_low;
+static inline __uint128_t stats_squares_sum(TensorStats stats) {
+    return (__uint128_t)stats.squares_high << 64 | stats.squares_low;
 }
 
-static inline void tally_add_squares(Tally *tally, __uint128_t squares) {
-    squares += tally_squares_sum(*tally);
-    tally->squares_high = (uint64_t)(squares >> 64);
-    tally->squares_low = (uint64_t)squares;
+static inline void stats_add_squares(TensorStats *stats, __uint128_t squares) {
+    squares += stats_squares_sum(*stats);
+    stats->squares_high = (uint64_t)(squares >> 64);
+    stats->squares_low = (uint64_t)squares;
 }
 
 // One pass does all of an update, so that state in host memory crosses the bus once each way.
@@ -185,8 +185,8 @@ typedef struct {
     float *master;
     void *first_moment, *second_moment; // fp32, or else DTYPE_SIGNED8 and DTYPE_UNSIGNED8
     float *gradient;                    // is left zero
-    void *weights; // operand: receives the new master weights; on a CPU it may be `master`
-    Tally *tally;  // NULL, or receives their hash, as from tally_hash
+    void *weights;      // operand: receives the new master weights; on a CPU it may be `master`
+    TensorStats *stats; // NULL, or receives their hash, as from stats_hash
     bool has_byte_moments;
 } AdamState;
 
@@ -230,9 +230,9 @@ typedef struct {
     size_t (*staged_bytes)(HeadShape shape, BatchLimits limits);
     Batch (*stage)(Device *device, void *storage, const Batch *host, HeadShape shape);
 
-    void (*matmul)(Device *device, const Matmul *product);
+    void (*matmul)(Device *device, const Matmul *gemm);
     // Does both in one pass, to the same bits, or does nothing and returns false. See matmul_with_epilogue.
-    bool (*matmul_fused)(Device *device, const Matmul *product, const Epilogue *epilogue);
+    bool (*matmul_fused)(Device *device, const Matmul *gemm, const Epilogue *epilogue);
 
     // A token t below 0 stands for drawn[~t], which the host has not seen yet. This puts that in its place.
     void (*resolve_tokens)(Device *device, int32_t *tokens, const int32_t *drawn, int32_t rows);
@@ -295,11 +295,13 @@ typedef struct {
     // values = mean + deviation × initial_weight(key, logical index).
     void (*initialize)(Device *device, float *values, Region region, uint64_t key, float mean,
                        float deviation);
-    void (*tally_largest)(Device *device, Tally *tally, const float *values, int64_t count);
-    void (*tally_squares)(Device *device, Tally *tally, const float *values, int64_t count, float scale);
-    void (*tally_hash)(Device *device, Tally *tally, const float *values, Region region);
+    void (*stats_largest)(Device *device, TensorStats *stats, const float *values, int64_t count);
+    void (*stats_squares)(Device *device, TensorStats *stats, const float *values, int64_t count,
+                          float scale);
+    void (*stats_hash)(Device *device, TensorStats *stats, const float *values, Region region);
     // The same, of the fp32 values that codes of one byte stand for.
-    void (*tally_hash_bytes)(Device *device, Tally *tally, const uint8_t *codes, Dtype dtype, Region region);
+    void (*stats_hash_bytes)(Device *device, TensorStats *stats, const uint8_t *codes, Dtype dtype,
+                             Region region);
 } DeviceOps;
 
 // The entries that compute, from which each back end declares and lists its own.
@@ -329,10 +331,10 @@ typedef struct {
     APPLY(accumulate)                                                                                        \
     APPLY(adamw)                                                                                             \
     APPLY(initialize)                                                                                        \
-    APPLY(tally_largest)                                                                                     \
-    APPLY(tally_squares)                                                                                     \
-    APPLY(tally_hash_bytes)                                                                                  \
-    APPLY(tally_hash)
+    APPLY(stats_largest)                                                                                     \
+    APPLY(stats_squares)                                                                                     \
+    APPLY(stats_hash_bytes)                                                                                  \
+    APPLY(stats_hash)
 
 typedef enum { DEVICE_CPU, DEVICE_CUDA } DeviceKind;
 
@@ -352,10 +354,10 @@ typedef struct {
     bool exact;  // false lets libraries sum in their own order
 } DeviceRequest;
 
-// A product and its epilogue, in one pass where the back end gains by it.
-void matmul_with_epilogue(Device *device, const Matmul *product, const Epilogue *epilogue);
-// The epilogue alone, of a [rows, cols] product that is finished.
-void epilogue_run(Device *device, const Epilogue *epilogue, const void *product, int32_t rows, int32_t cols);
+// A GEMM and its epilogue, in one pass where the back end gains by it.
+void matmul_with_epilogue(Device *device, const Matmul *gemm, const Epilogue *epilogue);
+// The epilogue alone, of a [rows, cols] GEMM that is finished.
+void epilogue_run(Device *device, const Epilogue *epilogue, const void *gemm, int32_t rows, int32_t cols);
 
 // Returns NULL, and why, if there is no such device.
 Device *device_open(DeviceRequest request, Error *error);

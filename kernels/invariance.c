@@ -11,7 +11,7 @@ typedef struct {
     Logits logits;
     float *inputs, *results; // each a run of the block
     size_t input_bytes, result_bytes;
-    Tally *tally;
+    TensorStats *stats;
 } Bench;
 
 static void place(Bench *bench, GemmTrial t, Arena *arena) {
@@ -42,7 +42,7 @@ static void place(Bench *bench, GemmTrial t, Arena *arena) {
     bench->result_bytes = arena->used - bench->input_bytes;
 
     bench->gemm.addend = t.adds ? TAKE(arena, float, outputs) : NULL;
-    bench->tally = TAKE(arena, Tally, 1);
+    bench->stats = TAKE(arena, TensorStats, 1);
 }
 
 static void randomize(Device *device, float *values, int64_t first, int64_t count) {
@@ -68,11 +68,11 @@ static void fill_inputs(const Bench *bench) {
 static uint64_t hash_results(const Bench *bench) {
     Device *device = bench->device;
     int64_t words = (int64_t)(bench->result_bytes / sizeof(float));
-    Tally tally;
-    device->ops->fill(device, bench->tally, 0, sizeof tally);
-    device->ops->tally_hash(device, bench->tally, bench->results, (Region){1, words, 0, words});
-    device->ops->download(device, &tally, bench->tally, sizeof tally);
-    return tally.hash;
+    TensorStats stats;
+    device->ops->fill(device, bench->stats, 0, sizeof stats);
+    device->ops->stats_hash(device, bench->stats, bench->results, (Region){1, words, 0, words});
+    device->ops->download(device, &stats, bench->stats, sizeof stats);
+    return stats.hash;
 }
 
 // Of the first m rows and n columns. Only whole rows have an epilogue.

@@ -25,7 +25,7 @@ static const Sublayer *predecessor(const Activations *activations, const Sublaye
     return NULL;
 }
 
-static ProjectionScratch place_scratch(Activations *activations, const Model *model, Arena *arena) {
+static ProjectionScratch allocate_scratch(Activations *activations, const Model *model, Arena *arena) {
     int64_t rows = activations->limits.rows, wide = 0;
     for (const Sublayer *each = activations->sublayers; each < activations->sublayers + activations->count;
          each++) {
@@ -37,7 +37,7 @@ static ProjectionScratch place_scratch(Activations *activations, const Model *mo
         }
     }
     int64_t widest_sum = LARGER(model->config->hidden, activations->low_rank_width);
-    activations->sums = sum_scratch_place(model, rows * widest_sum, arena);
+    activations->sums = sum_scratch_allocate(model, rows * widest_sum, arena);
     return (ProjectionScratch){activations->sums, TAKE(arena, float, rows *wide)};
 }
 
@@ -50,14 +50,14 @@ static void share_memory(Sublayer *self, const Sublayer *other) {
 }
 
 // It shares its predecessor's memory, but for what that one must keep.
-static void place_sublayer(const Activations *activations, Sublayer *self, float *x, int64_t slots,
-                           Arena *arena) {
+static void allocate_sublayer(const Activations *activations, Sublayer *self, float *x, int64_t slots,
+                              Arena *arena) {
     const Sublayer *before = predecessor(activations, self);
     Retention retention = activations->retention;
     int64_t rows = activations->limits.rows, stream = rows * self->model->config->hidden;
     bool is_apart = before && before->layer >= retention.recomputed;
-    Placing placing = {rows, slots, .transient = !before, .saved = !before || (retention.inputs && is_apart),
-                       .kv = !before || (retention.kv && is_apart)};
+    Needs needs = {rows, slots, .transient = !before, .saved = !before || (retention.inputs && is_apart),
+                   .kv = !before || (retention.kv && is_apart)};
     self->buffers = memory_zeroed(1, self->type->buffers_size);
     if (before)
         share_memory(self, before);
@@ -65,25 +65,25 @@ static void place_sublayer(const Activations *activations, Sublayer *self, float
     bool ends_layer = (self - activations->sublayers + 1) % SUBLAYERS == 0;
     if (!retention.inputs) // a GPU adds faster in place
         self->y = x;
-    else if (ends_layer || placing.saved)
+    else if (ends_layer || needs.saved)
         self->y = TAKE(arena, float, stream);
-    if (placing.saved)
+    if (needs.saved)
         self->normed = take_operands(arena, self->model, stream);
-    for (int32_t i = 0; placing.saved && i < self->type->projection_count; i++)
+    for (int32_t i = 0; needs.saved && i < self->type->projection_count; i++)
         self->low_rank[i] = take_operands(arena, self->model, rows * sublayer_projection(self, i).a.outputs);
-    self->type->place(self, placing, arena);
+    self->type->allocate(self, needs, arena);
 }
 
-Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
-                              Arena *arena) {
+Activations activations_allocate(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
+                                 Arena *arena) {
     REQUIRE(retention.recomputed <= most_recomputed(model->config));
     int64_t stream = (int64_t)limits.rows * model->config->hidden;
     Activations activations = {limits, retention, list_sublayers(model), model_sublayers(model->config)};
-    ProjectionScratch scratch = place_scratch(&activations, model, arena);
+    ProjectionScratch scratch = allocate_scratch(&activations, model, arena);
     float *x = TAKE(arena, float, stream);
     for (Sublayer *each = activations.sublayers; each < activations.sublayers + activations.count; each++) {
         each->scratch = scratch;
-        place_sublayer(&activations, each, x, slots, arena);
+        allocate_sublayer(&activations, each, x, slots, arena);
         x = each->y;
     }
     activations.hidden = take_operands(arena, model, stream);

@@ -32,8 +32,8 @@ typedef struct {
 } Activations;
 
 // `slots` is the size of a KV cache, in tokens. The model must stay where it is.
-Activations activations_place(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
-                              Arena *arena);
+Activations activations_allocate(const Model *model, BatchLimits limits, Retention retention, int64_t slots,
+                                 Arena *arena);
 void activations_free(Activations *activations);
 
 // The bytes of one slot, over all layers.

@@ -3,12 +3,12 @@
 #include "model/family.h"
 
 // Sublayers take turns in one stretch of memory.
-static void place_sublayers(Activations *activations, Arena *arena) {
+static void allocate_sublayers(Activations *activations, Arena *arena) {
     const Arena start = *arena;
     for (Sublayer *each = activations->sublayers; each < activations->sublayers + activations->count;
          each++) {
         Arena same = start;
-        each->type->place_gradients(each, activations->limits.rows, &same);
+        each->type->allocate_gradients(each, activations->limits.rows, &same);
         arena->used = LARGER(arena->used, same.used);
     }
 }
@@ -21,7 +21,7 @@ static int64_t longest_vector(const ParamTable *table) {
     return longest;
 }
 
-Backward backward_place(const Model *model, Activations *activations, const Head *head, Arena *arena) {
+Backward backward_allocate(const Model *model, Activations *activations, const Head *head, Arena *arena) {
     const ModelConfig *config = model->config;
     int64_t rows = activations->limits.rows, stream = rows * config->hidden;
     Backward backward = {.d_logits = head->logits, .sums = activations->sums};
@@ -39,7 +39,7 @@ Backward backward_place(const Model *model, Activations *activations, const Head
     if (model->adapters)
         backward.unwanted = take_operands(arena, model, longest_vector(model->weights->table));
     backward.sorted = TAKE(arena, int32_t, 3 * rows + 1);
-    place_sublayers(activations, arena);
+    allocate_sublayers(activations, arena);
     return backward;
 }
 

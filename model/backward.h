@@ -24,7 +24,7 @@ typedef struct {
     const int32_t *tokens; // [rows] on the host
 } Backward;
 
-Backward backward_place(const Model *model, Activations *activations, const Head *head, Arena *arena);
+Backward backward_allocate(const Model *model, Activations *activations, const Head *head, Arena *arena);
 
 // `tokens` is the batch's, on the host, and must last until block 0.
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows);

@@ -9,7 +9,7 @@ int32_t head_chunk_rows(const Model *model) {
     return (int32_t)LARGER(logits / model_head(model).y_stride / step * step, step);
 }
 
-Head head_place(const Model *model, int32_t capacity, Arena *arena) {
+Head head_allocate(const Model *model, int32_t capacity, Arena *arena) {
     int64_t logits = capacity * model_head(model).y_stride;
     Head head = {capacity, take_operands(arena, model, (int64_t)capacity * model->config->hidden)};
     head.logits = TAKE(arena, float, logits);

@@ -17,7 +17,7 @@ typedef struct {
 // the model and the kind of device alone.
 int32_t head_chunk_rows(const Model *model);
 
-Head head_place(const Model *model, int32_t capacity, Arena *arena);
+Head head_allocate(const Model *model, int32_t capacity, Arena *arena);
 
 // The logits of `count` rows of Activations.hidden, which the device array `rows` lists. See Epilogue.tokens
 // for `only_tokens`.

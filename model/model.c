@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "model/rope.h"
 
-float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena) {
+float *angles_allocate(const ModelConfig *config, int32_t positions, Arena *arena) {
     return TAKE(arena, float, (int64_t)positions * config->head_dim);
 }
 

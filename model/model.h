@@ -29,7 +29,7 @@ static inline int32_t model_shard(const Model *model) {
     return mesh_coordinate(model->weights->mesh, model->weights->member, AXIS_TP);
 }
 
-float *angles_place(const ModelConfig *config, int32_t positions, Arena *arena);
+float *angles_allocate(const ModelConfig *config, int32_t positions, Arena *arena);
 void angles_upload(const Model *model, int32_t positions);
 
 // This shard's attention heads.

@@ -1,9 +1,9 @@
 #include "model/offloaded.h"
 
-OffloadedWeights offloaded_place(const Shards *home, Arena *arena) {
+OffloadedWeights offloaded_allocate(const Shards *home, Arena *arena) {
     OffloadedWeights offloaded = {
         home, shards_create(home->device, home->table, home->mesh, home->member, home->dtype)};
-    shards_place(&offloaded.weights, arena);
+    shards_allocate(&offloaded.weights, arena);
     return offloaded;
 }
 
@@ -16,7 +16,7 @@ static void fetch_block(OffloadedWeights *offloaded, int32_t block) {
     Device *device = offloaded->weights.device;
     int32_t first = offloaded->weights.table->block_starts[block];
     Arena dry_run = {0};
-    shards_place_block(&offloaded->weights, block, &dry_run);
+    shards_allocate_block(&offloaded->weights, block, &dry_run);
     device->ops->fetch(device, offloaded->weights.data[first], offloaded->home->data[first], dry_run.used);
 }
 

@@ -12,8 +12,8 @@ typedef struct {
     bool has_arrived;
 } OffloadedWeights;
 
-// `home` must have been placed by shards_place.
-OffloadedWeights offloaded_place(const Shards *home, Arena *arena);
+// `home` must have been placed by shards_allocate.
+OffloadedWeights offloaded_allocate(const Shards *home, Arena *arena);
 void offloaded_free(OffloadedWeights *offloaded);
 
 // A pass calls it before it reads each block, for all blocks in order. NULL is fine.

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-SumScratch sum_scratch_place(const Model *model, int64_t size, Arena *arena) {
+SumScratch sum_scratch_allocate(const Model *model, int64_t size, Arena *arena) {
     int32_t shards = model_shards(model);
     SumScratch scratch = {0};
     if (model->leaves > 1)

@@ -13,7 +13,7 @@ typedef struct {
     float *inbox;  // [shards, size / shards] this shard's slice of each shard's subtree
 } SumScratch;
 
-SumScratch sum_scratch_place(const Model *model, int64_t size, Arena *arena);
+SumScratch sum_scratch_allocate(const Model *model, int64_t size, Arena *arena);
 
 // y = addend + x · weightᵀ on every shard, for a row-parallel weight: a GEMM and an all-reduce.
 void parallel_forward(const Model *model, SumScratch scratch, Linear linear, float *y, const float *addend,

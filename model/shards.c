@@ -19,7 +19,7 @@ static size_t tensor_bytes(const Shards *shards, int32_t param) {
     return (size_t)box_size(box) * dtype_size(shards->dtype);
 }
 
-void shards_place_block(Shards *shards, int32_t block, Arena *arena) {
+void shards_allocate_block(Shards *shards, int32_t block, Arena *arena) {
     const ParamTable *table = shards->table;
     int32_t end = table->block_starts[block + 1];
     for (int32_t first = table->block_starts[block], next; first < end; first = next) {
@@ -32,16 +32,16 @@ void shards_place_block(Shards *shards, int32_t block, Arena *arena) {
     }
 }
 
-void shards_place(Shards *shards, Arena *arena) {
+void shards_allocate(Shards *shards, Arena *arena) {
     for (int32_t block = 0; block < shards->table->blocks; block++)
-        shards_place_block(shards, block, arena);
+        shards_allocate_block(shards, block, arena);
 }
 
-char *shards_place_on_host(Shards *shards) {
+char *shards_allocate_on_host(Shards *shards) {
     Arena dry_run = {0};
-    shards_place(shards, &dry_run);
+    shards_allocate(shards, &dry_run);
     Arena arena = {NEW(char, dry_run.used), .capacity = dry_run.used};
-    shards_place(shards, &arena);
+    shards_allocate(shards, &arena);
     return arena.base;
 }
 
@@ -50,21 +50,21 @@ void *shards_find(const Shards *shards, int32_t block, int32_t kind) {
     return param < 0 ? NULL : shards->data[param];
 }
 
-uint64_t shards_hash(const Shards *shards, Tally *tally) {
+uint64_t shards_hash(const Shards *shards, TensorStats *stats) {
     REQUIRE(shards->dtype == DTYPE_F32 || dtype_size(shards->dtype) == 1);
     Device *device = shards->device;
-    device->ops->fill(device, tally, 0, sizeof *tally);
+    device->ops->fill(device, stats, 0, sizeof *stats);
     for (int32_t i = 0; i < shards->table->count; i++) {
         const Param *param = &shards->table->params[i];
         if (mesh_repeats(shards->mesh, shards->member, param))
             continue;
         Region region = box_region(shards_box(shards, i), param);
         if (shards->dtype == DTYPE_F32)
-            device->ops->tally_hash(device, tally, shards->data[i], region);
+            device->ops->stats_hash(device, stats, shards->data[i], region);
         else
-            device->ops->tally_hash_bytes(device, tally, shards->data[i], shards->dtype, region);
+            device->ops->stats_hash_bytes(device, stats, shards->data[i], shards->dtype, region);
     }
-    Tally total;
-    device->ops->download(device, &total, tally, sizeof total);
+    TensorStats total;
+    device->ops->download(device, &total, stats, sizeof total);
     return total.hash;
 }

@@ -18,10 +18,10 @@ Shards shards_create(Device *device, const ParamTable *table, Mesh mesh, int32_t
 void shards_free(Shards *shards);
 
 // Gives a block's tensors one run of memory, in table order.
-void shards_place_block(Shards *shards, int32_t block, Arena *arena);
-void shards_place(Shards *shards, Arena *arena);
+void shards_allocate_block(Shards *shards, int32_t block, Arena *arena);
+void shards_allocate(Shards *shards, Arena *arena);
 // Places them in new host memory, which the caller frees.
-char *shards_place_on_host(Shards *shards);
+char *shards_allocate_on_host(Shards *shards);
 
 static inline Box shards_box(const Shards *shards, int32_t param) {
     return mesh_box(shards->mesh, shards->member, &shards->table->params[param]);
@@ -31,5 +31,5 @@ static inline Box shards_box(const Shards *shards, int32_t param) {
 void *shards_find(const Shards *shards, int32_t block, int32_t kind);
 
 // This member's share of the hash of fp32 tensors, or of byte floats. The shares of a partitioned layout add
-// up, modulo 2^64, to a hash that no layout changes. `tally` is device memory to work in.
-uint64_t shards_hash(const Shards *shards, Tally *tally);
+// up, modulo 2^64, to a hash that no layout changes. `stats` is device memory to work in.
+uint64_t shards_hash(const Shards *shards, TensorStats *stats);

@@ -29,7 +29,7 @@ typedef struct {
     bool transient; // values that only the forward pass reads
     bool saved;     // values that backward reads too
     bool kv;
-} Placing;
+} Needs;
 
 typedef struct {
     const void *d_y; // operand [rows, hidden]
@@ -66,9 +66,9 @@ struct SublayerType {
     ProjectionSpec projections[MAX_PROJECTIONS];
 
     size_t buffers_size;
-    void (*place)(Sublayer *self, Placing placing, Arena *arena);
+    void (*allocate)(Sublayer *self, Needs needs, Arena *arena);
     // Memory that backward works in. All sublayers get the same.
-    void (*place_gradients)(Sublayer *self, int64_t rows, Arena *arena);
+    void (*allocate_gradients)(Sublayer *self, int64_t rows, Arena *arena);
 
     // From `normed` to y, which may be NULL if only the saved values are wanted.
     void (*forward)(const Sublayer *self, const Batch *batch, bool saves);

@@ -26,14 +26,14 @@ typedef struct {
     Device *device;
     Group *group;
     bool verify;
-    Tally *tallies; // [DIRECTIONS]
+    TensorStats *stats; // [DIRECTIONS]
     Round buffers[BUFFERS];
     uint64_t round;  // counted through all blocks
     bool travelling; // an exchange is started and not finished
 } Executor;
 
 static void carve_scratch(Executor *executor, Arena *arena, size_t bucket_bytes) {
-    executor->tallies = TAKE(arena, Tally, DIRECTIONS);
+    executor->stats = TAKE(arena, TensorStats, DIRECTIONS);
     for (int i = 0; i < BUFFERS; i++)
         for (int direction = 0; direction < DIRECTIONS; direction++)
             executor->buffers[i].buckets[direction] = arena_take(arena, bucket_bytes);
@@ -123,10 +123,10 @@ static void add_message(Executor *executor, const Move *move, int32_t param) {
     PUSH(&round->words, message_words(executor->plan, move, &shards->table->params[param]));
 }
 
-static void tally_messages(const Executor *executor, const Round *round, int direction) {
+static void stats_messages(const Executor *executor, const Round *round, int direction) {
     for (size_t i = 0; executor->verify && i < round->transfers.count; i++)
         if (round->transfers.items[i].is_send == (direction == SENT))
-            executor->device->ops->tally_hash(executor->device, &executor->tallies[direction],
+            executor->device->ops->stats_hash(executor->device, &executor->stats[direction],
                                               round->transfers.items[i].data, round->words.items[i]);
 }
 
@@ -136,12 +136,12 @@ static void pack(const Executor *executor, const Round *round) {
     for (int direction = 0; executor->verify && direction < DIRECTIONS; direction++)
         device->ops->fill(device, round->buckets[direction], 0, round->used[direction]);
     run_copies(device, &round->packs);
-    tally_messages(executor, round, SENT);
+    stats_messages(executor, round, SENT);
 }
 
 // Leaves the buffer empty.
 static void unpack(const Executor *executor, Round *round) {
-    tally_messages(executor, round, RECEIVED);
+    stats_messages(executor, round, RECEIVED);
     run_copies(executor->device, &round->unpacks);
     round->used[SENT] = round->used[RECEIVED] = 0;
     round->packs.count = round->unpacks.count = round->transfers.count = round->words.count = 0;
@@ -187,9 +187,9 @@ static void run_stage(Executor *executor, const Stage *stage) {
 
 static void compare_checksums(const Executor *executor) {
     Group *group = executor->group;
-    Tally tallies[DIRECTIONS];
-    executor->device->ops->download(executor->device, tallies, executor->tallies, sizeof tallies);
-    uint64_t mine = tallies[SENT].hash - tallies[RECEIVED].hash, *all = NEW(uint64_t, group->size), sum = 0;
+    TensorStats stats[DIRECTIONS];
+    executor->device->ops->download(executor->device, stats, executor->stats, sizeof stats);
+    uint64_t mine = stats[SENT].hash - stats[RECEIVED].hash, *all = NEW(uint64_t, group->size), sum = 0;
     group->ops->share(group, all, &mine, sizeof mine);
     for (int32_t member = 0; member < group->size; member++)
         sum += all[member];
@@ -213,7 +213,7 @@ int64_t reshard(const TransferPlan *plan, const Shards *from, const Shards *to, 
     Executor executor = {plan, from, to, device, group, verify && plan->totals.sent_bytes > 0};
     carve_scratch(&executor, &(Arena){scratch, .capacity = SIZE_MAX}, plan->bucket_bytes);
     if (executor.verify)
-        device->ops->fill(device, executor.tallies, 0, DIRECTIONS * sizeof(Tally));
+        device->ops->fill(device, executor.stats, 0, DIRECTIONS * sizeof(TensorStats));
     int64_t copied = copy_kept(&executor);
     for (size_t s = 0; s < plan->stages.count; s++)
         run_stage(&executor, &plan->stages.items[s]);

@@ -19,20 +19,20 @@ enum {
     RESULT_BYTES = sizeof(TokenScore) + sizeof(int32_t)
 };
 
-Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena) {
+Engine engine_allocate(const Model *model, SchedulerLimits limits, Arena *arena) {
     int32_t draws = padded_rows(model->device, limits.sequences);
     BatchLimits batch = scheduler_batch_limits(limits);
     batch.rows = LARGER(batch.rows, draws);
     batch.sequences = LARGER(batch.sequences, draws);
     batch.pages++; // for padding
     Engine engine = {.model = model, .limits = limits};
-    engine.activations =
-        activations_place(model, batch, (Retention){.kv = true}, (int64_t)batch.pages * PAGE_TOKENS, arena);
-    engine.head = head_place(model, draws, arena);
+    engine.activations = activations_allocate(model, batch, (Retention){.kv = true},
+                                              (int64_t)batch.pages * PAGE_TOKENS, arena);
+    engine.head = head_allocate(model, draws, arena);
     engine.requests = arena_take(arena, (size_t)draws * REQUEST_BYTES);
     engine.results = arena_take(arena, (size_t)draws * RESULT_BYTES);
     if (limits.parks)
-        engine.swap = swap_place(model, &engine.activations, arena);
+        engine.swap = swap_allocate(model, &engine.activations, arena);
     return engine;
 }
 

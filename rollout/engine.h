@@ -38,7 +38,7 @@ typedef struct {
 
 // The engine keeps nothing in its memory between generations, so other roles may use the same bytes, and
 // no KV outlives the weights that made it.
-Engine engine_place(const Model *model, SchedulerLimits limits, Arena *arena);
+Engine engine_allocate(const Model *model, SchedulerLimits limits, Arena *arena);
 void engine_free(Engine *engine);
 
 // A stretch of sampling under one set of weights. Episodes may join it at any time, and come back for

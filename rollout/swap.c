@@ -9,7 +9,7 @@ size_t swap_page_bytes(const Model *model) {
     return PAGE_TOKENS * activations_slot_bytes(model);
 }
 
-Swap swap_place(const Model *model, const Activations *activations, Arena *arena) {
+Swap swap_allocate(const Model *model, const Activations *activations, Arena *arena) {
     return (Swap){model, activations->sublayers, activations->count,
                   arena_take(arena, STAGED_PAGES * swap_page_bytes(model))};
 }

@@ -13,7 +13,7 @@ typedef struct {
     double page_seconds; // the quickest that a page has left so far, or 0
 } Swap;
 
-Swap swap_place(const Model *model, const Activations *activations, Arena *arena);
+Swap swap_allocate(const Model *model, const Activations *activations, Arena *arena);
 size_t swap_page_bytes(const Model *model);
 // The swap must stay where it is.
 PageMover swap_mover(Swap *swap);

@@ -22,10 +22,10 @@ Transfer owned_rows(const Shards *whole, int32_t param, int32_t replica) {
                       .bytes = (size_t)owned.rows * row_bytes};
 }
 
-Optimizer optimizer_place(const Shards *weights, Group *replicas, Group *everyone, MomentFormat moments,
-                          Arena *arena, Arena *state) {
+Optimizer optimizer_allocate(const Shards *weights, Group *replicas, Group *everyone, MomentFormat moments,
+                             Arena *arena, Arena *state) {
     Optimizer optimizer = {
-        .group = replicas, .everyone = everyone, .weights = weights, .tally = TAKE(arena, Tally, 1)};
+        .group = replicas, .everyone = everyone, .weights = weights, .stats = TAKE(arena, TensorStats, 1)};
     Shards *sets[] = {&optimizer.master, &optimizer.first_moment, &optimizer.second_moment,
                       &optimizer.gradient};
     bool in_bytes = moments == MOMENTS_8BIT;
@@ -36,7 +36,7 @@ Optimizer optimizer_place(const Shards *weights, Group *replicas, Group *everyon
         *sets[i] = shards_create(weights->device, weights->table, partitioned(weights->mesh), weights->member,
                                  dtypes[i]);
         if (sets[i] != &optimizer.master || !shares_master)
-            shards_place(sets[i], sets[i] == &optimizer.gradient ? arena : state);
+            shards_allocate(sets[i], sets[i] == &optimizer.gradient ? arena : state);
     }
     for (int32_t i = 0; shares_master && i < weights->table->count; i++)
         optimizer.master.data[i] = owned_rows(weights, i, replicas->member).data;
@@ -98,23 +98,23 @@ void optimizer_publish(Optimizer *optimizer) {
     gather_weights(optimizer);
 }
 
-static Tally join_tallies(Group *group, Tally mine) {
-    Tally *all = NEW(Tally, group->size), total = {0};
+static TensorStats join_stats(Group *group, TensorStats mine) {
+    TensorStats *all = NEW(TensorStats, group->size), total = {0};
     group->ops->share(group, all, &mine, sizeof mine);
     for (int32_t i = 0; i < group->size; i++) {
         total.largest = LARGER(total.largest, all[i].largest);
-        tally_add_squares(&total, tally_squares_sum(all[i]));
+        stats_add_squares(&total, stats_squares_sum(all[i]));
         total.hash += all[i].hash;
     }
     free(all);
     return total;
 }
 
-static Tally collect_tally(const Optimizer *optimizer) {
+static TensorStats collect_stats(const Optimizer *optimizer) {
     Device *device = optimizer->master.device;
-    Tally mine;
-    device->ops->download(device, &mine, optimizer->tally, sizeof mine);
-    return join_tallies(optimizer->everyone, mine);
+    TensorStats mine;
+    device->ops->download(device, &mine, optimizer->stats, sizeof mine);
+    return join_stats(optimizer->everyone, mine);
 }
 
 static double largest_scale(const ParamTable *table) {
@@ -129,10 +129,10 @@ static double largest_scale(const ParamTable *table) {
 static double gradient_norm(const Optimizer *optimizer) {
     const Shards *gradient = &optimizer->gradient;
     Device *device = gradient->device;
-    device->ops->fill(device, optimizer->tally, 0, sizeof(Tally));
+    device->ops->fill(device, optimizer->stats, 0, sizeof(TensorStats));
     for (int32_t i = 0; i < gradient->table->count; i++)
-        device->ops->tally_largest(device, optimizer->tally, gradient->data[i], size_of(gradient, i));
-    uint32_t bits = (uint32_t)collect_tally(optimizer).largest;
+        device->ops->stats_largest(device, optimizer->stats, gradient->data[i], size_of(gradient, i));
+    uint32_t bits = (uint32_t)collect_stats(optimizer).largest;
     float largest;
     memcpy(&largest, &bits, sizeof largest);
     if (!isfinite(largest) || largest == 0)
@@ -143,9 +143,9 @@ static double gradient_norm(const Optimizer *optimizer) {
     exponent = LARGER(exponent, -126); // so that the scale is finite
     for (int32_t i = 0; i < gradient->table->count; i++)
         if (!mesh_repeats(gradient->mesh, gradient->member, &gradient->table->params[i]))
-            device->ops->tally_squares(device, optimizer->tally, gradient->data[i], size_of(gradient, i),
+            device->ops->stats_squares(device, optimizer->stats, gradient->data[i], size_of(gradient, i),
                                        (float)ldexp(gradient->table->params[i].scale, -exponent));
-    return ldexp(sqrt((double)tally_squares_sum(collect_tally(optimizer))), exponent - 31);
+    return ldexp(sqrt((double)stats_squares_sum(collect_stats(optimizer))), exponent - 31);
 }
 
 static AdamStep adam_step(AdamSettings settings, const Param *param, int64_t update, double norm) {
@@ -173,7 +173,7 @@ static AdamState adam_state(const Optimizer *optimizer, int32_t index) {
                        .second_moment = optimizer->second_moment.data[index],
                        .gradient = optimizer->gradient.data[index],
                        .weights = owned_rows(optimizer->weights, index, optimizer->group->member).data,
-                       .tally = is_repeat ? NULL : optimizer->tally,
+                       .stats = is_repeat ? NULL : optimizer->stats,
                        .has_byte_moments = optimizer->first_moment.dtype != DTYPE_F32};
 }
 
@@ -181,13 +181,13 @@ static void apply_gradient(Optimizer *optimizer, AdamSettings settings, double n
     Device *device = optimizer->master.device;
     const ParamTable *table = optimizer->master.table;
     optimizer->updates++;
-    device->ops->fill(device, optimizer->tally, 0, sizeof(Tally));
+    device->ops->fill(device, optimizer->stats, 0, sizeof(TensorStats));
     for (int32_t i = 0; i < table->count; i++) {
         AdamState state = adam_state(optimizer, i);
         device->ops->adamw(device, &state, adam_step(settings, &table->params[i], optimizer->updates, norm));
     }
     gather_weights(optimizer);
-    device->ops->download(device, &optimizer->hash, &optimizer->tally->hash, sizeof optimizer->hash);
+    device->ops->download(device, &optimizer->hash, &optimizer->stats->hash, sizeof optimizer->hash);
     optimizer->has_hash = true;
 }
 
@@ -201,6 +201,6 @@ double optimizer_update(Optimizer *optimizer, AdamSettings settings) {
 }
 
 uint64_t optimizer_weights_hash(const Optimizer *optimizer) {
-    uint64_t mine = optimizer->has_hash ? optimizer->hash : shards_hash(&optimizer->master, optimizer->tally);
-    return join_tallies(optimizer->everyone, (Tally){.hash = mine}).hash;
+    uint64_t mine = optimizer->has_hash ? optimizer->hash : shards_hash(&optimizer->master, optimizer->stats);
+    return join_stats(optimizer->everyone, (TensorStats){.hash = mine}).hash;
 }

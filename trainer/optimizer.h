@@ -20,7 +20,7 @@ typedef struct {
     const Shards *weights; // operand, and whole: what the model computes with
     Shards master, first_moment, second_moment;
     Shards gradient; // the sum over the update's micro-batches so far
-    Tally *tally;
+    TensorStats *stats;
     int64_t updates; // that were applied
     uint64_t hash;   // this member's share of the master weights' hash,
     bool has_hash;   // if an update has found it since they were loaded
@@ -28,8 +28,8 @@ typedef struct {
 
 // `weights` must be placed already. The master weights and the moments go to `state`, which may be `arena`
 // or lie in a HostBlock. On a CPU the master weights are rows of `weights`.
-Optimizer optimizer_place(const Shards *weights, Group *replicas, Group *everyone, MomentFormat moments,
-                          Arena *arena, Arena *state);
+Optimizer optimizer_allocate(const Shards *weights, Group *replicas, Group *everyone, MomentFormat moments,
+                             Arena *arena, Arena *state);
 void optimizer_free(Optimizer *optimizer);
 
 // Zeroes the moments and the gradient.

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-PolicyLoss policy_loss_place(int32_t micro_tokens, Arena *arena) {
+PolicyLoss policy_loss_allocate(int32_t micro_tokens, Arena *arena) {
     PolicyLoss loss = {.goals = TAKE(arena, TokenGoal, micro_tokens)};
     loss.losses = TAKE(arena, TokenLoss, micro_tokens);
     return loss;

@@ -11,7 +11,7 @@ typedef struct {
     double stale_weight; // of the micro-batch in hand
 } PolicyLoss;
 
-PolicyLoss policy_loss_place(int32_t micro_tokens, Arena *arena);
+PolicyLoss policy_loss_allocate(int32_t micro_tokens, Arena *arena);
 
 // After the forward pass and backward_begin. It calls backward_head for each chunk.
 void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *backward, MicroBatch micro,

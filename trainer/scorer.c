@@ -2,12 +2,12 @@
 
 #include "model/forward.h"
 
-Scorer scorer_place(const Model *model, int32_t micro_tokens, int32_t length, Retention retention,
-                    Arena *arena) {
+Scorer scorer_allocate(const Model *model, int32_t micro_tokens, int32_t length, Retention retention,
+                       Arena *arena) {
     Scorer scorer = {.model = model};
     scorer.activations =
-        activations_place(model, packed_limits(micro_tokens, length), retention, micro_tokens, arena);
-    scorer.head = head_place(model, SMALLER(head_chunk_rows(model), micro_tokens), arena);
+        activations_allocate(model, packed_limits(micro_tokens, length), retention, micro_tokens, arena);
+    scorer.head = head_allocate(model, SMALLER(head_chunk_rows(model), micro_tokens), arena);
     scorer.rows = TAKE(arena, int32_t, micro_tokens);
     scorer.targets = TAKE(arena, int32_t, micro_tokens);
     scorer.scores = TAKE(arena, TokenScore, micro_tokens);

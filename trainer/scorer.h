@@ -17,8 +17,8 @@ typedef struct {
 
 // `length` bounds a prompt and its completion together. The scorer keeps nothing in its memory
 // between micro-batches.
-Scorer scorer_place(const Model *model, int32_t micro_tokens, int32_t length, Retention retention,
-                    Arena *arena);
+Scorer scorer_allocate(const Model *model, int32_t micro_tokens, int32_t length, Retention retention,
+                       Arena *arena);
 void scorer_free(Scorer *scorer);
 
 // One number for each completion token of the micro-batch, in order, with 0 for given tokens. A

@@ -2,19 +2,19 @@
 // critic's.
 #pragma once
 
-#include "trainer/exchange.h"
 #include "trainer/policy_loss.h"
+#include "trainer/reduce_scatter.h"
 
 typedef struct {
     Scorer scorer;
     Backward backward;
-    Exchange exchange;
+    ReduceScatter reduce_scatter;
     PolicyLoss policy;
 } Trainer;
 
 // The trainer keeps nothing in its memory between rounds. `recomputed` is Retention's.
-Trainer trainer_place(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
-                      int32_t recomputed, Arena *arena);
+Trainer trainer_allocate(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
+                         int32_t recomputed, Arena *arena);
 void trainer_free(Trainer *trainer);
 
 // One round, which all replicas join: adds the gradients of `active` micro-batches to the

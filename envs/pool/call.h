@@ -1,17 +1,17 @@
 // A call on its way through a pool.
 #pragma once
 
-#include "envs/pool/errand.h"
+#include "envs/pool/call_batch.h"
 
 // A worker runs one serial call at a time, and beside it many concurrent ones.
 typedef enum { LANE_SERIAL, LANE_CONCURRENT, LANES } Lane;
 
-typedef struct Errand Errand;
+typedef struct CallBatch CallBatch;
 
 typedef struct EnvCall EnvCall;
 struct EnvCall {
     EnvCall *next; // in its queue
-    Errand *errand;
+    CallBatch *batch;
     CallRequest request;
     int32_t local_target; // as its worker counts
     Lane lane;

@@ -12,7 +12,7 @@ enum { MAX_FAILED_STARTS = 3, LONGEST_POLL_SECONDS = 3600 };
 static void pass_progress(void *context, const EnvCall *call, double seconds_left) {
     const PoolListener *listener = &((const EnvPool *)context)->listener;
     if (listener->progress)
-        listener->progress(listener->context, call->errand->ticket, seconds_left);
+        listener->progress(listener->context, call->batch->ticket, seconds_left);
 }
 
 // Each worker takes a descriptor, and the usual soft limit is 1024.
@@ -47,7 +47,7 @@ void env_pool_free(EnvPool *pool) {
         json_decref(pool->offers[i]);
     }
     spawner_stop(pool->spawner);
-    routing_drop_errands(pool);
+    routing_drop_call_batches(pool);
     plans_free(&pool->plans);
     free(pool->watched.items);
     free(pool->services);

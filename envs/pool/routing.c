@@ -1,4 +1,4 @@
-// Sends an errand's calls to their workers' queues, and gathers the replies.
+// Sends a batch of calls's calls to their workers' queues, and gathers the replies.
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/trace.h"
@@ -60,7 +60,7 @@ static bool find_tool(const EnvPool *pool, const EnvCall *call, Destination *whe
 static void begin_method(EnvPool *pool, EnvCall *call) {
     Destination where;
     REQUIRE(find_tool(pool, call, &where));
-    call->errand->method = call;
+    call->batch->method = call;
     enqueue(pool, call, where, find_host(pool, call, where));
 }
 
@@ -70,59 +70,59 @@ static void route_tool(EnvPool *pool, EnvCall *call) {
         call_fail(call, &pool->news.finished, "Tool %.200s not found.", call->request.tool);
     else if (!where.needs_environment)
         enqueue(pool, call, where, NULL);
-    else if (call->errand->method)
-        queue_push(&call->errand->later_methods, call);
+    else if (call->batch->method)
+        queue_push(&call->batch->later_methods, call);
     else
         begin_method(pool, call);
 }
 
-static void drop_errand(EnvPool *pool, Errand *errand) {
-    *(errand->before ? &errand->before->after : &pool->errands) = errand->after;
-    if (errand->after)
-        errand->after->before = errand->before;
-    pool->owed -= errand->wants_answer;
-    for (size_t i = 0; i < errand->calls.count; i++)
-        buffer_free(&errand->calls.items[i].reply);
-    free(errand->calls.items);
-    buffer_free(&errand->bytes);
-    free(errand);
+static void drop_batch(EnvPool *pool, CallBatch *batch) {
+    *(batch->before ? &batch->before->after : &pool->call_batches) = batch->after;
+    if (batch->after)
+        batch->after->before = batch->before;
+    pool->owed -= batch->wants_answer;
+    for (size_t i = 0; i < batch->calls.count; i++)
+        buffer_free(&batch->calls.items[i].reply);
+    free(batch->calls.items);
+    buffer_free(&batch->bytes);
+    free(batch);
 }
 
 void env_pool_submit(EnvPool *pool, Ticket ticket, Buffer *bytes) {
     static void (*const routes[])(EnvPool *, EnvCall *) = {route_score, route_open, route_tool, route_close};
-    Errand *errand = NEW(Errand, 1);
-    *errand = (Errand){NULL, pool->errands, ticket, *bytes};
+    CallBatch *batch = NEW(CallBatch, 1);
+    *batch = (CallBatch){NULL, pool->call_batches, ticket, *bytes};
     *bytes = (Buffer){0};
-    if (pool->errands)
-        pool->errands->before = errand;
-    pool->errands = errand;
+    if (pool->call_batches)
+        pool->call_batches->before = batch;
+    pool->call_batches = batch;
     CallRequest request;
-    for (size_t offset = 0; errand_next(&errand->bytes, &offset, &request);) {
-        PUSH(&errand->calls, (EnvCall){.errand = errand, .request = request});
-        errand->wants_answer |= request.route.kind != CALL_CLOSE;
+    for (size_t offset = 0; call_batch_next(&batch->bytes, &offset, &request);) {
+        PUSH(&batch->calls, (EnvCall){.batch = batch, .request = request});
+        batch->wants_answer |= request.route.kind != CALL_CLOSE;
     }
-    REQUIRE(errand->calls.count > 0);
-    errand->unfinished = errand->calls.count;
-    pool->owed += errand->wants_answer;
-    for (size_t i = 0; i < errand->calls.count; i++)
-        routes[errand->calls.items[i].request.route.kind](pool, &errand->calls.items[i]);
+    REQUIRE(batch->calls.count > 0);
+    batch->unfinished = batch->calls.count;
+    pool->owed += batch->wants_answer;
+    for (size_t i = 0; i < batch->calls.count; i++)
+        routes[batch->calls.items[i].request.route.kind](pool, &batch->calls.items[i]);
 }
 
-static void answer(EnvPool *pool, const Errand *errand) {
+static void answer(EnvPool *pool, const CallBatch *batch) {
     PoolReport report = {0};
     for (size_t i = 0; i < pool->plans.count; i++) {
         report.workers = LARGER(report.workers, pool->services[i].size);
         report.replaced += pool->services[i].replaced;
         pool->services[i].replaced = 0;
     }
-    const EnvCall *calls = errand->calls.items;
-    for (size_t i = 0; i < errand->calls.count; i++)
+    const EnvCall *calls = batch->calls.items;
+    for (size_t i = 0; i < batch->calls.count; i++)
         report.waited = fmax(report.waited, calls[i].sent_at - calls[i].queued_at);
     Buffer bytes = {0};
-    errand_begin_answer(&bytes, report);
-    for (size_t i = 0; i < errand->calls.count; i++)
-        errand_add_reply(&bytes, calls[i].request.route.target, &calls[i].reply);
-    pool->listener.answer(pool->listener.context, errand->ticket, &bytes);
+    call_batch_begin_answer(&bytes, report);
+    for (size_t i = 0; i < batch->calls.count; i++)
+        call_batch_add_reply(&bytes, calls[i].request.route.target, &calls[i].reply);
+    pool->listener.answer(pool->listener.context, batch->ticket, &bytes);
     buffer_free(&bytes);
 }
 
@@ -140,22 +140,22 @@ bool routing_deliver(EnvPool *pool) {
     bool any = pool->news.finished.count > 0;
     for (EnvCall *call; (call = queue_pop(&pool->news.finished));) {
         trace_call(pool, call);
-        Errand *errand = call->errand;
-        if (call == errand->method && errand->later_methods.count > 0)
-            begin_method(pool, queue_pop(&errand->later_methods));
-        if (--errand->unfinished > 0)
+        CallBatch *batch = call->batch;
+        if (call == batch->method && batch->later_methods.count > 0)
+            begin_method(pool, queue_pop(&batch->later_methods));
+        if (--batch->unfinished > 0)
             continue;
-        if (errand->wants_answer)
-            answer(pool, errand);
-        drop_errand(pool, errand);
+        if (batch->wants_answer)
+            answer(pool, batch);
+        drop_batch(pool, batch);
     }
     return any;
 }
 
-void routing_drop_errands(EnvPool *pool) {
-    for (Errand *errand = pool->errands, *next; errand; errand = next) {
-        next = errand->after;
-        drop_errand(pool, errand);
+void routing_drop_call_batches(EnvPool *pool) {
+    for (CallBatch *batch = pool->call_batches, *next; batch; batch = next) {
+        next = batch->after;
+        drop_batch(pool, batch);
     }
 }
 

@@ -7,8 +7,8 @@
 
 #include <poll.h>
 
-struct Errand {
-    Errand *before, *after; // among the pool's
+struct CallBatch {
+    CallBatch *before, *after; // among the pool's
     Ticket ticket;
     Buffer bytes; // which the calls point into
     VECTOR(EnvCall) calls;
@@ -28,11 +28,11 @@ struct EnvPool {
     int32_t cores;
     PoolListener listener;
     WorkerNews news;
-    Errand *errands;
+    CallBatch *call_batches;
     int32_t owed;
     VECTOR(struct pollfd) watched;
 };
 
-// Answers the errands whose calls have all finished. True if any call had finished.
+// Answers the batches of calls whose calls have all finished. True if any call had finished.
 bool routing_deliver(EnvPool *pool);
-void routing_drop_errands(EnvPool *pool);
+void routing_drop_call_batches(EnvPool *pool);

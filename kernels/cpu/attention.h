@@ -4,7 +4,7 @@
 // So keys and values are read where they lie, and no sum crosses lanes.
 #pragma once
 
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 #include "kernels/formulas.h"
 
 enum { QUERY_TILE = 48, RUN_KEYS = 3 * PAGE_TOKENS };
@@ -42,33 +42,33 @@ static inline const float *run_keys(const Attention *attention, int64_t kv_head,
 static inline void dot_with_lanes(float *out, const float *keys, int64_t count, const float *transposed,
                                   int64_t lanes, int64_t dim) {
     KERNEL(multiply)
-    (&(Product){.rows = count,
-                .cols = ROUND_UP(lanes, LANES),
-                .depth = dim,
-                .x = keys,
-                .x_stride = 2 * dim,
-                .x_step = 1,
-                .y = transposed,
-                .y_stride = QUERY_TILE,
-                .out = out,
-                .out_stride = QUERY_TILE});
+    (&(Gemm){.rows = count,
+             .cols = ROUND_UP(lanes, LANES),
+             .depth = dim,
+             .x = keys,
+             .x_stride = 2 * dim,
+             .x_step = 1,
+             .y = transposed,
+             .y_stride = QUERY_TILE,
+             .out = out,
+             .out_stride = QUERY_TILE});
 }
 
 // out[lane] gains Σ weights[j, lane] × values[j] over a run, where `values` may as well be keys.
 static inline void mix_into_lanes(float *out, int64_t out_stride, const float *weights, const float *values,
                                   KeyRun run, int64_t lanes, int64_t dim) {
     KERNEL(multiply)
-    (&(Product){.rows = lanes,
-                .cols = dim,
-                .depth = run.count,
-                .x = weights,
-                .x_stride = 1,
-                .x_step = QUERY_TILE,
-                .y = values,
-                .y_stride = 2 * dim,
-                .out = out,
-                .out_stride = out_stride,
-                .resume = run.position > 0});
+    (&(Gemm){.rows = lanes,
+             .cols = dim,
+             .depth = run.count,
+             .x = weights,
+             .x_stride = 1,
+             .x_step = QUERY_TILE,
+             .y = values,
+             .y_stride = 2 * dim,
+             .out = out,
+             .out_stride = out_stride,
+             .resume = run.position > 0});
 }
 
 static inline float score_scale(HeadShape shape) {

@@ -50,17 +50,17 @@ static void softmax_backward(RowTile *tile, const float *keys, KeyRun run, float
 static void mix_into_keys(float *d_keys, const float *weights, const float *rows, const RowTile *tile,
                           KeyRun run) {
     KERNEL(multiply)
-    (&(Product){.rows = run.count,
-                .cols = tile->dim,
-                .depth = tile->count,
-                .x = weights,
-                .x_stride = QUERY_TILE,
-                .x_step = 1,
-                .y = rows,
-                .y_stride = tile->stride,
-                .out = d_keys,
-                .out_stride = 2 * tile->stride,
-                .resume = true});
+    (&(Gemm){.rows = run.count,
+             .cols = tile->dim,
+             .depth = tile->count,
+             .x = weights,
+             .x_stride = QUERY_TILE,
+             .x_step = 1,
+             .y = rows,
+             .y_stride = tile->stride,
+             .out = d_keys,
+             .out_stride = 2 * tile->stride,
+             .resume = true});
 }
 
 // `scratch` is [2 head_dim + 2 RUN_KEYS, QUERY_TILE].

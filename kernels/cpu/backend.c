@@ -113,8 +113,8 @@ static Batch stage(Device *device, void *storage, const Batch *host, HeadShape s
     return *host;
 }
 
-static bool fuse_nothing(Device *device, const Matmul *product, const Epilogue *epilogue) {
-    (void)device, (void)product, (void)epilogue;
+static bool fuse_nothing(Device *device, const Matmul *gemm, const Epilogue *epilogue) {
+    (void)device, (void)gemm, (void)epilogue;
     return false;
 }
 

@@ -37,7 +37,7 @@ static inline int cpu_threads(const Device *device, int64_t work) {
     return work < 1 << 17 ? 1 : ((const Cpu *)device)->threads;
 }
 
-// The multiply-adds of a matrix product that count as one unit of such work.
+// The multiply-adds of a GEMM that count as one unit of such work.
 enum { PRODUCTS_PER_WORK = 8 };
 
 #define PRAGMA(text) _Pragma(#text)

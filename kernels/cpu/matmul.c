@@ -1,6 +1,6 @@
-// Matrix products. Each output is one FMA chain in the order of k, so the way in which the work is
+// GEMMs. Each output is one FMA chain in the order of k, so the way in which the work is
 // cut up, for caches or for threads, changes no bits.
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@ enum {
     BLOCK_COLS = 192,
     BLOCK_DEPTH = 288,
     GROUP_ROWS = 8 * TILE_ROWS, // of a transposed `a`, packed together
-    // Up to here, packing the weights of a forward product would cost more than it saves.
+    // Up to here, packing the weights of a forward GEMM would cost more than it saves.
     FEW_ROWS = 128,
     WEIGHT_ROWS = 8 * TILE_ROWS, // what a thread then takes at a time
 };
@@ -29,8 +29,8 @@ static Stretch span_at(int64_t first, int64_t most, int64_t total) {
     return (Stretch){first, SMALLER(most, total - first)};
 }
 
-static int64_t work_of(const Matmul *product) {
-    return (int64_t)LARGER(product->m, LANES) * product->n * product->k / PRODUCTS_PER_WORK;
+static int64_t work_of(const Matmul *gemm) {
+    return (int64_t)LARGER(gemm->m, LANES) * gemm->n * gemm->k / PRODUCTS_PER_WORK;
 }
 
 // Packing reads short pieces of distant rows, which the processor does not foresee.
@@ -48,10 +48,10 @@ static void pack_transposed(float *panels, const float *from, int64_t stride, in
     (panels + row * depth, TILE_COLS, from + row * stride, stride, SMALLER(TILE_COLS, rows - row), depth);
 }
 
-static void pack_b(float *panels, const Matmul *product, Stretch cols, Stretch depth) {
-    const float *b = product->b;
-    int64_t stride = product->b_stride;
-    if (product->form == MATMUL_FORWARD) {
+static void pack_b(float *panels, const Matmul *gemm, Stretch cols, Stretch depth) {
+    const float *b = gemm->b;
+    int64_t stride = gemm->b_stride;
+    if (gemm->form == MATMUL_FORWARD) {
         pack_transposed(panels, b + cols.first * stride + depth.first, stride, cols.count, depth.count);
         return;
     }
@@ -66,11 +66,11 @@ static void pack_b(float *panels, const Matmul *product, Stretch cols, Stretch d
     }
 }
 
-static void pack_transposed_a(float *strips, const Matmul *product, Stretch rows, Stretch depth) {
+static void pack_transposed_a(float *strips, const Matmul *gemm, Stretch rows, Stretch depth) {
     for (int64_t i = 0; i < depth.count; i++) {
-        const float *from = (const float *)product->a + (depth.first + i) * product->a_stride + rows.first;
+        const float *from = (const float *)gemm->a + (depth.first + i) * gemm->a_stride + rows.first;
         if (i + ROWS_AHEAD < depth.count)
-            prefetch(from + ROWS_AHEAD * product->a_stride, rows.count);
+            prefetch(from + ROWS_AHEAD * gemm->a_stride, rows.count);
         float *to = strips + i * TILE_ROWS;
         int64_t row = 0;
         for (; row + TILE_ROWS <= rows.count; row += TILE_ROWS)
@@ -81,7 +81,7 @@ static void pack_transposed_a(float *strips, const Matmul *product, Stretch rows
 }
 
 // Runs one strip of x, which stays in the L1 cache, against all panels.
-static void multiply_panels(Product strip, const float *panels, int64_t cols) {
+static void multiply_panels(Gemm strip, const float *panels, int64_t cols) {
     strip.y_stride = TILE_COLS;
     float *out = strip.out;
     for (int64_t col = 0; col < cols; col += TILE_COLS) {
@@ -93,19 +93,18 @@ static void multiply_panels(Product strip, const float *panels, int64_t cols) {
     }
 }
 
-static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *product, Stretch rows,
-                           Stretch cols, Stretch depth) {
-    bool transposed = product->form == MATMUL_WEIGHT_GRADIENT;
+static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *gemm, Stretch rows, Stretch cols,
+                           Stretch depth) {
+    bool transposed = gemm->form == MATMUL_WEIGHT_GRADIENT;
     if (transposed)
-        pack_transposed_a(scratch->a, product, rows, depth);
+        pack_transposed_a(scratch->a, gemm, rows, depth);
     for (int64_t row = 0; row < rows.count; row += TILE_ROWS) {
-        Product strip = {
+        Gemm strip = {
             .rows = SMALLER(TILE_ROWS, rows.count - row),
             .depth = depth.count,
-            .x = transposed
-                     ? scratch->a + row * depth.count
-                     : (const float *)product->a + (rows.first + row) * product->a_stride + depth.first,
-            .x_stride = transposed ? 1 : product->a_stride,
+            .x = transposed ? scratch->a + row * depth.count
+                            : (const float *)gemm->a + (rows.first + row) * gemm->a_stride + depth.first,
+            .x_stride = transposed ? 1 : gemm->a_stride,
             .x_step = transposed ? TILE_ROWS : 1,
             .out = sums + row * BLOCK_COLS,
             .out_stride = BLOCK_COLS,
@@ -116,47 +115,47 @@ static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *pro
 }
 
 // Writes finished sums [rows, BLOCK_COLS] to `out`.
-static void finish(const Matmul *product, const float *sums, Stretch rows, Stretch cols) {
+static void finish(const Matmul *gemm, const float *sums, Stretch rows, Stretch cols) {
     for (int64_t row = 0; row < rows.count; row++) {
-        int64_t at = (rows.first + row) * product->out_stride + cols.first;
+        int64_t at = (rows.first + row) * gemm->out_stride + cols.first;
         for (int64_t col = 0; col < cols.count; col += LANES) {
             Vec sum = vec_load(sums + row * BLOCK_COLS + col);
-            if (product->addend)
-                sum += vec_load_up_to(product->addend + at + col, cols.count - col);
-            vec_store_up_to((float *)product->out + at + col, sum, cols.count - col);
+            if (gemm->addend)
+                sum += vec_load_up_to(gemm->addend + at + col, cols.count - col);
+            vec_store_up_to((float *)gemm->out + at + col, sum, cols.count - col);
         }
     }
 }
 
-static void multiply_block(BlockScratch *scratch, const Matmul *product, Stretch rows, Stretch cols) {
-    int64_t pieces = LARGER(1, CEIL_DIV(product->k, BLOCK_DEPTH)), piece_depth = CEIL_DIV(product->k, pieces);
+static void multiply_block(BlockScratch *scratch, const Matmul *gemm, Stretch rows, Stretch cols) {
+    int64_t pieces = LARGER(1, CEIL_DIV(gemm->k, BLOCK_DEPTH)), piece_depth = CEIL_DIV(gemm->k, pieces);
     for (int64_t piece = 0; piece < pieces; piece++) {
-        Stretch depth = span_at(piece * piece_depth, piece_depth, product->k);
+        Stretch depth = span_at(piece * piece_depth, piece_depth, gemm->k);
         cpu_note_progress();
-        pack_b(scratch->b, product, cols, depth);
+        pack_b(scratch->b, gemm, cols, depth);
         for (int64_t row = 0; row < rows.count; row += GROUP_ROWS) {
             Stretch group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);
             float *sums = scratch->sums + row * BLOCK_COLS;
-            multiply_group(sums, scratch, product, group, cols, depth);
+            multiply_group(sums, scratch, gemm, group, cols, depth);
             if (piece == pieces - 1)
-                finish(product, sums, group, cols);
+                finish(gemm, sums, group, cols);
         }
     }
 }
 
-static void multiply_in_blocks(Device *device, const Matmul *product) {
-    int64_t threads = cpu_threads(device, work_of(product)), across = CEIL_DIV(product->n, BLOCK_COLS);
-    int64_t down = CEIL_DIV(product->m, BLOCK_ROWS);
+static void multiply_in_blocks(Device *device, const Matmul *gemm) {
+    int64_t threads = cpu_threads(device, work_of(gemm)), across = CEIL_DIV(gemm->n, BLOCK_COLS);
+    int64_t down = CEIL_DIV(gemm->m, BLOCK_ROWS);
     if (threads > 1) // enough blocks for the threads to end together
-        down = LARGER(down, SMALLER(CEIL_DIV(4 * threads, across), CEIL_DIV(product->m, GROUP_ROWS)));
-    int64_t block_rows = ROUND_UP(CEIL_DIV(product->m, down), TILE_ROWS);
-    int64_t blocks = across * CEIL_DIV(product->m, block_rows);
+        down = LARGER(down, SMALLER(CEIL_DIV(4 * threads, across), CEIL_DIV(gemm->m, GROUP_ROWS)));
+    int64_t block_rows = ROUND_UP(CEIL_DIV(gemm->m, down), TILE_ROWS);
+    int64_t blocks = across * CEIL_DIV(gemm->m, block_rows);
     Scratch scratch = cpu_scratch(device, 0, sizeof(BlockScratch));
-    PARALLEL_TASKS(device, work_of(product))
+    PARALLEL_TASKS(device, work_of(gemm))
     for (int64_t block = 0; block < blocks; block++)
-        multiply_block(scratch_slice(scratch), product,
-                       span_at(block / across * block_rows, block_rows, product->m),
-                       span_at(block % across * BLOCK_COLS, BLOCK_COLS, product->n));
+        multiply_block(scratch_slice(scratch), gemm,
+                       span_at(block / across * block_rows, block_rows, gemm->m),
+                       span_at(block % across * BLOCK_COLS, BLOCK_COLS, gemm->n));
 }
 
 typedef struct {
@@ -164,44 +163,44 @@ typedef struct {
     float sums[FEW_ROWS * BLOCK_COLS];
 } StreamScratch;
 
-static void multiply_weight_rows(StreamScratch *scratch, const Matmul *product, const float *panels,
+static void multiply_weight_rows(StreamScratch *scratch, const Matmul *gemm, const float *panels,
                                  Stretch cols) {
     for (int64_t col = 0; col < cols.count; col += TILE_ROWS) {
-        Product strip = {
+        Gemm strip = {
             .rows = SMALLER(TILE_ROWS, cols.count - col),
-            .depth = product->k,
-            .x = (const float *)product->b + (cols.first + col) * product->b_stride,
-            .x_stride = product->b_stride,
+            .depth = gemm->k,
+            .x = (const float *)gemm->b + (cols.first + col) * gemm->b_stride,
+            .x_stride = gemm->b_stride,
             .x_step = 1,
             .out = scratch->transposed + col * FEW_ROWS,
             .out_stride = FEW_ROWS,
         };
-        if (cols.first + col + 2 * TILE_ROWS <= product->n)
-            strip.upcoming = strip.x + TILE_ROWS * product->b_stride;
-        multiply_panels(strip, panels, product->m);
+        if (cols.first + col + 2 * TILE_ROWS <= gemm->n)
+            strip.upcoming = strip.x + TILE_ROWS * gemm->b_stride;
+        multiply_panels(strip, panels, gemm->m);
     }
-    KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed, FEW_ROWS, cols.count, product->m);
-    finish(product, scratch->sums, (Stretch){0, product->m}, cols);
+    KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed, FEW_ROWS, cols.count, gemm->m);
+    finish(gemm, scratch->sums, (Stretch){0, gemm->m}, cols);
 }
 
 // Decoding: computes outᵀ = b · aᵀ, so that only the small `a` is packed and the weights are read
 // once, where they lie.
-static void multiply_few_rows(Device *device, const Matmul *product) {
-    size_t panel_floats = (size_t)ROUND_UP(product->m, TILE_COLS) * (size_t)product->k;
+static void multiply_few_rows(Device *device, const Matmul *gemm) {
+    size_t panel_floats = (size_t)ROUND_UP(gemm->m, TILE_COLS) * (size_t)gemm->k;
     Scratch scratch = cpu_scratch(device, panel_floats * sizeof(float), sizeof(StreamScratch));
-    pack_transposed(scratch.shared, product->a, product->a_stride, product->m, product->k);
-    PARALLEL_TASKS(device, work_of(product))
-    for (int64_t col = 0; col < product->n; col += WEIGHT_ROWS)
-        multiply_weight_rows(scratch_slice(scratch), product, scratch.shared,
-                             span_at(col, WEIGHT_ROWS, product->n));
+    pack_transposed(scratch.shared, gemm->a, gemm->a_stride, gemm->m, gemm->k);
+    PARALLEL_TASKS(device, work_of(gemm))
+    for (int64_t col = 0; col < gemm->n; col += WEIGHT_ROWS)
+        multiply_weight_rows(scratch_slice(scratch), gemm, scratch.shared,
+                             span_at(col, WEIGHT_ROWS, gemm->n));
 }
 
-void KERNEL(matmul)(Device *device, const Matmul *product) {
-    REQUIRE(product->wide || !product->addend);
-    if (product->m == 0 || product->n == 0)
+void KERNEL(matmul)(Device *device, const Matmul *gemm) {
+    REQUIRE(gemm->wide || !gemm->addend);
+    if (gemm->m == 0 || gemm->n == 0)
         return;
-    if (product->form == MATMUL_FORWARD && product->m <= FEW_ROWS)
-        multiply_few_rows(device, product);
+    if (gemm->form == MATMUL_FORWARD && gemm->m <= FEW_ROWS)
+        multiply_few_rows(device, gemm);
     else
-        multiply_in_blocks(device, product);
+        multiply_in_blocks(device, gemm);
 }

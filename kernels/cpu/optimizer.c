@@ -82,8 +82,8 @@ void KERNEL(adamw)(Device *device, const AdamState *state, AdamStep step) {
             hash += hash_run(state->master + at, first, count);
         }
     }
-    if (state->tally)
-        state->tally->hash += hash;
+    if (state->stats)
+        state->stats->hash += hash;
 }
 
 void KERNEL(initialize)(Device *device, float *values, Region region, uint64_t key, float mean,

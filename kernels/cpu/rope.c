@@ -1,4 +1,4 @@
-// From the QKV product to queries, keys and values, and back.
+// From the QKV GEMM to queries, keys and values, and back.
 #include "kernels/cpu/norm.h"
 
 #include <string.h>

@@ -25,11 +25,11 @@ template <int D> static __device__ float row_product(const bf16 *a, const bf16 *
 template <int D>
 static __device__ void dot_tiles(Sums<TILE> &first, Sums<TILE> &second, const Tile<D> &left,
                                  const Tile<D> &right) {
-    auto products = [&] {
+    auto blas = [&] {
         dot_rows(first, left.part[0], right.part[0]);
         dot_rows(second, left.part[1], right.part[1]);
     };
-    multiply<D>(products, first, second);
+    multiply<D>(blas, first, second);
 }
 
 // It also leaves each query's Σ d_out × out in `scratch`, for the other kernel.
@@ -182,11 +182,11 @@ template <int D> struct KeyGradients : BackwardWork {
                 d_score = weight * (d_score - queries.along[first_column() + col]);
             });
             Operand<TILE> for_values = rounded(weights), for_keys = rounded(d_scores);
-            auto products = [&] {
+            auto blas = [&] {
                 add_weighted_rows(d_v, for_values, queries.vectors.part[1]);
                 add_weighted_rows(d_k, for_keys, queries.vectors.part[0]);
             };
-            multiply<D>(products, d_v, d_k);
+            multiply<D>(blas, d_v, d_k);
         }
     };
 };

@@ -1,4 +1,4 @@
-// Tiles of vectors in shared memory, and the attention kernels' products with them. On Hopper a group
+// Tiles of vectors in shared memory, and the attention kernels' GEMMs with them. On Hopper a group
 // of four warps multiplies as one, and elsewhere each warp for itself.
 #pragma once
 
@@ -137,7 +137,7 @@ __device__ __forceinline__ void dot_step(Sums<TILE> &sums, const uint32_t (&left
     }
 }
 
-// The products below run within `work`, and are done when this returns. `results` are all that they write.
+// The GEMMs below run within `work`, and are done when this returns. `results` are all that they write.
 template <int D, typename Work, typename... Results>
 __device__ __forceinline__ void multiply(Work work, Results &...results) {
     if constexpr (IN_GROUPS<D>) {

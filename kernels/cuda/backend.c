@@ -117,7 +117,7 @@ static void replay(Device *device, uint64_t key, void (*work)(void *context), vo
 static void close_device(Device *device) {
     Cuda *cuda = cuda_of(device);
     release(device, cuda->workspace);
-    products_free(cuda->products);
+    cublaslt_free(cuda->blas);
     CUDA_CHECK(cudaFreeHost(cuda->download.pinned));
     CUDA_CHECK(cudaEventDestroy(cuda->download.done));
     CUDA_CHECK(cudaEventDestroy(cuda->handover));
@@ -174,7 +174,7 @@ Device *cuda_open(DeviceRequest request, Error *error) {
                    .overlaps_launches = properties.major >= 9,
                    .has_wgmma = properties.major == 9,
                    .workspace = workspace,
-                   .products = products_create(request.exact)};
+                   .blas = cublaslt_create(request.exact)};
     CUDA_CHECK(cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking));
     CUDA_CHECK(cudaStreamCreateWithFlags(&cuda->fetch_stream, cudaStreamNonBlocking));
     CUDA_CHECK(cudaEventCreateWithFlags(&cuda->handover, cudaEventDisableTiming));
@@ -182,6 +182,6 @@ Device *cuda_open(DeviceRequest request, Error *error) {
     memcpy(cuda->uuid, properties.uuid.bytes, sizeof cuda->uuid);
     snprintf(cuda->device.name, sizeof cuda->device.name, "%.120s", properties.name);
     snprintf(cuda->device.libraries, sizeof cuda->device.libraries, "cuBLASLt %zu, CUDA %d",
-             products_library_version(), CUDART_VERSION);
+             cublaslt_library_version(), CUDART_VERSION);
     return &cuda->device;
 }

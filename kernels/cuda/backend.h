@@ -10,7 +10,7 @@ extern "C" {
 // Partial sums between two kernels of one operation.
 enum { WORKSPACE_BYTES = 256 << 20 };
 
-typedef struct Products Products;
+typedef struct CublasLt CublasLt;
 
 typedef struct {
     uint64_t key;
@@ -32,7 +32,7 @@ typedef struct {
     bool has_wgmma;         // Hopper alone
     char uuid[16];
     float *workspace;
-    Products *products;
+    CublasLt *blas;
     struct {
         Recording *items;
         size_t count, capacity;
@@ -47,9 +47,9 @@ static inline Cuda *cuda_of(Device *device) {
 extern const int cuda_runtime_version;
 Device *cuda_open(DeviceRequest request, Error *error);
 
-Products *products_create(bool exact);
-void products_free(Products *products);
-size_t products_library_version(void);
+CublasLt *cublaslt_create(bool exact);
+void cublaslt_free(CublasLt *blas);
+size_t cublaslt_library_version(void);
 
 // Each has the type of its entry.
 #define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) APPLY(matmul_fused) EACH_KERNEL(APPLY)
@@ -62,7 +62,7 @@ CUDA_OPERATIONS(DECLARE_OPERATION)
 HOST_BLOCK_OPERATIONS(DECLARE_OPERATION)
 
 // Returns false, having done nothing, where cuBLASLt is the better choice.
-bool cuda_own_matmul(Device *device, const Matmul *product);
+bool cuda_own_matmul(Device *device, const Matmul *gemm);
 
 // out[c] = Σ in[part × stride + c], in an order that `parts` alone decides.
 void cuda_sum_columns(Device *device, void *out, Dtype dtype, const float *in, int32_t parts, int64_t stride,

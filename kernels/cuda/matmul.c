@@ -1,4 +1,4 @@
-// Matrix products through cuBLASLt.
+// GEMMs through cuBLASLt.
 //
 // With no workspace and no reduction scheme, the library never splits K, so each output is one chain
 // of MMA steps whichever kernel it picks. It does not promise that: see kernels/invariance.h.
@@ -29,40 +29,40 @@ typedef struct {
 
 enum { CHOICES = 4096, FAST_WORKSPACE_BYTES = 32 << 20 };
 
-struct Products {
+struct CublasLt {
     cublasLtHandle_t handle;
     cublasLtMatmulPreference_t preference;
     size_t workspace_bytes;
     Choice choices[CHOICES]; // by hash; a newer one takes an older one's place
 };
 
-#define SET_PREFERENCE(products, attribute, value)                                                           \
-    BLAS_CHECK(cublasLtMatmulPreferenceSetAttribute(                                                         \
-        (products)->preference, CUBLASLT_MATMUL_PREF_##attribute, &(value), sizeof(value)))
+#define SET_PREFERENCE(blas, attribute, value)                                                               \
+    BLAS_CHECK(cublasLtMatmulPreferenceSetAttribute((blas)->preference, CUBLASLT_MATMUL_PREF_##attribute,    \
+                                                    &(value), sizeof(value)))
 
-Products *products_create(bool exact) {
-    Products *products = NEW(Products, 1);
-    BLAS_CHECK(cublasLtCreate(&products->handle));
-    BLAS_CHECK(cublasLtMatmulPreferenceCreate(&products->preference));
-    products->workspace_bytes = exact ? 0 : FAST_WORKSPACE_BYTES;
+CublasLt *cublaslt_create(bool exact) {
+    CublasLt *blas = NEW(CublasLt, 1);
+    BLAS_CHECK(cublasLtCreate(&blas->handle));
+    BLAS_CHECK(cublasLtMatmulPreferenceCreate(&blas->preference));
+    blas->workspace_bytes = exact ? 0 : FAST_WORKSPACE_BYTES;
     uint32_t schemes = exact ? CUBLASLT_REDUCTION_SCHEME_NONE : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     uint32_t alignment = 16;
-    SET_PREFERENCE(products, MAX_WORKSPACE_BYTES, products->workspace_bytes);
-    SET_PREFERENCE(products, REDUCTION_SCHEME_MASK, schemes);
-    SET_PREFERENCE(products, MIN_ALIGNMENT_A_BYTES, alignment);
-    SET_PREFERENCE(products, MIN_ALIGNMENT_B_BYTES, alignment);
-    SET_PREFERENCE(products, MIN_ALIGNMENT_C_BYTES, alignment);
-    SET_PREFERENCE(products, MIN_ALIGNMENT_D_BYTES, alignment);
-    return products;
+    SET_PREFERENCE(blas, MAX_WORKSPACE_BYTES, blas->workspace_bytes);
+    SET_PREFERENCE(blas, REDUCTION_SCHEME_MASK, schemes);
+    SET_PREFERENCE(blas, MIN_ALIGNMENT_A_BYTES, alignment);
+    SET_PREFERENCE(blas, MIN_ALIGNMENT_B_BYTES, alignment);
+    SET_PREFERENCE(blas, MIN_ALIGNMENT_C_BYTES, alignment);
+    SET_PREFERENCE(blas, MIN_ALIGNMENT_D_BYTES, alignment);
+    return blas;
 }
 
-void products_free(Products *products) {
-    BLAS_CHECK(cublasLtMatmulPreferenceDestroy(products->preference));
-    BLAS_CHECK(cublasLtDestroy(products->handle));
-    free(products);
+void cublaslt_free(CublasLt *blas) {
+    BLAS_CHECK(cublasLtMatmulPreferenceDestroy(blas->preference));
+    BLAS_CHECK(cublasLtDestroy(blas->handle));
+    free(blas);
 }
 
-size_t products_library_version(void) {
+size_t cublaslt_library_version(void) {
     return cublasLtGetVersion();
 }
 
@@ -89,46 +89,44 @@ static void describe(Description *d, Shape s) {
     BLAS_CHECK(cublasLtMatrixLayoutInit(&d->out, s.wide ? CUDA_R_32F : CUDA_R_16BF, s.n, s.m, s.out_stride));
 }
 
-static bool suggest(Products *products, Description *d, uint64_t kinds,
-                    cublasLtMatmulHeuristicResult_t *best) {
-    SET_PREFERENCE(products, IMPL_MASK, kinds);
+static bool suggest(CublasLt *blas, Description *d, uint64_t kinds, cublasLtMatmulHeuristicResult_t *best) {
+    SET_PREFERENCE(blas, IMPL_MASK, kinds);
     int found = 0;
     cublasStatus_t outcome =
-        cublasLtMatmulAlgoGetHeuristic(products->handle, &d->operation, &d->first, &d->second, &d->out,
-                                       &d->out, products->preference, 1, best, &found);
+        cublasLtMatmulAlgoGetHeuristic(blas->handle, &d->operation, &d->first, &d->second, &d->out, &d->out,
+                                       blas->preference, 1, best, &found);
     if (outcome != CUBLAS_STATUS_NOT_SUPPORTED)
         BLAS_CHECK(outcome);
     return found > 0;
 }
 
-static const cublasLtMatmulAlgo_t *choose(Products *products, Shape shape, Description *d) {
-    Choice *choice = &products->choices[XXH3_64bits(&shape, sizeof shape) % CHOICES];
+static const cublasLtMatmulAlgo_t *choose(CublasLt *blas, Shape shape, Description *d) {
+    Choice *choice = &blas->choices[XXH3_64bits(&shape, sizeof shape) % CHOICES];
     if (memcmp(&choice->shape, &shape, sizeof shape) == 0)
         return &choice->algorithm;
     // Kernels without tensor cores, which the library may like for a single row, round differently.
     const uint64_t tensor_cores = ~(uint64_t)CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA;
     cublasLtMatmulHeuristicResult_t best;
-    if (!suggest(products, d, tensor_cores, &best) && !suggest(products, d, UINT64_MAX, &best))
+    if (!suggest(blas, d, tensor_cores, &best) && !suggest(blas, d, UINT64_MAX, &best))
         fatal("cuBLASLt has no kernel for m %d, n %d, k %d", (int)shape.m, (int)shape.n, (int)shape.k);
     *choice = (Choice){shape, best.algo};
     return &choice->algorithm;
 }
 
-void cuda_matmul(Device *device, const Matmul *product) {
-    if (product->m == 0 || product->n == 0)
+void cuda_matmul(Device *device, const Matmul *gemm) {
+    if (gemm->m == 0 || gemm->n == 0)
         return;
-    REQUIRE(product->k > 0 && (product->wide || !product->addend));
-    if (cuda_own_matmul(device, product))
+    REQUIRE(gemm->k > 0 && (gemm->wide || !gemm->addend));
+    if (cuda_own_matmul(device, gemm))
         return;
     Cuda *cuda = cuda_of(device);
-    Shape shape = {product->form,     product->m,        product->n,          product->k,
-                   product->a_stride, product->b_stride, product->out_stride, product->wide};
+    Shape shape = {gemm->form,     gemm->m,        gemm->n,          gemm->k,
+                   gemm->a_stride, gemm->b_stride, gemm->out_stride, gemm->wide};
     Description d;
     describe(&d, shape);
-    const float alpha = 1, beta = product->addend ? 1 : 0;
-    const void *addend = product->addend ? product->addend : product->out;
-    BLAS_CHECK(cublasLtMatmul(cuda->products->handle, &d.operation, &alpha, product->b, &d.first, product->a,
-                              &d.second, &beta, addend, &d.out, product->out, &d.out,
-                              choose(cuda->products, shape, &d), cuda->workspace,
-                              cuda->products->workspace_bytes, cuda->stream));
+    const float alpha = 1, beta = gemm->addend ? 1 : 0;
+    const void *addend = gemm->addend ? gemm->addend : gemm->out;
+    BLAS_CHECK(cublasLtMatmul(cuda->blas->handle, &d.operation, &alpha, gemm->b, &d.first, gemm->a, &d.second,
+                              &beta, addend, &d.out, gemm->out, &d.out, choose(cuda->blas, shape, &d),
+                              cuda->workspace, cuda->blas->workspace_bytes, cuda->stream));
 }

@@ -98,8 +98,8 @@ template <int N, typename Moment> static __global__ void adamw_kernel(AdamState 
     int64_t at = N * thread_index();
     uint64_t hash = at < state.region.rows * state.region.cols ? update_run<N, Moment>(state, step, at) : 0;
     hash = block_reduce<ADAMW_THREADS>(hash, Sum());
-    if (state.tally && threadIdx.x == 0)
-        atomicAdd((unsigned long long *)&state.tally->hash, (unsigned long long)hash);
+    if (state.stats && threadIdx.x == 0)
+        atomicAdd((unsigned long long *)&state.stats->hash, (unsigned long long)hash);
 }
 
 template <typename Moment> static void launch_adamw(Device *device, const AdamState *state, AdamStep step) {

@@ -24,7 +24,7 @@ struct LogitRow {
 
 constexpr int BLOCK_LANES = 4, LANE_LOGITS = VOCAB_BLOCK / BLOCK_LANES;
 
-// A lane's logits of a block lie as a tensor core leaves them, so that the head's product can end in this.
+// A lane's logits of a block lie as a tensor core leaves them, so that the head's GEMM can end in this.
 __device__ __forceinline__ int lane_column(int i) {
     return i / 2 * 8 + threadIdx.x % BLOCK_LANES * 2 + i % 2;
 }

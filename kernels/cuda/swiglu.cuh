@@ -1,4 +1,4 @@
-// SwiGLU on a run of neighbouring values, for its own kernels and for the products that end in it.
+// SwiGLU on a run of neighbouring values, for its own kernels and for the GEMMs that end in it.
 #pragma once
 
 #include "kernels/cuda/common.cuh"

@@ -1,4 +1,4 @@
-// Hopper's warpgroup products. Four warps multiply [64, 16] by [16, N] while they go on with other work.
+// Hopper's warpgroup GEMMs. Four warps multiply [64, 16] by [16, N] while they go on with other work.
 // A step gives each sum the bits that mma.m16n8k16 gives it.
 #pragma once
 
@@ -21,7 +21,7 @@ __device__ __forceinline__ uint64_t describe_panels(uint32_t address, uint32_t p
            (address & 0x3ffff) >> 4;
 }
 
-// Before products whose registers other instructions have touched.
+// Before GEMMs whose registers other instructions have touched.
 __device__ __forceinline__ void products_begin() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }

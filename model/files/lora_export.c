@@ -37,7 +37,7 @@ static bool write_peft_config(const ModelExport *export, const char *folder, Err
 static bool write_peft(const ModelExport *export, const Shards *stored, const char *folder, Error *error) {
     ParamTable table = lora_table_create(&export->source->table, export->source->lora, LORA_AS_PEFT);
     Shards peft = shards_create(stored->device, &table, WHOLE, 0, DTYPE_F32);
-    char *memory = shards_place_on_host(&peft);
+    char *memory = shards_allocate_on_host(&peft);
     for (int32_t i = 0; i < table.count; i++)
         convert_factor(peft.data[i], &table.params[i], stored->data[i], &stored->table->params[i]);
     // PEFT reads one file, of any size.
@@ -116,7 +116,7 @@ static bool convert_files(const ModelExport *export, const TensorFiles *files, c
     if (!cpu)
         return false;
     Shards stored = shards_create(cpu, &export->source->adapters, WHOLE, 0, DTYPE_F32);
-    char *memory = shards_place_on_host(&stored);
+    char *memory = shards_allocate_on_host(&stored);
     bool ok = read_adapters(files, &stored, export->on_progress, error) &&
               (export->merges ? write_merged(export, &stored, folder, owner, error)
                               : write_peft(export, &stored, folder, error));

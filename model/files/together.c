@@ -8,12 +8,12 @@
 #include <stdio.h>
 
 bool together_agree(Group *group, bool ok, Error *error) {
-    bool *verdicts = NEW(bool, group->size);
-    group->ops->share(group, verdicts, &ok, sizeof ok);
+    bool *scores = NEW(bool, group->size);
+    group->ops->share(group, scores, &ok, sizeof ok);
     int32_t first = 0;
-    while (first < group->size && verdicts[first])
+    while (first < group->size && scores[first])
         first++;
-    free(verdicts);
+    free(scores);
     if (first == group->size)
         return true;
     Error mine = {0}, *all = NEW(Error, group->size);

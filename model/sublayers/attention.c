@@ -112,24 +112,24 @@ static ParamSpec describe(const ModelConfig *c, int32_t param) {
     return spec;
 }
 
-static void place(Sublayer *self, Placing placing, Arena *arena) {
+static void allocate(Sublayer *self, Needs needs, Arena *arena) {
     const Model *model = self->model;
     Buffers *buffers = self->buffers;
     HeadShape shape = model_heads(model);
-    int64_t heads = placing.rows * shape.heads, kv_width = 2 * (int64_t)shape.kv_heads * shape.head_dim;
+    int64_t heads = needs.rows * shape.heads, kv_width = 2 * (int64_t)shape.kv_heads * shape.head_dim;
     // Backward reads the raw projections only for the norm of queries and keys.
-    if (model->config->qk_norm ? placing.saved : placing.transient)
-        buffers->qkv = take_operands(arena, model, heads * shape.head_dim + placing.rows * kv_width);
-    if (placing.saved) {
+    if (model->config->qk_norm ? needs.saved : needs.transient)
+        buffers->qkv = take_operands(arena, model, heads * shape.head_dim + needs.rows * kv_width);
+    if (needs.saved) {
         buffers->q = take_operands(arena, model, heads * shape.head_dim);
         buffers->attended = take_operands(arena, model, heads * shape.head_dim);
         buffers->log_sum = TAKE(arena, float, heads);
     }
-    if (placing.kv)
-        self->kv = (KvCache){take_operands(arena, model, placing.kv_slots * kv_width), placing.kv_slots};
+    if (needs.kv)
+        self->kv = (KvCache){take_operands(arena, model, needs.kv_slots * kv_width), needs.kv_slots};
 }
 
-static void place_gradients(Sublayer *self, int64_t rows, Arena *arena) {
+static void allocate_gradients(Sublayer *self, int64_t rows, Arena *arena) {
     const Model *model = self->model;
     Buffers *buffers = self->buffers;
     int64_t heads = rows * model_heads(model).heads, queries = heads * model->config->head_dim;
@@ -139,7 +139,7 @@ static void place_gradients(Sublayer *self, int64_t rows, Arena *arena) {
     buffers->gradients.scratch = TAKE(arena, float, heads);
     buffers->d_qkv =
         take_operands(arena, model, rows * sublayer_projection(self, QKV_PROJECTION).weight.outputs);
-    buffers->gqa = gqa_reduce_place(model, rows, arena);
+    buffers->gqa = gqa_reduce_allocate(model, rows, arena);
 }
 
 static Rope rope_of(const Sublayer *self) {
@@ -213,8 +213,8 @@ const SublayerType attention_sublayer = {
     .projection_count = PROJECTIONS,
     .projections = {{Q}, {O}},
     .buffers_size = sizeof(Buffers),
-    .place = place,
-    .place_gradients = place_gradients,
+    .allocate = allocate,
+    .allocate_gradients = allocate_gradients,
     .forward = forward,
     .backward = backward,
 };

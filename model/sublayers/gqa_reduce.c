@@ -11,10 +11,10 @@ static int64_t head_gains_size(const ModelConfig *config) {
     return (int64_t)(config->heads + config->kv_heads) * config->head_dim;
 }
 
-GqaReduce gqa_reduce_place(const Model *model, int64_t rows, Arena *arena) {
+GqaReduce gqa_reduce_allocate(const Model *model, int64_t rows, Arena *arena) {
     const ModelConfig *config = model->config;
     GqaReduce memory = {.gains = TAKE(arena, float, head_gains_size(config) + config->head_dim)};
-    memory.sums = sum_scratch_place(model, head_gains_size(config), arena);
+    memory.sums = sum_scratch_allocate(model, head_gains_size(config), arena);
     if (sharers(model) > 1)
         memory.kv =
             TAKE(arena, float, (int64_t)(config->heads / config->kv_heads) * rows * 2 * config->head_dim);

@@ -10,7 +10,7 @@ typedef struct {
     SumScratch sums; // for those
 } GqaReduce;
 
-GqaReduce gqa_reduce_place(const Model *model, int64_t rows, Arena *arena);
+GqaReduce gqa_reduce_allocate(const Model *model, int64_t rows, Arena *arena);
 
 // Where shards share a KV head, puts the sum of all its query heads' d_kv in this shard's first head,
 // and 0 in its others.

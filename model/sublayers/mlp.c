@@ -55,15 +55,15 @@ static int64_t own_width(const Sublayer *self) {
     return sublayer_projection(self, DOWN_PROJECTION).weight.inputs;
 }
 
-static void place(Sublayer *self, Placing placing, Arena *arena) {
+static void allocate(Sublayer *self, Needs needs, Arena *arena) {
     Buffers *buffers = self->buffers;
-    if (!placing.saved)
+    if (!needs.saved)
         return;
-    buffers->gate_up = take_operands(arena, self->model, placing.rows * 2 * own_width(self));
-    buffers->gated = take_operands(arena, self->model, placing.rows * own_width(self));
+    buffers->gate_up = take_operands(arena, self->model, needs.rows * 2 * own_width(self));
+    buffers->gated = take_operands(arena, self->model, needs.rows * own_width(self));
 }
 
-static void place_gradients(Sublayer *self, int64_t rows, Arena *arena) {
+static void allocate_gradients(Sublayer *self, int64_t rows, Arena *arena) {
     Buffers *buffers = self->buffers;
     buffers->d_gate_up = take_operands(arena, self->model, rows * 2 * own_width(self));
     buffers->d_gated = take_operands(arena, self->model, rows * own_width(self));
@@ -100,8 +100,8 @@ const SublayerType mlp_sublayer = {
     .projection_count = PROJECTIONS,
     .projections = {{GATE, .forward = EPILOGUE_SWIGLU}, {DOWN, .backward = EPILOGUE_SWIGLU_BACKWARD}},
     .buffers_size = sizeof(Buffers),
-    .place = place,
-    .place_gradients = place_gradients,
+    .allocate = allocate,
+    .allocate_gradients = allocate_gradients,
     .forward = forward,
     .backward = backward,
 };

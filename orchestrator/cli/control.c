@@ -183,16 +183,16 @@ static void describe_rescale(const Call *call) {
 
 // On other hosts the placement may differ from the one that the old launch foresaw.
 static Reach await_relaunch(Call *call, const char *ticket) {
-    json_t *verdict = NULL, *status = NULL, *request = request_create("status");
-    Reach reach = client_await_relaunch(call->run, ticket, &verdict, &call->error);
-    json_object_update(call->answer, verdict);
+    json_t *scores = NULL, *status = NULL, *request = request_create("status");
+    Reach reach = client_await_relaunch(call->run, ticket, &scores, &call->error);
+    json_object_update(call->answer, scores);
     Error unknown;
     if (is_granted(call, reach) &&
         client_ask(call->run, request, STATUS_SECONDS, &status, &unknown) == REACH_ANSWERED)
         json_object_set(call->answer, "placement", json_object_get(status, "placement"));
     json_decref(request);
     json_decref(status);
-    json_decref(verdict);
+    json_decref(scores);
     return reach;
 }
 

@@ -10,7 +10,7 @@
 #include "orchestrator/store/run_folder.h"
 #include "orchestrator/store/run_model.h"
 #include "reshard/checkpoint/part.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -116,7 +116,7 @@ static bool load_job(Export *export, Error *error) {
     return !objection || error_set(error, "--format: %s", objection);
 }
 
-static bool has_wanted_step(const Export *export, const ShelvedList *list, Error *error) {
+static bool has_wanted_step(const Export *export, const StoredCheckpointList *list, Error *error) {
     if (list->count == 0)
         return error_set(error, "%s: the run has no checkpoint", export->run);
     Buffer steps = {0};
@@ -173,11 +173,11 @@ static bool write_model(Export *export, const char *folder, const Manifest *mani
     return ok;
 }
 
-static bool export_checkpoint(Export *export, const Shelved *checkpoint, Error *error) {
+static bool export_checkpoint(Export *export, const StoredCheckpoint *checkpoint, Error *error) {
     Manifest manifest;
-    ManifestVerdict verdict = shelf_read(&manifest, checkpoint, error);
-    export->is_damaged = verdict == MANIFEST_DAMAGED;
-    bool ok = verdict == MANIFEST_WHOLE &&
+    ManifestVerdict scores = checkpoint_store_read(&manifest, checkpoint, error);
+    export->is_damaged = scores == MANIFEST_DAMAGED;
+    bool ok = scores == MANIFEST_WHOLE &&
               run_folder_owns(export->run, checkpoint->folder, &manifest, error) &&
               write_model(export, checkpoint->folder, &manifest, error);
     if (ok)
@@ -186,7 +186,7 @@ static bool export_checkpoint(Export *export, const Shelved *checkpoint, Error *
     return ok;
 }
 
-static bool export_wanted(Export *export, const ShelvedList *list, Error *error) {
+static bool export_wanted(Export *export, const StoredCheckpointList *list, Error *error) {
     for (size_t i = 0; i < list->count; i++) {
         if (export->step != NEWEST && list->items[i].step != export->step)
             continue;
@@ -200,16 +200,16 @@ static bool export_wanted(Export *export, const ShelvedList *list, Error *error)
 }
 
 static bool export_run(Export *export, Error *error) {
-    char *shelf = run_folder_shelf(export->run);
-    ShelvedList list = {0};
+    char *store = run_folder_checkpoints(export->run);
+    StoredCheckpointList list = {0};
     // The model may be a download away, so a running job's checkpoints are listed again after it.
-    bool ok = load_job(export, error) && shelf_list(&list, shelf, error) &&
+    bool ok = load_job(export, error) && checkpoint_store_list(&list, store, error) &&
               has_wanted_step(export, &list, error) && open_model(export, error);
-    shelf_list_free(&list);
-    ok = ok && shelf_list(&list, shelf, error) && has_wanted_step(export, &list, error) &&
+    checkpoint_store_list_free(&list);
+    ok = ok && checkpoint_store_list(&list, store, error) && has_wanted_step(export, &list, error) &&
          export_wanted(export, &list, error);
-    shelf_list_free(&list);
-    free(shelf);
+    checkpoint_store_list_free(&list);
+    free(store);
     return ok;
 }
 

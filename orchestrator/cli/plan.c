@@ -15,7 +15,7 @@
 #include "orchestrator/store/run_model.h"
 #include "orchestrator/worker/environments.h"
 #include "orchestrator/worker/storage.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -163,20 +163,20 @@ static bool open_models(Assets *assets, const Job *job, Error *error) {
 
 // A run also compares its models' files, which takes too long for a plan.
 static bool check_saved_data(const Job *job, const Prompts *train, Error *error) {
-    char *shelf = run_folder_shelf(job->output);
-    ShelvedList checkpoints;
+    char *store = run_folder_checkpoints(job->output);
+    StoredCheckpointList checkpoints;
     Manifest newest = {0};
-    shelf_list(&checkpoints, shelf, error);
+    checkpoint_store_list(&checkpoints, store, error);
     json_t *now = json_pack("{s:o}", "data.train", json_hash(train->hash));
     bool ok = train->sets.count == 0 || checkpoints.count == 0 ||
-              shelf_read(&newest, checkpoints.items, error) != MANIFEST_WHOLE ||
+              checkpoint_store_read(&newest, checkpoints.items, error) != MANIFEST_WHOLE ||
               run_inputs_check(now, newest.inputs, error) ||
               error_set(error, "%s: %s, so the run cannot go on; give the job another `output`",
                         checkpoints.items->folder, error->message);
     json_decref(now);
     manifest_free(&newest);
-    shelf_list_free(&checkpoints);
-    free(shelf);
+    checkpoint_store_list_free(&checkpoints);
+    free(store);
     return ok;
 }
 

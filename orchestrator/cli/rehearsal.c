@@ -68,14 +68,14 @@ void rehearsal_add(Rehearsal *rehearsal, const PromptSet *set, Prompt prompt) {
     GivenSample sample = {prompt, json_is_array(completion) ? completion : NULL, .results = json_array()};
     for (size_t i = 0; i < json_array_size(ids); i++)
         PUSH(&sample.ids, (int32_t)json_integer_value(json_array_get(ids, i)));
-    Verdict verdict = row_rewards_verdict(set, prompt.row);
-    append_content(&verdict.completion, completion);
+    Scores scores = row_rewards_scores(set, prompt.row);
+    append_content(&scores.completion, completion);
     for (size_t i = 0; i < json_array_size(completion); i++) {
-        buffer_append_text(&verdict.completion, i > 0 ? "\n" : "");
-        append_content(&verdict.completion, json_object_get(json_array_get(completion, i), "content"));
+        buffer_append_text(&scores.completion, i > 0 ? "\n" : "");
+        append_content(&scores.completion, json_object_get(json_array_get(completion, i), "content"));
     }
     PUSH(&rehearsal->samples, sample);
-    PUSH(&rehearsal->verdicts, verdict);
+    PUSH(&rehearsal->scores, scores);
 }
 
 void rehearsal_free(Rehearsal *rehearsal) {
@@ -84,10 +84,10 @@ void rehearsal_free(Rehearsal *rehearsal) {
         prompt_free(&sample->prompt);
         free(sample->ids.items);
         json_decref(sample->results);
-        verdict_free(&rehearsal->verdicts.items[i]);
+        scores_free(&rehearsal->scores.items[i]);
     }
     free(rehearsal->samples.items);
-    free(rehearsal->verdicts.items);
+    free(rehearsal->scores.items);
     *rehearsal = (Rehearsal){0};
 }
 
@@ -101,12 +101,12 @@ static Caller caller_of(const Rehearsal *rehearsal, const Job *job, int32_t inde
                     rehearsal->samples.items[index].prompt.row};
 }
 
-// An empty errand is none.
-static void submit(Rehearsal *rehearsal, EnvPool *pool, int32_t item, Buffer *errand) {
-    if (errand->size == 0)
+// An empty batch is none.
+static void submit(Rehearsal *rehearsal, EnvPool *pool, int32_t item, Buffer *batch) {
+    if (batch->size == 0)
         return;
     rehearsal->owed++;
-    env_pool_submit(pool, (Ticket){rehearsal->first_row, item}, errand);
+    env_pool_submit(pool, (Ticket){rehearsal->first_row, item}, batch);
 }
 
 static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t item) {
@@ -114,7 +114,7 @@ static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t ite
     ScoreSample *samples = NEW(ScoreSample, count);
     for (int32_t i = first; i < first + count; i++) {
         const GivenSample *given = &rehearsal->samples.items[i];
-        const Buffer *text = &rehearsal->verdicts.items[i].completion;
+        const Buffer *text = &rehearsal->scores.items[i].completion;
         samples[i - first] = (ScoreSample){
             rehearsal->first_row + i,          text, text, given->messages, .ids = given->ids.items,
             .count = (int32_t)given->ids.count};
@@ -125,11 +125,11 @@ static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t ite
                             .max_new_tokens = job->rollout.max_new_tokens,
                             .samples = samples,
                             .count = count,
-                            .verdict = &rehearsal->verdicts.items[first]};
-    Buffer errand = {0};
-    (item == WHOLE_GROUP ? scoring_ask_group : scoring_ask_sample)(&errand, &spec, &job->env.catalog,
+                            .scores = &rehearsal->scores.items[first]};
+    Buffer batch = {0};
+    (item == WHOLE_GROUP ? scoring_ask_group : scoring_ask_sample)(&batch, &spec, &job->env.catalog,
                                                                    &request);
-    submit(rehearsal, pool, item, &errand);
+    submit(rehearsal, pool, item, &batch);
     free(samples);
 }
 
@@ -137,14 +137,14 @@ static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t ite
 static void go_on(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t index) {
     GivenSample *sample = &rehearsal->samples.items[index];
     Caller caller = caller_of(rehearsal, job, index);
-    Buffer errand = {0};
-    while (errand.size == 0 && sample->next_message < json_array_size(sample->messages)) {
+    Buffer batch = {0};
+    while (batch.size == 0 && sample->next_message < json_array_size(sample->messages)) {
         const json_t *calls = calls_of(json_array_get(sample->messages, sample->next_message++));
         for (size_t i = 0; i < json_array_size(calls); i++)
-            calling_tool(&errand, &caller, call_at(calls, i));
+            calling_tool(&batch, &caller, call_at(calls, i));
     }
-    if (errand.size > 0) {
-        submit(rehearsal, pool, index, &errand);
+    if (batch.size > 0) {
+        submit(rehearsal, pool, index, &batch);
         return;
     }
     sample->is_judging = true;
@@ -159,11 +159,11 @@ void rehearsal_begin(Rehearsal *rehearsal, const Job *job, EnvPool *pool) {
             go_on(rehearsal, job, pool, i);
             continue;
         }
-        Buffer errand = {0};
+        Buffer batch = {0};
         Caller caller = caller_of(rehearsal, job, i);
-        calling_open(&errand, &caller);
+        calling_open(&batch, &caller);
         rehearsal->samples.items[i].is_opening = true;
-        submit(rehearsal, pool, i, &errand);
+        submit(rehearsal, pool, i, &batch);
     }
 }
 
@@ -172,24 +172,24 @@ static void take_results(Rehearsal *rehearsal, int32_t index, const json_t *repl
     for (size_t i = 0; i < json_array_size(replies); i++)
         json_array_append_new(sample->results, calling_result(json_array_get(replies, i)));
     if (sample->is_opening)
-        verdict_note_opening(&rehearsal->verdicts.items[index], json_array_get(sample->results, 0));
+        scores_note_opening(&rehearsal->scores.items[index], json_array_get(sample->results, 0));
     sample->is_opening = false;
 }
 
 static void close_environments(const Rehearsal *rehearsal, const Job *job, EnvPool *pool) {
-    Buffer errand = {0};
+    Buffer batch = {0};
     for (int32_t i = 0; i < size_of(rehearsal); i++) {
         Caller caller = caller_of(rehearsal, job, i);
-        calling_close(&errand, &caller);
+        calling_close(&batch, &caller);
     }
-    env_pool_submit(pool, (Ticket){0}, &errand);
+    env_pool_submit(pool, (Ticket){0}, &batch);
 }
 
 void rehearsal_take(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t item,
                     const json_t *replies) {
     if (item == WHOLE_GROUP || rehearsal->samples.items[item].is_judging) {
-        verdicts_take(rehearsal->verdicts.items, size_of(rehearsal), item, job->env.rewards.items,
-                      &job->env.catalog, replies);
+        scores_take(rehearsal->scores.items, size_of(rehearsal), item, job->env.rewards.items,
+                    &job->env.catalog, replies);
     } else {
         take_results(rehearsal, item, replies);
         go_on(rehearsal, job, pool, item);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "envs/pool/pool.h"
-#include "envs/verdict.h"
+#include "envs/scores.h"
 #include "orchestrator/data/prompt_set.h"
 #include "text/prompt.h"
 
@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     int64_t first_row; // also the tag of its tickets
     VECTOR(GivenSample) samples;
-    VECTOR(Verdict) verdicts;
+    VECTOR(Scores) scores;
     int32_t judging; // samples whose calls have all been made
     int32_t owed;    // answers
 } Rehearsal;
@@ -33,7 +33,7 @@ bool rehearsal_fits(const Rehearsal *rehearsal, const json_t *row);
 void rehearsal_add(Rehearsal *rehearsal, const PromptSet *set, Prompt prompt);
 void rehearsal_free(Rehearsal *rehearsal);
 
-// It has its verdicts once nothing is owed.
+// It has its scores once nothing is owed.
 void rehearsal_begin(Rehearsal *rehearsal, const Job *job, EnvPool *pool);
 // For the replies to a ticket with its tag.
 void rehearsal_take(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t item, const json_t *replies);

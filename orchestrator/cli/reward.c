@@ -33,7 +33,7 @@ typedef struct {
 
 static void keep_answer(void *context, Ticket ticket, const Buffer *answer) {
     Trial *trial = context;
-    PUSH(&trial->answers, (Answer){ticket, errand_read_replies(answer->data, answer->size)});
+    PUSH(&trial->answers, (Answer){ticket, call_batch_read_replies(answer->data, answer->size)});
 }
 
 static bool start_pool(Trial *trial, Error *error) {
@@ -76,20 +76,20 @@ static void begin_group(Trial *trial) {
 // What a sample of the group gets if it has failed.
 static double total_of_failure(const JobEnv *env, const Rehearsal *group) {
     double lowest = 0;
-    for (size_t i = 0; env->on_failure == JOB_FAILURE_LOWEST && i < group->verdicts.count; i++)
-        lowest = fmin(lowest, verdict_total(&group->verdicts.items[i], env->rewards.items));
+    for (size_t i = 0; env->on_failure == JOB_FAILURE_LOWEST && i < group->scores.count; i++)
+        lowest = fmin(lowest, scores_total(&group->scores.items[i], env->rewards.items));
     return lowest;
 }
 
 static void print_row(Trial *trial, const Rehearsal *group, size_t index) {
-    const Verdict *verdict = &group->verdicts.items[index];
+    const Scores *scores = &group->scores.items[index];
     json_t *results = group->samples.items[index].results;
     const JobEnv *env = &trial->job.env;
-    bool counts = verdict_is_scored(verdict, env->on_failure == JOB_FAILURE_IGNORE);
-    double total = verdict_count(verdict, MARK_FAILED) > 0 ? total_of_failure(env, group)
-                                                           : verdict_total(verdict, env->rewards.items);
+    bool counts = scores_is_scored(scores, env->on_failure == JOB_FAILURE_IGNORE);
+    double total = scores_count(scores, MARK_FAILED) > 0 ? total_of_failure(env, group)
+                                                         : scores_total(scores, env->rewards.items);
     json_t *line = json_pack("{s:o}", "reward", counts ? json_real(total) : json_null());
-    verdict_describe(verdict, env->rewards.items, line);
+    scores_describe(scores, env->rewards.items, line);
     if (json_array_size(results) > 0)
         json_object_set(line, "tool_results", results);
     char *text = json_dumps(line, JSON_REAL_PRECISION(15));
@@ -97,9 +97,9 @@ static void print_row(Trial *trial, const Rehearsal *group, size_t index) {
         fatal("cannot write the output");
     free(text);
     json_decref(line);
-    for (int32_t i = 0; i < verdict->count; i++) {
-        trial->asked[i] += verdict->marks[i].kind != MARK_EXCLUDED;
-        trial->failures[i] += verdict->marks[i].kind == MARK_FAILED;
+    for (int32_t i = 0; i < scores->count; i++) {
+        trial->asked[i] += scores->marks[i].kind != MARK_EXCLUDED;
+        trial->failures[i] += scores->marks[i].kind == MARK_FAILED;
     }
     trial->printed++;
 }

@@ -100,12 +100,12 @@ static bool read_rows(Scoring *scoring, const char *path, Error *error) {
 static size_t place(Scoring *scoring, Arena arena) {
     const ModelConfig *config = &scoring->assets.source.config;
     const int32_t usual_tokens = 2048;
-    shards_place(&scoring->weights, &arena);
+    shards_allocate(&scoring->weights, &arena);
     scoring->model = (Model){scoring->device, config, &scoring->weights,
-                             angles_place(config, scoring->longest, &arena), .leaves = 1};
+                             angles_allocate(config, scoring->longest, &arena), .leaves = 1};
     scorer_free(&scoring->scorer);
-    scoring->scorer = scorer_place(&scoring->model, LARGER(scoring->longest, usual_tokens), scoring->longest,
-                                   KEEP_NOTHING, &arena);
+    scoring->scorer = scorer_allocate(&scoring->model, LARGER(scoring->longest, usual_tokens),
+                                      scoring->longest, KEEP_NOTHING, &arena);
     return arena.used;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "orchestrator/control/desk.h"
+#include "orchestrator/control/control_server.h"
 #include "orchestrator/control/notes.h"
 #include "orchestrator/control/request.h"
 #include "orchestrator/rpc/messages.h"
@@ -17,7 +17,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-// The desk's numbers begin at 1.
+// The control server's numbers begin at 1.
 enum { OWN_ORDER = 0 };
 
 typedef struct {
@@ -34,12 +34,12 @@ typedef struct {
 struct Operator {
     Link *link;
     HeldFolder folder;
-    Desk *desk;
+    ControlServer *server;
     HostList hosts;
     VECTOR(Order) orders; // that the controller has not answered
     double deadline;      // of the job's time limit
     bool is_stopping;
-    pthread_t server, relay;
+    pthread_t serving, relay;
     int answers[2]; // a pipe of Answers
 };
 
@@ -80,7 +80,7 @@ static void take_request(void *context, int64_t number, json_t *request) {
     Error error;
     if (!check_hosts(self, request, &error)) {
         json_t *refusal = request_refusal(error.message);
-        desk_answer(self->desk, number, refusal);
+        control_server_answer(self->server, number, refusal);
         json_decref(refusal);
         json_decref(request);
         return;
@@ -136,7 +136,7 @@ static void deliver(Operator *self, Answer answer) {
                     json_string_value(json_object_get(answer.content, "error")));
         self->is_stopping = false;
     }
-    desk_answer(self->desk, answer.number, answer.content);
+    control_server_answer(self->server, answer.number, answer.content);
     json_decref(answer.content);
 }
 
@@ -146,7 +146,7 @@ static void *serve(void *context) {
         if (!held_folder_check(&self->folder, &error))
             fatal("%s", error.message);
         stop_if_due(self);
-        desk_serve(self->desk, self->answers[0]);
+        control_server_serve(self->server, self->answers[0]);
         for (Answer answer; read(self->answers[0], &answer, sizeof answer) == sizeof answer;) {
             if (!answer.content)
                 return NULL;
@@ -175,7 +175,7 @@ Operator *operator_start(const Job *job, Link *link) {
     if (!held_folder_open(&folder, job->output, &error))
         fatal("%s", error.message);
     Operator *self = NEW(Operator, 1);
-    *self = (Operator){link, folder, desk_open(folder.path, take_request, self),
+    *self = (Operator){link, folder, control_server_open(folder.path, take_request, self),
                        .deadline = job->time_limit > 0 ? started_at + job->time_limit : INFINITY};
     REQUIRE(hosts_of_job(&self->hosts, job, &error)); // it was checked on loading
     char *place = realpath(folder.path, NULL);
@@ -183,7 +183,7 @@ Operator *operator_start(const Job *job, Link *link) {
                           json_string(place)));
     free(place);
     if (pipe2(self->answers, O_CLOEXEC) != 0 || fcntl(self->answers[0], F_SETFL, O_NONBLOCK) != 0 ||
-        pthread_create(&self->server, NULL, serve, self) != 0 ||
+        pthread_create(&self->serving, NULL, serve, self) != 0 ||
         pthread_create(&self->relay, NULL, relay, self) != 0)
         fatal("cannot start the threads that take requests");
     return self;
@@ -193,8 +193,8 @@ void operator_stop(Operator *self) {
     if (!self)
         return;
     pthread_join(self->relay, NULL);
-    pthread_join(self->server, NULL);
-    desk_close(self->desk);
+    pthread_join(self->serving, NULL);
+    control_server_close(self->server);
     held_folder_close(&self->folder);
     for (size_t i = 0; i < self->orders.count; i++)
         json_decref(self->orders.items[i].request);

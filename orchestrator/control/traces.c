@@ -4,21 +4,21 @@
 #include "base/integers.h"
 #include "orchestrator/spec/job.h"
 #include "orchestrator/store/run_folder.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 int64_t traces_newest_checkpoint(const char *run) {
-    char *shelf = run_folder_shelf(run);
-    ShelvedList checkpoints;
+    char *store = run_folder_checkpoints(run);
+    StoredCheckpointList checkpoints;
     int64_t step = -1;
-    shelf_list(&checkpoints, shelf, &(Error){0});
+    checkpoint_store_list(&checkpoints, store, &(Error){0});
     for (size_t i = 0; step < 0 && i < checkpoints.count; i++) {
         Manifest manifest;
-        if (shelf_read(&manifest, &checkpoints.items[i], &(Error){0}) == MANIFEST_WHOLE)
+        if (checkpoint_store_read(&manifest, &checkpoints.items[i], &(Error){0}) == MANIFEST_WHOLE)
             step = manifest.step;
         manifest_free(&manifest);
     }
-    shelf_list_free(&checkpoints);
-    free(shelf);
+    checkpoint_store_list_free(&checkpoints);
+    free(store);
     return step;
 }
 

@@ -24,14 +24,14 @@ static Quota quota_of(const Job *job, int32_t step) {
 
 // Models score the samples while environments are still at work on their rewards.
 static void collect_and_score(Controller *controller, StepResult *result) {
-    Crew *crew = &controller->crew;
+    Workers *workers = &controller->workers;
     StepTimes *times = &result->times;
     controller_enter(controller, "rollout");
     Episode **episodes = collector_sample(&controller->training, quota_of(controller->job, result->step));
     collector_recall_shared(&controller->training);
 
     times->rollout = controller_enter(controller, "reference");
-    learning_score_early(controller->job, episodes, crew);
+    learning_score_early(controller->job, episodes, workers);
     free(episodes);
 
     times->reference = controller_enter(controller, "rollout");
@@ -39,25 +39,25 @@ static void collect_and_score(Controller *controller, StepResult *result) {
     reward_report_check(&result->collection, &controller->progress, result->step);
 
     times->rollout += controller_enter(controller, "reference");
-    reward_model_judge(&result->collection, crew);
+    reward_model_judge(&result->collection, workers);
     failures_settle(&result->collection);
-    if (controller->gate.crew)
+    if (controller->gate.workers)
         gate_judge(&controller->gate, &result->collection, &controller->progress, result->step);
-    learning_score_late(&result->collection, crew, result->step);
+    learning_score_late(&result->collection, workers, result->step);
     times->reference += controller_enter(controller, "training");
 }
 
 static void run_step(Controller *controller, int32_t step) {
-    Crew *crew = &controller->crew;
-    StepResult result = {step, crew->placement};
+    Workers *workers = &controller->workers;
+    StepResult result = {step, workers->placement};
     StepTimes *times = &result.times;
 
     collect_and_score(controller, &result);
-    result.lesson = learning_train(&result.collection, crew, step);
+    result.learned = learning_train(&result.collection, workers, step);
 
     times->train = controller_enter(controller, "sync");
     collector_recall(&controller->training);
-    result.published = crew_call_workers(crew, &(Message){MESSAGE_PUBLISH});
+    result.published = workers_call_workers(workers, &(Message){MESSAGE_PUBLISH});
 
     times->sync = controller_enter(controller, "recording");
     times->step = times->rollout + times->reference + times->train + times->sync;
@@ -71,18 +71,20 @@ static void run_step(Controller *controller, int32_t step) {
 static void begin(Controller *controller) {
     const ControllerSetup *setup = controller->setup;
     const Job *job = controller->job;
-    collector_open(&controller->training, &controller->crew, setup->train, CHANNEL_TRAIN, job->rollout.group);
-    collector_open(&controller->evaluation, &controller->crew, setup->eval, CHANNEL_EVAL, eval_samples(job));
+    collector_open(&controller->training, &controller->workers, setup->train, CHANNEL_TRAIN,
+                   job->rollout.group);
+    collector_open(&controller->evaluation, &controller->workers, setup->eval, CHANNEL_EVAL,
+                   eval_samples(job));
     if (setup->eval->count > 0 && eval_samples(job) < job->eval.samples)
         log_warning("greedy samples are all alike, so evaluations take one of each prompt; pass@%d needs an "
                     "eval.temperature above 0",
                     job->eval.samples);
     if (job->teacher.gate_samples > 0)
-        collector_open(&controller->gate, &controller->crew, setup->train, CHANNEL_GATE,
+        collector_open(&controller->gate, &controller->workers, setup->train, CHANNEL_GATE,
                        job->teacher.gate_samples);
     failure_log_begin();
     orders_listen(controller);
-    gpu_meter_open(&controller->gpus, &controller->crew);
+    gpu_meter_open(&controller->gpus, &controller->workers);
     saving_open(controller);
     replanning_open(controller);
     if (controller->step == 0)
@@ -106,7 +108,7 @@ static void finish(Controller *controller) {
     progress_end_line(&controller->progress);
     collector_close(&controller->training);
     collector_close(&controller->evaluation);
-    if (controller->gate.crew)
+    if (controller->gate.workers)
         collector_close(&controller->gate);
     // The export comes after the last checkpoint, which its failure would otherwise cut short.
     saving_wait(controller, &(Error){0});
@@ -119,7 +121,7 @@ static void finish(Controller *controller) {
     collection_free(&controller->first_evaluation);
     collection_free(&controller->last_evaluation);
     json_decref(controller->metrics);
-    crew_dismiss(&controller->crew, controller->is_stopping ? EXIT_STOPPED : EXIT_DONE);
+    workers_dismiss(&controller->workers, controller->is_stopping ? EXIT_STOPPED : EXIT_DONE);
     placement_free(&controller->placement);
 }
 
@@ -132,7 +134,8 @@ void controller_run(const ControllerSetup *setup) {
                              .progress = progress_create(job->steps),
                              .step = setup->steps_done,
                              .phase = "start-up"};
-    controller.crew = crew_create(setup->link, job, setup->outline, &controller.placement, setup->ranks);
+    controller.workers =
+        workers_create(setup->link, job, setup->outline, &controller.placement, setup->ranks);
     begin(&controller);
     while (controller.step < job->steps && orders_carry_out(&controller)) {
         replanning_move_if_it_pays(&controller);

@@ -3,11 +3,11 @@
 #include "base/log.h"
 #include "orchestrator/store/run_export.h"
 
-static bool take_stage(Crew *crew, const Message *request, Error *error) {
-    for (int32_t replica = 0; replica < crew_replicas(crew, ROLE_TRAINER); replica++)
-        crew_ask_replica(crew, ROLE_TRAINER, replica, request);
+static bool take_stage(Workers *workers, const Message *request, Error *error) {
+    for (int32_t replica = 0; replica < workers_replicas(workers, ROLE_TRAINER); replica++)
+        workers_ask_replica(workers, ROLE_TRAINER, replica, request);
     bool ok = true;
-    for (Message answer; crew_next(crew, &answer); message_free(&answer))
+    for (Message answer; workers_next(workers, &answer); message_free(&answer))
         if (ok && answer.outcome != EXIT_DONE)
             ok = error_set(error, "rank %d: %.*s", answer.from.rank, (int)answer.payload.size,
                            (const char *)answer.payload.data);
@@ -21,7 +21,7 @@ void exporting_run(Controller *controller) {
     char *folder = run_export_folder(run);
     Error error;
     for (request.step = 0; request.step < EXPORT_STAGES; request.step++) {
-        bool ok = take_stage(&controller->crew, &request, &error);
+        bool ok = take_stage(&controller->workers, &request, &error);
         run_folder_check(controller->setup->folder); // a stage may take minutes
         if (ok)
             continue;

@@ -61,7 +61,7 @@ static void obey(Controller *controller, Order order) {
     json_object_set_new(reply, "step", json_integer(controller->step));
     if (!ok)
         json_object_set_new(reply, "error", json_string(error.message));
-    message_send_json(controller->crew.link, operator_address, (Message){MESSAGE_DONE, order.tag}, reply);
+    message_send_json(controller->workers.link, operator_address, (Message){MESSAGE_DONE, order.tag}, reply);
     json_decref(reply);
     json_decref(order.command);
 }
@@ -78,7 +78,7 @@ static bool hear_command(void *context, Message *message) {
 }
 
 void orders_listen(Controller *controller) {
-    crew_listen(&controller->crew, (Listener){MESSAGE_COMMAND, hear_command, controller});
+    workers_listen(&controller->workers, (Listener){MESSAGE_COMMAND, hear_command, controller});
 }
 
 // More may come while one is carried out.

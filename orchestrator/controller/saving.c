@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "orchestrator/store/run_model.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <pthread.h>
 
@@ -10,13 +10,13 @@
 typedef struct {
     pthread_t thread;
     bool is_running;
-    const char *shelf;
+    const char *store;
     int64_t step;
     int32_t keep;
 } Sweeper;
 
 struct Saving {
-    char *shelf;
+    char *store;
     Sweeper sweeper;
     int32_t failures; // of saves that were due, in a row
 
@@ -31,13 +31,13 @@ struct Saving {
 static void *sweep(void *context) {
     const Sweeper *sweeper = context;
     Error error;
-    if (!shelf_prune(sweeper->shelf, sweeper->step, sweeper->keep, &error))
+    if (!checkpoint_store_prune(sweeper->store, sweeper->step, sweeper->keep, &error))
         log_warning("%s", error.message);
     return NULL;
 }
 
-static void sweeper_start(Sweeper *sweeper, const char *shelf, int64_t step, int32_t keep) {
-    *sweeper = (Sweeper){.is_running = true, shelf, step, keep};
+static void sweeper_start(Sweeper *sweeper, const char *store, int64_t step, int32_t keep) {
+    *sweeper = (Sweeper){.is_running = true, store, step, keep};
     if (pthread_create(&sweeper->thread, NULL, sweep, sweeper) != 0)
         fatal("cannot start a thread");
 }
@@ -67,14 +67,14 @@ static void conclude_if_ready(Controller *controller) {
     saving->is_under_way = false;
     if (!saving->has_failed) {
         run_folder_sync(controller->setup->folder);
-        saving->has_failed = !shelf_commit(saving->shelf, &saving->manifest, &saving->error);
+        saving->has_failed = !checkpoint_store_commit(saving->store, &saving->manifest, &saving->error);
     }
     if (saving->has_failed)
         report_failure(controller);
     else
         controller->saved_step = (int32_t)saving->manifest.step;
     saving->failures = saving->has_failed ? saving->failures + saving->is_due : 0;
-    sweeper_start(&saving->sweeper, saving->shelf, saving->manifest.step,
+    sweeper_start(&saving->sweeper, saving->store, saving->manifest.step,
                   saving->has_failed ? INT32_MAX : controller->job->checkpoint.keep);
 }
 
@@ -83,7 +83,7 @@ static void start_assembly(Controller *controller) {
     Saving *saving = controller->saving;
     Message order = {MESSAGE_ASSEMBLE, .outcome = saving->has_failed ? EXIT_FAILED : EXIT_DONE};
     for (size_t i = 0; i < saving->assemblers.count; i++)
-        crew_post(&controller->crew, saving->assemblers.items[i], &order, 0);
+        workers_post(&controller->workers, saving->assemblers.items[i], &order, 0);
     saving->reports_owed = (int32_t)saving->assemblers.count;
     saving->assemblers.count = 0;
 }
@@ -124,17 +124,17 @@ static void take_up_state(Controller *controller, const json_t *state) {
 void saving_open(Controller *controller) {
     const ControllerSetup *setup = controller->setup;
     controller->saving = NEW(Saving, 1);
-    controller->saving->shelf = run_folder_shelf(controller->job->output);
+    controller->saving->store = run_folder_checkpoints(controller->job->output);
     controller->saved_step = controller->step > 0 || setup->saved_state ? controller->step : -1;
     take_up_state(controller, setup->saved_state);
-    crew_listen(&controller->crew, (Listener){MESSAGE_SAVED, hear_report, controller});
+    workers_listen(&controller->workers, (Listener){MESSAGE_SAVED, hear_report, controller});
 }
 
 bool saving_wait(Controller *controller, Error *error) {
     Saving *saving = controller->saving;
     REQUIRE(!saving->is_under_way || saving->may_commit);
     while (saving->is_under_way)
-        crew_pump(&controller->crew);
+        workers_pump(&controller->workers);
     if (saving->has_failed)
         *error = saving->error;
     return !saving->has_failed;
@@ -149,7 +149,7 @@ void saving_close(Controller *controller) {
         fatal("the job has ended without its last checkpoint");
     manifest_free(&saving->manifest);
     free(saving->assemblers.items);
-    free(saving->shelf);
+    free(saving->store);
     free(saving);
     controller->saving = NULL;
 }
@@ -162,14 +162,15 @@ static bool holds_trained_part(const Placement *placement, int32_t rank) {
 }
 
 static void take_snapshots(Controller *controller) {
-    Crew *crew = &controller->crew;
-    for (int32_t rank = 0; rank < crew->placement->workers; rank++) {
-        if (!holds_trained_part(crew->placement, rank))
+    Workers *workers = &controller->workers;
+    for (int32_t rank = 0; rank < workers->placement->workers; rank++) {
+        if (!holds_trained_part(workers->placement, rank))
             continue;
-        crew_ask(crew, (Address){PARTY_WORKER, rank}, &(Message){MESSAGE_SAVE, .step = controller->step});
+        workers_ask(workers, (Address){PARTY_WORKER, rank},
+                    &(Message){MESSAGE_SAVE, .step = controller->step});
         controller->saving->reports_owed++;
     }
-    for (Message answer; crew_next(crew, &answer);)
+    for (Message answer; workers_next(workers, &answer);)
         message_free(&answer);
 }
 
@@ -187,7 +188,7 @@ static void begin(Controller *controller, bool is_due) {
     saving->is_under_way = true;
     saving->is_due = is_due;
     saving->may_commit = false;
-    saving->has_failed = !shelf_begin(saving->shelf, controller->step, &saving->error);
+    saving->has_failed = !checkpoint_store_begin(saving->store, controller->step, &saving->error);
     if (!saving->has_failed)
         take_snapshots(controller);
 }

@@ -20,9 +20,9 @@ typedef struct Saving Saving;
 typedef struct {
     const ControllerSetup *setup;
     const Job *job;
-    Job wishes;          // a shallow copy of the job, with the layout that the user last asked for
-    Placement placement; // which the crew points to
-    Crew crew;
+    Job stop_requests;   // a shallow copy of the job, with the layout that the user last asked for
+    Placement placement; // which the workers points to
+    Workers workers;
     Collector training, evaluation;
     Collector gate; // open only if the teacher has one
     Progress progress;
@@ -44,7 +44,7 @@ typedef struct {
 
 // Begins a phase, and returns the seconds that the one before it took.
 static inline double controller_enter(Controller *controller, const char *phase) {
-    double before = controller->phase_began, now = crew_now(&controller->crew);
+    double before = controller->phase_began, now = workers_now(&controller->workers);
     if (before > 0)
         trace_record(TRACK_CONTROLLER, controller->phase, before, now, 0);
     controller->phase = phase;

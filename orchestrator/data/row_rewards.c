@@ -53,11 +53,11 @@ bool row_rewards_include(const PromptSet *set, const json_t *row, int32_t reward
     return is_listed(spec->sources, set, row) && !is_for_another_task(spec, set, row);
 }
 
-Verdict row_rewards_verdict(const PromptSet *set, const json_t *row) {
-    Verdict verdict = verdict_create(set->job->env.rewards.count);
-    for (int32_t i = 0; i < verdict.count; i++)
-        verdict.marks[i].kind = row_rewards_include(set, row, i) ? MARK_PENDING : MARK_EXCLUDED;
-    return verdict;
+Scores row_rewards_scores(const PromptSet *set, const json_t *row) {
+    Scores scores = scores_create(set->job->env.rewards.count);
+    for (int32_t i = 0; i < scores.count; i++)
+        scores.marks[i].kind = row_rewards_include(set, row, i) ? MARK_PENDING : MARK_EXCLUDED;
+    return scores;
 }
 
 bool row_rewards_need_answer(const PromptSet *set, const json_t *row) {

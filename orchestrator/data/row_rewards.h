@@ -1,13 +1,13 @@
 // Which of a job's rewards apply to a row.
 #pragma once
 
-#include "envs/verdict.h"
+#include "envs/scores.h"
 #include "orchestrator/data/prompt_set.h"
 
 // `row` is NULL for a task.
 bool row_rewards_include(const PromptSet *set, const json_t *row, int32_t reward);
-// A new verdict for a sample of the row, which awaits those that apply.
-Verdict row_rewards_verdict(const PromptSet *set, const json_t *row);
+// A new scores for a sample of the row, which awaits those that apply.
+Scores row_rewards_scores(const PromptSet *set, const json_t *row);
 
 bool row_rewards_need_answer(const PromptSet *set, const json_t *row);
 // Refuses a row that lacks what its built-in rewards read, or that the job could learn nothing from.

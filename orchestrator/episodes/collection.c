@@ -1,44 +1,44 @@
 #include "orchestrator/episodes/collection.h"
 
 Collection collection_create(const Prompts *source, int32_t prompts, int32_t group) {
-    return (Collection){source, .group = group, .cohorts = NEW(Cohort *, prompts),
+    return (Collection){source, .group = group, .groups = NEW(PromptGroup *, prompts),
                         .episodes = NEW(Episode, (size_t)prompts * (size_t)group)};
 }
 
-void collection_add(Collection *collection, Cohort *cohort) {
-    REQUIRE(cohort->count == collection->group);
-    for (int32_t i = 0; i < cohort->count; i++)
-        collection->episodes[collection->count++] = cohort->episodes[i];
-    free(cohort->episodes);
-    cohort->episodes = NULL;
-    collection->cohorts[collection->prompt_count++] = cohort;
+void collection_add(Collection *collection, PromptGroup *group) {
+    REQUIRE(group->count == collection->group);
+    for (int32_t i = 0; i < group->count; i++)
+        collection->episodes[collection->count++] = group->episodes[i];
+    free(group->episodes);
+    group->episodes = NULL;
+    collection->groups[collection->prompt_count++] = group;
 }
 
-void collection_drop(Collection *collection, Cohort *cohort) {
+void collection_drop(Collection *collection, PromptGroup *group) {
     bool has_failure = false;
-    for (int32_t i = 0; i < cohort->count; i++)
-        has_failure |= cohort->verdicts[i].failed;
+    for (int32_t i = 0; i < group->count; i++)
+        has_failure |= group->scores[i].failed;
     collection->dropped++;
     if (has_failure)
-        PUSH(&collection->dropped_failures, cohort);
+        PUSH(&collection->dropped_failures, group);
     else
-        cohort_free(cohort);
+        prompt_group_free(group);
 }
 
 void collection_free(Collection *collection) {
     for (size_t i = 0; i < collection->dropped_failures.count; i++)
-        cohort_free(collection->dropped_failures.items[i]);
+        prompt_group_free(collection->dropped_failures.items[i]);
     free(collection->dropped_failures.items);
     for (int32_t i = 0; i < collection->prompt_count; i++)
-        cohort_free(collection->cohorts[i]);
+        prompt_group_free(collection->groups[i]);
     episodes_free(collection->episodes, collection->count);
-    free(collection->cohorts);
+    free(collection->groups);
     *collection = (Collection){0};
 }
 
 int32_t collection_failures(const Collection *collection) {
     int32_t failures = 0;
     for (int32_t i = 0; i < collection->count; i++)
-        failures += collection_verdict(collection, i)->failed;
+        failures += collection_scores(collection, i)->failed;
     return failures;
 }

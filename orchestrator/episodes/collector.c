@@ -8,42 +8,42 @@
 
 typedef VECTOR(Episode) EpisodeList;
 
-// Adds the cohort's ready episodes to its replica's list. It stays with one replica, which has its prompt.
-static void list_ready(Collector *collector, Cohort *cohort, EpisodeList *lists) {
-    int32_t ready = cohort_count(cohort, STAGE_READY);
+// Adds the group's ready episodes to its replica's list. It stays with one replica, which has its prompt.
+static void list_ready(Collector *collector, PromptGroup *group, EpisodeList *lists) {
+    int32_t ready = prompt_group_count(group, STAGE_READY);
     if (ready == 0)
         return;
-    if (cohort->replica < 0)
-        cohort->replica = pace_choose(&collector->pace, ready);
-    if (collector->is_held[cohort->replica])
+    if (group->replica < 0)
+        group->replica = pace_choose(&collector->pace, ready);
+    if (collector->is_held[group->replica])
         return;
-    pace_give(&collector->pace, cohort->replica, ready, crew_now(collector->crew));
-    for (int32_t i = 0; i < cohort->count; i++) {
-        if (cohort->stages[i] == STAGE_READY) {
-            PUSH(&lists[cohort->replica], cohort->episodes[i]);
-            cohort->stages[i] = STAGE_SAMPLING;
+    pace_give(&collector->pace, group->replica, ready, workers_now(collector->workers));
+    for (int32_t i = 0; i < group->count; i++) {
+        if (group->stages[i] == STAGE_READY) {
+            PUSH(&lists[group->replica], group->episodes[i]);
+            group->stages[i] = STAGE_SAMPLING;
         }
     }
 }
 
 static void send_to_replica(Collector *collector, int32_t replica, EpisodeList list) {
-    Crew *crew = collector->crew;
+    Workers *workers = collector->workers;
     Message request = {collector->channel == CHANNEL_EVAL ? MESSAGE_EVALUATE : MESSAGE_SAMPLE,
                        collector->channel,
                        .role = collector->role,
                        .step = collector->quota.version,
                        .episodes = list.items,
                        .count = (int32_t)list.count};
-    for (int32_t shard = 0; shard < mesh_shards(crew->placement->pools[collector->role].mesh); shard++)
-        crew_post(crew, crew_shard(crew, collector->role, replica, shard), &request,
-                  shard == 0 ? request.count : 0);
+    for (int32_t shard = 0; shard < mesh_shards(workers->placement->pools[collector->role].mesh); shard++)
+        workers_post(workers, workers_shard(workers, collector->role, replica, shard), &request,
+                     shard == 0 ? request.count : 0);
 }
 
 // One message for each replica, so that all of its share begins in one batch.
-static void dispatch(Collector *collector, Cohort **cohorts, size_t count) {
+static void dispatch(Collector *collector, PromptGroup **groups, size_t count) {
     EpisodeList *lists = NEW(EpisodeList, collector->pace.count);
     for (size_t i = 0; i < count; i++)
-        list_ready(collector, cohorts[i], lists);
+        list_ready(collector, groups[i], lists);
     for (int32_t replica = 0; replica < collector->pace.count; replica++) {
         if (lists[replica].count > 0)
             send_to_replica(collector, replica, lists[replica]);
@@ -54,52 +54,51 @@ static void dispatch(Collector *collector, Cohort **cohorts, size_t count) {
 
 static void admit(Collector *collector) {
     for (; collector->kept < collector->quota.prompts + collector->quota.ahead; collector->kept++) {
-        int64_t position = collector->position + (int64_t)collector->cohorts.count;
-        Cohort *cohort = cohort_create(collector->source, position, collector->group);
-        cohort->tag = position * CHANNELS + collector->channel;
+        int64_t position = collector->position + (int64_t)collector->groups.count;
+        PromptGroup *group = prompt_group_create(collector->source, position, collector->group);
+        group->tag = position * CHANNELS + collector->channel;
         if (imitation_applies(collector->source))
-            imitation_fill(cohort, collector->quota.version);
-        turns_begin(&collector->turns, cohort);
-        PUSH(&collector->cohorts, cohort);
+            imitation_fill(group, collector->quota.version);
+        turns_begin(&collector->turns, group);
+        PUSH(&collector->groups, group);
     }
 }
 
-// Whether a cohort is dropped depends on its rewards and its place alone, so the first cohorts that
+// Whether a group is dropped depends on its rewards and its place alone, so the first groups that
 // are kept are the same in whatever order they finish.
-static void settle(Collector *collector, Cohort *cohort) {
-    cohort->is_settled = true;
-    if (cohort->position - collector->position >= collector->quota.droppable ||
-        !dynamic_sampling_drops(cohort))
+static void settle(Collector *collector, PromptGroup *group) {
+    group->is_settled = true;
+    if (group->position - collector->position >= collector->quota.droppable || !dynamic_sampling_drops(group))
         return;
-    cohort->is_dropped = true;
+    group->is_dropped = true;
     collector->kept--;
-    size_t before = collector->cohorts.count;
+    size_t before = collector->groups.count;
     admit(collector);
-    dispatch(collector, collector->cohorts.items + before, collector->cohorts.count - before);
+    dispatch(collector, collector->groups.items + before, collector->groups.count - before);
 }
 
-// After anything has happened to a cohort.
-static void advance(Collector *collector, Cohort *cohort) {
-    if (cohort_count(cohort, STAGE_READY) > 0)
-        dispatch(collector, &cohort, 1);
-    else if (!cohort->is_settled && cohort_count(cohort, STAGE_DONE) == cohort->count)
-        settle(collector, cohort);
+// After anything has happened to a group.
+static void advance(Collector *collector, PromptGroup *group) {
+    if (prompt_group_count(group, STAGE_READY) > 0)
+        dispatch(collector, &group, 1);
+    else if (!group->is_settled && prompt_group_count(group, STAGE_DONE) == group->count)
+        settle(collector, group);
 }
 
-static Cohort *cohort_at(const Collector *collector, int64_t position) {
+static PromptGroup *prompt_group_at(const Collector *collector, int64_t position) {
     int64_t index = position - collector->position;
-    REQUIRE(index >= 0 && index < (int64_t)collector->cohorts.count);
-    return collector->cohorts.items[index];
+    REQUIRE(index >= 0 && index < (int64_t)collector->groups.count);
+    return collector->groups.items[index];
 }
 
-// The replica that may have keys of the cohort's episodes, or -1.
-static int32_t keeper_of(const Collector *collector, const Cohort *cohort) {
-    return cohort->replica >= 0 && !collector->is_held[cohort->replica] ? cohort->replica : -1;
+// The replica that may have keys of the group's episodes, or -1.
+static int32_t keeper_of(const Collector *collector, const PromptGroup *group) {
+    return group->replica >= 0 && !collector->is_held[group->replica] ? group->replica : -1;
 }
 
-// The cohort that a message from environments is about, or NULL if it is another collector's.
-static Cohort *cohort_of(const Collector *collector, const Message *message) {
-    return message->tag % CHANNELS == collector->channel ? cohort_at(collector, message->tag / CHANNELS)
+// The group that a message from environments is about, or NULL if it is another collector's.
+static PromptGroup *prompt_group_of(const Collector *collector, const Message *message) {
+    return message->tag % CHANNELS == collector->channel ? prompt_group_at(collector, message->tag / CHANNELS)
                                                          : NULL;
 }
 
@@ -108,36 +107,37 @@ static bool hear_sample(void *context, Message *message) {
     if (message->tag != collector->channel)
         return false;
     Episode sampled = *message->episodes;
-    Cohort *cohort = cohort_at(collector, sampled.group);
-    int32_t index = (int32_t)(sampled.id % cohort->count);
-    REQUIRE(cohort->stages[index] == STAGE_SAMPLING);
-    *message->episodes = cohort->episodes[index]; // to be freed with the message
-    cohort->episodes[index] = sampled;
-    pace_return(&collector->pace, cohort->replica,
-                sampled.completion_length - message->episodes->completion_length, crew_now(collector->crew));
+    PromptGroup *group = prompt_group_at(collector, sampled.group);
+    int32_t index = (int32_t)(sampled.id % group->count);
+    REQUIRE(group->stages[index] == STAGE_SAMPLING);
+    *message->episodes = group->episodes[index]; // to be freed with the message
+    group->episodes[index] = sampled;
+    pace_return(&collector->pace, group->replica,
+                sampled.completion_length - message->episodes->completion_length,
+                workers_now(collector->workers));
     collector->preemptions += message->preemptions;
-    turns_take_sample(&collector->turns, cohort, index, keeper_of(collector, cohort), message);
-    advance(collector, cohort);
+    turns_take_sample(&collector->turns, group, index, keeper_of(collector, group), message);
+    advance(collector, group);
     return true;
 }
 
 static bool hear_result(void *context, Message *message) {
     Collector *collector = context;
-    Cohort *cohort = cohort_of(collector, message);
-    if (!cohort)
+    PromptGroup *group = prompt_group_of(collector, message);
+    if (!group)
         return false;
-    if (!turns_take_result(&collector->turns, cohort, keeper_of(collector, cohort), message))
-        rewarding_take(cohort, collector->crew, message);
-    advance(collector, cohort);
+    if (!turns_take_result(&collector->turns, group, keeper_of(collector, group), message))
+        rewarding_take(group, collector->workers, message);
+    advance(collector, group);
     return true;
 }
 
 static bool hear_progress(void *context, Message *message) {
     Collector *collector = context;
-    const Cohort *cohort = cohort_of(collector, message);
-    if (cohort)
-        turns_take_progress(&collector->turns, cohort, keeper_of(collector, cohort), message);
-    return cohort != NULL;
+    const PromptGroup *group = prompt_group_of(collector, message);
+    if (group)
+        turns_take_progress(&collector->turns, group, keeper_of(collector, group), message);
+    return group != NULL;
 }
 
 static void hold_all(Collector *collector, bool is_held) {
@@ -146,62 +146,63 @@ static void hold_all(Collector *collector, bool is_held) {
 }
 
 void collector_forget_replicas(Collector *collector) {
-    int32_t replicas = crew_replicas(collector->crew, collector->role);
+    int32_t replicas = workers_replicas(collector->workers, collector->role);
     pace_free(&collector->pace);
     collector->pace = pace_create(replicas);
     collector->is_held = memory_resize(collector->is_held, (size_t)replicas, sizeof(bool));
     hold_all(collector, true);
-    for (size_t i = 0; i < collector->cohorts.count; i++)
-        collector->cohorts.items[i]->replica = -1;
+    for (size_t i = 0; i < collector->groups.count; i++)
+        collector->groups.items[i]->replica = -1;
 }
 
-void collector_open(Collector *collector, Crew *crew, const Prompts *source, Channel channel, int32_t group) {
+void collector_open(Collector *collector, Workers *workers, const Prompts *source, Channel channel,
+                    int32_t group) {
     *collector =
-        (Collector){crew, source, channel, group, channel == CHANNEL_GATE ? ROLE_TEACHER : ROLE_ROLLOUT};
-    collector->turns = turns_create(crew, source, channel, collector->role);
+        (Collector){workers, source, channel, group, channel == CHANNEL_GATE ? ROLE_TEACHER : ROLE_ROLLOUT};
+    collector->turns = turns_create(workers, source, channel, collector->role);
     collector_forget_replicas(collector);
-    crew_listen(crew, (Listener){MESSAGE_TOOL_PROGRESS, hear_progress, collector});
-    crew_listen(crew, (Listener){MESSAGE_SAMPLED, hear_sample, collector});
-    crew_listen(crew, (Listener){MESSAGE_RESULT, hear_result, collector});
+    workers_listen(workers, (Listener){MESSAGE_TOOL_PROGRESS, hear_progress, collector});
+    workers_listen(workers, (Listener){MESSAGE_SAMPLED, hear_sample, collector});
+    workers_listen(workers, (Listener){MESSAGE_RESULT, hear_result, collector});
 }
 
-static bool environments_owe(const Crew *crew) {
-    for (int32_t rank = 0; rank < crew->ranks; rank++)
-        if (crew->environments[rank].owed > 0)
+static bool environments_owe(const Workers *workers) {
+    for (int32_t rank = 0; rank < workers->ranks; rank++)
+        if (workers->environments[rank].owed > 0)
             return true;
     return false;
 }
 
 void collector_close(Collector *collector) {
     collector_recall(collector);
-    while (environments_owe(collector->crew))
-        crew_pump(collector->crew);
-    for (size_t i = 0; i < collector->cohorts.count; i++)
-        cohort_free(collector->cohorts.items[i]);
-    free(collector->cohorts.items);
+    while (environments_owe(collector->workers))
+        workers_pump(collector->workers);
+    for (size_t i = 0; i < collector->groups.count; i++)
+        prompt_group_free(collector->groups.items[i]);
+    free(collector->groups.items);
     free(collector->is_held);
     turns_free(&collector->turns);
     pace_free(&collector->pace);
 }
 
-// Waits for the first `prompts` cohorts that are kept, and returns how many come up to the last of them.
-static size_t await_cohorts(Collector *collector, int32_t prompts) {
+// Waits for the first `prompts` groups that are kept, and returns how many come up to the last of them.
+static size_t await_groups(Collector *collector, int32_t prompts) {
     size_t end = 0;
     for (int32_t kept = 0; kept < prompts; end++) {
-        while (!collector->cohorts.items[end]->is_settled)
-            crew_pump(collector->crew);
-        kept += !collector->cohorts.items[end]->is_dropped;
+        while (!collector->groups.items[end]->is_settled)
+            workers_pump(collector->workers);
+        kept += !collector->groups.items[end]->is_dropped;
     }
     return end;
 }
 
-static Collection take_cohorts(Collector *collector, size_t count) {
+static Collection take_groups(Collector *collector, size_t count) {
     Collection collection = collection_create(collector->source, collector->quota.prompts, collector->group);
-    Cohort **cohorts = collector->cohorts.items;
+    PromptGroup **groups = collector->groups.items;
     for (size_t i = 0; i < count; i++)
-        (cohorts[i]->is_dropped ? collection_drop : collection_add)(&collection, cohorts[i]);
-    collector->cohorts.count -= count;
-    memmove(cohorts, cohorts + count, collector->cohorts.count * sizeof(Cohort *));
+        (groups[i]->is_dropped ? collection_drop : collection_add)(&collection, groups[i]);
+    collector->groups.count -= count;
+    memmove(groups, groups + count, collector->groups.count * sizeof(PromptGroup *));
     collector->position += (int64_t)count;
     collector->kept -= collector->quota.prompts;
     collector->quota.prompts = 0; // so that only those ahead are replaced if they are dropped
@@ -210,40 +211,40 @@ static Collection take_cohorts(Collector *collector, size_t count) {
     return collection;
 }
 
-// A recalled cohort has no keys left anywhere, so any replica may go on with it.
+// A recalled group has no keys left anywhere, so any replica may go on with it.
 static void begin_work(Collector *collector) {
     hold_all(collector, false);
     admit(collector);
-    for (size_t i = 0; i < collector->cohorts.count; i++)
-        if (cohort_count(collector->cohorts.items[i], STAGE_SAMPLING) == 0)
-            collector->cohorts.items[i]->replica = -1;
-    dispatch(collector, collector->cohorts.items, collector->cohorts.count);
+    for (size_t i = 0; i < collector->groups.count; i++)
+        if (prompt_group_count(collector->groups.items[i], STAGE_SAMPLING) == 0)
+            collector->groups.items[i]->replica = -1;
+    dispatch(collector, collector->groups.items, collector->groups.count);
 }
 
-static bool is_sampled(const Cohort *cohort) {
-    return cohort_count(cohort, STAGE_JUDGING) + cohort_count(cohort, STAGE_DONE) == cohort->count;
+static bool is_sampled(const PromptGroup *group) {
+    return prompt_group_count(group, STAGE_JUDGING) + prompt_group_count(group, STAGE_DONE) == group->count;
 }
 
-// Rewards are awaited where they decide which cohorts stay, or where samplers have other work meanwhile.
+// Rewards are awaited where they decide which groups stay, or where samplers have other work meanwhile.
 Episode **collector_sample(Collector *collector, Quota quota) {
     collector->quota = quota;
     begin_work(collector);
-    size_t count = quota.droppable > 0 || quota.ahead > 0 ? await_cohorts(collector, quota.prompts)
+    size_t count = quota.droppable > 0 || quota.ahead > 0 ? await_groups(collector, quota.prompts)
                                                           : (size_t)quota.prompts;
     Episode **episodes = NEW(Episode *, (size_t)quota.prompts * (size_t)collector->group), **next = episodes;
     for (size_t i = 0; i < count; i++) {
-        Cohort *cohort = collector->cohorts.items[i];
-        while (!is_sampled(cohort))
-            crew_pump(collector->crew);
-        for (int32_t j = 0; !cohort->is_dropped && j < cohort->count; j++)
-            *next++ = &cohort->episodes[j];
+        PromptGroup *group = collector->groups.items[i];
+        while (!is_sampled(group))
+            workers_pump(collector->workers);
+        for (int32_t j = 0; !group->is_dropped && j < group->count; j++)
+            *next++ = &group->episodes[j];
     }
-    pace_learn(&collector->pace, crew_now(collector->crew));
+    pace_learn(&collector->pace, workers_now(collector->workers));
     return episodes;
 }
 
 Collection collector_finish(Collector *collector) {
-    return take_cohorts(collector, await_cohorts(collector, collector->quota.prompts));
+    return take_groups(collector, await_groups(collector, collector->quota.prompts));
 }
 
 Collection collector_collect(Collector *collector, Quota quota) {
@@ -252,29 +253,29 @@ Collection collector_collect(Collector *collector, Quota quota) {
 }
 
 static bool has_another_role(const Collector *collector, int32_t replica) {
-    const Crew *crew = collector->crew;
-    const Pool *pools = crew->placement->pools;
+    const Workers *workers = collector->workers;
+    const Pool *pools = workers->placement->pools;
     for (int32_t shard = 0; shard < mesh_shards(pools[collector->role].mesh); shard++)
         for (Role role = 0; role < ROLE_COUNT; role++)
             if (role != collector->role &&
-                pool_member(&pools[role], crew_shard(crew, collector->role, replica, shard).rank) >= 0)
+                pool_member(&pools[role], workers_shard(workers, collector->role, replica, shard).rank) >= 0)
                 return true;
     return false;
 }
 
 static void recall(Collector *collector, bool only_shared) {
-    Crew *crew = collector->crew;
+    Workers *workers = collector->workers;
     bool is_sampling = false;
-    for (size_t i = 0; i < collector->cohorts.count; i++)
-        is_sampling |= !is_sampled(collector->cohorts.items[i]);
+    for (size_t i = 0; i < collector->groups.count; i++)
+        is_sampling |= !is_sampled(collector->groups.items[i]);
     for (int32_t replica = 0; replica < collector->pace.count; replica++) {
         if (collector->is_held[replica] || (only_shared && !has_another_role(collector, replica)))
             continue;
         collector->is_held[replica] = true;
         if (is_sampling)
-            crew_ask_replica(crew, collector->role, replica, &(Message){MESSAGE_RECALL});
+            workers_ask_replica(workers, collector->role, replica, &(Message){MESSAGE_RECALL});
     }
-    for (Message answer; crew_next(crew, &answer);)
+    for (Message answer; workers_next(workers, &answer);)
         message_free(&answer);
 }
 

@@ -5,7 +5,7 @@
 #include "orchestrator/episodes/collection.h"
 #include "orchestrator/episodes/pace.h"
 #include "orchestrator/episodes/turns.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 
 // Tells the messages of collectors apart.
 typedef enum { CHANNEL_TRAIN, CHANNEL_EVAL, CHANNEL_GATE, CHANNELS } Channel;
@@ -14,20 +14,20 @@ typedef struct {
     int32_t prompts; // to collect
     int32_t ahead;   // further prompts to work on meanwhile, for later collections
     int32_t version; // of the samplers' weights
-    // A cohort whose rewards are all equal is passed over, if it is among the first `droppable`.
+    // A group whose rewards are all equal is passed over, if it is among the first `droppable`.
     int64_t droppable;
 } Quota;
 
 // It must not move.
 typedef struct {
-    Crew *crew;
+    Workers *workers;
     const Prompts *source;
     Channel channel;
     int32_t group;
-    Role role;                // that samples: for the gate, the teacher
-    int64_t position;         // of the first prompt that has not been collected
-    VECTOR(Cohort *) cohorts; // from that position on
-    int32_t kept;             // those of them that are not dropped
+    Role role;                    // that samples: for the gate, the teacher
+    int64_t position;             // of the first prompt that has not been collected
+    VECTOR(PromptGroup *) groups; // from that position on
+    int32_t kept;                 // those of them that are not dropped
     Quota quota;
     Pace pace;
     Turns turns;
@@ -35,8 +35,9 @@ typedef struct {
     int64_t preemptions;
 } Collector;
 
-void collector_open(Collector *collector, Crew *crew, const Prompts *source, Channel channel, int32_t group);
-// Waits until nobody owes it anything, and gives up the cohorts that are left.
+void collector_open(Collector *collector, Workers *workers, const Prompts *source, Channel channel,
+                    int32_t group);
+// Waits until nobody owes it anything, and gives up the groups that are left.
 void collector_close(Collector *collector);
 
 // Work on the prompts ahead goes on after it returns, until a recall.

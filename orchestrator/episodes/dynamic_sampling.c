@@ -2,25 +2,25 @@
 
 #include <math.h>
 
-static double merit_of(const Verdict *verdict, RewardList rewards) {
+static double merit_of(const Scores *scores, RewardList rewards) {
     double merit = 0;
     for (int32_t i = 0; i < rewards.count; i++)
         if (rewards.items[i].type != REWARD_LENGTH)
-            merit += rewards.items[i].weight * verdict->marks[i].value;
+            merit += rewards.items[i].weight * scores->marks[i].value;
     return merit;
 }
 
-bool dynamic_sampling_drops(const Cohort *cohort) {
-    const JobEnv *env = &cohort->source->job->env;
+bool dynamic_sampling_drops(const PromptGroup *group) {
+    const JobEnv *env = &group->source->job->env;
     double least = INFINITY, most = -INFINITY;
     bool has_failure = false;
-    for (int32_t i = 0; i < cohort->count; i++) {
-        if (cohort->episodes[i].unscored)
+    for (int32_t i = 0; i < group->count; i++) {
+        if (group->episodes[i].unscored)
             continue;
-        has_failure |= cohort->verdicts[i].failed;
-        if (cohort->verdicts[i].failed)
+        has_failure |= group->scores[i].failed;
+        if (group->scores[i].failed)
             continue;
-        double merit = merit_of(&cohort->verdicts[i], env->rewards);
+        double merit = merit_of(&group->scores[i], env->rewards);
         least = fmin(least, merit);
         most = fmax(most, merit);
     }

@@ -15,10 +15,10 @@ static void give_lowest(Collection *collection, int32_t size) {
         Episode *episodes = collection->episodes + first;
         double lowest = 0;
         for (int32_t i = 0; i < size; i++)
-            if (!episodes[i].unscored && !collection_verdict(collection, first + i)->failed)
+            if (!episodes[i].unscored && !collection_scores(collection, first + i)->failed)
                 lowest = fmin(lowest, episodes[i].reward);
         for (int32_t i = 0; i < size; i++) {
-            if (!collection_verdict(collection, first + i)->failed)
+            if (!collection_scores(collection, first + i)->failed)
                 continue;
             episodes[i].reward = lowest;
             episodes[i].unscored = false;
@@ -40,22 +40,21 @@ void failures_settle_measured(Collection *collection) {
         give_lowest(collection, collection->count);
 }
 
-Error failures_keep(const Cohort *cohort, int32_t sample, int32_t reward, int32_t step) {
-    const Verdict *verdict = &cohort->verdicts[sample];
-    const Mark *mark = &verdict->marks[reward];
-    const Prompt *prompt = &cohort->prompt;
+Error failures_keep(const PromptGroup *group, int32_t sample, int32_t reward, int32_t step) {
+    const Scores *scores = &group->scores[sample];
+    const Mark *mark = &scores->marks[reward];
+    const Prompt *prompt = &group->prompt;
     Error cause;
-    json_t *brief = verdict_excerpt(mark->cause, strlen(mark->cause), CAUSE_BYTES);
+    json_t *brief = scores_excerpt(mark->cause, strlen(mark->cause), CAUSE_BYTES);
     error_format(&cause, "%s", brief ? json_string_value(brief) : mark->cause);
     json_decref(brief);
-    prompts_blame(cohort->source, cohort->position, &cause);
+    prompts_blame(group->source, group->position, &cause);
     const char *path = failure_log_append(json_pack(
         "{s:i, s:s, s:o?, s:O?, s:o?, s:o?, s:o?}", "step", step, "reward",
-        cohort->source->job->env.rewards.items[reward].name, "cause", json_string(cause.message), "traceback",
-        mark->traceback, "prompt", verdict_excerpt(prompt->text, strlen(prompt->text), TEXT_BYTES), "answer",
-        prompt->answer ? verdict_excerpt(prompt->answer, strlen(prompt->answer), TEXT_BYTES) : NULL,
-        "completion",
-        verdict_excerpt(buffer_text(&verdict->completion), verdict->completion.size, TEXT_BYTES)));
+        group->source->job->env.rewards.items[reward].name, "cause", json_string(cause.message), "traceback",
+        mark->traceback, "prompt", scores_excerpt(prompt->text, strlen(prompt->text), TEXT_BYTES), "answer",
+        prompt->answer ? scores_excerpt(prompt->answer, strlen(prompt->answer), TEXT_BYTES) : NULL,
+        "completion", scores_excerpt(buffer_text(&scores->completion), scores->completion.size, TEXT_BYTES)));
     if (path)
         error_format(&cause, "%s (the sample%s in %s)", cause.message,
                      mark->traceback ? " and the traceback are" : " is", path);

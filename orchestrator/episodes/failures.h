@@ -11,4 +11,4 @@ void failures_settle_measured(Collection *collection);
 
 // Keeps a sample, with the cause and the traceback of one of its rewards, in the run's folder. Returns the
 // end of a message: the row, the cause and where it is kept.
-Error failures_keep(const Cohort *cohort, int32_t sample, int32_t reward, int32_t step);
+Error failures_keep(const PromptGroup *group, int32_t sample, int32_t reward, int32_t step);

@@ -9,9 +9,9 @@ bool imitation_applies(const Prompts *source) {
 }
 
 // Only a task's answer can be too long here: such a row is refused or skipped at the start.
-static void append_completion(Episode *episode, const Cohort *cohort, int32_t version) {
-    const TokenList *ids = &cohort->prompt.completion_ids;
-    int32_t length = SMALLER((int32_t)ids->count, cohort->source->job->rollout.max_new_tokens);
+static void append_completion(Episode *episode, const PromptGroup *group, int32_t version) {
+    const TokenList *ids = &group->prompt.completion_ids;
+    int32_t length = SMALLER((int32_t)ids->count, group->source->job->rollout.max_new_tokens);
     for (int32_t i = 0; i < length; i++)
         episode_append(episode, ids->items[i], 0, version);
     episode->ending = (size_t)length < ids->count ? ENDING_LENGTH : ENDING_EOS;
@@ -26,31 +26,31 @@ static void describe_completion(const Tokenizer *tokenizer, const Episode *episo
     tokenizer_decode(tokenizer, ids, count, false, text);
 }
 
-void imitation_fill(Cohort *cohort, int32_t version) {
-    for (int32_t i = 0; i < cohort->count; i++) {
-        Episode *episode = &cohort->episodes[i];
-        append_completion(episode, cohort, version);
-        describe_completion(cohort->source->assets->tokenizer, episode, &cohort->verdicts[i].completion);
+void imitation_fill(PromptGroup *group, int32_t version) {
+    for (int32_t i = 0; i < group->count; i++) {
+        Episode *episode = &group->episodes[i];
+        append_completion(episode, group, version);
+        describe_completion(group->source->assets->tokenizer, episode, &group->scores[i].completion);
         episode->unscored = true;
-        cohort->stages[i] = STAGE_DONE;
+        group->stages[i] = STAGE_DONE;
     }
-    cohort->is_settled = true;
+    group->is_settled = true;
 }
 
-double imitation_loss(const Collection *collection, Crew *crew) {
+double imitation_loss(const Collection *collection, Workers *workers) {
     Episode *episodes = NEW(Episode, collection->prompt_count),
             **list = NEW(Episode *, collection->prompt_count);
     int32_t count = 0;
     for (int32_t i = 0; i < collection->prompt_count; i++) {
-        const Prompt *prompt = &collection->cohorts[i]->prompt;
+        const Prompt *prompt = &collection->groups[i]->prompt;
         if (prompt->completion_ids.count == 0)
             continue;
         episodes[count] = episode_create(i, i, prompt->ids.items, (int32_t)prompt->ids.count);
-        append_completion(&episodes[count], collection->cohorts[i], 0);
+        append_completion(&episodes[count], collection->groups[i], 0);
         list[count] = &episodes[count];
         count++;
     }
-    scoring_read(crew, &(ReadingTask){READING_START, list, count}, 1);
+    scoring_read(workers, &(ReadingTask){READING_START, list, count}, 1);
     double sum = 0;
     for (int32_t i = 0; i < count; i++)
         for (int32_t token = 0; token < episodes[i].completion_length; token++)

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "orchestrator/episodes/collection.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 
 // Whether nothing is sampled for this source. Held-out prompts are, if there are rewards to score them.
 bool imitation_applies(const Prompts *source);
-// Finishes a new cohort with its row's completion, as if weights of this version had written it.
-void imitation_fill(Cohort *cohort, int32_t version);
+// Finishes a new group with its row's completion, as if weights of this version had written it.
+void imitation_fill(PromptGroup *group, int32_t version);
 
 // The trainer's mean loss on the tokens of the rows' own completions; NaN if the rows have none.
-double imitation_loss(const Collection *collection, Crew *crew);
+double imitation_loss(const Collection *collection, Workers *workers);

@@ -6,17 +6,17 @@
 #include "orchestrator/episodes/tooling.h"
 #include "orchestrator/worker/environments.h"
 
-static void decode_completion(const Cohort *cohort, int32_t index, bool is_raw, Buffer *text) {
-    const Episode *episode = &cohort->episodes[index];
+static void decode_completion(const PromptGroup *group, int32_t index, bool is_raw, Buffer *text) {
+    const Episode *episode = &group->episodes[index];
     size_t tokens = (size_t)episode->completion_length - (!is_raw && episode->ending == ENDING_EOS);
-    tokenizer_decode(cohort->source->assets->tokenizer, episode_completion(episode), tokens, !is_raw, text);
+    tokenizer_decode(group->source->assets->tokenizer, episode_completion(episode), tokens, !is_raw, text);
 }
 
-static ScoreSample sample_of(const Cohort *cohort, int32_t index, const Buffer *raw_text) {
-    const Episode *episode = &cohort->episodes[index];
-    const Transcript *dialogue = cohort->dialogues ? &cohort->dialogues[index] : &(Transcript){0};
-    return (ScoreSample){.episode = tooling_episode_key(cohort, index),
-                         .text = &cohort->verdicts[index].completion,
+static ScoreSample sample_of(const PromptGroup *group, int32_t index, const Buffer *raw_text) {
+    const Episode *episode = &group->episodes[index];
+    const Transcript *dialogue = group->dialogues ? &group->dialogues[index] : &(Transcript){0};
+    return (ScoreSample){.episode = tooling_episode_key(group, index),
+                         .text = &group->scores[index].completion,
                          .raw_text = raw_text,
                          .messages = dialogue->messages,
                          .prompt_messages = dialogue->prompt_messages,
@@ -35,82 +35,82 @@ static int32_t newest_version(const Episode *episodes, int32_t count) {
     return newest;
 }
 
-// For one episode, or with WHOLE_COHORT for the rewards that take groups.
-static void ask(Cohort *cohort, Crew *crew, int32_t index) {
-    const Job *job = cohort->source->job;
+// For one episode, or with WHOLE_GROUP for the rewards that take groups.
+static void ask(PromptGroup *group, Workers *workers, int32_t index) {
+    const Job *job = group->source->job;
     EnvSpec spec = environments_spec(job);
-    bool is_group = index == WHOLE_COHORT;
-    int32_t first = is_group ? 0 : index, count = is_group ? cohort->count : 1;
-    Buffer *raw_texts = NEW(Buffer, count), errand = {0};
+    bool is_group = index == WHOLE_GROUP;
+    int32_t first = is_group ? 0 : index, count = is_group ? group->count : 1;
+    Buffer *raw_texts = NEW(Buffer, count), batch = {0};
     ScoreSample *samples = NEW(ScoreSample, count);
     for (int32_t i = 0; i < count; i++) {
         if (scoring_needs_raw_text(&spec))
-            decode_completion(cohort, first + i, true, &raw_texts[i]);
-        samples[i] = sample_of(cohort, first + i, &raw_texts[i]);
+            decode_completion(group, first + i, true, &raw_texts[i]);
+        samples[i] = sample_of(group, first + i, &raw_texts[i]);
     }
-    int32_t step = newest_version(cohort->episodes + first, count);
-    ScoreRequest request = {&cohort->prompt,
+    int32_t step = newest_version(group->episodes + first, count);
+    ScoreRequest request = {&group->prompt,
                             step,
                             job->steps,
-                            step * crew->outline->epochs_a_step,
+                            step * workers->outline->epochs_a_step,
                             job->rollout.max_new_tokens,
                             samples,
                             count,
-                            &cohort->verdicts[first]};
-    (is_group ? scoring_ask_group : scoring_ask_sample)(&errand, &spec, &job->env.catalog, &request);
-    if (errand.size > 0)
-        tooling_send(cohort, crew, index, &errand, 1);
+                            &group->scores[first]};
+    (is_group ? scoring_ask_group : scoring_ask_sample)(&batch, &spec, &job->env.catalog, &request);
+    if (batch.size > 0)
+        tooling_send(group, workers, index, &batch, 1);
     for (int32_t i = 0; i < count; i++)
         buffer_free(&raw_texts[i]);
     free(raw_texts);
     free(samples);
 }
 
-static void stop_at_failure(const Cohort *cohort, int32_t index) {
+static void stop_at_failure(const PromptGroup *group, int32_t index) {
     int32_t reward = 0,
-            step = newest_version(&cohort->episodes[index], 1) + (cohort->source->use == PROMPTS_TRAIN);
-    while (cohort->verdicts[index].marks[reward].kind != MARK_FAILED)
+            step = newest_version(&group->episodes[index], 1) + (group->source->use == PROMPTS_TRAIN);
+    while (group->scores[index].marks[reward].kind != MARK_FAILED)
         reward++;
-    Error cause = failures_keep(cohort, index, reward, step);
+    Error cause = failures_keep(group, index, reward, step);
     fatal("the reward %s failed, and env.on_failure is `stop`: %s",
-          cohort->source->job->env.rewards.items[reward].name, cause.message);
+          group->source->job->env.rewards.items[reward].name, cause.message);
 }
 
-static void finish_if_whole(Cohort *cohort, Crew *crew, int32_t index) {
-    const JobEnv *env = &cohort->source->job->env;
-    Verdict *verdict = &cohort->verdicts[index];
-    if (cohort->stages[index] != STAGE_JUDGING || verdict_count(verdict, MARK_PENDING) > 0)
+static void finish_if_whole(PromptGroup *group, Workers *workers, int32_t index) {
+    const JobEnv *env = &group->source->job->env;
+    Scores *scores = &group->scores[index];
+    if (group->stages[index] != STAGE_JUDGING || scores_count(scores, MARK_PENDING) > 0)
         return;
-    verdict->failed = verdict_count(verdict, MARK_FAILED) > 0;
-    if (verdict->failed && env->on_failure == JOB_FAILURE_STOP)
-        stop_at_failure(cohort, index);
-    Episode *episode = &cohort->episodes[index];
-    episode->reward = verdict_total(verdict, env->rewards.items);
-    episode->unscored = !verdict_is_scored(verdict, env->on_failure == JOB_FAILURE_IGNORE);
-    cohort->stages[index] = STAGE_DONE;
-    if (cohort->env_rank >= 0)
-        tooling_close(cohort, crew, index);
+    scores->failed = scores_count(scores, MARK_FAILED) > 0;
+    if (scores->failed && env->on_failure == JOB_FAILURE_STOP)
+        stop_at_failure(group, index);
+    Episode *episode = &group->episodes[index];
+    episode->reward = scores_total(scores, env->rewards.items);
+    episode->unscored = !scores_is_scored(scores, env->on_failure == JOB_FAILURE_IGNORE);
+    group->stages[index] = STAGE_DONE;
+    if (group->env_rank >= 0)
+        tooling_close(group, workers, index);
 }
 
 // A group is scored whole and in order, so that no result depends on which of its samples ended first.
-void rewarding_begin(Cohort *cohort, Crew *crew, int32_t index) {
-    const JobEnv *env = &cohort->source->job->env;
+void rewarding_begin(PromptGroup *group, Workers *workers, int32_t index) {
+    const JobEnv *env = &group->source->job->env;
     int32_t for_groups = catalog_count_group_rewards(&env->catalog, env->rewards.count);
-    decode_completion(cohort, index, false, &cohort->verdicts[index].completion);
-    cohort->stages[index] = STAGE_JUDGING;
+    decode_completion(group, index, false, &group->scores[index].completion);
+    group->stages[index] = STAGE_JUDGING;
     if (for_groups < env->rewards.count)
-        ask(cohort, crew, index);
-    if (for_groups > 0 && cohort_count(cohort, STAGE_JUDGING) == cohort->count)
-        ask(cohort, crew, WHOLE_COHORT);
-    finish_if_whole(cohort, crew, index);
+        ask(group, workers, index);
+    if (for_groups > 0 && prompt_group_count(group, STAGE_JUDGING) == group->count)
+        ask(group, workers, WHOLE_GROUP);
+    finish_if_whole(group, workers, index);
 }
 
-void rewarding_take(Cohort *cohort, Crew *crew, const Message *answer) {
-    json_t *replies = errand_read_replies(answer->payload.data, answer->payload.size);
-    const JobEnv *env = &cohort->source->job->env;
-    verdicts_take(cohort->verdicts, cohort->count, answer->item, env->rewards.items, &env->catalog, replies);
+void rewarding_take(PromptGroup *group, Workers *workers, const Message *answer) {
+    json_t *replies = call_batch_read_replies(answer->payload.data, answer->payload.size);
+    const JobEnv *env = &group->source->job->env;
+    scores_take(group->scores, group->count, answer->item, env->rewards.items, &env->catalog, replies);
     json_decref(replies);
-    bool is_group = answer->item == WHOLE_COHORT;
-    for (int32_t i = is_group ? 0 : answer->item; i < (is_group ? cohort->count : answer->item + 1); i++)
-        finish_if_whole(cohort, crew, i);
+    bool is_group = answer->item == WHOLE_GROUP;
+    for (int32_t i = is_group ? 0 : answer->item; i < (is_group ? group->count : answer->item + 1); i++)
+        finish_if_whole(group, workers, i);
 }

@@ -1,10 +1,10 @@
-// Has the environments score a cohort's episodes.
+// Has the environments score a group's episodes.
 #pragma once
 
-#include "orchestrator/episodes/cohort.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/episodes/prompt_group.h"
+#include "orchestrator/rpc/workers.h"
 
-// For an episode that has ended. It is at STAGE_JUDGING until its verdict is in, and then at STAGE_DONE.
-void rewarding_begin(Cohort *cohort, Crew *crew, int32_t index);
-// For a MESSAGE_RESULT with the cohort's tag.
-void rewarding_take(Cohort *cohort, Crew *crew, const Message *answer);
+// For an episode that has ended. It is at STAGE_JUDGING until its scores is in, and then at STAGE_DONE.
+void rewarding_begin(PromptGroup *group, Workers *workers, int32_t index);
+// For a MESSAGE_RESULT with the group's tag.
+void rewarding_take(PromptGroup *group, Workers *workers, const Message *answer);

@@ -14,12 +14,12 @@ static const struct {
 };
 
 // An answer's tag is its task, and its item is the first episode of its micro-batch.
-static void ask(Crew *crew, ReadingTask task, int32_t tag) {
+static void ask(Workers *workers, ReadingTask task, int32_t tag) {
     Role role = readings[task.reading].role;
     Episode *episodes = NEW(Episode, task.count);
     for (int32_t i = 0; i < task.count; i++)
         episodes[i] = *task.episodes[i];
-    MicroBatchList micro = pack_episodes(episodes, task.count, outline_micro_tokens(crew->outline, role));
+    MicroBatchList micro = pack_episodes(episodes, task.count, outline_micro_tokens(workers->outline, role));
     for (int32_t i = 0; i < (int32_t)micro.count; i++) {
         MicroBatch batch = micro.items[i];
         Message request = {MESSAGE_SCORE,
@@ -28,7 +28,7 @@ static void ask(Crew *crew, ReadingTask task, int32_t tag) {
                            .role = role,
                            .episodes = batch.episodes,
                            .count = batch.count};
-        crew_ask_replica(crew, role, i % crew_replicas(crew, role), &request);
+        workers_ask_replica(workers, role, i % workers_replicas(workers, role), &request);
     }
     free(micro.items);
     free(episodes);
@@ -46,10 +46,10 @@ static void take(ReadingTask task, const Message *answer) {
     }
 }
 
-void scoring_read(Crew *crew, const ReadingTask *tasks, int32_t count) {
+void scoring_read(Workers *workers, const ReadingTask *tasks, int32_t count) {
     for (int32_t i = 0; i < count; i++)
-        ask(crew, tasks[i], i);
-    for (Message answer; crew_next(crew, &answer); message_free(&answer))
+        ask(workers, tasks[i], i);
+    for (Message answer; workers_next(workers, &answer); message_free(&answer))
         if (answer.payload.size > 0) // only a replica's first shard sends the numbers
             take(tasks[answer.tag], &answer);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/episodes/collection.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 
 // What the episodes' numbers are, and so who computes them.
 typedef enum {
@@ -20,4 +20,4 @@ typedef struct {
 } ReadingTask;
 
 // All tasks are under way at once, so roles on different ranks work side by side.
-void scoring_read(Crew *crew, const ReadingTask *tasks, int32_t count);
+void scoring_read(Workers *workers, const ReadingTask *tasks, int32_t count);

@@ -1,23 +1,23 @@
-// The controller's side of tools. Each request gets exactly one MESSAGE_RESULT, with the cohort's tag, whose
+// The controller's side of tools. Each request gets exactly one MESSAGE_RESULT, with the group's tag, whose
 // item is the episode's index. An episode has one request at a time.
 #pragma once
 
-#include "orchestrator/episodes/cohort.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/episodes/prompt_group.h"
+#include "orchestrator/rpc/workers.h"
 
 // Whether each episode must be opened before it is sampled.
 bool tooling_has_environments(const Job *job);
 // Gives the episode an environment object, and calls its reset(**row). The answer has one result, whose
 // content is the observation, or null.
-void tooling_open(Cohort *cohort, Crew *crew, int32_t index);
+void tooling_open(PromptGroup *group, Workers *workers, int32_t index);
 // For that result. If it has failed, so will the episode's rewards.
-void tooling_note_opening(Cohort *cohort, int32_t index, const json_t *result);
+void tooling_note_opening(PromptGroup *group, int32_t index, const json_t *result);
 // `calls` is [{"name": text, "arguments": object}]. They run side by side, except that an environment's
 // methods run in order. The answer has a result for each. An unknown name, an exception, a timeout or a
 // dead worker is a failed result, whose content is for the model to read.
-void tooling_call(Cohort *cohort, Crew *crew, int32_t index, const json_t *calls);
+void tooling_call(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls);
 // Frees the episode's environment object for another. It has no answer.
-void tooling_close(Cohort *cohort, Crew *crew, int32_t index);
+void tooling_close(PromptGroup *group, Workers *workers, int32_t index);
 
 // [{"content": text, "failed": bool}], which the caller releases.
 json_t *tooling_results(const Message *answer);
@@ -26,8 +26,8 @@ json_t *tooling_results(const Message *answer);
 double tooling_seconds_left(const Message *progress);
 
 // What environment workers call an episode. Its id will not do, since evaluation counts from 0 too.
-int64_t tooling_episode_key(const Cohort *cohort, int32_t index);
-// Sends an errand about an episode, or with WHOLE_COHORT about all, to where their environment objects are.
-// It takes the errand over.
-void tooling_send(Cohort *cohort, Crew *crew, int32_t index, Buffer *errand, int32_t answers);
-enum { WHOLE_COHORT = -1 };
+int64_t tooling_episode_key(const PromptGroup *group, int32_t index);
+// Sends a batch of calls about an episode, or with WHOLE_GROUP about all, to where their environment objects
+// are. It takes the batch over.
+void tooling_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers);
+enum { WHOLE_GROUP = -1 };

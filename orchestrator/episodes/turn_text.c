@@ -10,51 +10,51 @@ static bool append_content(Buffer *out, const json_t *result, size_t limit) {
            text_append_bounded(out, json_string_value(content), json_string_length(content), limit);
 }
 
-static size_t room_for_prompt(const Cohort *cohort) {
-    return (size_t)outline_observed_length(cohort->source, (int32_t)cohort->prompt.ids.count);
+static size_t room_for_prompt(const PromptGroup *group) {
+    return (size_t)outline_observed_length(group->source, (int32_t)group->prompt.ids.count);
 }
 
-static void replace_prompt(const DialogueFormat *format, Cohort *cohort, int32_t index,
+static void replace_prompt(const DialogueFormat *format, PromptGroup *group, int32_t index,
                            const char *observation, GivenTokens given) {
-    Episode *episode = &cohort->episodes[index], before = *episode;
+    Episode *episode = &group->episodes[index], before = *episode;
     *episode = episode_create(before.id, before.group, given.ids.items, (int32_t)given.ids.count);
     episode_free(&before);
-    Transcript *transcript = &cohort->dialogues[index];
+    Transcript *transcript = &group->dialogues[index];
     Buffer text = {0};
     tokenizer_decode(format->tokenizer, given.ids.items, given.ids.count, false, &text);
     transcript->prompt_text = buffer_take(&text);
-    transcript->prompt_messages = dialogue_observed_messages(cohort->prompt.messages, observation);
+    transcript->prompt_messages = dialogue_observed_messages(group->prompt.messages, observation);
     transcript->counts.quoted_tokens += given.quoted;
 }
 
-static Joining observe_within(const DialogueFormat *format, Cohort *cohort, int32_t index,
+static Joining observe_within(const DialogueFormat *format, PromptGroup *group, int32_t index,
                               const json_t *result, size_t bytes, Error *error) {
     Buffer observation = {0};
     append_content(&observation, result, bytes);
     GivenTokens given;
     Joining joining = JOINING_FAILED;
-    if (dialogue_observe(format, &cohort->prompt, buffer_text(&observation), &given, error) &&
-        assets_check_ids(cohort->source->assets, &given.ids, error))
-        joining = given.ids.count <= room_for_prompt(cohort) ? JOINING_DONE : JOINING_NO_ROOM;
+    if (dialogue_observe(format, &group->prompt, buffer_text(&observation), &given, error) &&
+        assets_check_ids(group->source->assets, &given.ids, error))
+        joining = given.ids.count <= room_for_prompt(group) ? JOINING_DONE : JOINING_NO_ROOM;
     if (joining == JOINING_DONE)
-        replace_prompt(format, cohort, index, buffer_text(&observation), given);
+        replace_prompt(format, group, index, buffer_text(&observation), given);
     free(given.ids.items);
     buffer_free(&observation);
     return joining;
 }
 
-bool turn_text_observe(const DialogueFormat *format, Cohort *cohort, int32_t index, const json_t *result,
+bool turn_text_observe(const DialogueFormat *format, PromptGroup *group, int32_t index, const json_t *result,
                        Error *error) {
     enum { MOST_BYTES_A_TOKEN = 32 }; // spares a huge text many tries
     size_t size = result_has_failed(result) ? 0 : json_string_length(json_object_get(result, "content"));
-    size_t bytes = SMALLER(size, MOST_BYTES_A_TOKEN * room_for_prompt(cohort));
+    size_t bytes = SMALLER(size, MOST_BYTES_A_TOKEN * room_for_prompt(group));
     Joining joining = JOINING_NO_ROOM;
     while (bytes > 0 &&
-           (joining = observe_within(format, cohort, index, result, bytes, error)) == JOINING_NO_ROOM)
+           (joining = observe_within(format, group, index, result, bytes, error)) == JOINING_NO_ROOM)
         bytes = bytes * 3 / 4;
     if (bytes == size && joining != JOINING_FAILED)
         return true;
-    cohort->dialogues[index].counts.cut_replies++;
+    group->dialogues[index].counts.cut_replies++;
     if (joining == JOINING_FAILED)
         return error_wrap(error, "its environment's observation is left out");
     return error_set(
@@ -62,16 +62,16 @@ bool turn_text_observe(const DialogueFormat *format, Cohort *cohort, int32_t ind
         size, bytes);
 }
 
-void turn_text_read(const DialogueFormat *format, Cohort *cohort, int32_t index) {
-    const Episode *episode = &cohort->episodes[index];
-    Transcript *transcript = &cohort->dialogues[index];
+void turn_text_read(const DialogueFormat *format, PromptGroup *group, int32_t index) {
+    const Episode *episode = &group->episodes[index];
+    Transcript *transcript = &group->dialogues[index];
     size_t prompt = (size_t)episode->prompt_length;
     SampledTurn turn = {episode->tokens, prompt + (size_t)transcript->turn_start,
                         prompt + (size_t)episode->completion_length - (episode->ending == ENDING_EOS),
                         .is_first = transcript->turn_start == 0};
     bool is_malformed;
     json_array_append_new(transcript->messages,
-                          dialogue_read_turn(format, &cohort->prompt, turn, &is_malformed));
+                          dialogue_read_turn(format, &group->prompt, turn, &is_malformed));
     transcript->counts.malformed += is_malformed && episode->ending != ENDING_LENGTH;
 }
 
@@ -104,14 +104,14 @@ static void open_turn(Episode *episode, Transcript *transcript, json_t *messages
     transcript->counts.quoted_tokens += given.quoted;
 }
 
-Joining turn_text_reply(const DialogueFormat *format, Cohort *cohort, int32_t index, const json_t *results,
-                        Error *error) {
-    const Job *job = cohort->source->job;
-    Episode *episode = &cohort->episodes[index];
-    Transcript *transcript = &cohort->dialogues[index];
+Joining turn_text_reply(const DialogueFormat *format, PromptGroup *group, int32_t index,
+                        const json_t *results, Error *error) {
+    const Job *job = group->source->job;
+    Episode *episode = &group->episodes[index];
+    Transcript *transcript = &group->dialogues[index];
     json_t *messages = json_copy(transcript->messages);
     add_replies(messages, transcript_calls(transcript), results, &job->env, &transcript->counts);
-    Prompt prompt = cohort->prompt; // only borrowed
+    Prompt prompt = group->prompt; // only borrowed
     if (transcript->prompt_messages)
         prompt.messages = transcript->prompt_messages;
     int32_t last_token = episode_completion(episode)[episode->completion_length - 1];
@@ -119,7 +119,7 @@ Joining turn_text_reply(const DialogueFormat *format, Cohort *cohort, int32_t in
     GivenTokens given;
     Joining joining = JOINING_FAILED;
     if (dialogue_join(format, &prompt, messages, last_token, episode->ending == ENDING_EOS, &given, error) &&
-        assets_check_ids(cohort->source->assets, &given.ids, error))
+        assets_check_ids(group->source->assets, &given.ids, error))
         joining = given.ids.count < room ? JOINING_DONE : JOINING_NO_ROOM;
     else
         error_prepend(error, "it ends, since a tool's reply cannot be shown to the model");

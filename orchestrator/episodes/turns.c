@@ -24,8 +24,8 @@ bool turns_check(const Job *job, const Assets *assets, Error *error) {
     return true;
 }
 
-Turns turns_create(Crew *crew, const Prompts *source, int64_t channel, Role sampler) {
-    Turns turns = {crew, channel, sampler, .tool_seconds = json_object()};
+Turns turns_create(Workers *workers, const Prompts *source, int64_t channel, Role sampler) {
+    Turns turns = {workers, channel, sampler, .tool_seconds = json_object()};
     Error error;
     if (job_has_turns(source->job) && !open_format(&turns.format, source->job, source->assets, &error))
         fatal("%s", error.message);
@@ -36,30 +36,30 @@ void turns_free(Turns *turns) {
     json_decref(turns->tool_seconds);
 }
 
-void turns_begin(Turns *turns, Cohort *cohort) {
-    const Job *job = cohort->source->job;
+void turns_begin(Turns *turns, PromptGroup *group) {
+    const Job *job = group->source->job;
     if (!job_has_turns(job))
         return;
-    cohort->dialogues = transcripts_create(cohort->count);
-    for (int32_t i = 0; tooling_has_environments(job) && i < cohort->count; i++) {
-        cohort->stages[i] = STAGE_OPENING;
-        tooling_open(cohort, turns->crew, i);
+    group->dialogues = transcripts_create(group->count);
+    for (int32_t i = 0; tooling_has_environments(job) && i < group->count; i++) {
+        group->stages[i] = STAGE_OPENING;
+        tooling_open(group, turns->workers, i);
     }
 }
 
 // Shards have no common clock, so the note brings the time with it.
 static void tell_sampler(const Turns *turns, int32_t replica, ParkingNote note) {
-    Crew *crew = turns->crew;
-    note.now = crew_now(crew);
+    Workers *workers = turns->workers;
+    note.now = workers_now(workers);
     Message message = {MESSAGE_PARK, turns->channel, .payload = {&note, sizeof note}};
-    for (int32_t shard = 0; replica >= 0 && shard < mesh_shards(crew->placement->pools[turns->sampler].mesh);
-         shard++)
-        crew_post(crew, crew_shard(crew, turns->sampler, replica, shard), &message, 0);
+    for (int32_t shard = 0;
+         replica >= 0 && shard < mesh_shards(workers->placement->pools[turns->sampler].mesh); shard++)
+        workers_post(workers, workers_shard(workers, turns->sampler, replica, shard), &message, 0);
 }
 
-static void end_episode(const Turns *turns, Cohort *cohort, int32_t index, int32_t replica) {
-    tell_sampler(turns, replica, (ParkingNote){cohort->episodes[index].id, .seconds = PARKED_FOR_GOOD});
-    rewarding_begin(cohort, turns->crew, index);
+static void end_episode(const Turns *turns, PromptGroup *group, int32_t index, int32_t replica) {
+    tell_sampler(turns, replica, (ParkingNote){group->episodes[index].id, .seconds = PARKED_FOR_GOOD});
+    rewarding_begin(group, turns->workers, index);
 }
 
 static double expected_seconds(const Turns *turns, const json_t *calls) {
@@ -84,18 +84,18 @@ static void learn_seconds(Turns *turns, const json_t *calls, const json_t *resul
     }
 }
 
-static void call_tools(const Turns *turns, Cohort *cohort, int32_t index, int32_t replica) {
-    Transcript *transcript = &cohort->dialogues[index];
+static void call_tools(const Turns *turns, PromptGroup *group, int32_t index, int32_t replica) {
+    Transcript *transcript = &group->dialogues[index];
     const json_t *calls = transcript_calls(transcript);
-    size_t count = SMALLER(json_array_size(calls), (size_t)cohort->source->job->env.max_calls);
+    size_t count = SMALLER(json_array_size(calls), (size_t)group->source->job->env.max_calls);
     json_t *requests = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append(requests, json_object_get(json_array_get(calls, i), "function"));
-    cohort->stages[index] = STAGE_CALLING;
-    transcript->called_at = crew_now(turns->crew);
-    tooling_call(cohort, turns->crew, index, requests);
+    group->stages[index] = STAGE_CALLING;
+    transcript->called_at = workers_now(turns->workers);
+    tooling_call(group, turns->workers, index, requests);
     tell_sampler(turns, replica,
-                 (ParkingNote){cohort->episodes[index].id, .seconds = expected_seconds(turns, calls)});
+                 (ParkingNote){group->episodes[index].id, .seconds = expected_seconds(turns, calls)});
     json_decref(requests);
 }
 
@@ -111,27 +111,28 @@ static bool may_have_another_turn(const Episode *episode, const Job *job) {
            (job->env.max_turns == 0 || episode->turn + 1 < job->env.max_turns);
 }
 
-static void end_turn(const Turns *turns, Cohort *cohort, int32_t index, int32_t replica) {
-    Transcript *transcript = &cohort->dialogues[index];
-    turn_text_read(&turns->format, cohort, index);
+static void end_turn(const Turns *turns, PromptGroup *group, int32_t index, int32_t replica) {
+    Transcript *transcript = &group->dialogues[index];
+    turn_text_read(&turns->format, group, index);
     bool has_calls = transcript_calls(transcript) != NULL;
-    if (has_calls && may_have_another_turn(&cohort->episodes[index], cohort->source->job)) {
-        call_tools(turns, cohort, index, replica);
+    if (has_calls && may_have_another_turn(&group->episodes[index], group->source->job)) {
+        call_tools(turns, group, index, replica);
         return;
     }
     transcript->counts.unanswered += has_calls;
-    end_episode(turns, cohort, index, replica);
+    end_episode(turns, group, index, replica);
 }
 
-void turns_take_sample(Turns *turns, Cohort *cohort, int32_t index, int32_t replica, const Message *sampled) {
-    if (cohort->dialogues)
-        add_parking(&cohort->dialogues[index].counts.parking, sampled->payload);
-    if (cohort->episodes[index].ending == ENDING_NONE)
-        cohort->stages[index] = STAGE_READY;
-    else if (cohort->dialogues)
-        end_turn(turns, cohort, index, replica);
+void turns_take_sample(Turns *turns, PromptGroup *group, int32_t index, int32_t replica,
+                       const Message *sampled) {
+    if (group->dialogues)
+        add_parking(&group->dialogues[index].counts.parking, sampled->payload);
+    if (group->episodes[index].ending == ENDING_NONE)
+        group->stages[index] = STAGE_READY;
+    else if (group->dialogues)
+        end_turn(turns, group, index, replica);
     else
-        rewarding_begin(cohort, turns->crew, index);
+        rewarding_begin(group, turns->workers, index);
 }
 
 static void warn_once(Turns *turns, const Episode *episode, const Error *error) {
@@ -140,48 +141,48 @@ static void warn_once(Turns *turns, const Episode *episode, const Error *error) 
     turns->has_warned = true;
 }
 
-static void take_replies(Turns *turns, Cohort *cohort, int32_t index, int32_t replica,
+static void take_replies(Turns *turns, PromptGroup *group, int32_t index, int32_t replica,
                          const json_t *results) {
-    Transcript *transcript = &cohort->dialogues[index];
-    double seconds = crew_now(turns->crew) - transcript->called_at;
+    Transcript *transcript = &group->dialogues[index];
+    double seconds = workers_now(turns->workers) - transcript->called_at;
     transcript->counts.seconds += seconds;
     learn_seconds(turns, transcript_calls(transcript), results, seconds);
     Error error;
-    Joining joining = turn_text_reply(&turns->format, cohort, index, results, &error);
+    Joining joining = turn_text_reply(&turns->format, group, index, results, &error);
     if (joining == JOINING_FAILED)
-        warn_once(turns, &cohort->episodes[index], &error);
+        warn_once(turns, &group->episodes[index], &error);
     if (joining == JOINING_DONE) {
-        cohort->stages[index] = STAGE_READY;
+        group->stages[index] = STAGE_READY;
         return;
     }
     transcript->counts.unanswered++;
-    end_episode(turns, cohort, index, replica);
+    end_episode(turns, group, index, replica);
 }
 
-static void take_observation(Turns *turns, Cohort *cohort, int32_t index, const json_t *result) {
-    tooling_note_opening(cohort, index, result);
+static void take_observation(Turns *turns, PromptGroup *group, int32_t index, const json_t *result) {
+    tooling_note_opening(group, index, result);
     Error error;
-    if (!turn_text_observe(&turns->format, cohort, index, result, &error))
-        warn_once(turns, &cohort->episodes[index], &error);
-    cohort->stages[index] = STAGE_READY;
+    if (!turn_text_observe(&turns->format, group, index, result, &error))
+        warn_once(turns, &group->episodes[index], &error);
+    group->stages[index] = STAGE_READY;
 }
 
-bool turns_take_result(Turns *turns, Cohort *cohort, int32_t replica, const Message *result) {
+bool turns_take_result(Turns *turns, PromptGroup *group, int32_t replica, const Message *result) {
     int32_t index = result->item;
-    Stage stage = index >= 0 && index < cohort->count ? cohort->stages[index] : STAGE_JUDGING;
+    Stage stage = index >= 0 && index < group->count ? group->stages[index] : STAGE_JUDGING;
     if (stage != STAGE_OPENING && stage != STAGE_CALLING)
         return false;
     json_t *results = tooling_results(result);
     if (stage == STAGE_OPENING)
-        take_observation(turns, cohort, index, json_array_get(results, 0));
+        take_observation(turns, group, index, json_array_get(results, 0));
     else
-        take_replies(turns, cohort, index, replica, results);
+        take_replies(turns, group, index, replica, results);
     json_decref(results);
     return true;
 }
 
-void turns_take_progress(Turns *turns, const Cohort *cohort, int32_t replica, const Message *progress) {
+void turns_take_progress(Turns *turns, const PromptGroup *group, int32_t replica, const Message *progress) {
     double seconds = tooling_seconds_left(progress);
-    if (cohort->stages[progress->item] == STAGE_CALLING && seconds >= 0)
-        tell_sampler(turns, replica, (ParkingNote){cohort->episodes[progress->item].id, .seconds = seconds});
+    if (group->stages[progress->item] == STAGE_CALLING && seconds >= 0)
+        tell_sampler(turns, replica, (ParkingNote){group->episodes[progress->item].id, .seconds = seconds});
 }

@@ -32,7 +32,7 @@ typedef struct {
     Survey *surveys;     // by rank
     Outline outline;
     int32_t steps_done;
-    Station station;
+    RankState rank_state;
     Writer writer;
 
     // On rank 0.
@@ -126,26 +126,26 @@ static bool choose_placement(Rank *rank, Error *error) {
 }
 
 static bool take_roles(Rank *rank, Error *error) {
-    rank->station = (Station){rank->world, &rank->job, &rank->assets, &rank->outline};
-    return station_open(&rank->station, &rank->placement, error);
+    rank->rank_state = (RankState){rank->world, &rank->job, &rank->assets, &rank->outline};
+    return rank_state_open(&rank->rank_state, &rank->placement, error);
 }
 
 static bool load_weights(Rank *rank, Error *error) {
-    return storage_restore(rank->world, station_roles(&rank->station), &rank->steps_done, &rank->saved_state,
-                           error);
+    return storage_restore(rank->world, rank_state_roles(&rank->rank_state), &rank->steps_done,
+                           &rank->saved_state, error);
 }
 
 static bool prepare_saving(Rank *rank, Error *error) {
     (void)error;
     TrainedPart parts[MAX_TRAINED_PARTS];
-    int32_t count = storage_parts(station_roles(&rank->station), parts);
+    int32_t count = storage_parts(rank_state_roles(&rank->rank_state), parts);
     writer_prepare(&rank->writer, &rank->job, parts, count);
     return true;
 }
 
 static bool publish_weights(Rank *rank, Error *error) {
     (void)error;
-    sync_weights(station_roles(&rank->station));
+    sync_weights(rank_state_roles(&rank->rank_state));
     return true;
 }
 
@@ -172,7 +172,7 @@ static bool start_up(Rank *rank, Error *error) {
 static void *control(void *context) {
     Rank *rank = context;
     if (!rank->surveys && rank->world->size == 1) { // a lone GPU
-        Survey survey = survey_by_name(station_roles(&rank->station)->device);
+        Survey survey = survey_by_name(rank_state_roles(&rank->rank_state)->device);
         rank->surveys = CLONE(Survey, &survey, 1);
     }
     controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
@@ -195,7 +195,7 @@ static void open_to_view(Rank *rank) {
 
 static int serve(Rank *rank) {
     World *world = rank->world;
-    launch_report(world, station_roles(&rank->station), &rank->folder, rank->steps_done);
+    launch_report(world, rank_state_roles(&rank->rank_state), &rank->folder, rank->steps_done);
     open_to_view(rank);
     environments_serve(rank->environments, world_link(world, PARTY_ENVIRONMENTS));
     bool controls = world->rank == 0;
@@ -205,7 +205,7 @@ static int serve(Rank *rank) {
     pthread_t controller;
     if (controls && pthread_create(&controller, NULL, control, rank) != 0)
         fatal("cannot start the controller's thread");
-    int status = worker_serve(&rank->station, &rank->writer, world_link(world, PARTY_WORKER));
+    int status = worker_serve(&rank->rank_state, &rank->writer, world_link(world, PARTY_WORKER));
     if (controls)
         pthread_join(controller, NULL);
     environments_join(rank->environments);
@@ -216,7 +216,7 @@ static void shut_down(Rank *rank, int status) {
     fail_set_phase("shutdown");
     writer_close(&rank->writer);
     json_decref(rank->saved_state);
-    station_close(&rank->station);
+    rank_state_close(&rank->rank_state);
     trace_close();
     monitor_stop(&rank->monitor, status == EXIT_DONE);
     run_folder_close(&rank->folder);

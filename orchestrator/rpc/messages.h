@@ -28,7 +28,7 @@ typedef enum {
     // To a writer that has asked for it.
     MESSAGE_ASSEMBLE, // outcome (EXIT_FAILED calls it off) -> a MESSAGE_SAVED with no records
     // To environments.
-    MESSAGE_ERRAND, // payload (envs/pool/errand.h) -> MESSAGE_RESULT, unless it only closes environments
+    MESSAGE_CALLS,  // payload (envs/pool/call_batch.h) -> MESSAGE_RESULT, unless it only closes environments
     MESSAGE_RESIZE, // active (the rank's workers). It has no answer.
     // To anyone. It has no answer.
     MESSAGE_QUIT, // outcome (the exit status)
@@ -36,7 +36,7 @@ typedef enum {
     MESSAGE_DONE,
     MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions and payload (ParkingCounts) since the
                      // last
-    MESSAGE_RESULT,  // payload (an errand's answer)
+    MESSAGE_RESULT,  // payload (a batch of calls's answer)
     MESSAGE_TOOL_PROGRESS, // before that, any number of times: payload (a double, the seconds left)
     MESSAGE_SAVED,   // step, outcome (an exit status), payload (the parts' records as JSON, or the error),
                      // active (1 asks for a MESSAGE_ASSEMBLE)

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "model/files/hub.h"
 #include "orchestrator/store/run_folder.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -98,13 +98,13 @@ bool model_records_check(json_t *now, const json_t *saved, Error *error) {
 
 // From the newest checkpoint that can be read. What is wrong with the others is told when they are loaded.
 static Commits saved_commits(Job job, const char *run) {
-    char *shelf = run_folder_shelf(run);
-    ShelvedList list = {0};
+    char *store = run_folder_checkpoints(run);
+    StoredCheckpointList list = {0};
     Manifest manifest = {0};
     Error ignored;
-    shelf_list(&list, shelf, &ignored);
+    checkpoint_store_list(&list, store, &ignored);
     for (size_t i = 0; i < list.count && !manifest.inputs; i++)
-        shelf_read(&manifest, &list.items[i], &ignored);
+        checkpoint_store_read(&manifest, &list.items[i], &ignored);
     Commits commits = {0};
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const json_t *record =
@@ -114,8 +114,8 @@ static Commits saved_commits(Job job, const char *run) {
             snprintf(commits.of[role], sizeof commits.of[role], "%s", commit);
     }
     manifest_free(&manifest);
-    shelf_list_free(&list);
-    free(shelf);
+    checkpoint_store_list_free(&list);
+    free(store);
     return commits;
 }
 

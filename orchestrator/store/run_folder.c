@@ -8,7 +8,7 @@
 #include "orchestrator/spec/secrets.h"
 #include "orchestrator/store/client.h"
 #include "orchestrator/store/log_repair.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <errno.h>
 #include <string.h>
@@ -83,7 +83,7 @@ static bool check_fresh_start(const RunFolder *folder, Error *error) {
     return !foreign || error_set(error, "%s: it holds %s, which no run wrote; %s", output, foreign, remedy);
 }
 
-char *run_folder_shelf(const char *run) {
+char *run_folder_checkpoints(const char *run) {
     return path_join(run, "checkpoints");
 }
 
@@ -120,14 +120,14 @@ char *run_folder_own_output(const char *job_path) {
 }
 
 // Loading names the damaged ones that it passes over.
-static bool check_newest(const Job *job, const ShelvedList *checkpoints, Error *error) {
+static bool check_newest(const Job *job, const StoredCheckpointList *checkpoints, Error *error) {
     for (size_t i = 0; i < checkpoints->count; i++) {
         Manifest manifest;
-        ManifestVerdict verdict = shelf_read(&manifest, &checkpoints->items[i], error);
+        ManifestVerdict scores = checkpoint_store_read(&manifest, &checkpoints->items[i], error);
         manifest_free(&manifest);
-        if (verdict == MANIFEST_DAMAGED)
+        if (scores == MANIFEST_DAMAGED)
             continue;
-        return verdict == MANIFEST_WHOLE &&
+        return scores == MANIFEST_WHOLE &&
                (checkpoints->items[i].step <= job->steps ||
                 error_set(error, "%s: the run is at step %lld, and `steps` is only %d", job->output,
                           (long long)checkpoints->items[i].step, job->steps));
@@ -156,33 +156,33 @@ bool run_folder_owns(const char *run, const char *checkpoint, const Manifest *ma
 }
 
 // The older ones count too, since the run would prune them.
-static bool check_owners(RunId *id, const ShelvedList *checkpoints, Error *error) {
+static bool check_owners(RunId *id, const StoredCheckpointList *checkpoints, Error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < checkpoints->count; i++) {
         Manifest manifest;
-        ok = shelf_read(&manifest, &checkpoints->items[i], &(Error){0}) != MANIFEST_WHOLE ||
+        ok = checkpoint_store_read(&manifest, &checkpoints->items[i], &(Error){0}) != MANIFEST_WHOLE ||
              check_owner(id, checkpoints->items[i].folder, &manifest, error);
         manifest_free(&manifest);
     }
     return ok;
 }
 
-static bool check_resume(RunFolder *folder, const ShelvedList *checkpoints, Error *error) {
+static bool check_resume(RunFolder *folder, const StoredCheckpointList *checkpoints, Error *error) {
     return check_owners(&folder->id, checkpoints, error) && check_newest(folder->job, checkpoints, error) &&
            (history_check_resume(&folder->history, folder->job, error) ||
             error_wrap(error, "%s", folder->output));
 }
 
 static bool check_contents(RunFolder *folder, Error *error) {
-    char *shelf = run_folder_shelf(root_of(folder));
-    ShelvedList checkpoints;
-    bool ok = shelf_list(&checkpoints, shelf, error);
+    char *store = run_folder_checkpoints(root_of(folder));
+    StoredCheckpointList checkpoints;
+    bool ok = checkpoint_store_list(&checkpoints, store, error);
     folder->had_checkpoint = checkpoints.count > 0;
     ok = ok && read_stored_job(folder, error) &&
          (folder->had_checkpoint ? check_resume(folder, &checkpoints, error)
                                  : check_fresh_start(folder, error));
-    shelf_list_free(&checkpoints);
-    free(shelf);
+    checkpoint_store_list_free(&checkpoints);
+    free(store);
     return ok;
 }
 
@@ -291,15 +291,17 @@ bool run_folder_begin(RunFolder *folder, int32_t step, Error *error) {
     if (!take_folder(folder, error) || !history_check_finished(&folder->history, folder->job, step, error))
         return false;
     const char *run = root_of(folder);
-    char *shelf = run_folder_shelf(run);
-    // The shelf is tidied before anything is written, since an interrupted save may have filled the disk.
-    bool ok = shelf_set_aside(shelf, step, error) && (step > 0 || keep_earlier_results(folder, error));
+    char *store = run_folder_checkpoints(run);
+    // The checkpoint store is tidied before anything is written, since an interrupted save may have filled
+    // the disk.
+    bool ok =
+        checkpoint_store_set_aside(store, step, error) && (step > 0 || keep_earlier_results(folder, error));
     json_t *settings =
         ok ? history_begin(&folder->history, run, folder->job, folder->output, step, error) : NULL;
     ok = settings && write_job(run, settings, error) && store_id(folder, error) &&
          open_logs(folder, step, error);
     json_decref(settings);
-    free(shelf);
+    free(store);
     return ok;
 }
 

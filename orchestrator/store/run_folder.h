@@ -32,7 +32,7 @@ typedef struct {
 } RunFolder;
 
 // The paths of a run's checkpoints, of its trace and of a log. The caller frees them.
-char *run_folder_shelf(const char *run);
+char *run_folder_checkpoints(const char *run);
 char *run_folder_trace(const char *run);
 char *run_folder_log(const char *run, LogFile log);
 

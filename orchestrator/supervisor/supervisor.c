@@ -6,9 +6,9 @@
 #include "orchestrator/control/traces.h"
 #include "orchestrator/monitor/server.h"
 #include "orchestrator/spec/secrets.h"
+#include "orchestrator/supervisor/launch_spec.h"
 #include "orchestrator/supervisor/launcher.h"
 #include "orchestrator/supervisor/probe.h"
-#include "orchestrator/supervisor/roster.h"
 #include "orchestrator/supervisor/watch.h"
 
 #include <math.h>
@@ -19,7 +19,7 @@ enum { LONGEST_BACKOFF_SECONDS = 60, PROBE_SECONDS = 60 };
 
 typedef struct {
     Watch watch;
-    Roster roster;
+    LaunchSpec launch_spec;
     char *job_copy;         // its path, once launches read it
     Words secrets;          // the overrides that it needs
     json_t *former_changes; // to go back to, while a rescale is on trial
@@ -30,19 +30,19 @@ typedef struct {
 
 // Points the next launch at the run's folder, wherever that is by now. False if it has gone.
 static bool follow_folder(Supervisor *self) {
-    Roster *roster = &self->roster;
+    LaunchSpec *launch_spec = &self->launch_spec;
     Error error;
-    char *place = office_place(&self->watch.office, &error);
+    char *place = supervisor_presence_place(&self->watch.own_presence, &error);
     if (!place) {
         log_info("baton: %s", error.message);
         return false;
     }
-    json_object_set_new(roster->changes, "output", json_string(place));
-    if (self->watch.office.has_job_copy) {
+    json_object_set_new(launch_spec->changes, "output", json_string(place));
+    if (self->watch.own_presence.has_job_copy) {
         free(self->job_copy);
-        roster->path = self->job_copy = path_join(place, OFFICE_JOB_COPY);
-        roster->overrides = self->secrets.items;
-        roster->override_count = (int)self->secrets.count;
+        launch_spec->path = self->job_copy = path_join(place, OFFICE_JOB_COPY);
+        launch_spec->overrides = self->secrets.items;
+        launch_spec->override_count = (int)self->secrets.count;
     }
     free(place);
     return true;
@@ -52,7 +52,7 @@ static bool follow_folder(Supervisor *self) {
 static bool find_lost_hosts(Supervisor *self) {
     Job job;
     Error error;
-    if (!roster_load(&self->roster, &job, &error))
+    if (!launch_spec_load(&self->launch_spec, &job, &error))
         return false;
     HostList hosts = {0};
     REQUIRE(hosts_of_job(&hosts, &job, &error));
@@ -63,10 +63,10 @@ static bool find_lost_hosts(Supervisor *self) {
         if (!json_object_get(lost, name))
             continue;
         log_warning("the host %s does not answer, and is left out", name);
-        is_news |= !json_object_get(self->roster.lost, name);
+        is_news |= !json_object_get(self->launch_spec.lost, name);
     }
-    json_decref(self->roster.lost);
-    self->roster.lost = lost;
+    json_decref(self->launch_spec.lost);
+    self->launch_spec.lost = lost;
     free(hosts.items);
     job_free(&job);
     return is_news;
@@ -74,11 +74,11 @@ static bool find_lost_hosts(Supervisor *self) {
 
 static int begin_trial(Supervisor *self, const Outcome *outcome) {
     json_decref(self->former_changes);
-    self->former_changes = json_copy(self->roster.changes);
-    self->former_ranks = self->roster.ranks;
+    self->former_changes = json_copy(self->launch_spec.changes);
+    self->former_ranks = self->launch_spec.ranks;
     self->watch.trial = outcome->ticket;
-    roster_change(&self->roster, outcome->wanted);
-    json_object_clear(self->roster.lost); // the user may know of a repair
+    launch_spec_change(&self->launch_spec, outcome->wanted);
+    json_object_clear(self->launch_spec.lost); // the user may know of a repair
     log_info("baton: launching the job again, to rescale it");
     return LAUNCH_AGAIN;
 }
@@ -89,16 +89,16 @@ static int abandon_trial(Supervisor *self, const char *cause) {
     log_warning("the rescale has failed: %s", refusal);
     watch_end_trial(&self->watch, refusal);
     free(refusal);
-    json_object_clear(self->roster.changes);
-    json_object_update(self->roster.changes, self->former_changes);
-    self->roster.ranks = self->former_ranks;
+    json_object_clear(self->launch_spec.changes);
+    json_object_update(self->launch_spec.changes, self->former_changes);
+    self->launch_spec.ranks = self->former_ranks;
     find_lost_hosts(self);
     return LAUNCH_AGAIN;
 }
 
 static int recover(Supervisor *self, const Outcome *outcome) {
-    const Job *job = self->watch.office.job;
-    const char *run = self->watch.office.run.path;
+    const Job *job = self->watch.own_presence.job;
+    const char *run = self->watch.own_presence.run.path;
     if (!follow_folder(self))
         return EXIT_FAILED;
     int64_t saved_step = LARGER(traces_newest_checkpoint(run ? run : job->output), 0);
@@ -121,19 +121,19 @@ static int recover(Supervisor *self, const Outcome *outcome) {
     log_info("baton: restart %d of %d in %g s, from step %lld", self->restarts, job->max_restarts, pause,
              (long long)saved_step);
     watch_pause(&self->watch, pause);
-    return self->watch.wishes.urgency == URGENCY_NONE ? LAUNCH_AGAIN : EXIT_STOPPED;
+    return self->watch.stop_requests.urgency == URGENCY_NONE ? LAUNCH_AGAIN : EXIT_STOPPED;
 }
 
 static int conclude_stop(const Supervisor *self, const Outcome *outcome) {
-    const Wishes *wishes = &self->watch.wishes;
+    const StopRequests *stop_requests = &self->watch.stop_requests;
     if (outcome->status == EXIT_STOPPED || (!outcome->has_run && outcome->status >= EXIT_SIGNAL_BASE))
         return EXIT_STOPPED;
     log_info("baton: the job ended before it could save; the same command goes on from its last checkpoint");
-    return wishes->urgency == URGENCY_AT_ONCE ? EXIT_SIGNAL_BASE + wishes->signal : EXIT_FAILED;
+    return stop_requests->urgency == URGENCY_AT_ONCE ? EXIT_SIGNAL_BASE + stop_requests->signal : EXIT_FAILED;
 }
 
 static int decide(Supervisor *self, const Outcome *outcome) {
-    bool is_stopping = self->watch.wishes.urgency != URGENCY_NONE;
+    bool is_stopping = self->watch.stop_requests.urgency != URGENCY_NONE;
     if (outcome->status == EXIT_DONE)
         return EXIT_DONE;
     if (self->watch.trial.text[0] && !is_stopping)
@@ -148,12 +148,12 @@ static int decide(Supervisor *self, const Outcome *outcome) {
 }
 
 static int launch_once(Supervisor *self, bool is_first) {
-    Roster *roster = &self->roster;
+    LaunchSpec *launch_spec = &self->launch_spec;
     if (!is_first && !follow_folder(self))
         return EXIT_FAILED;
     Launch launch;
     Error error;
-    if (!roster_plan(roster, &launch, &error)) {
+    if (!launch_spec_plan(launch_spec, &launch, &error)) {
         if (self->watch.trial.text[0])
             return abandon_trial(self, error.message);
         log_bad_input(&error);
@@ -161,7 +161,7 @@ static int launch_once(Supervisor *self, bool is_first) {
     }
     Outcome outcome = watch_launch(&self->watch, &launch);
     launch_free(&launch);
-    roster_change(roster, outcome.made);
+    launch_spec_change(launch_spec, outcome.made);
     int status = decide(self, &outcome);
     json_decref(outcome.made);
     json_decref(outcome.wanted);
@@ -170,13 +170,13 @@ static int launch_once(Supervisor *self, bool is_first) {
 
 static int supervise(Supervisor *self, const Job *job) {
     Error error;
-    self->watch.wishes = wishes_create(job->time_limit);
-    if (!office_open(&self->watch.office, job, &error))
+    self->watch.stop_requests = stop_requests_create(job->time_limit);
+    if (!supervisor_presence_open(&self->watch.own_presence, job, &error))
         return log_bad_input(&error);
     int status = launch_once(self, true);
     while (status == LAUNCH_AGAIN)
         status = launch_once(self, false);
-    office_close(&self->watch.office);
+    supervisor_presence_close(&self->watch.own_presence);
     return status;
 }
 
@@ -186,13 +186,14 @@ int supervisor_run(const char *job_path, char *const *overrides, int override_co
     if (!job_load(&job, job_path, overrides, override_count, &error))
         return log_bad_input(&error);
     setenv(PAGE_TOKEN_VARIABLE, run_id_draw().text, true);
-    Supervisor self = {.roster = {job_path, overrides, override_count, json_object(), .lost = json_object()}};
+    Supervisor self = {
+        .launch_spec = {job_path, overrides, override_count, json_object(), .lost = json_object()}};
     self.secrets = job_secret_overrides(&job);
     int status = supervise(&self, &job);
     words_free(&self.secrets);
     free(self.job_copy);
-    json_decref(self.roster.changes);
-    json_decref(self.roster.lost);
+    json_decref(self.launch_spec.changes);
+    json_decref(self.launch_spec.lost);
     json_decref(self.former_changes);
     job_free(&job);
     return status;

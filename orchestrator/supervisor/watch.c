@@ -28,21 +28,22 @@ typedef struct {
 } Sitting;
 
 static void sleep_and_listen(Watch *watch, int output) {
-    struct pollfd watched[] = {{watch->wishes.signals, POLLIN}, {output, POLLIN}};
+    struct pollfd watched[] = {{watch->stop_requests.signals, POLLIN}, {output, POLLIN}};
     poll(watched, LENGTH(watched), LOOK_MILLISECONDS);
-    wishes_update(&watch->wishes);
-    if (office_attend(&watch->office))
-        wishes_raise(&watch->wishes, URGENCY_PROMPT);
+    stop_requests_update(&watch->stop_requests);
+    if (supervisor_presence_attend(&watch->own_presence))
+        stop_requests_raise(&watch->stop_requests, URGENCY_PROMPT);
 }
 
 void watch_pause(Watch *watch, double seconds) {
-    for (double end = clock_now() + seconds; clock_now() < end && watch->wishes.urgency == URGENCY_NONE;)
+    for (double end = clock_now() + seconds;
+         clock_now() < end && watch->stop_requests.urgency == URGENCY_NONE;)
         sleep_and_listen(watch, -1);
 }
 
 void watch_end_trial(Watch *watch, const char *refusal) {
     if (watch->trial.text[0])
-        office_report(&watch->office, watch->trial.text, refusal);
+        supervisor_presence_report(&watch->own_presence, watch->trial.text, refusal);
     watch->trial = (Ticket){0};
 }
 
@@ -65,15 +66,16 @@ static void take_note(Sitting *sitting, const json_t *note) {
     } else if (note_is(note, NOTE_RUNNING)) {
         sitting->outcome.has_run = true;
         const char *id = json_string_value(json_object_get(note, "run"));
-        office_settle(&watch->office, id ? id : "", json_string_value(json_object_get(note, "folder")));
+        supervisor_presence_settle(&watch->own_presence, id ? id : "",
+                                   json_string_value(json_object_get(note, "folder")));
         watch_end_trial(watch, NULL);
     } else if (note_is(note, NOTE_RESCALED)) {
         take_rescale(&sitting->outcome, note);
     } else if (note_is(note, NOTE_STOPPING)) {
         sitting->is_asked_to_save = true;
-        wishes_raise(&watch->wishes, URGENCY_SAVE);
+        stop_requests_raise(&watch->stop_requests, URGENCY_SAVE);
     } else if (note_is(note, NOTE_WARNED) && sitting->heeds_warnings) {
-        wishes_raise(&watch->wishes, URGENCY_PROMPT);
+        stop_requests_raise(&watch->stop_requests, URGENCY_PROMPT);
     } else if (note_is(note, NOTE_ENDED)) {
         sitting->has_ended = true;
         sitting->outcome.status = (int)json_integer_value(json_object_get(note, "status"));
@@ -102,7 +104,7 @@ static void end_launch(Sitting *sitting) {
 
 // Until it runs, a job has nothing new to save, and SIGUSR1 could find a process that it would kill.
 static void act(Sitting *sitting) {
-    Urgency urgency = sitting->watch->wishes.urgency;
+    Urgency urgency = sitting->watch->stop_requests.urgency;
     bool has_run = sitting->outcome.has_run;
     Error error;
     if (urgency >= (has_run ? URGENCY_AT_ONCE : URGENCY_PROMPT)) {
@@ -132,7 +134,7 @@ Outcome watch_launch(Watch *watch, const Launch *launch) {
     Sitting sitting = {watch,
                        launcher_start(launch, ends[1]),
                        ends[0],
-                       .roll = roll_call_create(watch->office.job, launch->ranks),
+                       .roll = roll_call_create(watch->own_presence.job, launch->ranks),
                        .heeds_warnings = launch->hosts.count == 0 || mpirun_is_under_slurm(),
                        .outcome.made = json_object()};
     close(ends[1]);
@@ -148,7 +150,7 @@ Outcome watch_launch(Watch *watch, const Launch *launch) {
         sitting.outcome.status = status_without_word(status);
     fputs(buffer_text(&sitting.unread), stdout);
     if (sitting.outcome.has_run)
-        office_tidy(&watch->office);
+        supervisor_presence_tidy(&watch->own_presence);
     if (sitting.output >= 0)
         close(sitting.output);
     buffer_free(&sitting.unread);

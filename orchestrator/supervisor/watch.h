@@ -2,12 +2,12 @@
 #pragma once
 
 #include "orchestrator/supervisor/mpirun.h"
-#include "orchestrator/supervisor/office.h"
-#include "orchestrator/supervisor/wishes.h"
+#include "orchestrator/supervisor/stop_requests.h"
+#include "orchestrator/supervisor/supervisor_presence.h"
 
 typedef struct {
-    Office office;
-    Wishes wishes;
+    SupervisorPresence own_presence;
+    StopRequests stop_requests;
     Ticket trial;         // of the rescale that the next launch is to carry out, or empty
     bool has_heard_ranks; // in any launch
 } Watch;
@@ -21,7 +21,7 @@ typedef struct {
     Ticket ticket;  // of that rescale
 } Outcome;
 
-// Launches the job, passes on wishes to stop, and ends it if ranks fall silent.
+// Launches the job, passes on stop requests to stop, and ends it if ranks fall silent.
 Outcome watch_launch(Watch *watch, const Launch *launch);
 // Returns early on a wish to stop.
 void watch_pause(Watch *watch, double seconds);

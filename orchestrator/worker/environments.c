@@ -93,12 +93,12 @@ static void *receive(void *context) {
 static void obey(Environments *environments, const Message *message) {
     if (message->kind == MESSAGE_RESIZE) {
         env_pool_resize(environments->pool, message->active);
-    } else if (message->kind == MESSAGE_ERRAND) {
+    } else if (message->kind == MESSAGE_CALLS) {
         if (env_pool_owed(environments->pool) == 0)
             environments->spoke_at = clock_now();
-        Buffer errand = {0};
-        buffer_append(&errand, message->payload.data, message->payload.size);
-        env_pool_submit(environments->pool, (Ticket){message->tag, message->item}, &errand);
+        Buffer batch = {0};
+        buffer_append(&batch, message->payload.data, message->payload.size);
+        env_pool_submit(environments->pool, (Ticket){message->tag, message->item}, &batch);
     }
 }
 

@@ -1,4 +1,5 @@
-// A rank's pool of environment workers, which serves the controller's errands from a thread of its own.
+// A rank's pool of environment workers, which serves the controller's batches of calls from a thread of its
+// own.
 #pragma once
 
 #include "comm/world.h"

@@ -3,8 +3,8 @@
 #include "orchestrator/worker/roles.h"
 
 static Footprint dry_run(Roles *roles) {
-    Footprint footprint = roles_place(roles, (Arena){0});
-    roles_unplace(roles);
+    Footprint footprint = roles_lay_out(roles, (Arena){0});
+    roles_forget_layout(roles);
     return footprint;
 }
 
@@ -67,7 +67,7 @@ static Role first_alike(const Roles *roles, Role role) {
 bool roles_check_invariance(Roles *roles, Error *error) {
     if (roles->job->numerics != JOB_NUMERICS_EXACT || roles->device->kind == DEVICE_CPU)
         return true;
-    roles_place(roles, (Arena){0});
+    roles_lay_out(roles, (Arena){0});
     int32_t rows[ROLE_COUNT] = {0}, trained_rows[ROLE_COUNT] = {0};
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (!roles_holds(roles, role))
@@ -81,7 +81,7 @@ bool roles_check_invariance(Roles *roles, Error *error) {
     bool ok = true;
     for (Role role = 0; ok && role < ROLE_COUNT; role++)
         ok = rows[role] == 0 || model_is_invariant(&roles->models[role], rows[role], trained_rows[role]);
-    roles_unplace(roles);
+    roles_forget_layout(roles);
     return ok || error_set(error,
                            "%s, on %s, gives a GEMM other bits in another batch or layout, so exact numerics "
                            "cannot hold: use another version, or set `numerics: fast`",

@@ -2,9 +2,9 @@
 // All ranks call these together, and get the same result. A refusal changes nothing.
 #pragma once
 
-#include "orchestrator/worker/station.h"
+#include "orchestrator/worker/rank_state.h"
 
 // Whether move_to would accept the placement.
-bool move_try(const Station *station, const Placement *target, Error *error);
+bool move_try(const RankState *rank_state, const Placement *target, Error *error);
 // On success the samplers hold the trainer's weights, and a rank with no role has closed its device.
-bool move_to(Station *station, const Placement *target, int64_t *sent_bytes, Error *error);
+bool move_to(RankState *rank_state, const Placement *target, int64_t *sent_bytes, Error *error);

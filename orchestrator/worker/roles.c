@@ -33,7 +33,7 @@ static const Shards *place_set(const Roles *roles, Shards *sets, const ParamTabl
     sets[role] = shards_create(roles->device, table, pool->mesh, pool_member(pool, roles->rank),
                                roles->device->operand);
     if (owner == role)
-        shards_place(&sets[role], arena);
+        shards_allocate(&sets[role], arena);
     else
         memcpy(sets[role].data, sets[owner].data, (size_t)table->count * sizeof *sets->data);
     return &sets[role];
@@ -53,7 +53,7 @@ static void place_model(Roles *roles, Role role, float *policy_angles, Arena *ar
     float *angles =
         source == &roles->assets->source
             ? policy_angles
-            : angles_place(&source->config, outline_length(roles->outline, roles->job, role), arena);
+            : angles_allocate(&source->config, outline_length(roles->outline, roles->job, role), arena);
     bool is_exact = roles->job->numerics == JOB_NUMERICS_EXACT;
     roles->models[role] =
         (Model){roles->device,
@@ -72,7 +72,7 @@ static bool is_offloaded(const Roles *roles, Role role) {
 
 static void place_models(Roles *roles, Arena *arena, Arena *host) {
     float *angles =
-        angles_place(&roles->assets->source.config, roles->plan.limits[ROLE_ROLLOUT].length, arena);
+        angles_allocate(&roles->assets->source.config, roles->plan.limits[ROLE_ROLLOUT].length, arena);
     if (roles_holds(roles, ROLE_TRAINER)) // first, since the sampler may share its weights
         place_model(roles, ROLE_TRAINER, angles, arena);
     for (Role role = 0; role < ROLE_COUNT; role++)
@@ -84,36 +84,36 @@ static void place_optimizers(Roles *roles, Arena *arena, Arena *host) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_trains(roles, role))
             roles->optimizers[role] =
-                optimizer_place(model_trained(&roles->models[role]), roles->groups.along[role][AXIS_DP],
-                                roles->groups.members[role], roles->job->trainer.moments, arena,
-                                roles->plan.offload.optimizer ? host : arena);
+                optimizer_allocate(model_trained(&roles->models[role]), roles->groups.along[role][AXIS_DP],
+                                   roles->groups.members[role], roles->job->trainer.moments, arena,
+                                   roles->plan.offload.optimizer ? host : arena);
 }
 
 // Each of these two begins at `arena`, and returns where it ends.
 static size_t place_engine(Roles *roles, Role role, Arena arena) {
     if (roles_samples(roles, role))
-        roles->engines[role] = engine_place(&roles->models[role], roles->plan.limits[role], &arena);
+        roles->engines[role] = engine_allocate(&roles->models[role], roles->plan.limits[role], &arena);
     return arena.used;
 }
 
 static size_t place_passes(Roles *roles, Role role, Arena arena) {
     Model *model = &roles->models[role];
     if (is_offloaded(roles, role)) {
-        roles->offloaded[role] = offloaded_place(&roles->weights[role], &arena);
+        roles->offloaded[role] = offloaded_allocate(&roles->weights[role], &arena);
         model->offloaded = &roles->offloaded[role];
         model->weights = &model->offloaded->weights;
     }
     int32_t length = outline_length(roles->outline, roles->job, role);
     int32_t micro_tokens = outline_micro_tokens(roles->outline, role);
     if (roles_trains(roles, role))
-        roles->trainers[role] = trainer_place(model, &roles->optimizers[role], micro_tokens, length,
-                                              roles->plan.recomputed[role], &arena);
+        roles->trainers[role] = trainer_allocate(model, &roles->optimizers[role], micro_tokens, length,
+                                                 roles->plan.recomputed[role], &arena);
     else if (role_table[role].kind == KIND_SCORER && roles_holds(roles, role))
-        roles->scorers[role] = scorer_place(model, micro_tokens, length, KEEP_NOTHING, &arena);
+        roles->scorers[role] = scorer_allocate(model, micro_tokens, length, KEEP_NOTHING, &arena);
     return arena.used;
 }
 
-Footprint roles_place(Roles *roles, Arena arena) {
+Footprint roles_lay_out(Roles *roles, Arena arena) {
     Arena models = {roles->model_memory, .capacity = roles->plan.model_bytes};
     Arena host = {roles->host_memory.base, .capacity = roles->host_memory.bytes};
     place_models(roles, &models, &host);
@@ -128,7 +128,7 @@ Footprint roles_place(Roles *roles, Arena arena) {
     return footprint;
 }
 
-void roles_unplace(Roles *roles) {
+void roles_forget_layout(Roles *roles) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (roles_trains(roles, role)) {
             trainer_free(&roles->trainers[role]);
@@ -194,7 +194,7 @@ bool roles_allocate(Roles *roles, Error *error) {
     if (!roles->memory)
         return error_set(error, "cannot allocate %.1f GiB on %s", (double)roles->plan.total_bytes / (1 << 30),
                          device->name);
-    roles_place(roles, (Arena){.base = roles->memory, .capacity = rest_bytes});
+    roles_lay_out(roles, (Arena){.base = roles->memory, .capacity = rest_bytes});
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (roles_holds(roles, role))
             angles_upload(&roles->models[role], outline_length(roles->outline, roles->job, role));
@@ -243,7 +243,7 @@ void roles_free(Roles *roles) {
         plan_free(roles->sync);
     roles->sync = NULL;
     if (roles->memory) {
-        roles_unplace(roles);
+        roles_forget_layout(roles);
         roles->device->ops->release(roles->device, roles->memory);
     }
     if (roles->model_memory)

@@ -75,8 +75,8 @@ typedef struct {
 
 // Lays out every buffer by the plan: weights in `model_memory`, what is offloaded in `host_memory`, and the
 // rest in the arena. With no memory it is a dry run.
-Footprint roles_place(Roles *roles, Arena arena);
-void roles_unplace(Roles *roles);
+Footprint roles_lay_out(Roles *roles, Arena arena);
+void roles_forget_layout(Roles *roles);
 
 // What offloaded bytes take from the device all the same: a GPU's page tables, and on a CPU all of them.
 static inline size_t offload_overhead(DeviceKind kind, size_t host_bytes) {

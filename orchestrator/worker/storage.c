@@ -5,7 +5,7 @@
 #include "orchestrator/store/run_export.h"
 #include "orchestrator/store/run_folder.h"
 #include "orchestrator/store/run_model.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +19,7 @@ static TrainedPart part_of(const char *name, Optimizer *optimizer) {
                          {&optimizer->master, &optimizer->first_moment, &optimizer->second_moment},
                          &optimizer->updates,
                          optimizer->everyone,
-                         optimizer->tally};
+                         optimizer->stats};
 }
 
 int32_t storage_parts(Roles *roles, TrainedPart parts[MAX_TRAINED_PARTS]) {
@@ -52,7 +52,7 @@ static bool load_parts(World *world, Roles *roles, const char *folder, Error *er
 
 // Rank 0 alone lists the checkpoints, since hosts may see a shared folder change at different times.
 typedef struct {
-    ShelvedList list;
+    StoredCheckpointList list;
     size_t next;
     Manifest manifest; // of the one before `next`
 } Candidates;
@@ -67,7 +67,7 @@ static void pass_over(const Candidates *candidates, const Error *damage) {
         log_warning("%s; trying the checkpoint before it", damage->message);
 }
 
-static bool check_inputs(const Roles *roles, const Shelved *checkpoint, const Manifest *manifest,
+static bool check_inputs(const Roles *roles, const StoredCheckpoint *checkpoint, const Manifest *manifest,
                          Error *error) {
     json_t *inputs = run_inputs(roles->assets, roles->outline->data_hash);
     bool ok = run_inputs_check(inputs, manifest->inputs, error) ||
@@ -80,28 +80,28 @@ static bool check_inputs(const Roles *roles, const Shelved *checkpoint, const Ma
 // False once all have been found damaged, with the last one's fault left in `error`.
 static bool propose(Candidates *candidates, const Roles *roles, Candidate *candidate, Error *error) {
     while (candidates->next < candidates->list.count) {
-        const Shelved *checkpoint = &candidates->list.items[candidates->next++];
+        const StoredCheckpoint *checkpoint = &candidates->list.items[candidates->next++];
         manifest_free(&candidates->manifest);
-        ManifestVerdict verdict = shelf_read(&candidates->manifest, checkpoint, error);
-        if (verdict == MANIFEST_DAMAGED) {
+        ManifestVerdict scores = checkpoint_store_read(&candidates->manifest, checkpoint, error);
+        if (scores == MANIFEST_DAMAGED) {
             pass_over(candidates, error);
             continue;
         }
         snprintf(candidate->name, sizeof candidate->name, "%s", strrchr(checkpoint->folder, '/') + 1);
         candidate->step = (int32_t)checkpoint->step;
-        return verdict == MANIFEST_WHOLE && check_inputs(roles, checkpoint, &candidates->manifest, error);
+        return scores == MANIFEST_WHOLE && check_inputs(roles, checkpoint, &candidates->manifest, error);
     }
     return candidates->list.count == 0 || error_wrap(error, "no checkpoint is whole");
 }
 
-static bool load_newest(World *world, Roles *roles, const char *shelf, Candidates *candidates,
+static bool load_newest(World *world, Roles *roles, const char *store, Candidates *candidates,
                         Candidate *loaded, Error *error) {
     for (;;) {
         *loaded = (Candidate){0};
         if (!world_agree(world, world->rank > 0 || propose(candidates, roles, loaded, error), error))
             return false;
         world_broadcast(world, loaded, sizeof *loaded, 0);
-        char *folder = path_join(shelf, loaded->name);
+        char *folder = path_join(store, loaded->name);
         bool is_done = !loaded->name[0] || load_parts(world, roles, folder, error);
         free(folder);
         if (is_done)
@@ -115,16 +115,17 @@ bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, 
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (trains(roles, role))
             optimizer_reset(&roles->optimizers[role]);
-    char *shelf = run_folder_shelf(job->output);
+    char *store = run_folder_checkpoints(job->output);
     Candidates candidates = {0};
     Candidate loaded = {0};
-    bool ok = world_agree(world, world->rank > 0 || shelf_list(&candidates.list, shelf, error), error) &&
-              load_newest(world, roles, shelf, &candidates, &loaded, error);
+    bool ok =
+        world_agree(world, world->rank > 0 || checkpoint_store_list(&candidates.list, store, error), error) &&
+        load_newest(world, roles, store, &candidates, &loaded, error);
     *step = loaded.step;
     *state = json_incref(candidates.manifest.state);
     manifest_free(&candidates.manifest);
-    shelf_list_free(&candidates.list);
-    free(shelf);
+    checkpoint_store_list_free(&candidates.list);
+    free(store);
     for (Role role = 0; ok && role < ROLE_COUNT; role++) {
         if (!trains(roles, role))
             continue;

@@ -12,8 +12,8 @@
 #include <string.h>
 
 typedef struct {
-    Station *station;
-    Roles *roles; // the station's
+    RankState *rank_state;
+    Roles *roles; // the rank state's
     Writer *writer;
     Inbox inbox;
     Error refusal; // of the last move or export
@@ -69,10 +69,10 @@ static void move(Worker *worker, Message *request, Message *answer) {
     Placement target = placement_unpack(request->payload.data, request->payload.size);
     if (!request->outcome)
         writer_release(worker->writer);
-    bool ok = request->outcome ? move_try(worker->station, &target, &worker->refusal)
-                               : move_to(worker->station, &target, &answer->sent_bytes, &worker->refusal);
+    bool ok = request->outcome ? move_try(worker->rank_state, &target, &worker->refusal)
+                               : move_to(worker->rank_state, &target, &answer->sent_bytes, &worker->refusal);
     placement_free(&target);
-    worker->roles = station_roles(worker->station);
+    worker->roles = rank_state_roles(worker->rank_state);
     pulse_watch(&worker->inbox.pulse, gpu_gauge_open(worker->roles->device));
     answer->outcome = !ok;
     if (!ok)
@@ -125,9 +125,9 @@ static void serve(Worker *worker, Message *request) {
     buffer_free(&answer.body);
 }
 
-int worker_serve(Station *station, Writer *writer, Link *link) {
-    Worker worker = {station, station_roles(station), writer};
-    inbox_open(&worker.inbox, link, station->job->timeout);
+int worker_serve(RankState *rank_state, Writer *writer, Link *link) {
+    Worker worker = {rank_state, rank_state_roles(rank_state), writer};
+    inbox_open(&worker.inbox, link, rank_state->job->timeout);
     pulse_watch(&worker.inbox.pulse, gpu_gauge_open(worker.roles->device));
     Message request;
     for (inbox_await(&worker.inbox, &request); request.kind != MESSAGE_QUIT;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "comm/link.h"
-#include "orchestrator/worker/station.h"
+#include "orchestrator/worker/rank_state.h"
 #include "orchestrator/worker/writer.h"
 
 // Serves the controller's requests until it is told to quit, and returns the exit status that it was given.
-int worker_serve(Station *station, Writer *writer, Link *link);
+int worker_serve(RankState *rank_state, Writer *writer, Link *link);

@@ -5,7 +5,7 @@
 #include "kernels/cpu/host_memory.h"
 #include "orchestrator/rpc/messages.h"
 #include "orchestrator/store/run_folder.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include <string.h>
 
@@ -126,13 +126,13 @@ static void *write_snapshot(void *context) {
 void writer_save(Writer *writer, const Job *job, const TrainedPart *parts, int32_t count, int32_t step,
                  OnProgress on_progress) {
     reserve(writer, job, parts, count);
-    char *shelf = run_folder_shelf(job->output), *folder = shelf_partial(shelf, step);
+    char *store = run_folder_checkpoints(job->output), *folder = checkpoint_store_partial(store, step);
     writer->step = step;
     writer->on_progress = on_progress;
     writer->has_failed =
         !snapshot_take(&writer->snapshot, folder, parts, count, writer->memory, on_progress, &writer->error);
     free(folder);
-    free(shelf);
+    free(store);
     writer->is_busy = writer->has_thread = true;
     if (pthread_create(&writer->thread, NULL, write_snapshot, writer) != 0)
         fatal("cannot start a thread");

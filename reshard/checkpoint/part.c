@@ -19,7 +19,7 @@ static bool check_sum(uint64_t sum, const TensorFiles *files, const PartRecord *
 
 static uint64_t summed_hash(const TrainedPart *part, int set) {
     Group *group = part->group;
-    uint64_t mine = shards_hash(part->sets[set], part->tally), *shares = NEW(uint64_t, group->size), sum = 0;
+    uint64_t mine = shards_hash(part->sets[set], part->stats), *shares = NEW(uint64_t, group->size), sum = 0;
     group->ops->share(group, shares, &mine, sizeof mine);
     for (int32_t member = 0; member < group->size; member++)
         sum += shares[member];
@@ -51,7 +51,7 @@ typedef struct {
     TensorFiles files;
     const ParamTable *table;
     Device *cpu;
-    Tally tally;
+    TensorStats stats;
     bool is_unreadable;
 } Copy;
 
@@ -60,7 +60,7 @@ static const float *checked_rows(void *context, int32_t param, Box rows, float *
     copy->is_unreadable = !tensor_files_read_box(&copy->files, copy->table, param, rows, room, error);
     if (copy->is_unreadable)
         return NULL;
-    copy->cpu->ops->tally_hash(copy->cpu, &copy->tally, room, box_region(rows, &copy->table->params[param]));
+    copy->cpu->ops->stats_hash(copy->cpu, &copy->stats, room, box_region(rows, &copy->table->params[param]));
     return room;
 }
 
@@ -72,7 +72,7 @@ bool part_copy_master(const char *folder, const PartRecord *record, const Tensor
         return false;
     copy.cpu = device_open((DeviceRequest){DEVICE_CPU, .threads = 1}, error);
     bool written = copy.cpu && tensor_set_write(to, ONLY_OWNER, (RowSource){checked_rows, &copy}, error);
-    *is_damaged = written ? !check_sum(copy.tally.hash, &copy.files, record, CHECKPOINT_MASTER, error)
+    *is_damaged = written ? !check_sum(copy.stats.hash, &copy.files, record, CHECKPOINT_MASTER, error)
                           : copy.is_unreadable;
     if (copy.cpu)
         copy.cpu->ops->close(copy.cpu);

@@ -11,8 +11,8 @@ typedef struct {
     const char *name;
     Shards *sets[CHECKPOINT_SETS]; // partitioned; fp32, but the moments may be byte floats
     int64_t *updates;
-    Group *group; // all members of the layout
-    Tally *tally; // device memory to work in
+    Group *group;       // all members of the layout
+    TensorStats *stats; // device memory to work in
 } TrainedPart;
 
 // Collective over the part's group, with the same result on all members. An error names the damaged

@@ -74,7 +74,7 @@ static bool take_part(Snapshot *snapshot, const TrainedPart *part, SnapshotMemor
     bool ok = true;
     for (int set = 0; ok && set < CHECKPOINT_SETS; set++) {
         const Shards *shards = part->sets[set];
-        record.checksums[set] = shards_hash(shards, part->tally);
+        record.checksums[set] = shards_hash(shards, part->stats);
         SnapshotSet copy = describe_set(part, set);
         size_t bytes = set_bytes(shards);
         if (room->base && bytes <= room->bytes) {

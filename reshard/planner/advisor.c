@@ -231,7 +231,7 @@ static Advice weigh(Advisor *advisor, const Problem *problem, size_t index, doub
                     .horizon = horizon};
 }
 
-// With no verdict where there is nothing to gain.
+// With no scores where there is nothing to gain.
 static Advice weigh_favourite(Advisor *advisor, const Problem *problem, int32_t steps_left) {
     double own = advisor->rivals.items[0].step, other = advisor->rivals.items[advisor->favourite].step;
     if (!is_clearly_faster(other, own))
@@ -262,13 +262,13 @@ Advice advisor_consider(Advisor *advisor, const Problem *problem, const Lineup *
     keep_score(advisor);
 
     Advice advice = weigh_favourite(advisor, problem, steps_left);
-    if (advice.verdict != VERDICT_MOVE) {
+    if (advice.scores != VERDICT_MOVE) {
         Advice other = weigh_steadiest(advisor, problem, steps_left);
-        advice = other.verdict == VERDICT_MOVE ? other : advice;
+        advice = other.scores == VERDICT_MOVE ? other : advice;
     }
-    if (advice.verdict == VERDICT_NONE || (advice.verdict == VERDICT_STAY && advisor->has_declined))
+    if (advice.scores == VERDICT_NONE || (advice.scores == VERDICT_STAY && advisor->has_declined))
         return (Advice){VERDICT_NONE};
-    advisor->has_declined |= advice.verdict == VERDICT_STAY;
+    advisor->has_declined |= advice.scores == VERDICT_STAY;
     advice.lineup = lineup_clone(&advice.lineup);
     advice.before = forecast(problem, current);
     advice.after = forecast(problem, &advice.lineup);

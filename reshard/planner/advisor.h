@@ -12,7 +12,7 @@ typedef enum { VERDICT_NONE, VERDICT_MOVE, VERDICT_STAY } MoveVerdict;
 
 // A move, with the figures that speak for it and against it.
 typedef struct {
-    MoveVerdict verdict;
+    MoveVerdict scores;
     const char *trigger; // what made the advisor look: "lengths", "speeds", "memory" or "pool"
     Lineup lineup;       // with its shards assigned; the caller frees it
     Forecast before, after;
@@ -62,7 +62,7 @@ typedef struct {
 void advisor_free(Advisor *advisor);
 
 // Call it after each step, once the problem has that step's lengths and corrections. Staying is advised
-// once a spell, and otherwise there is no verdict.
+// once a spell, and otherwise there is no scores.
 Advice advisor_consider(Advisor *advisor, const Problem *problem, const Lineup *current, bool lacks_memory,
                         int32_t steps_left);
 // The advised move was made, or it was refused and is not advised again.

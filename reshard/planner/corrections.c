@@ -27,12 +27,13 @@ static void learn_part(Problem *problem, Experience *experience, const Lineup *l
     Part *part = &problem->parts[index];
     Size *size = &part->sizes[part_size(part, lineup->teams[index].tp) - part->sizes];
     size->correction = or_one(size->correction); // it has now been timed
-    int32_t lesson = ++experience->lessons[index], tp_lesson = ++experience->tp_lessons[index];
+    int32_t learned = ++experience->lessons[index], tp_learned = ++experience->tp_lessons[index];
     bool is_calm = measured < NOISE * predicted && predicted < NOISE * measured;
-    if (lesson > tp_lesson && tp_lesson <= (is_calm ? STEPS_TO_SETTLE : STEPS_TO_NOTICE))
-        correct(&size->correction, measured, predicted, 1.0 / (tp_lesson + 1));
+    if (learned > tp_learned && tp_learned <= (is_calm ? STEPS_TO_SETTLE : STEPS_TO_NOTICE))
+        correct(&size->correction, measured, predicted, 1.0 / (tp_learned + 1));
     else
-        correct(&part->correction, measured, predicted, fmax(1.0 / lesson, is_calm ? CALM_GAIN : QUICK_GAIN));
+        correct(&part->correction, measured, predicted,
+                fmax(1.0 / learned, is_calm ? CALM_GAIN : QUICK_GAIN));
 }
 
 void corrections_learn(Problem *problem, Experience *experience, const Lineup *lineup,

@@ -3,7 +3,7 @@
 #include "envs/calling.h"
 #include "envs/pool/directory.h"
 #include "envs/pool/worker.h"
-#include "envs/verdict.h"
+#include "envs/scores.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <math.h>
@@ -30,23 +30,23 @@ static void require_json(json_t *value) {
 }
 
 static void read_as_rewards(const json_t *replies, bool takes_groups) {
-    Verdict group[GROUP] = {verdict_create(1), verdict_create(1)};
-    verdicts_take(group, GROUP, 0, &(RewardSpec){0}, &(Catalog){.takes_groups = &takes_groups}, replies);
-    REQUIRE(verdict_count(group, MARK_PENDING) == 0);
+    Scores group[GROUP] = {scores_create(1), scores_create(1)};
+    scores_take(group, GROUP, 0, &(RewardSpec){0}, &(Catalog){.takes_groups = &takes_groups}, replies);
+    REQUIRE(scores_count(group, MARK_PENDING) == 0);
     for (int32_t i = 0; i < GROUP; i++) {
-        REQUIRE(isfinite(verdict_total(&group[i], &python_reward)));
+        REQUIRE(isfinite(scores_total(&group[i], &python_reward)));
         json_t *line = json_object();
-        verdict_describe(&group[i], &python_reward, line);
+        scores_describe(&group[i], &python_reward, line);
         require_json(line);
-        verdict_free(&group[i]);
+        scores_free(&group[i]);
     }
 }
 
 static void read_reply(const Buffer *reply) {
     Buffer answer = {0};
-    errand_begin_answer(&answer, (PoolReport){0});
-    errand_add_reply(&answer, 0, reply);
-    json_t *replies = errand_read_replies(answer.data, answer.size);
+    call_batch_begin_answer(&answer, (PoolReport){0});
+    call_batch_add_reply(&answer, 0, reply);
+    json_t *replies = call_batch_read_replies(answer.data, answer.size);
     read_as_rewards(replies, false);
     read_as_rewards(replies, true);
     require_json(calling_result(json_array_get(replies, 0)));

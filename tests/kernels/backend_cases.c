@@ -114,10 +114,10 @@ void counts_of_zero_do_nothing(Device *device) {
     ops->accumulate(device, any, any, 0);
     ops->adamw(device, &(AdamState){{0}, any, any, any, any, any, any}, (AdamStep){0});
     ops->initialize(device, any, (Region){0, WIDTH, 0, WIDTH}, 1, 0, 1);
-    ops->tally_largest(device, any, any, 0);
-    ops->tally_squares(device, any, any, 0, 1);
-    ops->tally_hash_bytes(device, any, any, DTYPE_SIGNED8, (Region){0, WIDTH, 0, WIDTH});
-    ops->tally_hash(device, any, any, (Region){0, WIDTH, 0, WIDTH});
+    ops->stats_largest(device, any, any, 0);
+    ops->stats_squares(device, any, any, 0, 1);
+    ops->stats_hash_bytes(device, any, any, DTYPE_SIGNED8, (Region){0, WIDTH, 0, WIDTH});
+    ops->stats_hash(device, any, any, (Region){0, WIDTH, 0, WIDTH});
     const uint8_t *got = test_download(device, any, BYTES);
     for (int at = 0; at < BYTES; at++)
         EXPECT(got[at] == 0xff, "byte %d was written", at);

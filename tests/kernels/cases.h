@@ -43,7 +43,7 @@
     APPLY(byte_floats_are_copied_and_hashed_in_any_box)                                                      \
     APPLY(adamw_matches_reference)                                                                           \
     APPLY(initial_weights_follow_logical_indices)                                                            \
-    APPLY(tallies_ignore_the_split)
+    APPLY(stats_ignore_the_split)
 
 #define DECLARE_CASE(name) void name(Device *device);
 EACH_CASE(DECLARE_CASE)

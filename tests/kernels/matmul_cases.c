@@ -46,7 +46,7 @@ static float *download_matrix(Device *device, Matrix matrix, bool wide) {
 }
 
 typedef struct {
-    Matmul product;
+    Matmul gemm;
     Matrix a, b;
 } Problem;
 
@@ -63,24 +63,24 @@ static Problem random_problem(Device *device, MatmulForm form, Size size) {
     return (Problem){{form, size.m, size.n, size.k, a.device, b.device, NULL, a.stride, b.stride}, a, b};
 }
 
-static float *multiply_into(Device *device, Matmul product, Matrix out, bool wide) {
-    product.out = out.device;
-    product.out_stride = out.stride;
-    product.wide = wide;
-    device->ops->matmul(device, &product);
+static float *multiply_into(Device *device, Matmul gemm, Matrix out, bool wide) {
+    gemm.out = out.device;
+    gemm.out_stride = out.stride;
+    gemm.wide = wide;
+    device->ops->matmul(device, &gemm);
     return download_matrix(device, out, wide);
 }
 
-static float *multiply(Device *device, Matmul product, bool wide) {
-    Matrix out = {product.m, product.n, product.n + 8};
+static float *multiply(Device *device, Matmul gemm, bool wide) {
+    Matrix out = {gemm.m, gemm.n, gemm.n + 8};
     out.device =
         wide ? test_poisoned_floats(device, extent(out)) : test_poisoned_operand(device, extent(out));
-    return multiply_into(device, product, out, wide);
+    return multiply_into(device, gemm, out, wide);
 }
 
 static double *reference_product(const Problem *problem) {
-    MatmulForm form = problem->product.form;
-    int64_t m = problem->product.m, n = problem->product.n, k = problem->product.k;
+    MatmulForm form = problem->gemm.form;
+    int64_t m = problem->gemm.m, n = problem->gemm.n, k = problem->gemm.k;
     double *out = HOST(double, (size_t)(m * n));
     for (int64_t row = 0; row < m; row++)
         for (int64_t i = 0; i < k; i++) {
@@ -96,25 +96,25 @@ void matmul_matches_reference(Device *device) {
     for (MatmulForm form = MATMUL_FORWARD; form <= MATMUL_WEIGHT_GRADIENT; form++)
         for (size_t i = 0; i < LENGTH(sizes); i++) {
             Problem problem = random_problem(device, form, sizes[i]);
-            Matmul product = problem.product;
+            Matmul gemm = problem.gemm;
             double *wanted = reference_product(&problem);
-            expect_close("wide out", multiply(device, product, true), wanted, product.m, product.n,
+            expect_close("wide out", multiply(device, gemm, true), wanted, gemm.m, gemm.n,
                          float_tolerance(device));
-            expect_close("operand out", multiply(device, product, false), wanted, product.m, product.n,
+            expect_close("operand out", multiply(device, gemm, false), wanted, gemm.m, gemm.n,
                          operand_tolerance(device));
         }
 }
 
 static void check_addend(Device *device, MatmulForm form, Size size) {
-    Matmul product = random_problem(device, form, size).product;
-    size_t count = (size_t)product.m * (size_t)product.n;
-    Matrix addend = random_matrix(device, product.m, product.n, true);
-    float *wanted = multiply(device, product, true);
+    Matmul gemm = random_problem(device, form, size).gemm;
+    size_t count = (size_t)gemm.m * (size_t)gemm.n;
+    Matrix addend = random_matrix(device, gemm.m, gemm.n, true);
+    float *wanted = multiply(device, gemm, true);
     for (size_t at = 0; at < count; at++)
         wanted[at] += addend.host[at];
-    product.addend = addend.device;
-    expect_same_bits("out beside the addend", multiply(device, product, true), wanted, count);
-    expect_same_bits("out over the addend", multiply_into(device, product, addend, true), wanted, count);
+    gemm.addend = addend.device;
+    expect_same_bits("out beside the addend", multiply(device, gemm, true), wanted, count);
+    expect_same_bits("out over the addend", multiply_into(device, gemm, addend, true), wanted, count);
 }
 
 void matmul_adds_to_the_finished_product(Device *device) {
@@ -128,7 +128,7 @@ void matmul_adds_to_the_finished_product(Device *device) {
 void matmul_rows_ignore_the_batch(Device *device) {
     const Size size = {600, 200, 576};
     const int32_t counts[] = {1, 2, 7, 8, 9, 16, 33, 64, 128, 129, 257};
-    Matmul whole = random_problem(device, MATMUL_FORWARD, size).product;
+    Matmul whole = random_problem(device, MATMUL_FORWARD, size).gemm;
     for (int wide = 0; wide < 2; wide++) {
         const float *wanted = multiply(device, whole, wide);
         for (size_t i = 0; i < LENGTH(counts); i++) {
@@ -154,44 +154,43 @@ static int32_t largest_batch(const Device *device) {
 void wide_matmul_rows_ignore_the_batch(Device *device) {
     const int32_t widths[] = {1536, 2048, 2568, 4104, 9000};
     for (size_t w = 0; w < (device->kind == DEVICE_CUDA ? LENGTH(widths) : 1); w++) {
-        Matmul product =
-            random_problem(device, MATMUL_FORWARD, (Size){largest_batch(device), widths[w], 320}).product;
-        product.b_is_settled = true;
-        const float *wanted = multiply(device, product, w % 2);
+        Matmul gemm =
+            random_problem(device, MATMUL_FORWARD, (Size){largest_batch(device), widths[w], 320}).gemm;
+        gemm.b_is_settled = true;
+        const float *wanted = multiply(device, gemm, w % 2);
         for (size_t i = 0; i < LENGTH(batch_sizes) && batch_sizes[i] <= largest_batch(device); i++) {
-            product.m = batch_sizes[i];
-            describe("m %d, n %d", product.m, product.n);
-            expect_same_bits("out", multiply(device, product, w % 2), wanted,
-                             (size_t)product.m * (size_t)product.n);
+            gemm.m = batch_sizes[i];
+            describe("m %d, n %d", gemm.m, gemm.n);
+            expect_same_bits("out", multiply(device, gemm, w % 2), wanted, (size_t)gemm.m * (size_t)gemm.n);
         }
     }
 }
 
 typedef struct {
-    const float *product, *result;
+    const float *gemm, *result;
     size_t result_count;
 } Outcome;
 
-static Outcome multiply_then(Device *device, Matmul product, Epilogue epilogue, bool at_once) {
-    size_t count = (size_t)product.m * (size_t)product.out_stride;
+static Outcome multiply_then(Device *device, Matmul gemm, Epilogue epilogue, bool at_once) {
+    size_t count = (size_t)gemm.m * (size_t)gemm.out_stride;
     Outcome outcome = {.result_count = epilogue.kind == EPILOGUE_SWIGLU ? count / 2 : 2 * count};
-    product.out = product.wide ? test_upload_floats(device, HOST(float, count), count)
-                               : test_poisoned_operand(device, count);
-    Logits logits = {product.m, product.n - 3, product.out_stride, 0.1F, product.out};
-    if (product.wide) {
+    gemm.out = gemm.wide ? test_upload_floats(device, HOST(float, count), count)
+                         : test_poisoned_operand(device, count);
+    Logits logits = {gemm.m, gemm.n - 3, gemm.out_stride, 0.1F, gemm.out};
+    if (gemm.wide) {
         outcome.result_count = count / VOCAB_BLOCK * (sizeof(BlockSoftmax) / sizeof(float));
         logits.blocks = (BlockSoftmax *)test_poisoned_floats(device, outcome.result_count);
         epilogue.logits = &logits;
     } else {
         epilogue.out = test_poisoned_operand(device, outcome.result_count);
     }
-    matmul_with_epilogue(device, &product, at_once ? &epilogue : &(Epilogue){EPILOGUE_NONE});
+    matmul_with_epilogue(device, &gemm, at_once ? &epilogue : &(Epilogue){EPILOGUE_NONE});
     if (!at_once)
-        epilogue_run(device, &epilogue, product.out, product.m, product.n);
-    outcome.product = product.wide ? test_download_floats(device, product.out, count)
-                                   : test_download_operand(device, product.out, count);
-    outcome.result = product.wide ? test_download_floats(device, (float *)logits.blocks, outcome.result_count)
-                                  : test_download_operand(device, epilogue.out, outcome.result_count);
+        epilogue_run(device, &epilogue, gemm.out, gemm.m, gemm.n);
+    outcome.gemm = gemm.wide ? test_download_floats(device, gemm.out, count)
+                             : test_download_operand(device, gemm.out, count);
+    outcome.result = gemm.wide ? test_download_floats(device, (float *)logits.blocks, outcome.result_count)
+                               : test_download_operand(device, epilogue.out, outcome.result_count);
     return outcome;
 }
 
@@ -202,23 +201,23 @@ void sequels_give_the_bits_of_two_operations(Device *device) {
         for (size_t w = 0; w < LENGTH(widths); w++) {
             bool is_backward = kind == EPILOGUE_SWIGLU_BACKWARD;
             Size size = {largest_batch(device), widths[w], 192};
-            Matmul product =
-                random_problem(device, is_backward ? MATMUL_INPUT_GRADIENT : MATMUL_FORWARD, size).product;
-            product.wide = kind == EPILOGUE_SOFTMAX_BLOCKS;
-            product.out_stride = product.wide ? ROUND_UP(size.n, VOCAB_BLOCK) : size.n;
+            Matmul gemm =
+                random_problem(device, is_backward ? MATMUL_INPUT_GRADIENT : MATMUL_FORWARD, size).gemm;
+            gemm.wide = kind == EPILOGUE_SOFTMAX_BLOCKS;
+            gemm.out_stride = gemm.wide ? ROUND_UP(size.n, VOCAB_BLOCK) : size.n;
             size_t gates = is_backward ? 2 * (size_t)size.m * (size_t)size.n : 1;
             Epilogue epilogue = {
                 kind, .gate_up = test_upload_operand(device, random_operands(device, gates, 1), gates)};
-            Outcome wanted = multiply_then(device, product, epilogue, false);
+            Outcome wanted = multiply_then(device, gemm, epilogue, false);
             for (size_t i = 0; i < LENGTH(batch_sizes) && batch_sizes[i] <= largest_batch(device); i++) {
-                product.m = batch_sizes[i];
+                gemm.m = batch_sizes[i];
                 epilogue.is_last_reader = is_backward || i % 2;
-                describe("epilogue %d, m %d, n %d", kind, product.m, product.n);
-                Outcome got = multiply_then(device, product, epilogue, true);
+                describe("epilogue %d, m %d, n %d", kind, gemm.m, gemm.n);
+                Outcome got = multiply_then(device, gemm, epilogue, true);
                 expect_same_bits("the result", got.result, wanted.result, got.result_count);
                 if (!epilogue.is_last_reader)
-                    expect_same_bits("the product", got.product, wanted.product,
-                                     (size_t)(product.m * product.out_stride));
+                    expect_same_bits("the product", got.gemm, wanted.gemm,
+                                     (size_t)(gemm.m * gemm.out_stride));
             }
         }
 }

@@ -82,17 +82,18 @@ void adamw_hashes_its_weights_and_clears_the_gradient(Device *device) {
         int64_t count = region.rows * region.cols;
         describe("%d rows of %d", (int)region.rows, (int)region.cols);
         float *zeros = HOST(float, count);
-        Tally *tallies = test_upload(device, (Tally[]){{.hash = 7}, {.hash = 7}}, 2 * sizeof(Tally));
+        TensorStats *stats =
+            test_upload(device, (TensorStats[]){{.hash = 7}, {.hash = 7}}, 2 * sizeof(TensorStats));
         AdamState state = {region,
                            test_upload_floats(device, random_floats(count, 1), count),
                            test_upload_floats(device, zeros, count),
                            test_upload_floats(device, zeros, count),
                            test_upload_floats(device, random_floats(count, 1), count),
                            test_poisoned_operand(device, count),
-                           tallies};
+                           stats};
         device->ops->adamw(device, &state, (AdamStep){1, 0.1F, 0.01F, 0.1F, 10, 1e-8F, 0});
-        device->ops->tally_hash(device, tallies + 1, state.master, region);
-        const Tally *got = test_download(device, tallies, 2 * sizeof(Tally));
+        device->ops->stats_hash(device, stats + 1, state.master, region);
+        const TensorStats *got = test_download(device, stats, 2 * sizeof(TensorStats));
         ck_assert_uint_eq(got[0].hash, got[1].hash);
         expect_same_bits("gradient", test_download_floats(device, state.gradient, count), zeros, count);
     }
@@ -151,12 +152,12 @@ void byte_floats_are_copied_and_hashed_in_any_box(Device *device) {
         float *wide = HOST(float, HEIGHT *cols);
         for (int64_t row = 0; row < HEIGHT; row++)
             dtype_widen(wide + row * cols, codes + row * WIDTH + cols, dtype, cols);
-        Tally *tallies = test_upload(device, (Tally[2]){0}, 2 * sizeof(Tally));
+        TensorStats *stats = test_upload(device, (TensorStats[2]){0}, 2 * sizeof(TensorStats));
         device->ops->copy_boxes(device,
                                 &(BoxCopy){box, whole + cols, HEIGHT, cols, cols, WIDTH, dtype, dtype}, 1);
-        device->ops->tally_hash_bytes(device, tallies, box, dtype, region);
-        device->ops->tally_hash(device, tallies + 1, test_upload_floats(device, wide, HEIGHT * cols), region);
-        const Tally *got = test_download(device, tallies, 2 * sizeof(Tally));
+        device->ops->stats_hash_bytes(device, stats, box, dtype, region);
+        device->ops->stats_hash(device, stats + 1, test_upload_floats(device, wide, HEIGHT * cols), region);
+        const TensorStats *got = test_download(device, stats, 2 * sizeof(TensorStats));
         ck_assert_uint_eq(got[0].hash, got[1].hash);
     }
 }
@@ -180,20 +181,20 @@ enum { ROWS = 401, COLS = 353, COUNT = ROWS * COLS };
 static const float square_scale = 0.125F;
 static const int64_t first_index = (int64_t)1 << 32;
 
-static Tally reference_tally(const float *values) {
-    Tally tally = {0};
+static TensorStats reference_stats(const float *values) {
+    TensorStats stats = {0};
     for (int64_t at = 0; at < COUNT; at++) {
         uint32_t bits = 0;
         memcpy(&bits, &values[at], sizeof bits);
-        tally.largest = LARGER(tally.largest, bits & 0x7fffffffU);
-        tally.hash += hash_term(first_index + at, bits);
+        stats.largest = LARGER(stats.largest, bits & 0x7fffffffU);
+        stats.hash += hash_term(first_index + at, bits);
     }
-    return tally;
+    return stats;
 }
 
-// Tallies the values as dense shards of a matrix with `cols` columns.
-static Tally tally_in_shards(Device *device, const float *values, int64_t cols, int64_t shards) {
-    Tally *tally = test_upload(device, &(Tally){0}, sizeof(Tally));
+// Sums the values as dense shards of a matrix with `cols` columns.
+static TensorStats stats_in_shards(Device *device, const float *values, int64_t cols, int64_t shards) {
+    TensorStats *stats = test_upload(device, &(TensorStats){0}, sizeof(TensorStats));
     for (int64_t shard = 0; shard < shards; shard++) {
         int64_t start = part_start(cols, shards, shard);
         Region region = {COUNT / cols, part_start(cols, shards, shard + 1) - start, first_index + start,
@@ -203,32 +204,33 @@ static Tally tally_in_shards(Device *device, const float *values, int64_t cols, 
         for (int64_t row = 0; row < region.rows; row++)
             memcpy(dense + row * region.cols, values + row * cols + start, region.cols * sizeof(float));
         const float *run = upload_run(device, dense, count, shard % 4);
-        device->ops->tally_largest(device, tally, run, count);
-        device->ops->tally_squares(device, tally, run, count, square_scale);
-        device->ops->tally_hash(device, tally, run, region);
+        device->ops->stats_largest(device, stats, run, count);
+        device->ops->stats_squares(device, stats, run, count, square_scale);
+        device->ops->stats_hash(device, stats, run, region);
     }
-    return *(Tally *)test_download(device, tally, sizeof(Tally));
+    return *(TensorStats *)test_download(device, stats, sizeof(TensorStats));
 }
 
-void tallies_ignore_the_split(Device *device) {
+void stats_ignore_the_split(Device *device) {
     const int64_t splits[][2] = {{COUNT, 1}, {COUNT, 7}, {COLS, 1}, {COLS, 5}};
     float *values = random_floats(COUNT, 1);
     values[COUNT / 3] = -7;
-    Tally wanted = reference_tally(values);
+    TensorStats wanted = reference_stats(values);
     long double squares = 0;
     for (int64_t at = 0; at < COUNT; at++)
         squares += (long double)values[at] * values[at];
-    Tally whole = tally_in_shards(device, values, COUNT, 1);
-    double sum = ldexp((double)tally_squares_sum(whole), -62) / (square_scale * square_scale);
+    TensorStats whole = stats_in_shards(device, values, COUNT, 1);
+    double sum = ldexp((double)stats_squares_sum(whole), -62) / (square_scale * square_scale);
     ck_assert_double_eq_tol(sum / (double)squares, 1, 1e-8);
     for (size_t i = 0; i < LENGTH(splits); i++) {
-        Tally got = tally_in_shards(device, values, splits[i][0], splits[i][1]);
+        TensorStats got = stats_in_shards(device, values, splits[i][0], splits[i][1]);
         ck_assert_uint_eq(got.largest, wanted.largest);
-        ck_assert(tally_squares_sum(got) == tally_squares_sum(whole));
+        ck_assert(stats_squares_sum(got) == stats_squares_sum(whole));
         ck_assert_uint_eq(got.hash, wanted.hash);
     }
     const uint64_t infinity_bits = 0x7f800000;
-    Tally *tally = test_upload(device, &(Tally){0}, sizeof(Tally));
-    device->ops->tally_largest(device, tally, test_upload_floats(device, (float[]){1, -NAN, INFINITY}, 3), 3);
-    ck_assert_uint_gt(((Tally *)test_download(device, tally, sizeof(Tally)))->largest, infinity_bits);
+    TensorStats *stats = test_upload(device, &(TensorStats){0}, sizeof(TensorStats));
+    device->ops->stats_largest(device, stats, test_upload_floats(device, (float[]){1, -NAN, INFINITY}, 3), 3);
+    ck_assert_uint_gt(((TensorStats *)test_download(device, stats, sizeof(TensorStats)))->largest,
+                      infinity_bits);
 }

@@ -50,7 +50,7 @@ static void *fill_operands(const Device *device, void *operands, int64_t count, 
 
 static Shards filled_shards(Device *device, const ParamTable *table, Arena *arena) {
     Shards shards = shards_create(device, table, ONE_DEVICE, 0, device->operand);
-    shards_place(&shards, arena);
+    shards_allocate(&shards, arena);
     for (int32_t i = 0; i < table->count; i++)
         fill_operands(device, shards.data[i], box_size(shards_box(&shards, i)), i);
     return shards;
@@ -92,7 +92,7 @@ static Results run_layer(Device *device, const ModelSource *source, int32_t leav
     Shards gradient = filled_shards(device, &source->adapters, &arena);
     Model model = {device, &source->config, &weights, .leaves = leaves, .adapters = &adapters};
     Activations activations =
-        activations_place(&model, (BatchLimits){ROWS, 1, 1, ROWS}, KEEP_ALL_BUT(0), ROWS, &arena);
+        activations_allocate(&model, (BatchLimits){ROWS, 1, 1, ROWS}, KEEP_ALL_BUT(0), ROWS, &arena);
     Results results = {0};
     for (const Sublayer *each = activations.sublayers; each < activations.sublayers + activations.count;
          each++) {

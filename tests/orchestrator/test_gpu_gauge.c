@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 #include "orchestrator/worker/pulse.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/suite.h"
@@ -74,12 +74,13 @@ static void watch_a_stuck_worker(void) {
     Pulse pulse;
     pulse_start(&pulse, &link.link);
     pulse_watch(&pulse, open_gpu(0));
-    Crew crew = crew_create(&link.link, &(Job){.timeout = 600}, &(Outline){0}, &(Placement){.workers = 1}, 1);
-    crew_post(&crew, (Address){PARTY_WORKER, 0}, &(Message){MESSAGE_PUBLISH}, 1);
-    while (crew.workers[0].gpu.watts != 92.25)
-        crew_pump(&crew);
+    Workers workers =
+        workers_create(&link.link, &(Job){.timeout = 600}, &(Outline){0}, &(Placement){.workers = 1}, 1);
+    workers_post(&workers, (Address){PARTY_WORKER, 0}, &(Message){MESSAGE_PUBLISH}, 1);
+    while (workers.workers[0].gpu.watts != 92.25)
+        workers_pump(&workers);
     link.skipped_seconds = 601;
-    crew_pump(&crew);
+    workers_pump(&workers);
 }
 
 START_TEST(pulses_carry_readings_to_the_watchdogs_message) {

@@ -8,20 +8,20 @@
 enum { RANKS = 3 };
 
 static MailboxLink post;
-static Crew crew;
+static Workers workers;
 static GpuMeter meter;
 
 static void open_meter(void) {
     static const Outline outline;
     static const Placement placement = {.workers = RANKS};
     mailbox_link_open(&post);
-    crew = crew_create(&post.link, &(Job){.timeout = 600}, &outline, &placement, RANKS);
-    gpu_meter_open(&meter, &crew);
+    workers = workers_create(&post.link, &(Job){.timeout = 600}, &outline, &placement, RANKS);
+    gpu_meter_open(&meter, &workers);
 }
 
 static void close_meter(void) {
     gpu_meter_close(&meter);
-    crew_dismiss(&crew, EXIT_DONE);
+    workers_dismiss(&workers, EXIT_DONE);
     mailbox_link_close(&post);
 }
 
@@ -29,7 +29,7 @@ static void beat(int32_t rank, GpuReading reading) {
     message_send(&post.link, controller_address,
                  &(Message){MESSAGE_PULSE, .payload = {&reading, reading.uuid[0] ? sizeof reading : 0}});
     post.mailbox.first->letter.from.rank = rank;
-    crew_pump(&crew);
+    workers_pump(&workers);
 }
 
 // NaN stands for null.

@@ -2,7 +2,7 @@
 #include "base/files.h"
 #include "orchestrator/control/notes.h"
 #include "orchestrator/store/presence.h"
-#include "orchestrator/supervisor/roster.h"
+#include "orchestrator/supervisor/launch_spec.h"
 #include "tests/support/suite.h"
 
 #include <fcntl.h>
@@ -49,15 +49,15 @@ START_TEST(a_second_launch_follows_rescales_and_lost_hosts) {
     char *folder = suite_folder();
     char *text = string_format("model: a/b\ntask: reverse\ndevice: cpu\n%s\n", plans[_i].settings);
     char *path = suite_write(folder, "job.yaml", text);
-    Roster roster = {path, .changes = json_object(), .lost = json_object()};
+    LaunchSpec launch_spec = {path, .changes = json_object(), .lost = json_object()};
     json_t *rescale = json_loads(plans[_i].rescale, 0, NULL);
     Launch launch;
     Error error, fits;
-    bool ok = roster_plan(&roster, &launch, &error);
+    bool ok = launch_spec_plan(&launch_spec, &launch, &error);
     launch_free(&launch);
-    roster_change(&roster, rescale);
-    json_object_set_new(roster.lost, plans[_i].lost, json_true());
-    if (ok && roster_plan(&roster, &launch, &error)) {
+    launch_spec_change(&launch_spec, rescale);
+    json_object_set_new(launch_spec.lost, plans[_i].lost, json_true());
+    if (ok && launch_spec_plan(&launch_spec, &launch, &error)) {
         char *got = describe(&launch), **overrides = launch.arguments + 2;
         ck_assert_str_eq(got, plans[_i].launch);
         int count = 0;
@@ -73,8 +73,8 @@ START_TEST(a_second_launch_follows_rescales_and_lost_hosts) {
     }
     launch_free(&launch);
     json_decref(rescale);
-    json_decref(roster.changes);
-    json_decref(roster.lost);
+    json_decref(launch_spec.changes);
+    json_decref(launch_spec.lost);
     free(path);
     free(text);
     free(folder);

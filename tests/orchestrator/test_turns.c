@@ -27,12 +27,12 @@ static void report(Stage stage, int32_t replica, double seconds) {
     post.link.send = keep_note;
     Placement placement = {
         .pools[ROLE_ROLLOUT] = {.mesh = {.tp = 2, .dp = 2}, .ranks = (int32_t[]){0, 1, 2, 3}}};
-    Party workers[RANKS] = {0};
-    Crew crew = {&post.link, .placement = &placement, .workers = workers};
-    Turns turns = {&crew, CHANNEL, ROLE_ROLLOUT};
-    Cohort cohort = {.count = 1, .episodes = &(Episode){.id = EPISODE}, .stages = &stage};
+    Party parties[RANKS] = {0};
+    Workers workers = {&post.link, .placement = &placement, .workers = parties};
+    Turns turns = {&workers, CHANNEL, ROLE_ROLLOUT};
+    PromptGroup group = {.count = 1, .episodes = &(Episode){.id = EPISODE}, .stages = &stage};
     memset(notes, 0, sizeof notes);
-    turns_take_progress(&turns, &cohort, replica,
+    turns_take_progress(&turns, &group, replica,
                         &(Message){MESSAGE_TOOL_PROGRESS, .payload = {&seconds, sizeof seconds}});
     mailbox_link_close(&post);
 }

@@ -2,7 +2,7 @@
 #include "orchestrator/rpc/messages.h"
 #include "orchestrator/store/run_folder.h"
 #include "orchestrator/worker/writer.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/host_shards.h"
 #include "tests/support/suite.h"
@@ -23,12 +23,12 @@ typedef struct {
     ParamTable table;
     Shards sets[CHECKPOINT_SETS];
     int64_t updates;
-    Tally tally;
+    TensorStats stats;
     TrainedPart part;
 } Policy;
 
 static Job job;
-static char *shelf;
+static char *store;
 static MailboxLink post;
 static Writer writer;
 static int pins, pinned_blocks;
@@ -48,7 +48,7 @@ static void unpin(Device *device, void *host) {
 
 static void policy_open(Policy *policy) {
     *policy = (Policy){param_table_create(&config), .updates = 7};
-    policy->part = (TrainedPart){PART_POLICY, .updates = &policy->updates, group_alone(), &policy->tally};
+    policy->part = (TrainedPart){PART_POLICY, .updates = &policy->updates, group_alone(), &policy->stats};
     for (int set = 0; set < CHECKPOINT_SETS; set++) {
         Shards shards =
             host_shards_create(&policy->table, (Mesh){.tp = 1, .dp = 1, .partitioned = true}, 0, DTYPE_F32);
@@ -68,7 +68,7 @@ static void policy_close(Policy *policy) {
 
 static void set_up(void) {
     job = (Job){.output = suite_folder(), .checkpoint = {.every = 1, .snapshot_mb = JOB_AUTO}};
-    shelf = run_folder_shelf(job.output);
+    store = run_folder_checkpoints(job.output);
     pins = pinned_blocks = 0;
     can_pin = true;
     mailbox_link_open(&post);
@@ -79,12 +79,12 @@ static void tear_down(void) {
     writer_close(&writer);
     ck_assert(pinned_blocks == 0 && !writer.memory.base);
     mailbox_link_close(&post);
-    free(shelf);
+    free(store);
     free(job.output);
 }
 
 static void save(Policy *policy, int32_t step, OnProgress on_progress) {
-    ck_assert(shelf_begin(shelf, step, &(Error){0}));
+    ck_assert(checkpoint_store_begin(store, step, &(Error){0}));
     writer_save(&writer, &job, &policy->part, 1, step, on_progress);
 }
 
@@ -100,7 +100,7 @@ static void assert_saved(int32_t step) {
     policy_open(&loaded);
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         host_shards_fill(&loaded.sets[set], 99);
-    char *folder = shelf_partial(shelf, step);
+    char *folder = checkpoint_store_partial(store, step);
     Error error;
     ck_assert_msg(part_load(&loaded.part, folder, &parts.items[0], &error), "%s", error.message);
     for (int set = 0; set < CHECKPOINT_SETS; set++)

@@ -40,7 +40,7 @@ void saves_tear_down(void) {
 typedef struct {
     Shards shards[PARTS][CHECKPOINT_SETS];
     int64_t updates[PARTS];
-    Tally tally;
+    TensorStats stats;
     TrainedPart parts[PARTS];
 } Member;
 
@@ -51,7 +51,7 @@ static uint64_t key_of(int64_t step, int part, int set) {
 static void member_open(Member *member, Mesh mesh, int32_t number, Group *group) {
     for (int part = 0; part < PARTS; part++) {
         member->parts[part] = (TrainedPart){part ? "adapters" : PART_POLICY,
-                                            .updates = &member->updates[part], group, &member->tally};
+                                            .updates = &member->updates[part], group, &member->stats};
         for (int set = 0; set < CHECKPOINT_SETS; set++) {
             member->shards[part][set] =
                 host_shards_create(part ? &adapter_table : &policy_table, mesh, number, DTYPE_F32);
@@ -76,7 +76,7 @@ static bool write_share(Snapshot *snapshot, Manifest *manifest, Mesh mesh, int32
     }
     SnapshotMemory memory = {0};
     snapshot_memory_resize(&memory, snapshot_bytes(member.parts, PARTS, number % 2 ? 0 : SIZE_MAX));
-    char *folder = shelf_partial(SHELF, manifest->step);
+    char *folder = checkpoint_store_partial(STORE, manifest->step);
     bool ok = snapshot_take(snapshot, folder, member.parts, PARTS, memory, (OnProgress){0}, error);
     member_close(&member);
     ok = ok && snapshot_write(snapshot, (OnProgress){0}, error);
@@ -95,7 +95,7 @@ static json_t *state_of(int64_t step) {
 
 bool save_step(int64_t step, int32_t keep, Mesh mesh, Error *error) {
     Manifest manifest = {step, .inputs = json_pack("{s:s}", "model", "any"), .state = state_of(step)};
-    bool ok = shelf_begin(SHELF, step, error);
+    bool ok = checkpoint_store_begin(STORE, step, error);
     int32_t members = mesh_members(mesh);
     Snapshot *snapshots = NEW(Snapshot, members);
     for (int32_t number = members - 1; ok && number >= 0; number--)
@@ -105,14 +105,14 @@ bool save_step(int64_t step, int32_t keep, Mesh mesh, Error *error) {
         snapshot_free(&snapshots[number]);
     }
     free(snapshots);
-    ok = ok && shelf_commit(SHELF, &manifest, error);
-    shelf_prune(SHELF, step, ok ? keep : INT32_MAX, &(Error){0});
+    ok = ok && checkpoint_store_commit(STORE, &manifest, error);
+    checkpoint_store_prune(STORE, step, ok ? keep : INT32_MAX, &(Error){0});
     manifest_free(&manifest);
     return ok;
 }
 
 typedef struct {
-    const Shelved *checkpoint;
+    const StoredCheckpoint *checkpoint;
     Manifest manifest;
     Mesh mesh;
     Error *error;
@@ -140,9 +140,9 @@ static void load_share(Group *group, void *context) {
     member_close(&member);
 }
 
-bool load_step(const Shelved *checkpoint, Mesh mesh, Error *error) {
+bool load_step(const StoredCheckpoint *checkpoint, Mesh mesh, Error *error) {
     Load load = {checkpoint, .mesh = mesh, error};
-    if (shelf_read(&load.manifest, checkpoint, error) != MANIFEST_WHOLE)
+    if (checkpoint_store_read(&load.manifest, checkpoint, error) != MANIFEST_WHOLE)
         return false;
     json_t *state = state_of(checkpoint->step);
     ck_assert(json_equal(state, load.manifest.state));
@@ -155,14 +155,14 @@ bool load_step(const Shelved *checkpoint, Mesh mesh, Error *error) {
 }
 
 char *whole_steps(Mesh mesh) {
-    ShelvedList list;
+    StoredCheckpointList list;
     Error error;
-    ck_assert_msg(shelf_list(&list, SHELF, &error), "%s", error.message);
+    ck_assert_msg(checkpoint_store_list(&list, STORE, &error), "%s", error.message);
     Buffer steps = {0};
     for (size_t i = 0; i < list.count; i++) {
         buffer_format(&steps, "%s%d", i ? " " : "", (int)list.items[i].step);
         ck_assert_msg(load_step(&list.items[i], mesh, &error), "%s", error.message);
     }
-    shelf_list_free(&list);
+    checkpoint_store_list_free(&list);
     return buffer_take(&steps);
 }

@@ -2,10 +2,10 @@
 // depend on the step, the part and the set.
 #pragma once
 
-#include "reshard/checkpoint/shelf.h"
 #include "reshard/checkpoint/snapshot.h"
+#include "reshard/checkpoint/store.h"
 
-#define SHELF "checkpoints"
+#define STORE "checkpoints"
 
 extern ParamTable policy_table, adapter_table;
 
@@ -16,7 +16,7 @@ void saves_tear_down(void);
 // snapshots, or for odd members at once.
 bool save_step(int64_t step, int32_t keep, Mesh mesh, Error *error);
 // All members must agree, and after a success hold the step's values.
-bool load_step(const Shelved *checkpoint, Mesh mesh, Error *error);
+bool load_step(const StoredCheckpoint *checkpoint, Mesh mesh, Error *error);
 // The listed steps, as in "10 9", each of which must load. The caller frees the text.
 char *whole_steps(Mesh mesh);
 

@@ -46,7 +46,7 @@ static Lineup settle(Problem belief, Problem truth, double shorter, double longe
         Timings timings = timings_of(&truth, &lineup);
         corrections_learn(&belief, &experience, &lineup, &timings);
         Advice advice = advisor_consider(&advisor, &belief, &lineup, false, 1000);
-        if (advice.verdict == VERDICT_MOVE) {
+        if (advice.scores == VERDICT_MOVE) {
             advisor_conclude(&advisor, &advice, true);
             corrections_learn_move(&belief, &experience, &lineup, &advice.lineup, 1);
             lineup_free(&lineup);

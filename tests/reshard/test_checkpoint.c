@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static const Shelved first = {SHELF "/step-1", 1};
+static const StoredCheckpoint first = {STORE "/step-1", 1};
 static char *format_1;
 static bool is_busy;
 
@@ -52,24 +52,25 @@ START_TEST(the_newest_are_kept_and_listed_first) {
     for (int64_t step = 8; step <= 10; step++)
         save(step, 3, replicas(2));
     assert_steps("10 9 8", replicas(1));
-    ck_assert(rename(SHELF "/step-8", SHELF "/step-8.best") == 0);
+    ck_assert(rename(STORE "/step-8", STORE "/step-8.best") == 0);
     save(11, 2, replicas(2));
     save(11, 2, replicas(3));
     assert_steps("11 10", replicas(1));
     save(5, 1, replicas(1)); // later steps never push out the one just saved
     assert_steps("11 10 5", replicas(1));
-    ck_assert(folder_exists(SHELF "/step-8.best"));
+    ck_assert(folder_exists(STORE "/step-8.best"));
 }
 END_TEST
 
 START_TEST(those_set_aside_stay_and_count_no_more) {
     save(1, 2, replicas(1));
     save(2, 2, replicas(1));
-    ck_assert(shelf_begin(SHELF, 3, &(Error){0}) && shelf_set_aside(SHELF, 1, &(Error){0}));
-    ck_assert(!folder_exists(SHELF "/step-3.partial"));
+    ck_assert(checkpoint_store_begin(STORE, 3, &(Error){0}) &&
+              checkpoint_store_set_aside(STORE, 1, &(Error){0}));
+    ck_assert(!folder_exists(STORE "/step-3.partial"));
     save(3, 2, replicas(1));
     assert_steps("3 1", replicas(1));
-    ck_assert(file_exists(SHELF "/step-2.damaged/master.safetensors"));
+    ck_assert(file_exists(STORE "/step-2.damaged/master.safetensors"));
 }
 END_TEST
 
@@ -77,18 +78,18 @@ START_TEST(a_leftover_that_will_not_go_holds_up_no_save) {
     save(1, 1, replicas(1));
     is_busy = true;
     save(2, 1, replicas(2));
-    ck_assert(folder_exists(SHELF "/step-1.partial") && shelf_set_aside(SHELF, 2, &(Error){0}));
+    ck_assert(folder_exists(STORE "/step-1.partial") && checkpoint_store_set_aside(STORE, 2, &(Error){0}));
     save(3, 1, replicas(2));
     assert_steps("3", replicas(1));
     is_busy = false;
     save(4, 1, replicas(1));
-    ck_assert(!folder_exists(SHELF "/step-1.partial") && !folder_exists(SHELF "/step-2.partial"));
+    ck_assert(!folder_exists(STORE "/step-1.partial") && !folder_exists(STORE "/step-2.partial"));
 }
 END_TEST
 
 START_TEST(a_damaged_file_is_named_to_all_members) {
     const char *path =
-        _i / 3 ? SHELF "/step-1/adapters.master.safetensors" : SHELF "/step-1/first_moment.safetensors";
+        _i / 3 ? STORE "/step-1/adapters.master.safetensors" : STORE "/step-1/first_moment.safetensors";
     const char *const causes[] = {"checksum", "cut off", "cannot open"};
     save(1, 1, replicas(3));
     DiskFile file;
@@ -111,12 +112,12 @@ START_TEST(no_flipped_bit_of_a_manifest_changes_what_is_read) {
     Buffer text = {0};
     DiskFile file;
     Error error;
-    ck_assert(shelf_read(&whole, &first, &error) == MANIFEST_WHOLE);
-    ck_assert(file_read(SHELF "/step-1/manifest.json", &text, &error));
-    ck_assert(disk_open(&file, SHELF "/step-1/manifest.json", O_WRONLY, &error));
+    ck_assert(checkpoint_store_read(&whole, &first, &error) == MANIFEST_WHOLE);
+    ck_assert(file_read(STORE "/step-1/manifest.json", &text, &error));
+    ck_assert(disk_open(&file, STORE "/step-1/manifest.json", O_WRONLY, &error));
     for (size_t at = 0; at < text.size; at++) {
         ck_assert(disk_write(&file, &(char){(char)(text.data[at] ^ 1)}, 1, (int64_t)at, &error));
-        if (shelf_read(&read, &first, &error) != MANIFEST_WHOLE)
+        if (checkpoint_store_read(&read, &first, &error) != MANIFEST_WHOLE)
             assert_contains(error.message, "step-1/manifest.json");
         else // the last digit of a real number may not matter
             ck_assert(json_equal(read.state, whole.state) && json_equal(read.inputs, whole.inputs) &&
@@ -134,10 +135,11 @@ START_TEST(a_newer_format_and_another_steps_name_are_refused) {
     save(1, 1, replicas(1));
     Manifest manifest;
     Error error;
-    ck_assert(shelf_read(&manifest, &(Shelved){first.folder, 2}, &error) == MANIFEST_DAMAGED);
+    ck_assert(checkpoint_store_read(&manifest, &(StoredCheckpoint){first.folder, 2}, &error) ==
+              MANIFEST_DAMAGED);
     assert_contains(error.message, "it is of step 1");
     free(suite_write(first.folder, MANIFEST_FILE, "{\"format\": 99}"));
-    ck_assert(shelf_read(&manifest, &first, &error) == MANIFEST_TOO_NEW);
+    ck_assert(checkpoint_store_read(&manifest, &first, &error) == MANIFEST_TOO_NEW);
     assert_contains(error.message, "step-1/manifest.json: it has format 99");
 }
 END_TEST
@@ -158,11 +160,11 @@ START_TEST(format_1_opens) {
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         sets[set] = host_shards_create(&table, replicas(1), 0, DTYPE_F32);
     TrainedPart part = {
-        PART_POLICY, {&sets[0], &sets[1], &sets[2]}, &(int64_t){0}, group_alone(), &(Tally){0}};
+        PART_POLICY, {&sets[0], &sets[1], &sets[2]}, &(int64_t){0}, group_alone(), &(TensorStats){0}};
     ck_assert_msg(part_load(&part, format_1, parts_find(&manifest.parts, PART_POLICY), &error), "%s",
                   error.message);
     ck_assert(manifest.step == 2 && *part.updates == 2 && json_object_size(manifest.inputs) == 2);
-    ck_assert_uint_eq(shards_hash(&sets[CHECKPOINT_MASTER], part.tally), 0x32366b1105326552);
+    ck_assert_uint_eq(shards_hash(&sets[CHECKPOINT_MASTER], part.stats), 0x32366b1105326552);
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         host_shards_free(&sets[set]);
     param_table_free(&table);
@@ -175,7 +177,7 @@ START_TEST(a_copy_equals_the_master_weights) {
     save(1, 1, replicas(2));
     Manifest manifest;
     Error error;
-    ck_assert(shelf_read(&manifest, &first, &error) == MANIFEST_WHOLE);
+    ck_assert(checkpoint_store_read(&manifest, &first, &error) == MANIFEST_WHOLE);
     PartRecord *record = parts_find(&manifest.parts, PART_POLICY);
     TensorSet copy = {".", "copy", &policy_table, DTYPE_BF16, file_bytes[_i]};
     bool is_damaged;

@@ -93,7 +93,7 @@ static void check_whole(Outcome outcome, int64_t step) {
 static void check_next_save_tidies_up(void) {
     Error error;
     ck_assert_msg(save_step(3, 1, replicas(1), &error), "%s", error.message);
-    ck_assert(path_remove(SHELF "/step-3", &error) && rmdir(SHELF) == 0);
+    ck_assert(path_remove(STORE "/step-3", &error) && rmdir(STORE) == 0);
 }
 
 // The save is of the next step, or of the same step again, with and without an exchange of folders.

@@ -103,8 +103,8 @@ static int32_t count_moves(int32_t steps, int32_t spell, double group_seconds, i
     for (int32_t step = 1; step < steps; step++) {
         problem->cluster.seats.items[1].slowdown = step / spell % 2 ? 8 : 1;
         Advice advice = advisor_consider(&advisor, problem, &lineup, false, steps - step);
-        *refusals += advice.verdict == VERDICT_STAY && step >= spell;
-        if (advice.verdict == VERDICT_MOVE) {
+        *refusals += advice.scores == VERDICT_STAY && step >= spell;
+        if (advice.scores == VERDICT_MOVE) {
             ck_assert_double_le(advice.price.seconds / advice.saving, fmin(advice.horizon, steps - step) / 2);
             advisor_conclude(&advisor, &advice, true);
             lineup_free(&lineup);

@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/spec/placement_copy.h"
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 #include "tests/simulator/mischief.h"
 
 #include <stdio.h>
@@ -72,14 +72,15 @@ static void succeed(bool ok, const Error *error) {
 }
 
 static Manifest newest_checkpoint(const Job *job) {
-    char *shelf = run_folder_shelf(job->output);
-    ShelvedList list = {0};
+    char *store = run_folder_checkpoints(job->output);
+    StoredCheckpointList list = {0};
     Manifest manifest = {0};
     Error error;
-    succeed(shelf_list(&list, shelf, &error), &error);
-    succeed(list.count == 0 || shelf_read(&manifest, list.items, &error) == MANIFEST_WHOLE, &error);
-    shelf_list_free(&list);
-    free(shelf);
+    succeed(checkpoint_store_list(&list, store, &error), &error);
+    succeed(list.count == 0 || checkpoint_store_read(&manifest, list.items, &error) == MANIFEST_WHOLE,
+            &error);
+    checkpoint_store_list_free(&list);
+    free(store);
     return manifest;
 }
 

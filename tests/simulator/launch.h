@@ -1,4 +1,5 @@
-// One launch of a simulated job: the real controller, run folder and checkpoint shelf, in a child process.
+// One launch of a simulated job: the real controller, run folder and checkpoint checkpoint store, in a child
+// process.
 #pragma once
 
 #include "tests/simulator/dice.h"

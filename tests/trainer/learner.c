@@ -2,12 +2,12 @@
 
 static size_t place(Learner *learner, Group *group, Arena arena) {
     int32_t tokens = learner->settings.micro_tokens;
-    shards_place(&learner->weights, &arena);
-    learner->model.angles = angles_place(learner->model.config, tokens, &arena);
-    learner->optimizer = optimizer_place(&learner->weights, group, group, MOMENTS_FP32, &arena, &arena);
+    shards_allocate(&learner->weights, &arena);
+    learner->model.angles = angles_allocate(learner->model.config, tokens, &arena);
+    learner->optimizer = optimizer_allocate(&learner->weights, group, group, MOMENTS_FP32, &arena, &arena);
     learner->trainer =
-        trainer_place(&learner->model, &learner->optimizer, tokens, tokens,
-                      learner->settings.recompute ? most_recomputed(learner->model.config) : 0, &arena);
+        trainer_allocate(&learner->model, &learner->optimizer, tokens, tokens,
+                         learner->settings.recompute ? most_recomputed(learner->model.config) : 0, &arena);
     return arena.used;
 }
 

@@ -23,9 +23,9 @@ START_TEST(the_norm_of_a_trillion_values_is_right) {
     const size_t bytes = 8 * sizeof(float) * VALUES;
     Arena arena = {device->ops->allocate(device, bytes), .capacity = bytes};
     device->ops->fill(device, arena.base, 0, bytes);
-    shards_place(&weights, &arena);
+    shards_allocate(&weights, &arena);
     Group everyone = {&(GroupOps){.share = share_with_clones}, 0, MEMBERS}, *alone = group_alone();
-    Optimizer optimizer = optimizer_place(&weights, alone, &everyone, MOMENTS_FP32, &arena, &arena);
+    Optimizer optimizer = optimizer_allocate(&weights, alone, &everyone, MOMENTS_FP32, &arena, &arena);
 
     float *gradient = optimizer.gradient.data[0];
     long double squares = 0;

@@ -88,7 +88,7 @@ static void run_replica(Group *group, void *context) {
     download_rows(set_of(run, FIRST_MOMENT), &optimizer->first_moment);
     download_rows(set_of(run, SECOND_MOMENT), &optimizer->second_moment);
     run->applied[group->member] = optimizer->updates;
-    run->copies[group->member] = shards_hash(&learner->weights, optimizer->tally);
+    run->copies[group->member] = shards_hash(&learner->weights, optimizer->stats);
     learner_free(learner);
     device->ops->close(device);
 }
@@ -217,9 +217,9 @@ static int64_t trainer_bytes(DeviceKind kind, int32_t vocab, int32_t tokens) {
     Group *group = group_alone();
     Shards weights = shards_create(&device, &source.table, ONE_DEVICE, 0, device.operand);
     Model model = {&device, &source.config, &weights, .leaves = 1};
-    Optimizer optimizer = optimizer_place(&weights, group, group, MOMENTS_FP32, &(Arena){0}, &(Arena){0});
+    Optimizer optimizer = optimizer_allocate(&weights, group, group, MOMENTS_FP32, &(Arena){0}, &(Arena){0});
     Arena arena = {0};
-    Trainer trainer = trainer_place(&model, &optimizer, tokens, tokens, 0, &arena);
+    Trainer trainer = trainer_allocate(&model, &optimizer, tokens, tokens, 0, &arena);
     trainer_free(&trainer);
     optimizer_free(&optimizer);
     shards_free(&weights);

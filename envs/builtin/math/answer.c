@@ -28,7 +28,7 @@ static void append_final_answer(Buffer *list, TextSpan solution) {
     if (marks_find(solution, true, &marked))
         append_parts(list, &marked, false);
     else
-        append_part(list, unmarked_find_verdict(solution, (AnswerKind){0}, &stated) ? stated : solution);
+        append_part(list, unmarked_find_scores(solution, (AnswerKind){0}, &stated) ? stated : solution);
 }
 
 // A list may also hold several spellings of one value.
@@ -80,7 +80,7 @@ static bool gives(TextSpan reply, const Buffer *list, bool strict) {
     if (!marks_find(reply, !kind.has_digits, &marked))
         return !strict && unmarked_find(reply, kind, &given) && equal_in_text(given, expected);
     TextSpan after = {marked.parts[marked.count - 1].end, reply.end};
-    if (!strict && unmarked_find_verdict(after, kind, &given))
+    if (!strict && unmarked_find_scores(after, kind, &given))
         return equal_in_text(given, expected);
     return parts_equal(&marked, false, expected) ||
            (marked.count > 1 && parts_equal(&marked, true, expected));

@@ -207,7 +207,7 @@ static bool find_statement(TextSpan text, AnswerKind kind, bool must_be_firm, Te
     return false;
 }
 
-bool unmarked_find_verdict(TextSpan text, AnswerKind kind, TextSpan *answer) {
+bool unmarked_find_scores(TextSpan text, AnswerKind kind, TextSpan *answer) {
     return find_statement(text, kind, true, answer);
 }
 

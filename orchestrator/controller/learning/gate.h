@@ -4,5 +4,5 @@
 #include "orchestrator/controller/reporting/progress.h"
 #include "orchestrator/episodes/collector.h"
 
-// Sets `fails_gate` of each cohort. `teacher` collects from the same source, on the teacher's role.
+// Sets `fails_gate` of each group. `teacher` collects from the same source, on the teacher's role.
 void gate_judge(Collector *teacher, Collection *collection, Progress *progress, int32_t step);

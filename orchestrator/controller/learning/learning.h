@@ -2,12 +2,12 @@
 #pragma once
 
 #include "orchestrator/episodes/collection.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 
 // These give the episodes what their advantages and losses need from other models. The first needs only the
 // tokens of the step's episodes, and the second is for those that a gate or their age singles out.
-void learning_score_early(const Job *job, Episode *const *episodes, Crew *crew);
-void learning_score_late(Collection *collection, Crew *crew, int32_t step);
+void learning_score_early(const Job *job, Episode *const *episodes, Workers *workers);
+void learning_score_late(Collection *collection, Workers *workers, int32_t step);
 
 // Of one model, over a step.
 typedef struct {
@@ -26,6 +26,6 @@ typedef struct {
 typedef struct {
     Learned policy, critic; // a model that was not trained has no updates
     Inert inert;
-} Lesson;
+} UpdateResult;
 
-Lesson learning_train(Collection *collection, Crew *crew, int32_t step);
+UpdateResult learning_train(Collection *collection, Workers *workers, int32_t step);

@@ -7,15 +7,15 @@
 #include <math.h>
 
 static const Transcript *dialogue_of(const Collection *collection, int32_t episode) {
-    const Cohort *cohort = collection->cohorts[episode / collection->group];
-    return cohort->dialogues ? &cohort->dialogues[episode % collection->group] : NULL;
+    const PromptGroup *group = collection->groups[episode / collection->group];
+    return group->dialogues ? &group->dialogues[episode % collection->group] : NULL;
 }
 
 // As in TRL: a conversation goes through the template, and a plain prompt is joined to its completion.
 static bool write_text(Buffer *out, const Assets *judge, const Collection *collection, int32_t episode,
                        Error *error) {
     const Prompt *prompt = collection_prompt(collection, episode);
-    const Buffer *completion = &collection_verdict(collection, episode)->completion;
+    const Buffer *completion = &collection_scores(collection, episode)->completion;
     const Transcript *dialogue = dialogue_of(collection, episode);
     if (!prompt->messages || !judge->chat) {
         buffer_append_text(out, dialogue && dialogue->prompt_text ? dialogue->prompt_text : prompt->text);
@@ -65,30 +65,30 @@ static Episode text_for(const Collection *collection, int32_t episode, int32_t m
 }
 
 // A score that is not a number counts as a reward that failed.
-static void add_score(Episode *episode, Verdict *verdict, double score, double weight) {
-    verdict->model_score = score;
+static void add_score(Episode *episode, Scores *scores, double score, double weight) {
+    scores->model_score = score;
     if (isfinite(score))
         episode->reward += weight * score;
     else
-        verdict->failed = episode->unscored = true;
-    episode->unscored &= verdict->failed;
+        scores->failed = episode->unscored = true;
+    episode->unscored &= scores->failed;
 }
 
-void reward_model_judge(Collection *collection, Crew *crew) {
+void reward_model_judge(Collection *collection, Workers *workers) {
     const Job *job = collection->source->job;
     if (!job_needs_role(job, ROLE_REWARD_MODEL))
         return;
     int32_t count = collection->count, group = collection->group;
     Episode *texts = NEW(Episode, count), **list = NEW(Episode *, count);
     for (int32_t i = 0; i < count; i++) {
-        texts[i] = text_for(collection, i, crew->outline->reward_tokens);
+        texts[i] = text_for(collection, i, workers->outline->reward_tokens);
         list[i] = &texts[i];
     }
-    scoring_read(crew, &(ReadingTask){READING_REWARD, list, count}, 1);
+    scoring_read(workers, &(ReadingTask){READING_REWARD, list, count}, 1);
     int32_t failures = 0;
     for (int32_t i = 0; i < count; i++) {
         failures += !isfinite(texts[i].values[0]);
-        add_score(&collection->episodes[i], &collection->cohorts[i / group]->verdicts[i % group],
+        add_score(&collection->episodes[i], &collection->groups[i / group]->scores[i % group],
                   texts[i].values[0], job->reward_model.weight);
     }
     free(list);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/episodes/collection.h"
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 
 // Adds its weighted score to each episode's reward, if the job has such a model.
-void reward_model_judge(Collection *collection, Crew *crew);
+void reward_model_judge(Collection *collection, Workers *workers);

@@ -13,7 +13,7 @@ void observe_samples(Workload *work, const StepResult *result) {
     }
     double count = collection->count;
     work->lengths = (Lengths){sum.prompt / count, sum.mean / count, sum.mean_square / count, sum.longest};
-    work->inert = result->lesson.inert.samples / work->epochs / count;
+    work->inert = result->learned.inert.samples / work->epochs / count;
 }
 
 static double busiest_seconds(const Pace *pace) {

@@ -10,7 +10,7 @@
 #include <math.h>
 
 struct Replanner {
-    Placement plain; // for the controller's wishes
+    Placement plain; // for the controller's stop requests
     Problem problem;
     Experience experience;
     Advisor advisor;
@@ -42,7 +42,7 @@ void replanning_open(Controller *controller) {
         return;
     Replanner *replanner = controller->replanner = NEW(Replanner, 1);
     replanner->lags = NEW(Lag, setup->ranks);
-    const Job *job = &controller->wishes;
+    const Job *job = &controller->stop_requests;
     bool ok = placement_make(&replanner->plain, job, assets_configs(setup->train->assets),
                              controller->placement.pools[ROLE_TRAINER].device, setup->ranks, &(Error){0}) &&
               make_problem(&replanner->problem, controller, job, &replanner->plain,
@@ -162,15 +162,15 @@ static Lineup clone_current(const Controller *controller) {
 void replanning_move_if_it_pays(Controller *controller) {
     Replanner *replanner = controller->replanner;
     if (!replanner || !replanner->has_news || !controller->job->replan ||
-        !choice_is_open(&controller->wishes, &replanner->plain))
+        !choice_is_open(&controller->stop_requests, &replanner->plain))
         return;
     replanner->has_news = false;
     Lineup from = clone_current(controller);
     Advice advice = advisor_consider(&replanner->advisor, &replanner->problem, &from, replanner->lacks_memory,
                                      controller->job->steps - controller->step);
-    if (advice.verdict == VERDICT_MOVE)
+    if (advice.scores == VERDICT_MOVE)
         follow(controller, &advice, &from);
-    else if (advice.verdict == VERDICT_STAY)
+    else if (advice.scores == VERDICT_STAY)
         log_decision(controller, describe_advice(controller, &advice, &from, "stay"));
     lineup_free(&advice.lineup);
     lineup_free(&from);
@@ -184,10 +184,11 @@ static void inherit(Problem *problem, const Problem *earlier) {
         problem->cluster.seats.items[rank].slowdown = earlier->cluster.seats.items[rank].slowdown;
 }
 
-void replanning_propose(Rescale *rescale, const Controller *controller, const Job *wishes, Placement plain) {
+void replanning_propose(Rescale *rescale, const Controller *controller, const Job *stop_requests,
+                        Placement plain) {
     const Replanner *replanner = controller->replanner;
     *rescale = (Rescale){.plain = plain};
-    if (!replanner || !make_problem(&rescale->problem, controller, wishes, &rescale->plain,
+    if (!replanner || !make_problem(&rescale->problem, controller, stop_requests, &rescale->plain,
                                     replanner->problem.work.lengths)) {
         rescale->target = placement_clone(&plain);
         return;
@@ -205,7 +206,7 @@ void replanning_propose(Rescale *rescale, const Controller *controller, const Jo
 
 void replanning_describe(const Rescale *rescale, json_t *reply) {
     const Advice *advice = &rescale->advice;
-    if (advice->verdict == VERDICT_NONE)
+    if (advice->scores == VERDICT_NONE)
         return;
     json_object_update_new(reply,
                            json_pack("{s:o, s:o, s:o}", "before", forecast_json(&advice->before), "after",
@@ -214,7 +215,7 @@ void replanning_describe(const Rescale *rescale, json_t *reply) {
 
 void replanning_adopt(Controller *controller, Rescale *rescale) {
     Replanner *replanner = controller->replanner;
-    if (rescale->advice.verdict == VERDICT_NONE) { // the figures no longer fit the run
+    if (rescale->advice.scores == VERDICT_NONE) { // the figures no longer fit the run
         replanning_close(controller);
         return;
     }

@@ -15,16 +15,17 @@ void replanning_observe(Controller *controller, const StepResult *result);
 // Between two steps.
 void replanning_move_if_it_pays(Controller *controller);
 
-// A placement under new wishes, and the terms that would hold from then on.
+// A placement under new stop requests, and the terms that would hold from then on.
 typedef struct {
     Placement target;
     Placement plain;
     Problem problem;
-    Advice advice; // with no verdict where there are no figures, and the target is the plain placement
+    Advice advice; // with no scores where there are no figures, and the target is the plain placement
 } Rescale;
 
-// Takes over `plain`, which placement_make gave for the wishes.
-void replanning_propose(Rescale *rescale, const Controller *controller, const Job *wishes, Placement plain);
+// Takes over `plain`, which placement_make gave for the stop requests.
+void replanning_propose(Rescale *rescale, const Controller *controller, const Job *stop_requests,
+                        Placement plain);
 // Adds `before`, `after` and `price` to a reply, as decisions.jsonl has them.
 void replanning_describe(const Rescale *rescale, json_t *reply);
 // Takes on the new terms, where the target is the placement that the run has.

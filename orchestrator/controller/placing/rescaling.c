@@ -21,30 +21,32 @@ static bool read_count(const json_t *command, const char *name, const char *key,
     return true;
 }
 
-static bool read_wishes(const json_t *command, Job *wishes, json_t *overrides, Error *error) {
-    if (!read_count(command, "workers", "workers", &wishes->workers, overrides, error) ||
-        !read_count(command, "rollout_tp", "rollout.tp", &wishes->rollout.tp, overrides, error) ||
-        !read_count(command, "trainer_tp", "trainer.tp", &wishes->trainer.tp, overrides, error) ||
-        !read_count(command, "env_workers", "env.workers", &wishes->env.workers, overrides, error))
+static bool read_stop_requests(const json_t *command, Job *stop_requests, json_t *overrides, Error *error) {
+    if (!read_count(command, "workers", "workers", &stop_requests->workers, overrides, error) ||
+        !read_count(command, "rollout_tp", "rollout.tp", &stop_requests->rollout.tp, overrides, error) ||
+        !read_count(command, "trainer_tp", "trainer.tp", &stop_requests->trainer.tp, overrides, error) ||
+        !read_count(command, "env_workers", "env.workers", &stop_requests->env.workers, overrides, error))
         return false;
-    bool has_pools = wishes->placement.kind == JOB_PLACEMENT_POOLS;
-    if (has_pools && json_object_get(overrides, "workers") && wishes->workers != job_pool_ranks(wishes))
+    bool has_pools = stop_requests->placement.kind == JOB_PLACEMENT_POOLS;
+    if (has_pools && json_object_get(overrides, "workers") &&
+        stop_requests->workers != job_pool_ranks(stop_requests))
         return error_set(error,
                          "the job lists its pools, which use %d ranks: stop it, and run it with other pools",
-                         job_pool_ranks(wishes));
+                         job_pool_ranks(stop_requests));
     return true;
 }
 
 // The run's max_tp stays if it can, and with it the run's bits.
-static bool find_plain_placement(const Controller *controller, Job *wishes, Placement *target, Error *error) {
+static bool find_plain_placement(const Controller *controller, Job *stop_requests, Placement *target,
+                                 Error *error) {
     RoleConfigs configs = assets_configs(controller->setup->train->assets);
     DeviceKind device = controller->placement.pools[ROLE_TRAINER].device;
-    int32_t ranks = LARGER(wishes->workers, controller->placement.workers);
-    wishes->max_tp = controller->placement.max_tp;
-    if (placement_make(target, wishes, configs, device, ranks, error))
+    int32_t ranks = LARGER(stop_requests->workers, controller->placement.workers);
+    stop_requests->max_tp = controller->placement.max_tp;
+    if (placement_make(target, stop_requests, configs, device, ranks, error))
         return true;
-    wishes->max_tp = JOB_AUTO;
-    return placement_make(target, wishes, configs, device, ranks, error);
+    stop_requests->max_tp = JOB_AUTO;
+    return placement_make(target, stop_requests, configs, device, ranks, error);
 }
 
 static void note_max_tp(const Controller *controller, const Placement *target, json_t *reply) {
@@ -60,7 +62,7 @@ static void note_max_tp(const Controller *controller, const Placement *target, j
 
 static bool needs_relaunch(const Controller *controller, const json_t *command, const Placement *target) {
     const json_t *hosts = json_object_get(command, "hosts");
-    return target->workers > controller->crew.ranks || (hosts && !json_is_null(hosts));
+    return target->workers > controller->workers.ranks || (hosts && !json_is_null(hosts));
 }
 
 static bool relaunch(Controller *controller, const json_t *command, json_t *reply, Error *error) {
@@ -69,7 +71,7 @@ static bool relaunch(Controller *controller, const json_t *command, json_t *repl
             error,
             "that needs other ranks than the %d that were launched, and only a job that `baton run` "
             "launched itself can get them: stop this one, and launch it again",
-            controller->crew.ranks);
+            controller->workers.ranks);
     if (json_is_true(json_object_get(command, "dry_run"))) {
         json_object_set_new(reply, "would_relaunch", json_true());
         return true;
@@ -114,28 +116,28 @@ bool rescaling_obey(Controller *controller, const json_t *command, json_t *reply
                          controller->step);
     if (controller->step == controller->job->steps)
         return error_set(error, "the job has no step left to run");
-    Job wishes = controller->wishes;
-    if (wishes.placement.kind != JOB_PLACEMENT_POOLS)
-        wishes.workers = controller->placement.workers;
+    Job stop_requests = controller->stop_requests;
+    if (stop_requests.placement.kind != JOB_PLACEMENT_POOLS)
+        stop_requests.workers = controller->placement.workers;
     json_t *overrides = json_object();
     json_object_set_new(reply, "overrides", overrides);
     Placement plain;
-    if (!read_wishes(command, &wishes, overrides, error) ||
-        !find_plain_placement(controller, &wishes, &plain, error))
+    if (!read_stop_requests(command, &stop_requests, overrides, error) ||
+        !find_plain_placement(controller, &stop_requests, &plain, error))
         return false;
     bool relaunches = needs_relaunch(controller, command, &plain);
     Rescale rescale = {.target = plain}; // a new launch plans for itself
     if (!relaunches)
-        replanning_propose(&rescale, controller, &wishes, plain);
+        replanning_propose(&rescale, controller, &stop_requests, plain);
     json_object_set_new(reply, "placement", status_of_placement(&rescale.target));
     replanning_describe(&rescale, reply);
     note_max_tp(controller, &rescale.target, reply);
     bool ok = relaunches ? relaunch(controller, command, reply, error)
                          : move_live(controller, command, &rescale, reply, error);
     if (ok && !json_is_true(json_object_get(command, "dry_run"))) {
-        controller->wishes = wishes;
+        controller->stop_requests = stop_requests;
         if (json_object_get(overrides, "env.workers"))
-            crew_resize_environments(&controller->crew, wishes.env.workers);
+            workers_resize_environments(&controller->workers, stop_requests.env.workers);
     }
     rescale_free(&rescale);
     return ok;

@@ -37,8 +37,8 @@ static void count_prompt(SourceTally *tally, const Collection *collection, int32
         const Episode *episode = &collection->episodes[(int64_t)prompt * collection->group + i];
         tally->reward += episode->unscored ? 0 : episode->reward;
         tally->scored += !episode->unscored;
-        passed += sample_passes(collection->source->job, &collection->cohorts[prompt]->verdicts[i],
-                                episode->reward);
+        passed +=
+            sample_passes(collection->source->job, &collection->groups[prompt]->scores[i], episode->reward);
     }
     tally->prompts++;
     tally->by_passes[passed]++;
@@ -76,7 +76,7 @@ void eval_metrics_add(json_t *metrics, const Collection *collection) {
     PUSH(&tallies, (SourceTally){.by_passes = NEW(int64_t, collection->group + 1)});
     for (int32_t prompt = 0; prompt < collection->prompt_count; prompt++) {
         count_prompt(&tallies.items[0], collection, prompt);
-        const char *source = collection->cohorts[prompt]->prompt.source;
+        const char *source = collection->groups[prompt]->prompt.source;
         size_t at = 1;
         while (at < tallies.count && strcmp(tallies.items[at].source, source) != 0)
             at++;

@@ -28,7 +28,7 @@ static void add_reading(MeteredGpu *gpu, const GpuReading *reading) {
 
 static bool hear_pulse(void *context, Message *pulse) {
     GpuMeter *meter = context;
-    const GpuReading *reading = &meter->crew->workers[pulse->from.rank].gpu;
+    const GpuReading *reading = &meter->workers->workers[pulse->from.rank].gpu;
     int32_t *number = &meter->gpu_of_rank[pulse->from.rank];
     if (!reading->uuid[0])
         *number = 0;
@@ -39,9 +39,9 @@ static bool hear_pulse(void *context, Message *pulse) {
     return false; // others may listen too
 }
 
-void gpu_meter_open(GpuMeter *meter, Crew *crew) {
-    *meter = (GpuMeter){crew, .gpu_of_rank = NEW(int32_t, crew->ranks)};
-    crew_listen(crew, (Listener){MESSAGE_PULSE, hear_pulse, meter});
+void gpu_meter_open(GpuMeter *meter, Workers *workers) {
+    *meter = (GpuMeter){workers, .gpu_of_rank = NEW(int32_t, workers->ranks)};
+    workers_listen(workers, (Listener){MESSAGE_PULSE, hear_pulse, meter});
 }
 
 void gpu_meter_close(GpuMeter *meter) {
@@ -58,7 +58,7 @@ void gpu_meter_add_metrics(GpuMeter *meter, json_t *metrics) {
     if (meter->gpus.count == 0)
         return;
     bool *is_used = NEW(bool, meter->gpus.count + 1);
-    for (int32_t rank = 0; rank < meter->crew->ranks; rank++)
+    for (int32_t rank = 0; rank < meter->workers->ranks; rank++)
         is_used[meter->gpu_of_rank[rank]] = true;
     double joules = NAN, watts = NAN, bytes = NAN;
     for (size_t i = 0; i < meter->gpus.count; i++) {

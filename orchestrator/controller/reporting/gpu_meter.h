@@ -1,7 +1,7 @@
 // Sums up the GPU readings that come with the workers' pulses, step by step.
 #pragma once
 
-#include "orchestrator/rpc/crew.h"
+#include "orchestrator/rpc/workers.h"
 
 typedef struct {
     GpuReading last;
@@ -12,12 +12,12 @@ typedef struct {
 
 // It must not move.
 typedef struct {
-    const Crew *crew;
+    const Workers *workers;
     VECTOR(MeteredGpu) gpus; // ranks may share one
     int32_t *gpu_of_rank;    // [ranks] its index + 1, or 0
 } GpuMeter;
 
-void gpu_meter_open(GpuMeter *meter, Crew *crew);
+void gpu_meter_open(GpuMeter *meter, Workers *workers);
 void gpu_meter_close(GpuMeter *meter);
 
 // Adds the figures since the last call. A job with no GPU gets none.

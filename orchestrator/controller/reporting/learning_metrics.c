@@ -87,11 +87,11 @@ static void add_teacher(json_t *metrics, const Collection *collection) {
         set_real(metrics, "teacher/gate_fraction", taught / collection->count);
 }
 
-void learning_add_metrics(json_t *metrics, const Collection *collection, const Lesson *lesson) {
+void learning_add_metrics(json_t *metrics, const Collection *collection, const UpdateResult *learned) {
     const Job *job = collection->source->job;
-    add_policy(metrics, collection, &lesson->policy, lesson->inert);
+    add_policy(metrics, collection, &learned->policy, learned->inert);
     if (job_needs_role(job, ROLE_CRITIC))
-        add_critic(metrics, collection, &lesson->critic);
+        add_critic(metrics, collection, &learned->critic);
     if (job_needs_role(job, ROLE_TEACHER))
         add_teacher(metrics, collection);
 }
@@ -101,6 +101,6 @@ void learning_add_model_score(json_t *metrics, const Collection *collection) {
         return;
     double sum = 0;
     for (int32_t i = 0; i < collection->count; i++)
-        sum += collection_verdict(collection, i)->model_score;
+        sum += collection_scores(collection, i)->model_score;
     set_real(metrics, "reward_model/score", sum / collection->count);
 }

@@ -63,7 +63,7 @@ json_t *metrics_of_step(const StepResult *result) {
     add_rewards(metrics, &result->collection);
     add_lengths(metrics, &result->collection);
     turn_metrics_add(metrics, &result->collection);
-    learning_add_metrics(metrics, &result->collection, &result->lesson);
+    learning_add_metrics(metrics, &result->collection, &result->learned);
     set_real(metrics, "time/step", result->times.step);
     set_real(metrics, "time/rollout", result->times.rollout);
     set_real(metrics, "time/reference", result->times.reference);
@@ -104,14 +104,13 @@ json_t *metrics_of_sample(const Collection *collection, int32_t episode, int32_t
     static const char *const endings[] = {
         [ENDING_EOS] = "eos", [ENDING_STOP] = "stop", [ENDING_LENGTH] = "length"};
     const Episode *sample = &collection->episodes[episode];
-    const Buffer *completion = &collection_verdict(collection, episode)->completion;
+    const Buffer *completion = &collection_scores(collection, episode)->completion;
     json_t *line = json_pack("{s:i, s:I, s:s, s:s%, s:s}", "step", step, "episode", (json_int_t)sample->id,
                              "prompt", collection_prompt(collection, episode)->text, "completion",
                              buffer_text(completion), completion->size, "ending", endings[sample->ending]);
     REQUIRE(line);
     set_real(line, "reward", sample->reward);
-    verdict_describe(collection_verdict(collection, episode), collection->source->job->env.rewards.items,
-                     line);
+    scores_describe(collection_scores(collection, episode), collection->source->job->env.rewards.items, line);
     if (collection->source->use == PROMPTS_TRAIN)
         set_real(line, "advantage", sample->advantage);
     json_object_set_new(line, "prompt_ids", json_ids(sample->tokens, sample->prompt_length));

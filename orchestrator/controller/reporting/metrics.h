@@ -11,7 +11,7 @@ typedef struct {
     int32_t step;
     const Placement *placement;
     Collection collection;
-    Lesson lesson;
+    UpdateResult learned;
     Message published; // the answer to MESSAGE_PUBLISH
     StepTimes times;
 } StepResult;

@@ -42,16 +42,16 @@ typedef struct {
     bool passes; // each of them
 } Ruling;
 
-bool sample_passes(const Job *job, const Verdict *verdict, double total) {
+bool sample_passes(const Job *job, const Scores *scores, double total) {
     bool is_named = job->eval.pass_by.count > 0, has_abstained = false;
-    if (verdict->failed)
+    if (scores->failed)
         return false;
     if (!is_named && job->eval.pass_reward > 1) // more than a built-in reward can give
         return reaches(job, total);
     Ruling best = {SAYS_NOTHING};
-    for (int32_t i = 0; i < verdict->count; i++) {
+    for (int32_t i = 0; i < scores->count; i++) {
         const RewardSpec *reward = &job->env.rewards.items[i];
-        const Mark *mark = &verdict->marks[i];
+        const Mark *mark = &scores->marks[i];
         Ruling own = {relevance_of(job, reward), is_named ? 0 : reward->weight, reaches(job, mark->value)};
         has_abstained |= mark->kind == MARK_NOT_APPLICABLE && own.relevance > SAYS_FORM;
         if (mark->kind != MARK_GIVEN || own.relevance == SAYS_NOTHING || own.relevance < best.relevance)
@@ -65,5 +65,5 @@ bool sample_passes(const Job *job, const Verdict *verdict, double total) {
         return best.passes;
     if (is_named || has_abstained)
         return false;
-    return job_needs_role(job, ROLE_REWARD_MODEL) ? reaches(job, verdict->model_score) : best.passes;
+    return job_needs_role(job, ROLE_REWARD_MODEL) ? reaches(job, scores->model_score) : best.passes;
 }

@@ -99,7 +99,7 @@ static void show_text(const char *label, const char *text, size_t size, const ch
 }
 
 static void show_completion(const char *label, const Collection *collection, int32_t episode) {
-    const Buffer *text = &collection_verdict(collection, episode)->completion;
+    const Buffer *text = &collection_scores(collection, episode)->completion;
     char *remark = string_format("  (reward %.2f)", collection->episodes[episode].reward);
     show_text(label, buffer_text(text), text->size, remark);
     free(remark);
@@ -109,7 +109,7 @@ void progress_compare(const Collection *before, const Collection *after) {
     enum { SHOWN = 4 };
     log_info("\nsamples from before and after training:");
     for (int32_t i = 0; i < SMALLER(before->prompt_count, SHOWN); i++) {
-        const char *prompt = before->cohorts[i]->prompt.text;
+        const char *prompt = before->groups[i]->prompt.text;
         show_text("prompt", prompt, strlen(prompt), "");
         show_completion("before", before, i * before->group);
         show_completion("after", after, i * after->group);

@@ -32,10 +32,10 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
     *collection =
         collector_collect(&controller->evaluation, (Quota){(int32_t)setup->eval->count, .version = step});
     reward_report_check(collection, &controller->progress, step);
-    reward_model_judge(collection, &controller->crew);
+    reward_model_judge(collection, &controller->workers);
     failures_settle_measured(collection);
     double loss = controller->job->algorithm.name == ALGORITHM_SFT
-                      ? imitation_loss(collection, &controller->crew)
+                      ? imitation_loss(collection, &controller->workers)
                       : NAN;
     json_t *metrics = metrics_of_evaluation(collection, step, controller_enter(controller, "recording"));
     if (isfinite(loss))
@@ -49,18 +49,18 @@ void recording_evaluate(Controller *controller, json_t *step_metrics) {
 }
 
 static void warn_of_trouble(Controller *controller, const StepResult *result) {
-    if (result->lesson.policy.skipped_updates == 0)
+    if (result->learned.policy.skipped_updates == 0)
         return;
     progress_end_line(&controller->progress);
     log_warning("step %d: skipped %d of %d updates, whose gradient was not finite", result->step,
-                result->lesson.policy.skipped_updates, result->lesson.policy.updates);
+                result->learned.policy.skipped_updates, result->learned.policy.updates);
 }
 
 // Weights that give no finite gradient will not mend, and must not be exported as a result.
 static void check_divergence(Controller *controller, const StepResult *result) {
     enum { PATIENCE = 10 };
-    bool was_skipped = result->lesson.policy.updates > 0 &&
-                       result->lesson.policy.skipped_updates == result->lesson.policy.updates;
+    bool was_skipped = result->learned.policy.updates > 0 &&
+                       result->learned.policy.skipped_updates == result->learned.policy.updates;
     controller->steps_skipped = was_skipped ? controller->steps_skipped + 1 : 0;
     if (controller->steps_skipped == PATIENCE)
         fatal("the model has diverged: no gradient since step %d was finite; try a lower trainer.lr",
@@ -72,7 +72,7 @@ void recording_step(Controller *controller, const StepResult *result) {
                  result->step);
     json_t *metrics = metrics_of_step(result);
     gpu_meter_add_metrics(&controller->gpus, metrics);
-    reward_report_add_pools(metrics, &controller->crew);
+    reward_report_add_pools(metrics, &controller->workers);
     floors_add(metrics, controller, result);
     progress_step(&controller->progress, metrics);
     warn_of_trouble(controller, result);

@@ -9,26 +9,26 @@
 enum { MAX_EXTRA_METRICS = 64 }; // of one reward: it may make up a name for each sample
 
 static const Mark *mark_at(const Collection *collection, int32_t episode, int32_t reward) {
-    return &collection_verdict(collection, episode)->marks[reward];
+    return &collection_scores(collection, episode)->marks[reward];
 }
 
 // Of one reward.
 typedef struct {
-    int32_t asked, failed; // samples
-    int32_t prompts;       // with a failure
-    const Cohort *cohort;  // of the first failure,
-    int32_t sample;        // and its place there
+    int32_t asked, failed;    // samples
+    int32_t prompts;          // with a failure
+    const PromptGroup *group; // of the first failure,
+    int32_t sample;           // and its place there
 } Failures;
 
-static Failures count_failures(Cohort *const *cohorts, size_t count, int32_t reward) {
+static Failures count_failures(PromptGroup *const *groups, size_t count, int32_t reward) {
     Failures failures = {0};
     for (size_t at = 0; at < count; at++) {
         int32_t before = failures.failed;
-        for (int32_t i = 0; i < cohorts[at]->count; i++) {
-            MarkKind kind = cohorts[at]->verdicts[i].marks[reward].kind;
+        for (int32_t i = 0; i < groups[at]->count; i++) {
+            MarkKind kind = groups[at]->scores[i].marks[reward].kind;
             failures.asked += kind != MARK_EXCLUDED;
             if (kind == MARK_FAILED && failures.failed++ == 0) {
-                failures.cohort = cohorts[at];
+                failures.group = groups[at];
                 failures.sample = i;
             }
         }
@@ -38,15 +38,15 @@ static Failures count_failures(Cohort *const *cohorts, size_t count, int32_t rew
 }
 
 static Failures failures_of(const Collection *collection, int32_t reward) {
-    return count_failures(collection->cohorts, (size_t)collection->prompt_count, reward);
+    return count_failures(collection->groups, (size_t)collection->prompt_count, reward);
 }
 
 // `samples` says what they are, and `result` what comes of it.
 static Error describe(Failures failures, int32_t reward, int32_t step, const char *samples,
                       const char *result) {
-    Error text = failures_keep(failures.cohort, failures.sample, reward, step);
+    Error text = failures_keep(failures.group, failures.sample, reward, step);
     error_prepend(&text, "step %d: the reward %s failed for %d of %d %s%s. The first", step,
-                  failures.cohort->source->job->env.rewards.items[reward].name, failures.failed,
+                  failures.group->source->job->env.rewards.items[reward].name, failures.failed,
                   failures.asked, samples, result);
     return text;
 }
@@ -140,10 +140,10 @@ void reward_report_add_metrics(json_t *metrics, const Collection *collection) {
     json_object_set_new(metrics, "env/failures", json_integer(collection_failures(collection)));
 }
 
-void reward_report_add_pools(json_t *metrics, Crew *crew) {
+void reward_report_add_pools(json_t *metrics, Workers *workers) {
     PoolReport all = {0};
-    for (int32_t rank = 0; rank < crew->ranks; rank++) {
-        PoolReport *pool = &crew->environments[rank].pool;
+    for (int32_t rank = 0; rank < workers->ranks; rank++) {
+        PoolReport *pool = &workers->environments[rank].pool;
         all = (PoolReport){all.workers + pool->workers, all.replaced + pool->replaced,
                            fmax(all.waited, pool->waited)};
         *pool = (PoolReport){pool->workers};

@@ -16,25 +16,25 @@ json_t *status_of_placement(const Placement *placement) {
 }
 
 static json_t *describe_rank(const Controller *controller, int32_t rank) {
-    const Crew *crew = &controller->crew;
+    const Workers *workers = &controller->workers;
     const Process *process = &controller->setup->processes[rank];
     json_t *roles = json_array();
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (pool_member(&crew->placement->pools[role], rank) >= 0)
+        if (pool_member(&workers->placement->pools[role], rank) >= 0)
             json_array_append_new(roles, json_string(role_names[role]));
-    const char *phase = rank < crew->placement->workers ? crew->workers[rank].phase : "spare";
+    const char *phase = rank < workers->placement->workers ? workers->workers[rank].phase : "spare";
     return json_pack("{s:i, s:s, s:i, s:o, s:s}", "rank", rank, "host", process->host, "pid", process->pid,
                      "roles", roles, "phase", phase[0] ? phase : "start-up");
 }
 
 void status_describe(const Controller *controller, json_t *status) {
-    const Crew *crew = &controller->crew;
+    const Workers *workers = &controller->workers;
     json_t *ranks = json_array();
-    for (int32_t rank = 0; rank < crew->ranks; rank++)
+    for (int32_t rank = 0; rank < workers->ranks; rank++)
         json_array_append_new(ranks, describe_rank(controller, rank));
-    json_object_update_new(status, json_pack("{s:i, s:s, s:i, s:i, s:o, s:o, s:O?}", "steps",
-                                             controller->job->steps, "phase", controller->phase, "workers",
-                                             crew->placement->workers, "max_tp", crew->placement->max_tp,
-                                             "placement", status_of_placement(crew->placement), "ranks",
-                                             ranks, "metrics", controller->metrics));
+    json_object_update_new(
+        status, json_pack("{s:i, s:s, s:i, s:i, s:o, s:o, s:O?}", "steps", controller->job->steps, "phase",
+                          controller->phase, "workers", workers->placement->workers, "max_tp",
+                          workers->placement->max_tp, "placement", status_of_placement(workers->placement),
+                          "ranks", ranks, "metrics", controller->metrics));
 }

@@ -1,7 +1,7 @@
 #include "orchestrator/controller/reporting/turn_metrics.h"
 
 static const Transcript *transcript_of(const Collection *collection, int32_t episode) {
-    const Transcript *transcripts = collection->cohorts[episode / collection->group]->dialogues;
+    const Transcript *transcripts = collection->groups[episode / collection->group]->dialogues;
     return transcripts ? &transcripts[episode % collection->group] : NULL;
 }
 

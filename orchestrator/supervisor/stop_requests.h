@@ -16,10 +16,10 @@ typedef struct {
     Urgency urgency;
     int signal; // the last that asked for a stop
     double signalled_at;
-} Wishes;
+} StopRequests;
 
 // Takes over the signals. A `time_limit` of 0 is none.
-Wishes wishes_create(double time_limit);
+StopRequests stop_requests_create(double time_limit);
 // Brings `urgency` up to date, without waiting.
-void wishes_update(Wishes *wishes);
-void wishes_raise(Wishes *wishes, Urgency urgency);
+void stop_requests_update(StopRequests *stop_requests);
+void stop_requests_raise(StopRequests *stop_requests, Urgency urgency);

@@ -1,4 +1,4 @@
-#include "orchestrator/supervisor/roster.h"
+#include "orchestrator/supervisor/launch_spec.h"
 
 #include "base/integers.h"
 #include "base/words.h"
@@ -9,15 +9,15 @@
 // The arguments of `baton`: these two, and then overrides.
 enum { LEADING_WORDS = 2 };
 
-static Words arguments_of(const Roster *roster) {
+static Words arguments_of(const LaunchSpec *launch_spec) {
     Words words = {0};
     PUSH(&words, string_clone("run"));
-    PUSH(&words, string_clone(roster->path));
-    for (int i = 0; i < roster->override_count; i++)
-        PUSH(&words, string_clone(roster->overrides[i]));
+    PUSH(&words, string_clone(launch_spec->path));
+    for (int i = 0; i < launch_spec->override_count; i++)
+        PUSH(&words, string_clone(launch_spec->overrides[i]));
     const char *key;
     json_t *value;
-    json_object_foreach(roster->changes, key, value) {
+    json_object_foreach(launch_spec->changes, key, value) {
         // JSON is YAML too, but a quoted `auto` would be text.
         bool is_word = json_is_string(value) && strcmp(key, "hosts") != 0 && strcmp(key, "output") != 0;
         char *text = is_word ? string_clone(json_string_value(value)) : json_dumps(value, JSON_ENCODE_ANY);
@@ -27,10 +27,10 @@ static Words arguments_of(const Roster *roster) {
     return words;
 }
 
-bool roster_load(const Roster *roster, Job *job, Error *error) {
-    Words words = arguments_of(roster);
-    bool ok =
-        job_load(job, roster->path, words.items + LEADING_WORDS, (int)words.count - LEADING_WORDS, error);
+bool launch_spec_load(const LaunchSpec *launch_spec, Job *job, Error *error) {
+    Words words = arguments_of(launch_spec);
+    bool ok = job_load(job, launch_spec->path, words.items + LEADING_WORDS, (int)words.count - LEADING_WORDS,
+                       error);
     words_free(&words);
     return ok;
 }
@@ -56,22 +56,22 @@ static void settle_slots(HostList *hosts, int32_t ranks, int32_t least) {
     }
 }
 
-static bool count_ranks(const Roster *roster, const Job *job, Launch *launch, Error *error) {
+static bool count_ranks(const LaunchSpec *launch_spec, const Job *job, Launch *launch, Error *error) {
     int32_t needed = job->max_workers != JOB_AUTO ? job->max_workers : placement_least_ranks(job);
     int32_t devices = outline_device(job->device) == DEVICE_CUDA ? LARGER(device_gpu_count(), 1) : 1;
     if (!hosts_of_job(&launch->hosts, job, error) || !hosts_check_room(&launch->hosts, needed, error))
         return false;
-    needed = LARGER(needed, roster->ranks);
+    needed = LARGER(needed, launch_spec->ranks);
     settle_slots(&launch->hosts, needed, devices);
     int32_t offered = launch->hosts.count > 0 ? count_slots(&launch->hosts) : devices;
     launch->ranks = job->max_workers != JOB_AUTO ? needed : LARGER(needed, offered);
     return true;
 }
 
-static void drop_lost_hosts(const Roster *roster, HostList *hosts) {
+static void drop_lost_hosts(const LaunchSpec *launch_spec, HostList *hosts) {
     size_t kept = 0;
     for (size_t i = 0; i < hosts->count; i++)
-        if (!json_object_get(roster->lost, hosts->items[i].name))
+        if (!json_object_get(launch_spec->lost, hosts->items[i].name))
             hosts->items[kept++] = hosts->items[i];
     hosts->count = kept;
 }
@@ -98,11 +98,11 @@ static void fit_job(const Job *job, int32_t ranks, Words *words) {
         PUSH(words, string_clone("placement=colocated"));
 }
 
-static bool leave_out_lost_hosts(const Roster *roster, const Job *job, Launch *launch, Words *words,
+static bool leave_out_lost_hosts(const LaunchSpec *launch_spec, const Job *job, Launch *launch, Words *words,
                                  Error *error) {
     if (launch->hosts.count == 0)
         return true;
-    drop_lost_hosts(roster, &launch->hosts);
+    drop_lost_hosts(launch_spec, &launch->hosts);
     int32_t slots = count_slots(&launch->hosts);
     if (slots >= launch->ranks)
         return true;
@@ -114,16 +114,16 @@ static bool leave_out_lost_hosts(const Roster *roster, const Job *job, Launch *l
     return true;
 }
 
-bool roster_plan(Roster *roster, Launch *launch, Error *error) {
+bool launch_spec_plan(LaunchSpec *launch_spec, Launch *launch, Error *error) {
     *launch = (Launch){0};
     Job job;
-    if (!roster_load(roster, &job, error))
+    if (!launch_spec_load(launch_spec, &job, error))
         return false;
-    Words words = arguments_of(roster);
-    bool ok = count_ranks(roster, &job, launch, error);
+    Words words = arguments_of(launch_spec);
+    bool ok = count_ranks(launch_spec, &job, launch, error);
     if (ok)
-        roster->ranks = launch->ranks;
-    ok = ok && leave_out_lost_hosts(roster, &job, launch, &words, error);
+        launch_spec->ranks = launch->ranks;
+    ok = ok && leave_out_lost_hosts(launch_spec, &job, launch, &words, error);
     PUSH(&words, NULL);
     launch->arguments = words.items;
     job_free(&job);
@@ -132,15 +132,15 @@ bool roster_plan(Roster *roster, Launch *launch, Error *error) {
     return ok;
 }
 
-void roster_change(Roster *roster, const json_t *settings) {
-    json_object_update(roster->changes, (json_t *)settings);
+void launch_spec_change(LaunchSpec *launch_spec, const json_t *settings) {
+    json_object_update(launch_spec->changes, (json_t *)settings);
     // The user's bound on ranks yields to the user's later wish.
     int32_t workers = (int32_t)json_integer_value(json_object_get(settings, "workers"));
     bool moves = json_object_get(settings, "hosts") != NULL;
-    if (moves || workers > roster->ranks)
-        json_object_set_new(roster->changes, "max_workers", json_string("auto"));
+    if (moves || workers > launch_spec->ranks)
+        json_object_set_new(launch_spec->changes, "max_workers", json_string("auto"));
     if (moves)
-        roster->ranks = 0;
+        launch_spec->ranks = 0;
 }
 
 void launch_free(Launch *launch) {

@@ -15,20 +15,22 @@ typedef struct {
     ControlFolder folder;
     Presence presence;
     bool has_job_copy;
-} Office;
+} SupervisorPresence;
 
 // Refuses a folder that has another supervisor. It changes nothing in one that is not yet a run's.
-bool office_open(Office *office, const Job *job, Error *error);
-// Moves in, if office_open could not. Call it once the job has the folder, which it found at `place`.
-void office_settle(Office *office, const char *id, const char *place);
-void office_close(Office *office);
+bool supervisor_presence_open(SupervisorPresence *own_presence, const Job *job, Error *error);
+// Moves in, if supervisor_presence_open could not. Call it once the job has the folder, which it found at
+// `place`.
+void supervisor_presence_settle(SupervisorPresence *own_presence, const char *id, const char *place);
+void supervisor_presence_close(SupervisorPresence *own_presence);
 
 // The folder's name at this moment, which the caller frees. NULL if it has been deleted or replaced.
-char *office_place(const Office *office, Error *error);
+char *supervisor_presence_place(const SupervisorPresence *own_presence, Error *error);
 
 // Call it every second or so. True if `baton stop` has called.
-bool office_attend(Office *office);
+bool supervisor_presence_attend(SupervisorPresence *own_presence);
 // Answers the user who waits for a rescale. `refusal` is NULL if it has worked.
-void office_report(const Office *office, const char *ticket, const char *refusal);
+void supervisor_presence_report(const SupervisorPresence *own_presence, const char *ticket,
+                                const char *refusal);
 // Removes what a rank 0 that was killed has left.
-void office_tidy(Office *office);
+void supervisor_presence_tidy(SupervisorPresence *own_presence);

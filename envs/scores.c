@@ -1,4 +1,4 @@
-#include "envs/verdict.h"
+#include "envs/scores.h"
 
 #include "base/memory.h"
 #include "envs/protocol/unpack.h"
@@ -11,26 +11,25 @@ static const double largest_value = 1e30;
 
 enum { TRACEBACK_BYTES = 8192 };
 
-Verdict verdict_create(int32_t rewards) {
-    return (Verdict){.marks = NEW(Mark, rewards), .count = rewards};
+Scores scores_create(int32_t rewards) {
+    return (Scores){.marks = NEW(Mark, rewards), .count = rewards};
 }
 
-void verdict_free(Verdict *verdict) {
-    for (int32_t i = 0; i < verdict->count; i++) {
-        free(verdict->marks[i].cause);
-        json_decref(verdict->marks[i].traceback);
-        json_decref(verdict->marks[i].extras);
-        json_decref(verdict->marks[i].metrics);
+void scores_free(Scores *scores) {
+    for (int32_t i = 0; i < scores->count; i++) {
+        free(scores->marks[i].cause);
+        json_decref(scores->marks[i].traceback);
+        json_decref(scores->marks[i].extras);
+        json_decref(scores->marks[i].metrics);
     }
-    free(verdict->marks);
-    free(verdict->fault);
-    buffer_free(&verdict->completion);
+    free(scores->marks);
+    free(scores->fault);
+    buffer_free(&scores->completion);
 }
 
-void verdict_note_opening(Verdict *verdict, const json_t *result) {
+void scores_note_opening(Scores *scores, const json_t *result) {
     if (json_is_true(json_object_get(result, "failed")))
-        verdict->fault =
-            string_format("its environment could not be opened: %s", map_text(result, "content"));
+        scores->fault = string_format("its environment could not be opened: %s", map_text(result, "content"));
 }
 
 static Mark failure(char *cause) {
@@ -62,7 +61,7 @@ static json_t *extras_of(const json_t *reply, size_t sample, size_t count) {
     return extras;
 }
 
-json_t *verdict_excerpt(const char *text, size_t size, size_t most) {
+json_t *scores_excerpt(const char *text, size_t size, size_t most) {
     if (size <= most)
         return json_stringn(text, size);
     size_t head = most / 2, tail = size - most / 2;
@@ -88,16 +87,16 @@ static Mark read_mark(const RewardSpec *reward, const json_t *reply, size_t samp
     return mark;
 }
 
-void verdicts_take(Verdict *group, int32_t count, int32_t sample, const RewardSpec *rewards,
-                   const Catalog *catalog, const json_t *replies) {
+void scores_take(Scores *group, int32_t count, int32_t sample, const RewardSpec *rewards,
+                 const Catalog *catalog, const json_t *replies) {
     for (size_t i = 0; i < json_array_size(replies); i++) {
         const json_t *reply = json_array_get(replies, i);
         int32_t reward = (int32_t)json_integer_value(json_object_get(reply, "target"));
         bool is_group = catalog_takes_groups(catalog, reward);
-        Verdict *first = is_group ? group : &group[sample];
+        Scores *first = is_group ? group : &group[sample];
         size_t samples = is_group ? (size_t)count : 1;
         const char *said = map_text(reply, "traceback");
-        json_t *traceback = *said ? verdict_excerpt(said, strlen(said), TRACEBACK_BYTES) : NULL;
+        json_t *traceback = *said ? scores_excerpt(said, strlen(said), TRACEBACK_BYTES) : NULL;
         for (size_t at = 0; at < samples; at++) {
             REQUIRE(reward < first[at].count && first[at].marks[reward].kind == MARK_PENDING);
             Mark *mark = &first[at].marks[reward];
@@ -110,24 +109,24 @@ void verdicts_take(Verdict *group, int32_t count, int32_t sample, const RewardSp
     }
 }
 
-int32_t verdict_count(const Verdict *verdict, MarkKind kind) {
+int32_t scores_count(const Scores *scores, MarkKind kind) {
     int32_t count = 0;
-    for (int32_t i = 0; i < verdict->count; i++)
-        count += verdict->marks[i].kind == kind;
+    for (int32_t i = 0; i < scores->count; i++)
+        count += scores->marks[i].kind == kind;
     return count;
 }
 
-bool verdict_is_scored(const Verdict *verdict, bool ignores_failed) {
-    if (verdict_count(verdict, MARK_FAILED) > 0)
+bool scores_is_scored(const Scores *scores, bool ignores_failed) {
+    if (scores_count(scores, MARK_FAILED) > 0)
         return !ignores_failed;
-    return verdict->count == 0 || verdict_count(verdict, MARK_GIVEN) > 0;
+    return scores->count == 0 || scores_count(scores, MARK_GIVEN) > 0;
 }
 
-double verdict_total(const Verdict *verdict, const RewardSpec *rewards) {
+double scores_total(const Scores *scores, const RewardSpec *rewards) {
     double total = 0;
-    for (int32_t i = 0; i < verdict->count; i++)
-        total += rewards[i].weight * verdict->marks[i].value;
-    return verdict_count(verdict, MARK_FAILED) > 0 ? 0 : total;
+    for (int32_t i = 0; i < scores->count; i++)
+        total += rewards[i].weight * scores->marks[i].value;
+    return scores_count(scores, MARK_FAILED) > 0 ? 0 : total;
 }
 
 // Takes the value over.
@@ -137,9 +136,9 @@ static void put(json_t *line, const char *section, const char *name, json_t *val
     json_object_set_new(json_object_get(line, section), name, value);
 }
 
-void verdict_describe(const Verdict *verdict, const RewardSpec *rewards, json_t *line) {
-    for (int32_t i = 0; i < verdict->count; i++) {
-        const Mark *mark = &verdict->marks[i];
+void scores_describe(const Scores *scores, const RewardSpec *rewards, json_t *line) {
+    for (int32_t i = 0; i < scores->count; i++) {
+        const Mark *mark = &scores->marks[i];
         put(line, "rewards", rewards[i].name,
             mark->kind == MARK_GIVEN ? json_real(mark->value) : json_null());
         if (mark->extras)

@@ -1,4 +1,4 @@
-#include "orchestrator/supervisor/wishes.h"
+#include "orchestrator/supervisor/stop_requests.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -11,7 +11,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-Wishes wishes_create(double time_limit) {
+StopRequests stop_requests_create(double time_limit) {
     static const int numbers[] = {SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGPIPE};
     sigset_t signals;
     sigemptyset(&signals);
@@ -25,32 +25,33 @@ Wishes wishes_create(double time_limit) {
     int descriptor = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     if (descriptor < 0)
         fatal("cannot watch for signals: %s", strerror(errno));
-    return (Wishes){descriptor, time_limit > 0 ? clock_now() + time_limit : INFINITY};
+    return (StopRequests){descriptor, time_limit > 0 ? clock_now() + time_limit : INFINITY};
 }
 
-void wishes_raise(Wishes *wishes, Urgency urgency) {
-    if (urgency > wishes->urgency)
-        wishes->urgency = urgency;
+void stop_requests_raise(StopRequests *stop_requests, Urgency urgency) {
+    if (urgency > stop_requests->urgency)
+        stop_requests->urgency = urgency;
 }
 
-static void take_signal(Wishes *wishes, int number) {
+static void take_signal(StopRequests *stop_requests, int number) {
     const double echo = 1; // `timeout` and shells send one signal twice: to the process, and to its group
     bool can_insist = number == SIGINT || number == SIGTERM;
-    if (number != wishes->signal) {
-        wishes->signal = number;
-        wishes->signalled_at = clock_now();
+    if (number != stop_requests->signal) {
+        stop_requests->signal = number;
+        stop_requests->signalled_at = clock_now();
         if (number == SIGINT)
             log_info("\nbaton: saving at the end of this step; Ctrl-C again stops without saving");
     }
-    if (can_insist && clock_now() - wishes->signalled_at > echo)
-        wishes_raise(wishes, URGENCY_AT_ONCE);
-    wishes_raise(wishes, URGENCY_PROMPT);
+    if (can_insist && clock_now() - stop_requests->signalled_at > echo)
+        stop_requests_raise(stop_requests, URGENCY_AT_ONCE);
+    stop_requests_raise(stop_requests, URGENCY_PROMPT);
 }
 
-void wishes_update(Wishes *wishes) {
-    for (struct signalfd_siginfo caught; read(wishes->signals, &caught, sizeof caught) == sizeof caught;)
+void stop_requests_update(StopRequests *stop_requests) {
+    for (struct signalfd_siginfo caught;
+         read(stop_requests->signals, &caught, sizeof caught) == sizeof caught;)
         if (caught.ssi_signo != SIGCHLD && caught.ssi_signo != SIGPIPE)
-            take_signal(wishes, (int)caught.ssi_signo);
-    if (clock_now() >= wishes->deadline)
-        wishes_raise(wishes, URGENCY_SAVE);
+            take_signal(stop_requests, (int)caught.ssi_signo);
+    if (clock_now() >= stop_requests->deadline)
+        stop_requests_raise(stop_requests, URGENCY_SAVE);
 }

@@ -7,16 +7,16 @@
 #include <jansson.h>
 #include <stdint.h>
 
-typedef struct Desk Desk;
+typedef struct ControlServer ControlServer;
 
-// Takes over a valid request, which waits for desk_answer under `number`. Numbers count from 1.
+// Takes over a valid request, which waits for control_server_answer under `number`. Numbers count from 1.
 typedef void RequestHandler(void *context, int64_t number, json_t *request);
 
 // Never NULL. If the folder cannot be used, it warns, and no request will come.
-Desk *desk_open(const char *run, RequestHandler *handle, void *context);
+ControlServer *control_server_open(const char *run, RequestHandler *handle, void *context);
 // Hangs up on those who still wait.
-void desk_close(Desk *desk);
+void control_server_close(ControlServer *server);
 
 // Sleeps for a fraction of a second, or until a request comes or `alarm` can be read.
-void desk_serve(Desk *desk, int alarm);
-void desk_answer(Desk *desk, int64_t number, const json_t *answer);
+void control_server_serve(ControlServer *server, int alarm);
+void control_server_answer(ControlServer *server, int64_t number, const json_t *answer);

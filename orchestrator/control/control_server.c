@@ -1,4 +1,4 @@
-#include "orchestrator/control/desk.h"
+#include "orchestrator/control/control_server.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -29,7 +29,7 @@ typedef struct {
     double came_at;
 } Caller;
 
-struct Desk {
+struct ControlServer {
     RequestHandler *handle;
     void *context;
     ControlFolder folder;
@@ -58,22 +58,22 @@ static void sweep(const ControlFolder *folder, const char *suffix, double age) {
         continue;
 }
 
-Desk *desk_open(const char *run, RequestHandler *handle, void *context) {
-    Desk *desk = NEW(Desk, 1);
-    *desk = (Desk){handle, context, .listener = -1};
+ControlServer *control_server_open(const char *run, RequestHandler *handle, void *context) {
+    ControlServer *server = NEW(ControlServer, 1);
+    *server = (ControlServer){handle, context, .listener = -1};
     Error error;
-    bool ok = control_folder_create(&desk->folder, run, &error);
+    bool ok = control_folder_create(&server->folder, run, &error);
     if (ok) {
         // A `stop` that was meant for an earlier launch must not end this one.
-        sweep(&desk->folder, CONTROL_REQUEST, 0);
-        sweep(&desk->folder, CONTROL_ANSWER, UNCLAIMED_SECONDS);
-        desk->listener = listen_in(&desk->folder);
-        ok = presence_take(&desk->presence, &desk->folder, PRESENCE_JOB, &error);
+        sweep(&server->folder, CONTROL_REQUEST, 0);
+        sweep(&server->folder, CONTROL_ANSWER, UNCLAIMED_SECONDS);
+        server->listener = listen_in(&server->folder);
+        ok = presence_take(&server->presence, &server->folder, PRESENCE_JOB, &error);
     }
     if (!ok)
         log_warning("%s; `baton status`, `rescale`, `checkpoint` and `stop` will not reach this job",
                     error.message);
-    return desk;
+    return server;
 }
 
 static void dismiss(Caller *caller) {
@@ -83,28 +83,28 @@ static void dismiss(Caller *caller) {
     *caller = (Caller){0};
 }
 
-void desk_close(Desk *desk) {
-    if (desk->listener >= 0) {
-        close(desk->listener);
-        control_folder_withdraw(&desk->folder, CONTROL_SOCKET, "");
+void control_server_close(ControlServer *server) {
+    if (server->listener >= 0) {
+        close(server->listener);
+        control_folder_withdraw(&server->folder, CONTROL_SOCKET, "");
     }
-    presence_drop(&desk->presence, &desk->folder);
+    presence_drop(&server->presence, &server->folder);
     for (int i = 0; i < MAX_CALLERS; i++)
-        if (desk->callers[i].number)
-            dismiss(&desk->callers[i]);
-    control_folder_remove(&desk->folder);
-    free(desk);
+        if (server->callers[i].number)
+            dismiss(&server->callers[i]);
+    control_folder_remove(&server->folder);
+    free(server);
 }
 
-static Caller *find_caller(Desk *desk, int64_t number) {
+static Caller *find_caller(ControlServer *server, int64_t number) {
     for (int i = 0; i < MAX_CALLERS; i++)
-        if (desk->callers[i].number == number)
-            return &desk->callers[i];
+        if (server->callers[i].number == number)
+            return &server->callers[i];
     return NULL;
 }
 
-void desk_answer(Desk *desk, int64_t number, const json_t *answer) {
-    Caller *caller = number ? find_caller(desk, number) : NULL;
+void control_server_answer(ControlServer *server, int64_t number, const json_t *answer) {
+    Caller *caller = number ? find_caller(server, number) : NULL;
     if (!caller)
         return;
     Error error;
@@ -112,27 +112,27 @@ void desk_answer(Desk *desk, int64_t number, const json_t *answer) {
         char *text = json_dumps(answer, JSON_COMPACT);
         send(caller->socket, text, strlen(text), MSG_NOSIGNAL); // the caller may have left
         free(text);
-    } else if (!control_folder_post(&desk->folder, caller->ticket.text, CONTROL_ANSWER, answer, &error)) {
+    } else if (!control_folder_post(&server->folder, caller->ticket.text, CONTROL_ANSWER, answer, &error)) {
         log_warning("cannot answer a request: %s", error.message);
     }
     dismiss(caller);
 }
 
-static void hear(Desk *desk, Caller *caller) {
+static void hear(ControlServer *server, Caller *caller) {
     Error error;
     caller->has_asked = true;
     json_t *request = request_parse(buffer_text(&caller->text), caller->text.size, &error);
     if (request) {
-        desk->handle(desk->context, caller->number, request);
+        server->handle(server->context, caller->number, request);
         return;
     }
     json_t *refusal = request_refusal(error.message);
-    desk_answer(desk, caller->number, refusal);
+    control_server_answer(server, caller->number, refusal);
     json_decref(refusal);
 }
 
 // A request ends with its line, or with the stream.
-static void read_more(Desk *desk, Caller *caller) {
+static void read_more(ControlServer *server, Caller *caller) {
     char chunk[4096];
     ssize_t size = recv(caller->socket, chunk, sizeof chunk, MSG_DONTWAIT);
     if (size > 0)
@@ -141,7 +141,7 @@ static void read_more(Desk *desk, Caller *caller) {
         dismiss(caller);
     else if (size == 0 || (size > 0 && memchr(chunk, '\n', (size_t)size)) ||
              caller->text.size > REQUEST_MAX_BYTES)
-        hear(desk, caller);
+        hear(server, caller);
 }
 
 // The folder's mode keeps others out already. This holds even if its owner has opened it up.
@@ -151,28 +151,28 @@ static bool is_owner(int socket) {
            (peer.uid == geteuid() || peer.uid == 0);
 }
 
-static void admit(Desk *desk, Caller *place) {
-    int socket = accept4(desk->listener, NULL, NULL, SOCK_CLOEXEC);
+static void admit(ControlServer *server, Caller *place) {
+    int socket = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
     if (socket < 0)
         return;
-    *place = (Caller){++desk->last_number, socket, .came_at = clock_now()};
+    *place = (Caller){++server->last_number, socket, .came_at = clock_now()};
     struct timeval patience = {.tv_sec = ANSWER_SECONDS};
     if (!is_owner(socket) || setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
         dismiss(place);
 }
 
-static void collect_files(Desk *desk) {
+static void collect_files(ControlServer *server) {
     Caller *place;
     Ticket ticket;
-    while ((place = find_caller(desk, 0)) &&
-           control_folder_find(&desk->folder, CONTROL_REQUEST, 0, &ticket)) {
-        *place = (Caller){++desk->last_number, -1, ticket};
-        if (!control_folder_collect(&desk->folder, ticket.text, CONTROL_REQUEST, REQUEST_MAX_BYTES,
+    while ((place = find_caller(server, 0)) &&
+           control_folder_find(&server->folder, CONTROL_REQUEST, 0, &ticket)) {
+        *place = (Caller){++server->last_number, -1, ticket};
+        if (!control_folder_collect(&server->folder, ticket.text, CONTROL_REQUEST, REQUEST_MAX_BYTES,
                                     &place->text)) {
             dismiss(place);
             return;
         }
-        hear(desk, place);
+        hear(server, place);
     }
 }
 
@@ -180,24 +180,25 @@ static bool is_speaking(const Caller *caller) {
     return caller->number && !caller->has_asked;
 }
 
-void desk_serve(Desk *desk, int alarm) {
+void control_server_serve(ControlServer *server, int alarm) {
     struct pollfd watched[MAX_CALLERS + 2], *door = &watched[MAX_CALLERS];
     for (int i = 0; i < MAX_CALLERS; i++)
-        watched[i] = (struct pollfd){is_speaking(&desk->callers[i]) ? desk->callers[i].socket : -1, POLLIN};
-    Caller *place = find_caller(desk, 0);
-    door[0] = (struct pollfd){place ? desk->listener : -1, POLLIN};
+        watched[i] =
+            (struct pollfd){is_speaking(&server->callers[i]) ? server->callers[i].socket : -1, POLLIN};
+    Caller *place = find_caller(server, 0);
+    door[0] = (struct pollfd){place ? server->listener : -1, POLLIN};
     door[1] = (struct pollfd){alarm, POLLIN};
     poll(watched, LENGTH(watched), LOOK_MILLISECONDS);
     for (int i = 0; i < MAX_CALLERS; i++) {
-        Caller *caller = &desk->callers[i];
+        Caller *caller = &server->callers[i];
         if (watched[i].revents)
-            read_more(desk, caller);
+            read_more(server, caller);
         else if (is_speaking(caller) && clock_now() - caller->came_at > REQUEST_SECONDS)
             dismiss(caller);
     }
     if (place && door->revents)
-        admit(desk, place);
-    presence_renew(&desk->presence);
-    if (desk->presence.name && control_folder_is_private(&desk->folder))
-        collect_files(desk);
+        admit(server, place);
+    presence_renew(&server->presence);
+    if (server->presence.name && control_folder_is_private(&server->folder))
+        collect_files(server);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/episode.h"
-#include "envs/verdict.h"
+#include "envs/scores.h"
 #include "orchestrator/data/prompts.h"
 #include "orchestrator/episodes/transcript.h"
 
@@ -23,18 +23,18 @@ typedef struct {
     int32_t count;
     Episode *episodes;     // [count]
     Stage *stages;         // [count]
-    Verdict *verdicts;     // [count]
+    Scores *scores;        // [count]
     Transcript *dialogues; // [count], or NULL in a job without tools
     int32_t replica;       // that samples it, or -1
     int32_t env_rank;      // that holds its environment objects, or -1
     bool is_settled;       // every episode is done, and the collector has counted that
     bool is_dropped;       // by dynamic sampling
     bool fails_gate;       // the teacher could not answer its prompt
-} Cohort;
+} PromptGroup;
 
-Cohort *cohort_create(const Prompts *source, int64_t position, int32_t count);
+PromptGroup *prompt_group_create(const Prompts *source, int64_t position, int32_t count);
 // Leaves the episodes alone if they have been taken, which sets them to NULL.
-void cohort_free(Cohort *cohort);
+void prompt_group_free(PromptGroup *group);
 
 // How many of its episodes are at a stage.
-int32_t cohort_count(const Cohort *cohort, Stage stage);
+int32_t prompt_group_count(const PromptGroup *group, Stage stage);

@@ -11,11 +11,11 @@ typedef struct {
     const Optimizer *optimizer;
     Shards outgoing; // a micro-batch's gradient; only two neighbouring blocks exist at a time
     Shards *inboxes; // [replicas] this member's rows of one block, from each other replica
-} Exchange;
+} ReduceScatter;
 
-Exchange exchange_place(const Optimizer *optimizer, Arena *arena);
-void exchange_free(Exchange *exchange);
+ReduceScatter reduce_scatter_allocate(const Optimizer *optimizer, Arena *arena);
+void reduce_scatter_free(ReduceScatter *reduce_scatter);
 
 // Call it for each block from the last to block 0, once `outgoing` holds that block. The block
 // travels while the caller computes the next.
-void exchange_block(const Exchange *exchange, int32_t block, int32_t active);
+void reduce_scatter_block(const ReduceScatter *reduce_scatter, int32_t block, int32_t active);

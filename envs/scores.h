@@ -29,24 +29,24 @@ typedef struct {
     char *fault;        // why its environment could not be opened, or NULL
     bool failed;        // one of the rewards did, or the reward model
     double model_score; // the reward model's, before weighting
-} Verdict;
+} Scores;
 
-Verdict verdict_create(int32_t rewards);
-void verdict_free(Verdict *verdict);
+Scores scores_create(int32_t rewards);
+void scores_free(Scores *scores);
 
 // For the calling_result of the sample's opening. If that failed, so will all of its rewards.
-void verdict_note_opening(Verdict *verdict, const json_t *result);
-// Takes the replies to an errand of scoring_ask_sample, for `group[sample]`, and of scoring_ask_group. They
-// may hold anything: what is not a number or nil for each sample is a failure.
-void verdicts_take(Verdict *group, int32_t count, int32_t sample, const RewardSpec *rewards,
-                   const Catalog *catalog, const json_t *replies);
+void scores_note_opening(Scores *scores, const json_t *result);
+// Takes the replies to a batch of calls of scoring_ask_sample, for `group[sample]`, and of scoring_ask_group.
+// They may hold anything: what is not a number or nil for each sample is a failure.
+void scores_take(Scores *group, int32_t count, int32_t sample, const RewardSpec *rewards,
+                 const Catalog *catalog, const json_t *replies);
 
-int32_t verdict_count(const Verdict *verdict, MarkKind kind);
+int32_t scores_count(const Scores *scores, MarkKind kind);
 // False if none of the rewards applies, or if one failed and such samples are ignored.
-bool verdict_is_scored(const Verdict *verdict, bool ignores_failed);
+bool scores_is_scored(const Scores *scores, bool ignores_failed);
 // The weighted sum, in the job's order. 0 if any reward failed.
-double verdict_total(const Verdict *verdict, const RewardSpec *rewards);
+double scores_total(const Scores *scores, const RewardSpec *rewards);
 // The text, less its middle if it has more than `most` bytes, for the caller to release.
-json_t *verdict_excerpt(const char *text, size_t size, size_t most);
+json_t *scores_excerpt(const char *text, size_t size, size_t most);
 // Adds "rewards", "extras" and "failures", each by the reward's name, where they have anything.
-void verdict_describe(const Verdict *verdict, const RewardSpec *rewards, json_t *line);
+void scores_describe(const Scores *scores, const RewardSpec *rewards, json_t *line);

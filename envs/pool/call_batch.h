@@ -23,21 +23,21 @@ typedef struct {
 } CallRequest;
 
 // `tool` may be NULL.
-void errand_add(Buffer *errand, CallRoute route, const char *tool, const Fields *fields);
-// Reads the call at `*offset`, and moves that on. The request points into the errand. False at its end.
-bool errand_next(const Buffer *errand, size_t *offset, CallRequest *request);
+void call_batch_add(Buffer *batch, CallRoute route, const char *tool, const Fields *fields);
+// Reads the call at `*offset`, and moves that on. The request points into the batch. False at its end.
+bool call_batch_next(const Buffer *batch, size_t *offset, CallRequest *request);
 
 // How the pool stood when it answered.
 typedef struct {
     int32_t workers;
     int32_t replaced; // since its last answer
-    double waited;    // the most seconds that a call of this errand waited for a worker
+    double waited;    // the most seconds that a call of this batch waited for a worker
 } PoolReport;
 
-void errand_begin_answer(Buffer *answer, PoolReport report);
+void call_batch_begin_answer(Buffer *answer, PoolReport report);
 // `reply` is a map of the type "result" or "error".
-void errand_add_reply(Buffer *answer, int32_t target, const Buffer *reply);
+void call_batch_add_reply(Buffer *answer, int32_t target, const Buffer *reply);
 // The replies in the order of the calls, each with the call's `target`, for the caller to release.
-json_t *errand_read_replies(const void *answer, size_t size);
+json_t *call_batch_read_replies(const void *answer, size_t size);
 // Brings `sum` up to date with the report in an answer.
-void errand_add_report(PoolReport *sum, const void *answer, size_t size);
+void call_batch_add_report(PoolReport *sum, const void *answer, size_t size);

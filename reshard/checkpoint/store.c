@@ -1,4 +1,4 @@
-#include "reshard/checkpoint/shelf.h"
+#include "reshard/checkpoint/store.h"
 
 #include "base/files.h"
 #include "base/log.h"
@@ -23,43 +23,43 @@ static const char *parse_name(const char *name, int64_t *step) {
     return digits >= 1 && digits <= MAX_DIGITS ? number + digits : NULL;
 }
 
-static char *step_path(const char *shelf, int64_t step, const char *suffix) {
-    return string_format("%s/" STEP_PREFIX "%" PRId64 "%s", shelf, step, suffix);
+static char *step_path(const char *store, int64_t step, const char *suffix) {
+    return string_format("%s/" STEP_PREFIX "%" PRId64 "%s", store, step, suffix);
 }
 
-char *shelf_partial(const char *shelf, int64_t step) {
-    return step_path(shelf, step, PARTIAL_SUFFIX);
+char *checkpoint_store_partial(const char *store, int64_t step) {
+    return step_path(store, step, PARTIAL_SUFFIX);
 }
 
 // One that has made way for a successor of the same step counts until that has arrived.
-static bool is_committed(const char *shelf, int64_t step, const char *suffix) {
-    char *successor = step_path(shelf, step, "");
+static bool is_committed(const char *store, int64_t step, const char *suffix) {
+    char *successor = step_path(store, step, "");
     bool committed = suffix[0] == '\0' || (strcmp(suffix, REPLACED_SUFFIX) == 0 && !folder_exists(successor));
     free(successor);
     return committed;
 }
 
 static int newest_first(const void *left, const void *right) {
-    const Shelved *a = left, *b = right;
+    const StoredCheckpoint *a = left, *b = right;
     return (a->step < b->step) - (a->step > b->step);
 }
 
 typedef enum { COMMITTED, LEFT_OVER } Standing;
 
 // Passes over names that no save writes.
-static bool scan(ShelvedList *list, const char *shelf, Standing standing, Error *error) {
-    *list = (ShelvedList){0};
-    DIR *listing = opendir(shelf);
+static bool scan(StoredCheckpointList *list, const char *store, Standing standing, Error *error) {
+    *list = (StoredCheckpointList){0};
+    DIR *listing = opendir(store);
     if (!listing)
-        return errno == ENOENT || error_set(error, "%s: cannot list: %s", shelf, strerror(errno));
+        return errno == ENOENT || error_set(error, "%s: cannot list: %s", store, strerror(errno));
     for (const struct dirent *entry; (entry = readdir(listing));) {
         int64_t step;
         const char *suffix = parse_name(entry->d_name, &step);
         if (!suffix ||
             (suffix[0] && strcmp(suffix, PARTIAL_SUFFIX) != 0 && strcmp(suffix, REPLACED_SUFFIX) != 0))
             continue;
-        if (is_committed(shelf, step, suffix) == (standing == COMMITTED))
-            PUSH(list, (Shelved){path_join(shelf, entry->d_name), step});
+        if (is_committed(store, step, suffix) == (standing == COMMITTED))
+            PUSH(list, (StoredCheckpoint){path_join(store, entry->d_name), step});
     }
     closedir(listing);
     if (list->count)
@@ -67,21 +67,21 @@ static bool scan(ShelvedList *list, const char *shelf, Standing standing, Error 
     return true;
 }
 
-bool shelf_list(ShelvedList *list, const char *shelf, Error *error) {
-    return scan(list, shelf, COMMITTED, error);
+bool checkpoint_store_list(StoredCheckpointList *list, const char *store, Error *error) {
+    return scan(list, store, COMMITTED, error);
 }
 
-void shelf_list_free(ShelvedList *list) {
+void checkpoint_store_list_free(StoredCheckpointList *list) {
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i].folder);
     free(list->items);
-    *list = (ShelvedList){0};
+    *list = (StoredCheckpointList){0};
 }
 
-ManifestVerdict shelf_read(Manifest *manifest, const Shelved *checkpoint, Error *error) {
-    ManifestVerdict verdict = manifest_read(manifest, checkpoint->folder, error);
-    if (verdict != MANIFEST_WHOLE || manifest->step == checkpoint->step)
-        return verdict;
+ManifestVerdict checkpoint_store_read(Manifest *manifest, const StoredCheckpoint *checkpoint, Error *error) {
+    ManifestVerdict scores = manifest_read(manifest, checkpoint->folder, error);
+    if (scores != MANIFEST_WHOLE || manifest->step == checkpoint->step)
+        return scores;
     error_format(error, "%s/" MANIFEST_FILE ": it is of step %" PRId64 ", which is not its folder's name",
                  checkpoint->folder, manifest->step);
     manifest_free(manifest);
@@ -89,60 +89,61 @@ ManifestVerdict shelf_read(Manifest *manifest, const Shelved *checkpoint, Error 
 }
 
 // One that will not go holds nothing up: NFS keeps a folder for as long as a file of it is open.
-static bool remove_leftovers(const char *shelf, Error *error) {
-    ShelvedList list;
-    bool ok = scan(&list, shelf, LEFT_OVER, error);
+static bool remove_leftovers(const char *store, Error *error) {
+    StoredCheckpointList list;
+    bool ok = scan(&list, store, LEFT_OVER, error);
     for (size_t i = 0; ok && i < list.count; i++) {
         Error refusal;
         if (!path_remove(list.items[i].folder, &refusal))
             log_warning("%s", refusal.message);
     }
-    shelf_list_free(&list);
+    checkpoint_store_list_free(&list);
     return ok;
 }
 
-bool shelf_begin(const char *shelf, int64_t step, Error *error) {
-    char *partial = shelf_partial(shelf, step);
-    bool ok = remove_leftovers(shelf, error) && path_remove(partial, error) && folder_create(partial, error);
+bool checkpoint_store_begin(const char *store, int64_t step, Error *error) {
+    char *partial = checkpoint_store_partial(store, step);
+    bool ok = remove_leftovers(store, error) && path_remove(partial, error) && folder_create(partial, error);
     free(partial);
     return ok;
 }
 
-bool shelf_commit(const char *shelf, const Manifest *manifest, Error *error) {
-    char *partial = shelf_partial(shelf, manifest->step), *folder = step_path(shelf, manifest->step, "");
+bool checkpoint_store_commit(const char *store, const Manifest *manifest, Error *error) {
+    char *partial = checkpoint_store_partial(store, manifest->step),
+         *folder = step_path(store, manifest->step, "");
     bool ok = manifest_write(manifest, partial, error) && folder_replace(partial, folder, error);
     free(folder);
     free(partial);
     return ok;
 }
 
-bool shelf_prune(const char *shelf, int64_t step, int32_t keep, Error *error) {
+bool checkpoint_store_prune(const char *store, int64_t step, int32_t keep, Error *error) {
     REQUIRE(keep >= 1);
-    ShelvedList list = {0};
-    bool ok = remove_leftovers(shelf, error) && shelf_list(&list, shelf, error);
+    StoredCheckpointList list = {0};
+    bool ok = remove_leftovers(store, error) && checkpoint_store_list(&list, store, error);
     int32_t seen = 0;
     for (size_t i = 0; ok && i < list.count; i++) {
         if (list.items[i].step > step || ++seen <= keep)
             continue;
         // It is renamed first, so that half of it is never taken for a checkpoint.
-        char *doomed = shelf_partial(shelf, list.items[i].step);
+        char *doomed = checkpoint_store_partial(store, list.items[i].step);
         ok = path_commit(list.items[i].folder, doomed, error);
         free(doomed);
     }
-    shelf_list_free(&list);
-    return ok && remove_leftovers(shelf, error);
+    checkpoint_store_list_free(&list);
+    return ok && remove_leftovers(store, error);
 }
 
-bool shelf_set_aside(const char *shelf, int64_t step, Error *error) {
-    ShelvedList list = {0};
-    bool ok = remove_leftovers(shelf, error) && shelf_list(&list, shelf, error);
+bool checkpoint_store_set_aside(const char *store, int64_t step, Error *error) {
+    StoredCheckpointList list = {0};
+    bool ok = remove_leftovers(store, error) && checkpoint_store_list(&list, store, error);
     for (size_t i = 0; ok && i < list.count && list.items[i].step > step; i++) {
-        char *aside = step_path(shelf, list.items[i].step, DAMAGED_SUFFIX);
+        char *aside = step_path(store, list.items[i].step, DAMAGED_SUFFIX);
         ok = path_remove(aside, error) && path_commit(list.items[i].folder, aside, error);
         if (ok)
             log_info("the damaged checkpoint is now %s, and may be deleted", aside);
         free(aside);
     }
-    shelf_list_free(&list);
+    checkpoint_store_list_free(&list);
     return ok;
 }

@@ -1,5 +1,5 @@
-// The matrix product for Hopper. A block goes through tiles of the output: one thread copies operands into
-// a ring of stages, and one or two groups of warps multiply them and hand the sums to an ending.
+// The GEMM for Hopper. A block goes through tiles of the output: one thread copies operands into
+// a ring of stages, and one or two groups of warps multiply them and hand the sums to an epilogue.
 //
 // Whatever the tiling, each sum is one chain of steps in the order of k, as it is in cuBLASLt.
 #pragma once
@@ -8,7 +8,7 @@
 
 enum Teamwork {
     ALONE,     // one group
-    ALTERNATE, // two groups with tiles of their own, so that one's ending hides behind the other's products
+    ALTERNATE, // two groups with tiles of their own, so that one's epilogue hides behind the other's GEMMs
 };
 
 // A group holds STRIPS × 64 rows by COLS columns, and a stage is DEPTH panels of k. The two blocks of a
@@ -28,7 +28,7 @@ enum Weights {
     BY_COLUMNS,  // [k, n]
 };
 
-struct ProductPlan {
+struct GemmPlan {
     CUtensorMap a, b;
     CUtensorMap short_a;      // for a last tile that is not full: the copy engine is slow past a matrix's end
     int rows;                 // of `a`, up to a multiple of 8
@@ -40,19 +40,19 @@ struct ProductPlan {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-template <typename T, typename Ending> struct ProductBlock {
-    static constexpr Weights WEIGHTS = Ending::WEIGHTS;
+template <typename T, typename TileEpilogue> struct GemmBlock {
+    static constexpr Weights WEIGHTS = TileEpilogue::WEIGHTS;
     static constexpr int WIDTH = WEIGHTS == GATE_AND_UP ? T::COLS / 2 : T::COLS;
     static constexpr int B_BOXES = WEIGHTS == GATE_AND_UP ? 2 : T::BLOCKS,
                          STAGE_BYTES = T::A_BYTES + T::B_BYTES;
     static_assert(T::DEPTH == 1 || (B_BOXES == 1 && WEIGHTS == BY_ROWS),
                   "the boxes of `b` must follow each other");
 
-    const ProductPlan &plan;
+    const GemmPlan &plan;
     uint32_t memory;
     Ring ring;
 
-    __device__ ProductBlock(const ProductPlan &of, char *shared)
+    __device__ GemmBlock(const GemmPlan &of, char *shared)
         : plan(of), memory(shared_address(shared)),
           ring((RingBarriers *)(shared + of.stages * STAGE_BYTES), of.stages) {
     }
@@ -157,7 +157,7 @@ template <typename T, typename Ending> struct ProductBlock {
     // The last step is still running when it returns.
     __device__ void start_products(Strips &sums, int panel_rows) {
         int steps = plan.steps;
-        __builtin_assume(steps > 0); // or the compiler may wait for each product before the next
+        __builtin_assume(steps > 0); // or the compiler may wait for each GEMM before the next
 #pragma unroll 1
         for (int step = 0; step < steps; step++, ring.advance()) {
             ring.await_filled();
@@ -179,7 +179,7 @@ template <typename T, typename Ending> struct ProductBlock {
         }
     }
 
-    __device__ void multiply(const Ending &ending, int group) {
+    __device__ void multiply(const TileEpilogue &tile_epilogue, int group) {
         constexpr bool TAKES_TURNS = T::TEAM == ALTERNATE;
         await_earlier_kernels();
         for (int tile = first_tile(), turn = 0; tile < tile_count(); tile += tile_stride(), turn++) {
@@ -190,7 +190,7 @@ template <typename T, typename Ending> struct ProductBlock {
             Corner corner = corner_of(tile);
             if (TAKES_TURNS && turn > 0)
                 asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
-            auto inputs = ending.template prepare<T::COLS>(corner.row, corner.col);
+            auto inputs = tile_epilogue.template prepare<T::COLS>(corner.row, corner.col);
             Strips sums;
             start_products(sums, a_rows(corner));
             if (TAKES_TURNS && tile + tile_stride() < tile_count())
@@ -202,12 +202,12 @@ template <typename T, typename Ending> struct ProductBlock {
                 hold(strip);
 #pragma unroll
             for (int strip = 0; strip < T::STRIPS; strip++)
-                ending.finish(sums[strip], corner.row + strip * GROUP_ROWS, corner.col, inputs,
-                              strip + 1 < T::STRIPS);
+                tile_epilogue.finish(sums[strip], corner.row + strip * GROUP_ROWS, corner.col, inputs,
+                                     strip + 1 < T::STRIPS);
         }
     }
 
-    __device__ void run(const Ending &ending) {
+    __device__ void run(const TileEpilogue &tile_epilogue) {
         constexpr int COPYING_REGISTERS = 40;
         int group = own_group(), thread = threadIdx.x % GROUP_THREADS;
         if (group == T::GROUPS)
@@ -227,7 +227,7 @@ template <typename T, typename Ending> struct ProductBlock {
         } else {
             if (T::GROUPS == 2)
                 take_registers<COPYING_REGISTERS>();
-            multiply(ending, group);
+            multiply(tile_epilogue, group);
         }
         if (T::BLOCKS == 2)
             cluster_sync(); // the other block may still arrive at this one's barriers
@@ -236,38 +236,37 @@ template <typename T, typename Ending> struct ProductBlock {
 
 #endif
 
-template <typename T, typename Ending>
+template <typename T, typename TileEpilogue>
 static __global__ void __launch_bounds__(T::THREADS, 1)
-    product_kernel(const __grid_constant__ ProductPlan plan, const __grid_constant__ Ending ending) {
+    gemm_kernel(const __grid_constant__ GemmPlan plan, const __grid_constant__ TileEpilogue tile_epilogue) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     extern __shared__ __align__(PANEL_ALIGNMENT) char shared[];
-    ProductBlock<T, Ending>(plan, shared).run(ending);
+    GemmBlock<T, TileEpilogue>(plan, shared).run(tile_epilogue);
 #else
     __trap();
 #endif
 }
 
-template <typename T, typename Ending>
-void launch_product(Device *device, const Matmul &product, const Ending &ending) {
-    constexpr int B_BOXES = Ending::WEIGHTS == GATE_AND_UP ? 2 : T::BLOCKS;
+template <typename T, typename TileEpilogue>
+void launch_gemm(Device *device, const Matmul &gemm, const TileEpilogue &tile_epilogue) {
+    constexpr int B_BOXES = TileEpilogue::WEIGHTS == GATE_AND_UP ? 2 : T::BLOCKS;
     constexpr int STAGE_BYTES = T::A_BYTES + T::B_BYTES + sizeof(RingBarriers);
     const Cuda *cuda = cuda_of(device);
-    ProductPlan plan;
-    plan.up = product.n / 2;
-    plan.rows = ROUND_UP(product.m, 8);
-    plan.a = map_panels(product.a, product.m, product.k, product.a_stride, T::ROWS, T::DEPTH);
-    plan.short_a = map_panels(product.a, product.m, product.k, product.a_stride,
-                              (plan.rows - 1) % T::ROWS + 1, T::DEPTH);
-    plan.b = Ending::WEIGHTS == BY_COLUMNS
-                 ? map_panels(product.b, product.k, product.n, product.b_stride, PANEL_COLS / B_BOXES,
-                              T::COLS / PANEL_COLS)
-                 : map_panels(product.b, product.n, product.k, product.b_stride, T::COLS / B_BOXES, T::DEPTH);
-    plan.row_tiles = CEIL_DIV(product.m, T::ROWS * T::BLOCKS);
-    plan.col_tiles = CEIL_DIV(product.n, T::COLS);
-    plan.steps = CEIL_DIV(product.k, T::DEPTH * PANEL_COLS);
+    GemmPlan plan;
+    plan.up = gemm.n / 2;
+    plan.rows = ROUND_UP(gemm.m, 8);
+    plan.a = map_panels(gemm.a, gemm.m, gemm.k, gemm.a_stride, T::ROWS, T::DEPTH);
+    plan.short_a = map_panels(gemm.a, gemm.m, gemm.k, gemm.a_stride, (plan.rows - 1) % T::ROWS + 1, T::DEPTH);
+    plan.b =
+        TileEpilogue::WEIGHTS == BY_COLUMNS
+            ? map_panels(gemm.b, gemm.k, gemm.n, gemm.b_stride, PANEL_COLS / B_BOXES, T::COLS / PANEL_COLS)
+            : map_panels(gemm.b, gemm.n, gemm.k, gemm.b_stride, T::COLS / B_BOXES, T::DEPTH);
+    plan.row_tiles = CEIL_DIV(gemm.m, T::ROWS * T::BLOCKS);
+    plan.col_tiles = CEIL_DIV(gemm.n, T::COLS);
+    plan.steps = CEIL_DIV(gemm.k, T::DEPTH * PANEL_COLS);
     plan.stages = cuda->block_shared_bytes / STAGE_BYTES;
-    plan.early_steps = product.b_is_settled ? SMALLER(plan.stages, plan.steps) : 0;
+    plan.early_steps = gemm.b_is_settled ? SMALLER(plan.stages, plan.steps) : 0;
     int clusters = SMALLER(plan.row_tiles * plan.col_tiles, cuda->multiprocessors / T::BLOCKS);
     Grid grid = {unsigned(clusters * T::BLOCKS), T::THREADS, size_t(plan.stages * STAGE_BYTES), T::BLOCKS};
-    launch(device, product_kernel<T, Ending>, grid, plan, ending);
+    launch(device, gemm_kernel<T, TileEpilogue>, grid, plan, tile_epilogue);
 }

@@ -1,4 +1,4 @@
-// One thread's matrix product on operands that are in cache: the core of matmul and of attention.
+// One thread's GEMM on operands that are in cache: the core of matmul and of attention.
 #pragma once
 
 #include "kernels/cpu/kernels.h"
@@ -15,9 +15,9 @@ typedef struct {
     int64_t x_stride, x_step, y_stride, out_stride;
     bool resume;           // the chains go on from `out`, not from zero
     const float *upcoming; // NULL, or TILE_ROWS × depth floats to fetch from memory meanwhile
-} Product;
+} Gemm;
 
-void KERNEL(multiply)(const Product *product);
+void KERNEL(multiply)(const Gemm *gemm);
 
 // to[c × to_stride + r] = from[r × from_stride + c]. Each row of `to` gets zeros up to a whole vector.
 void KERNEL(transpose)(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,

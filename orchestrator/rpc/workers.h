@@ -1,7 +1,7 @@
 // The controller's view of the ranks: who owes an answer, and whether they are getting anywhere.
 #pragma once
 
-#include "envs/pool/errand.h"
+#include "envs/pool/call_batch.h"
 #include "kernels/gpu_gauge.h"
 #include "orchestrator/data/outline.h"
 #include "orchestrator/rpc/messages.h"
@@ -32,51 +32,51 @@ typedef struct {
     double time_limit;             // without progress
     Party *workers, *environments; // [ranks]
     int32_t env_workers;           // before any growth
-    int64_t awaited;               // answers to crew_ask
+    int64_t awaited;               // answers to workers_ask
     double next_check;
     double worked_at; // when any worker's progress counter last moved
     VECTOR(Listener) listeners;
-} Crew;
+} Workers;
 
-Crew crew_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
-                 int32_t ranks);
+Workers workers_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
+                       int32_t ranks);
 // Tells everyone to quit with this exit status.
-void crew_dismiss(Crew *crew, int status);
+void workers_dismiss(Workers *workers, int status);
 
-void crew_listen(Crew *crew, Listener listener);
+void workers_listen(Workers *workers, Listener listener);
 // For a request whose `answers` go to listeners. The party is watched until it has sent them all.
-void crew_post(Crew *crew, Address to, const Message *request, int32_t answers);
-// Waits for one message, or for a second, and hands it to its listener. No crew_ask may be open.
-void crew_pump(Crew *crew);
+void workers_post(Workers *workers, Address to, const Message *request, int32_t answers);
+// Waits for one message, or for a second, and hands it to its listener. No workers_ask may be open.
+void workers_pump(Workers *workers);
 
-// For a request whose answer crew_next returns.
-void crew_ask(Crew *crew, Address to, const Message *request);
+// For a request whose answer workers_next returns.
+void workers_ask(Workers *workers, Address to, const Message *request);
 // Asks each shard of one of a role's replicas.
-void crew_ask_replica(Crew *crew, Role role, int32_t replica, const Message *request);
+void workers_ask_replica(Workers *workers, Role role, int32_t replica, const Message *request);
 
-static inline Address crew_shard(const Crew *crew, Role role, int32_t replica, int32_t shard) {
-    const Pool *pool = &crew->placement->pools[role];
+static inline Address workers_shard(const Workers *workers, Role role, int32_t replica, int32_t shard) {
+    const Pool *pool = &workers->placement->pools[role];
     return (Address){PARTY_WORKER, pool->ranks[replica * mesh_shards(pool->mesh) + shard]};
 }
 
-static inline int32_t crew_replicas(const Crew *crew, Role role) {
-    return crew->placement->pools[role].mesh.dp;
+static inline int32_t workers_replicas(const Workers *workers, Role role) {
+    return workers->placement->pools[role].mesh.dp;
 }
 
 // Spreads work over the environment workers by its number.
-Address crew_environment(const Crew *crew, int64_t number);
+Address workers_environment(const Workers *workers, int64_t number);
 // From now on there are so many, and no more. Calls and episodes that are under way are not disturbed.
-void crew_resize_environments(Crew *crew, int32_t workers);
+void workers_resize_environments(Workers *workers, int32_t count);
 
-// Waits for the next answer to crew_ask, which the caller frees, and serves the listeners meanwhile.
+// Waits for the next answer to workers_ask, which the caller frees, and serves the listeners meanwhile.
 // Returns false once none is left. A party that owes anything and makes no progress within the time
 // limit ends the job.
-bool crew_next(Crew *crew, Message *message);
+bool workers_next(Workers *workers, Message *message);
 
 // Each asks those workers, waits for all, and returns the numbers of the first trainer's answer.
-Message crew_call_trainers(Crew *crew, const Message *request);
-Message crew_call_workers(Crew *crew, const Message *request);
+Message workers_call_trainers(Workers *workers, const Message *request);
+Message workers_call_workers(Workers *workers, const Message *request);
 
-static inline double crew_now(const Crew *crew) {
-    return crew->link->now(crew->link);
+static inline double workers_now(const Workers *workers) {
+    return workers->link->now(workers->link);
 }

@@ -10,35 +10,36 @@ static uint32_t bits_of(float value) {
     return bits;
 }
 
-void KERNEL(tally_largest)(Device *device, Tally *tally, const float *values, int64_t count) {
+void KERNEL(stats_largest)(Device *device, TensorStats *stats, const float *values, int64_t count) {
     uint32_t largest = 0;
 #pragma omp parallel for reduction(max : largest) num_threads(cpu_threads(device, count))
     for (int64_t i = 0; i < count; i++) {
         uint32_t magnitude = bits_of(values[i]) & 0x7fffffffU;
         largest = LARGER(largest, magnitude);
     }
-    tally->largest = LARGER(tally->largest, largest);
+    stats->largest = LARGER(stats->largest, largest);
 }
 
-void KERNEL(tally_squares)(Device *device, Tally *tally, const float *values, int64_t count, float scale) {
+void KERNEL(stats_squares)(Device *device, TensorStats *stats, const float *values, int64_t count,
+                           float scale) {
     __uint128_t sum = 0;
 #pragma omp parallel for reduction(+ : sum) num_threads(cpu_threads(device, 4 * count))
     for (int64_t i = 0; i < count; i++)
         sum += square_term(values[i], scale);
-    tally_add_squares(tally, sum);
+    stats_add_squares(stats, sum);
 }
 
-void KERNEL(tally_hash)(Device *device, Tally *tally, const float *values, Region region) {
+void KERNEL(stats_hash)(Device *device, TensorStats *stats, const float *values, Region region) {
     uint64_t hash = 0;
 #pragma omp parallel for collapse(2) reduction(+ : hash) num_threads(cpu_threads(device, 4 * region.rows * region.cols))
     for (int64_t row = 0; row < region.rows; row++)
         for (int64_t col = 0; col < region.cols; col++)
             hash += hash_term((uint64_t)(region.first + row * region.stride + col),
                               bits_of(values[row * region.cols + col]));
-    tally->hash += hash;
+    stats->hash += hash;
 }
 
-void KERNEL(tally_hash_bytes)(Device *device, Tally *tally, const uint8_t *codes, Dtype dtype,
+void KERNEL(stats_hash_bytes)(Device *device, TensorStats *stats, const uint8_t *codes, Dtype dtype,
                               Region region) {
     uint64_t hash = 0;
 #pragma omp parallel for collapse(2) reduction(+ : hash) num_threads(cpu_threads(device, 4 * region.rows * region.cols))
@@ -46,5 +47,5 @@ void KERNEL(tally_hash_bytes)(Device *device, Tally *tally, const uint8_t *codes
         for (int64_t col = 0; col < region.cols; col++)
             hash += hash_term((uint64_t)(region.first + row * region.stride + col),
                               bits_of(byte_float_value(codes[row * region.cols + col], dtype)));
-    tally->hash += hash;
+    stats->hash += hash;
 }

@@ -10,13 +10,13 @@ typedef struct {
     json_t *changes; // by rescales: values by dotted key
     int32_t ranks;   // the most that were launched on these hosts, so that spares return after a crash
     json_t *lost;    // has the names of hosts that do not answer as its keys
-} Roster;
+} LaunchSpec;
 
 // Adds the settings of a rescale.
-void roster_change(Roster *roster, const json_t *settings);
+void launch_spec_change(LaunchSpec *launch_spec, const json_t *settings);
 // The job with its changes, but regardless of lost hosts.
-bool roster_load(const Roster *roster, Job *job, Error *error);
+bool launch_spec_load(const LaunchSpec *launch_spec, Job *job, Error *error);
 
 // After a failure there is nothing to free.
-bool roster_plan(Roster *roster, Launch *launch, Error *error);
+bool launch_spec_plan(LaunchSpec *launch_spec, Launch *launch, Error *error);
 void launch_free(Launch *launch);

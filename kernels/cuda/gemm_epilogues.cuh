@@ -1,9 +1,9 @@
-// What becomes of a product's sums. `prepare` asks for what the first 64 rows of a tile will need, before
-// its products. `finish` takes 64 rows from `row` and the tile's columns from `col`, which may reach past
+// What becomes of a GEMM's sums. `prepare` asks for what the first 64 rows of a tile will need, before
+// its GEMMs. `finish` takes 64 rows from `row` and the tile's columns from `col`, which may reach past
 // the matrix, and if `more` follow, it leaves what those need.
 #pragma once
 
-#include "kernels/cuda/product_kernel.cuh"
+#include "kernels/cuda/gemm_kernel.cuh"
 #include "kernels/cuda/softmax.cuh"
 #include "kernels/cuda/swiglu.cuh"
 
@@ -18,7 +18,7 @@ template <int BLOCKS> struct Place : Runs<BLOCKS> {
     }
 };
 
-struct Ending {
+struct TileEpilogue {
     static constexpr Weights WEIGHTS = BY_ROWS;
     int rows, cols;
     int64_t stride;
@@ -29,7 +29,7 @@ struct Ending {
     }
 };
 
-struct StoreOperand : Ending {
+struct StoreOperand : TileEpilogue {
     bf16 *out;
 
     template <int N> __device__ void finish(const Sums<N> &sums, int row, int col, Nothing, bool) const {
@@ -43,7 +43,7 @@ struct StoreOperand : Ending {
     }
 };
 
-struct StoreWide : Ending {
+struct StoreWide : TileEpilogue {
     float *out;
 
     // Calls `visit(half, column, index)` on each of the thread's pairs.
@@ -89,7 +89,7 @@ struct AddAndStore : StoreWide {
 };
 
 // `cols` and `stride` are those of `out`.
-struct EndInSwiglu : Ending {
+struct SwigluEpilogue : TileEpilogue {
     static constexpr Weights WEIGHTS = GATE_AND_UP;
     bf16 *out, *gate_up; // the second may be NULL
 
@@ -109,7 +109,7 @@ struct EndInSwiglu : Ending {
     }
 };
 
-struct EndInSwigluBackward : Ending {
+struct SwigluBackwardEpilogue : TileEpilogue {
     static constexpr Weights WEIGHTS = BY_COLUMNS;
     bf16 *d_gate_up;
     const bf16 *gate_up;
@@ -153,7 +153,7 @@ struct EndInSwigluBackward : Ending {
     }
 };
 
-struct EndInSoftmax : StoreWide {
+struct SoftmaxEpilogue : StoreWide {
     Logits logits;
     const int32_t *tokens; // if set, only the blocks that hold them are stored
 

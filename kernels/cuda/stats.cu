@@ -29,20 +29,20 @@ static __device__ void add_up(uint64_t *total, uint64_t mine) {
         atomicAdd((Total *)total, Total(mine));
 }
 
-static __global__ void largest_kernel(Tally *tally, const float *values, int64_t count) {
+static __global__ void largest_kernel(TensorStats *stats, const float *values, int64_t count) {
     uint32_t largest = 0;
     visit_values(values, count,
                  [&](float value, int64_t) { largest = max(largest, __float_as_uint(value) & INT32_MAX); });
     largest = block_reduce<THREADS>(largest, Max());
     if (threadIdx.x == 0)
-        atomicMax((Total *)&tally->largest, Total(largest));
+        atomicMax((Total *)&stats->largest, Total(largest));
 }
 
-void cuda_tally_largest(Device *device, Tally *tally, const float *values, int64_t count) {
-    launch(device, largest_kernel, grid_of(count), tally, values, count);
+void cuda_stats_largest(Device *device, TensorStats *stats, const float *values, int64_t count) {
+    launch(device, largest_kernel, grid_of(count), stats, values, count);
 }
 
-static __global__ void squares_kernel(Tally *tally, const float *values, int64_t count, float scale) {
+static __global__ void squares_kernel(TensorStats *stats, const float *values, int64_t count, float scale) {
     uint64_t high = 0, low = 0;
     visit_values(values, count, [&](float value, int64_t) {
         uint64_t term = square_term(value, scale);
@@ -55,34 +55,36 @@ static __global__ void squares_kernel(Tally *tally, const float *values, int64_t
         return;
     // Whichever block makes the low word wrap carries into the high one.
     __uint128_t sum = (__uint128_t(high) << 31) + low;
-    bool wraps = atomicAdd((Total *)&tally->squares_low, Total(sum)) + Total(sum) < Total(sum);
-    atomicAdd((Total *)&tally->squares_high, Total(sum >> 64) + wraps);
+    bool wraps = atomicAdd((Total *)&stats->squares_low, Total(sum)) + Total(sum) < Total(sum);
+    atomicAdd((Total *)&stats->squares_high, Total(sum >> 64) + wraps);
 }
 
-void cuda_tally_squares(Device *device, Tally *tally, const float *values, int64_t count, float scale) {
-    launch(device, squares_kernel, grid_of(count), tally, values, count, scale);
+void cuda_stats_squares(Device *device, TensorStats *stats, const float *values, int64_t count, float scale) {
+    launch(device, squares_kernel, grid_of(count), stats, values, count, scale);
 }
 
-static __global__ void hash_kernel(Tally *tally, const float *values, Region region) {
+static __global__ void hash_kernel(TensorStats *stats, const float *values, Region region) {
     uint64_t hash = 0;
     visit_values(values, region.rows * region.cols, [&](float value, int64_t at) {
         hash += hash_term(logical_index(region, at), __float_as_uint(value));
     });
-    add_up(&tally->hash, hash);
+    add_up(&stats->hash, hash);
 }
 
-void cuda_tally_hash(Device *device, Tally *tally, const float *values, Region region) {
-    launch(device, hash_kernel, grid_of(region.rows * region.cols), tally, values, region);
+void cuda_stats_hash(Device *device, TensorStats *stats, const float *values, Region region) {
+    launch(device, hash_kernel, grid_of(region.rows * region.cols), stats, values, region);
 }
 
-static __global__ void hash_bytes_kernel(Tally *tally, const uint8_t *codes, Dtype dtype, Region region) {
+static __global__ void hash_bytes_kernel(TensorStats *stats, const uint8_t *codes, Dtype dtype,
+                                         Region region) {
     uint64_t hash = 0;
     visit_values(codes, region.rows * region.cols, [&](uint8_t code, int64_t at) {
         hash += hash_term(logical_index(region, at), __float_as_uint(byte_float_value(code, dtype)));
     });
-    add_up(&tally->hash, hash);
+    add_up(&stats->hash, hash);
 }
 
-void cuda_tally_hash_bytes(Device *device, Tally *tally, const uint8_t *codes, Dtype dtype, Region region) {
-    launch(device, hash_bytes_kernel, grid_of(region.rows * region.cols), tally, codes, dtype, region);
+void cuda_stats_hash_bytes(Device *device, TensorStats *stats, const uint8_t *codes, Dtype dtype,
+                           Region region) {
+    launch(device, hash_bytes_kernel, grid_of(region.rows * region.cols), stats, codes, dtype, region);
 }

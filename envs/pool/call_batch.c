@@ -1,4 +1,4 @@
-#include "envs/pool/errand.h"
+#include "envs/pool/call_batch.h"
 
 #include "envs/protocol/unpack.h"
 
@@ -11,42 +11,42 @@ typedef struct {
     uint64_t size, count; // of the fields
 } Header;
 
-void errand_add(Buffer *errand, CallRoute route, const char *tool, const Fields *fields) {
-    buffer_append(errand, &(Header){route, fields->bytes.size, fields->count}, sizeof(Header));
-    buffer_append(errand, tool ? tool : "", tool ? strlen(tool) + 1 : 1);
-    buffer_append(errand, buffer_text(&fields->bytes), fields->bytes.size);
+void call_batch_add(Buffer *batch, CallRoute route, const char *tool, const Fields *fields) {
+    buffer_append(batch, &(Header){route, fields->bytes.size, fields->count}, sizeof(Header));
+    buffer_append(batch, tool ? tool : "", tool ? strlen(tool) + 1 : 1);
+    buffer_append(batch, buffer_text(&fields->bytes), fields->bytes.size);
 }
 
-bool errand_next(const Buffer *errand, size_t *offset, CallRequest *request) {
-    if (*offset == errand->size)
+bool call_batch_next(const Buffer *batch, size_t *offset, CallRequest *request) {
+    if (*offset == batch->size)
         return false;
     Header header;
-    REQUIRE(errand->size - *offset > sizeof header);
-    memcpy(&header, errand->data + *offset, sizeof header);
-    char *tool = errand->data + *offset + sizeof header, *fields = tool + strlen(tool) + 1;
+    REQUIRE(batch->size - *offset > sizeof header);
+    memcpy(&header, batch->data + *offset, sizeof header);
+    char *tool = batch->data + *offset + sizeof header, *fields = tool + strlen(tool) + 1;
     *request = (CallRequest){header.route, tool, {{fields, header.size}, (uint32_t)header.count}};
-    *offset = (size_t)(fields - errand->data) + header.size;
-    REQUIRE(*offset <= errand->size);
+    *offset = (size_t)(fields - batch->data) + header.size;
+    REQUIRE(*offset <= batch->size);
     return true;
 }
 
-void errand_begin_answer(Buffer *answer, PoolReport report) {
+void call_batch_begin_answer(Buffer *answer, PoolReport report) {
     buffer_append(answer, &report, sizeof report);
 }
 
-void errand_add_reply(Buffer *answer, int32_t target, const Buffer *reply) {
+void call_batch_add_reply(Buffer *answer, int32_t target, const Buffer *reply) {
     buffer_append(answer, &target, sizeof target);
     buffer_append(answer, reply->data, reply->size);
 }
 
-void errand_add_report(PoolReport *sum, const void *answer, size_t size) {
+void call_batch_add_report(PoolReport *sum, const void *answer, size_t size) {
     PoolReport report;
     REQUIRE(size >= sizeof report);
     memcpy(&report, answer, sizeof report);
     *sum = (PoolReport){report.workers, sum->replaced + report.replaced, fmax(sum->waited, report.waited)};
 }
 
-json_t *errand_read_replies(const void *answer, size_t size) {
+json_t *call_batch_read_replies(const void *answer, size_t size) {
     REQUIRE(size >= sizeof(PoolReport));
     Packed rest = {(const char *)answer + sizeof(PoolReport), (const char *)answer + size};
     json_t *replies = json_array();

@@ -1,19 +1,17 @@
-#include "kernels/cpu/product.h"
+#include "kernels/cpu/gemm.h"
 
 // `rows` and `vectors` are constants in each copy, so that the sums stay in registers. Only the
 // first `lanes` of each vector exist.
-INLINE void multiply_tile(const Product *product, int64_t row, int64_t col, int rows, int vectors,
-                          int64_t lanes) {
-    const int64_t x_stride = product->x_stride, x_step = product->x_step, y_stride = product->y_stride;
-    const int64_t out_stride = product->out_stride, depth = product->depth;
-    const float *x = product->x + row * x_stride, *y = product->y + col;
-    float *out = product->out + row * out_stride + col;
-    const float *upcoming = product->upcoming;
+INLINE void multiply_tile(const Gemm *gemm, int64_t row, int64_t col, int rows, int vectors, int64_t lanes) {
+    const int64_t x_stride = gemm->x_stride, x_step = gemm->x_step, y_stride = gemm->y_stride;
+    const int64_t out_stride = gemm->out_stride, depth = gemm->depth;
+    const float *x = gemm->x + row * x_stride, *y = gemm->y + col;
+    float *out = gemm->out + row * out_stride + col;
+    const float *upcoming = gemm->upcoming;
     Vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int64_t r = 0; r < rows; r++) {
         UNROLL for (int64_t v = 0; v < vectors; v++) {
-            sums[r][v] =
-                product->resume ? vec_load_up_to(out + r * out_stride + v * LANES, lanes) : vec_all(0);
+            sums[r][v] = gemm->resume ? vec_load_up_to(out + r * out_stride + v * LANES, lanes) : vec_all(0);
         }
     }
     for (int64_t i = 0; i < depth; i++) {
@@ -37,24 +35,24 @@ INLINE void multiply_tile(const Product *product, int64_t row, int64_t col, int 
     }
 }
 
-INLINE void multiply_strip(const Product *product, int64_t row, int rows) {
-    int64_t col = 0, cols = product->cols;
+INLINE void multiply_strip(const Gemm *gemm, int64_t row, int rows) {
+    int64_t col = 0, cols = gemm->cols;
     for (; col + TILE_COLS <= cols; col += TILE_COLS)
-        multiply_tile(product, row, col, rows, TILE_VECTORS, LANES);
+        multiply_tile(gemm, row, col, rows, TILE_VECTORS, LANES);
     int64_t vectors = (cols - col) / LANES, lanes = cols % LANES;
     if (TILE_VECTORS > 3 && vectors == 3)
-        multiply_tile(product, row, col, rows, 3, LANES);
+        multiply_tile(gemm, row, col, rows, 3, LANES);
     else if (TILE_VECTORS > 2 && vectors == 2)
-        multiply_tile(product, row, col, rows, 2, LANES);
+        multiply_tile(gemm, row, col, rows, 2, LANES);
     else if (vectors == 1)
-        multiply_tile(product, row, col, rows, 1, LANES);
+        multiply_tile(gemm, row, col, rows, 1, LANES);
     if (lanes)
-        multiply_tile(product, row, cols - lanes, rows, 1, lanes);
+        multiply_tile(gemm, row, cols - lanes, rows, 1, lanes);
 }
 
 #define DEFINE_STRIP(rows)                                                                                   \
-    static void strip_of_##rows(const Product *product, int64_t row) {                                       \
-        multiply_strip(product, row, rows);                                                                  \
+    static void strip_of_##rows(const Gemm *gemm, int64_t row) {                                             \
+        multiply_strip(gemm, row, rows);                                                                     \
     }
 DEFINE_STRIP(1)
 DEFINE_STRIP(2)
@@ -63,14 +61,14 @@ DEFINE_STRIP(4)
 DEFINE_STRIP(5)
 DEFINE_STRIP(6)
 
-void KERNEL(multiply)(const Product *product) {
-    static void (*const strips[TILE_ROWS])(const Product *, int64_t) = {strip_of_1, strip_of_2, strip_of_3,
-                                                                        strip_of_4, strip_of_5, strip_of_6};
-    for (int64_t row = 0; row < product->rows;) {
+void KERNEL(multiply)(const Gemm *gemm) {
+    static void (*const strips[TILE_ROWS])(const Gemm *, int64_t) = {strip_of_1, strip_of_2, strip_of_3,
+                                                                     strip_of_4, strip_of_5, strip_of_6};
+    for (int64_t row = 0; row < gemm->rows;) {
         // The last two strips share their rows evenly, as a thin one waits on its own FMAs.
-        int64_t left = product->rows - row;
+        int64_t left = gemm->rows - row;
         int64_t rows = left <= TILE_ROWS ? left : SMALLER((left + 1) / 2, TILE_ROWS);
-        strips[rows - 1](product, row);
+        strips[rows - 1](gemm, row);
         row += rows;
     }
 }

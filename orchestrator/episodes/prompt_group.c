@@ -1,0 +1,42 @@
+#include "orchestrator/episodes/prompt_group.h"
+
+#include "orchestrator/data/row_rewards.h"
+
+PromptGroup *prompt_group_create(const Prompts *source, int64_t position, int32_t count) {
+    PromptGroup *group = NEW(PromptGroup, 1);
+    *group = (PromptGroup){source,
+                           position,
+                           .prompt = prompts_at(source, position),
+                           .count = count,
+                           .episodes = NEW(Episode, count),
+                           .stages = NEW(Stage, count),
+                           .scores = NEW(Scores, count),
+                           .replica = -1,
+                           .env_rank = -1};
+    const PromptSet *set = prompts_set_at(source, position);
+    const TokenList *ids = &group->prompt.ids;
+    for (int32_t i = 0; i < count; i++) {
+        group->episodes[i] = episode_create(position * count + i, position, ids->items, (int32_t)ids->count);
+        group->scores[i] = row_rewards_scores(set, group->prompt.row);
+    }
+    return group;
+}
+
+void prompt_group_free(PromptGroup *group) {
+    if (group->episodes)
+        episodes_free(group->episodes, group->count);
+    for (int32_t i = 0; i < group->count; i++)
+        scores_free(&group->scores[i]);
+    transcripts_free(group->dialogues, group->count);
+    prompt_free(&group->prompt);
+    free(group->stages);
+    free(group->scores);
+    free(group);
+}
+
+int32_t prompt_group_count(const PromptGroup *group, Stage stage) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < group->count; i++)
+        count += group->stages[i] == stage;
+    return count;
+}
