@@ -64,7 +64,7 @@ DeviceKind device_best_kind(void) {
 
 Device *device_open(DeviceRequest request, Error *error) {
     if (request.kind == DEVICE_CPU)
-        return cpu_open(request, error);
+        return cpu_open(request.threads, error);
     if (!device_check_cuda(error)) {
         error_wrap(error, "cannot use a GPU (`device: cpu` needs none)");
         return NULL;

@@ -5,8 +5,8 @@
 // after they return; a count of 0 does nothing.
 //
 // The rule for every operation: the order of each sum is fixed by the shapes alone, never by
-// threads or timing. In forward operations a row's result does not depend on the other rows, nor
-// on how many there are.
+// threads or timing. Forward operations are batch-invariant: a row's result does not depend on
+// the other rows, nor on how many there are.
 #pragma once
 
 #include "base/dtype.h"

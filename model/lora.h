@@ -3,8 +3,8 @@
 // The adapters are a parameter table with the model's blocks, so they are sharded, optimized, sent and
 // saved by the code that does so for weights. They are stored as a device computes with them:
 //
-// - B is multiplied by alpha / rank already, so that no product needs a scale.
-// - The rank is padded with zeros to whole units, since a GPU's products need aligned rows. The gradient
+// - B is multiplied by alpha / rank already, so that no GEMM needs a scale.
+// - The rank is padded with zeros to whole units, since a GPU's GEMMs need aligned rows. The gradient
 //   of the padding is 0, so it stays 0.
 #pragma once
 

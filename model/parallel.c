@@ -123,7 +123,7 @@ void parallel_forward(const Model *model, SumScratch scratch, Linear linear, flo
     add_leaves(model, scratch, y, addend, size);
 }
 
-// A leaf has some rows of each of the fused tensors, and adds their products in table order.
+// A leaf has some rows of each of the fused tensors, and adds their results in table order.
 static void leaf_input_gradient(const Model *model, Linear linear, int32_t leaf, float *d_x, const void *d_y,
                                 int32_t rows) {
     Device *device = model->device;

@@ -22,7 +22,7 @@ typedef struct {
     { .cols = AXIS_TP }
 
 // The embedding and the head have room for a multiple of this many rows, so that an odd vocabulary
-// needs no odd matrix product, for which a library would pick kernels that round differently.
+// needs no odd GEMM, for which a library would pick kernels that round differently.
 enum { HEAD_ROW_MULTIPLE = 8 };
 
 typedef enum { INIT_NORMAL, INIT_ONES, INIT_ZEROS } ParamInit;

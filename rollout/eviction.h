@@ -1,7 +1,7 @@
 // Finds pages for the scheduler among the samples that are not running.
 #pragma once
 
-#include "rollout/scheduler.h"
+#include "rollout/scheduler_state.h"
 
 typedef enum {
     NEED_WELCOME, // a further sample could run beside the others

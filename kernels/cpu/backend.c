@@ -159,13 +159,13 @@ static bool choose_instruction_set(InstructionSet *chosen, Error *error) {
     return error_set(error, "BATON_CPU_ISA: \"%s\" is not portable, avx2 or avx512", forced);
 }
 
-Device *cpu_open(DeviceRequest request, Error *error) {
-    REQUIRE(request.threads >= 0);
+Device *cpu_open(int threads, Error *error) {
+    REQUIRE(threads >= 0);
     InstructionSet set;
     if (!choose_instruction_set(&set, error))
         return NULL;
     Cpu *cpu = NEW(Cpu, 1);
-    cpu->threads = request.threads ? request.threads : omp_get_num_procs();
+    cpu->threads = threads ? threads : omp_get_num_procs();
     cpu->ops = (DeviceOps){
         .close = close_device,
         .free_bytes = free_bytes,

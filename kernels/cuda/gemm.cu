@@ -16,11 +16,11 @@ struct Estimate {
 // drift apart.
 template <typename T> static Estimate estimate(Device *device, const Matmul &gemm) {
     constexpr bool IS_ALONE = T::TEAM == ALONE;
-    constexpr int PRODUCTS = 2048, OWN_BYTES = 77, ALL_BYTES = IS_ALONE ? 7900 : 6000;
+    constexpr int MULTIPLY_ADDS = 2048, OWN_BYTES = 77, ALL_BYTES = IS_ALONE ? 7900 : 6000;
     constexpr int LAST_EPILOGUE = IS_ALONE ? 0 : T::ROWS * T::COLS / 3;
     int64_t row_tiles = CEIL_DIV(gemm.m, T::ROWS * T::BLOCKS), col_tiles = CEIL_DIV(gemm.n, T::COLS);
     int64_t waves = CEIL_DIV(row_tiles * col_tiles, cuda_of(device)->multiprocessors / T::BLOCKS);
-    int64_t panel = std::max({waves * T::ROWS * T::COLS * PANEL_COLS / PRODUCTS,
+    int64_t panel = std::max({waves * T::ROWS * T::COLS * PANEL_COLS / MULTIPLY_ADDS,
                               waves * (SMALLER(gemm.m, T::ROWS) + T::COLS) * PANEL_ROW_BYTES / OWN_BYTES,
                               (col_tiles * gemm.m + row_tiles * gemm.n) * PANEL_ROW_BYTES / ALL_BYTES});
     return {waves, panel * (gemm.k / PANEL_COLS) + LAST_EPILOGUE};
