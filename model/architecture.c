@@ -146,3 +146,8 @@ SublayerCost model_cost(const ModelConfig *config, int32_t tp) {
     }
     return sum;
 }
+
+double shard_weights(const ModelConfig *config, int32_t tp) {
+    double rows = (double)config->vocab + (config->tied ? 0 : head_outputs(config));
+    return model_cost(config, tp).weights + rows * config->hidden / tp;
+}

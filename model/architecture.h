@@ -20,3 +20,5 @@ bool model_check_gpu(const ModelConfig *config, Error *error);
 
 // Of all its sublayers, on one of `tp` shards.
 SublayerCost model_cost(const ModelConfig *config, int32_t tp);
+// The weights that such a shard holds, with the embedding and the head.
+double shard_weights(const ModelConfig *config, int32_t tp);

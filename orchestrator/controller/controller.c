@@ -12,7 +12,6 @@
 #include "orchestrator/controller/saving.h"
 #include "orchestrator/episodes/failures.h"
 #include "orchestrator/episodes/imitation.h"
-#include "orchestrator/spec/placement_copy.h"
 #include "orchestrator/store/failure_log.h"
 
 // Prompts are admitted up to max_lag steps before they are trained on, which bounds every token's age.

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "orchestrator/planner/choice.h"
 #include "orchestrator/planner/wording.h"
-#include "orchestrator/spec/placement_copy.h"
 #include "orchestrator/worker/sites.h"
 
 #include <string.h>

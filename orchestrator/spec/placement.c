@@ -3,7 +3,6 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "model/architecture.h"
-#include "reshard/planner/work.h"
 
 // What a placement is made from.
 typedef struct {
@@ -238,12 +237,6 @@ bool placement_make(Placement *placement, const Job *job, RoleConfigs configs, D
     return ok;
 }
 
-void placement_free(Placement *placement) {
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        free(placement->pools[role].ranks);
-    *placement = (Placement){0};
-}
-
 int32_t placement_least_ranks(const Job *job) {
     bool split = job->placement.kind == JOB_PLACEMENT_SPLIT;
     return count_workers(job, split ? asked_tp(job, ROLE_ROLLOUT) + learning_tp(job) : largest_tp(job));
@@ -254,18 +247,6 @@ int32_t placement_leaves(const Placement *placement, const ModelConfig *config) 
     while (placement->max_tp % leaves != 0 || !placement_allows_tp(config, leaves))
         leaves--;
     return leaves;
-}
-
-int32_t pool_member(const Pool *pool, int32_t rank) {
-    for (int32_t member = 0; member < pool->count; member++)
-        if (pool->ranks[member] == rank)
-            return member;
-    return -1;
-}
-
-int32_t pool_shard(const Pool *pool, int32_t rank) {
-    int32_t member = pool_member(pool, rank);
-    return member < 0 ? -1 : mesh_shard(pool->mesh, member);
 }
 
 DeviceKind placement_device(const Placement *placement, int32_t rank) {

@@ -43,14 +43,9 @@ static Group *open_group(Opening *opening, const int32_t *ranks, int32_t count, 
     return group;
 }
 
-static bool are_the_same(const Pool *a, const Pool *b) {
-    return a->count == b->count && meshes_equal(a->mesh, b->mesh) &&
-           memcmp(a->ranks, b->ranks, (size_t)a->count * sizeof *a->ranks) == 0;
-}
-
 static Group *open_sync(Opening *opening, const Pool *trainer, const Pool *rollout) {
     int32_t rank = opening->rank, count = trainer->count;
-    if (are_the_same(trainer, rollout) || (pool_member(trainer, rank) < 0 && pool_member(rollout, rank) < 0))
+    if (pools_equal(trainer, rollout) || (pool_member(trainer, rank) < 0 && pool_member(rollout, rank) < 0))
         return NULL;
     int32_t *ranks = NEW(int32_t, trainer->count + rollout->count);
     memcpy(ranks, trainer->ranks, (size_t)count * sizeof *ranks);

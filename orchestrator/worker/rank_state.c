@@ -1,9 +1,8 @@
 #include "orchestrator/worker/rank_state.h"
 
 #include "kernels/cpu/host_memory.h"
-#include "orchestrator/spec/placement_copy.h"
 #include "orchestrator/worker/sync.h"
-#include "reshard/planner/catalogue.h"
+#include "reshard/planner/cluster.h"
 
 // Each deployment has a device of its own, since its threads and its recorded graphs suit one placement.
 static bool open_device(const RankState *rank_state, Roles *roles, Error *error) {

@@ -1,7 +1,6 @@
 #include "orchestrator/worker/worker.h"
 
 #include "base/trace.h"
-#include "orchestrator/spec/placement_copy.h"
 #include "orchestrator/worker/move.h"
 #include "orchestrator/worker/sampling.h"
 #include "orchestrator/worker/storage.h"

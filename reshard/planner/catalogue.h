@@ -3,8 +3,6 @@
 
 #include "reshard/planner/cluster.h"
 
-// What a rank leaves of its device's free memory for libraries, recorded graphs and the host's needs.
-enum { RESERVED_BYTES = 512 << 20 };
 // What a rank takes beyond its roles, at most. A GPU's context, libraries and workspace took up to 792 MiB on
 // an H100, most of which is gone before its free memory is read.
 static inline size_t overhead_bytes(DeviceKind kind) {

@@ -4,6 +4,9 @@
 #include "base/memory.h"
 #include "kernels/device.h"
 
+// What a rank leaves of its device's free memory for libraries, recorded graphs and the host's needs.
+enum { RESERVED_BYTES = 512 << 20 };
+
 // What a device sustains on each kind of work.
 typedef struct {
     double matrix_flops, attention_flops;

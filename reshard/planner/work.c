@@ -22,11 +22,6 @@ static double head_weights(const ModelConfig *config, int32_t tp) {
     return (double)head_outputs(config) * config->hidden / tp;
 }
 
-double shard_weights(const ModelConfig *config, int32_t tp) {
-    double embedding = (double)config->vocab * config->hidden / tp;
-    return model_cost(config, tp).weights + embedding + (config->tied ? 0 : head_weights(config, tp));
-}
-
 double shard_pair_flops(const ModelConfig *config, int32_t tp) {
     return model_cost(config, tp).pair_flops;
 }

@@ -1,6 +1,7 @@
 // What one shard of a model does in a pass, in operations and bytes, and the seconds that this takes.
 #pragma once
 
+#include "model/architecture.h"
 #include "reshard/planner/problem.h"
 
 #include <math.h>
@@ -49,8 +50,6 @@ static inline double weights_overlap(DeviceKind kind) {
 }
 
 double operand_bytes(DeviceKind kind);
-// The weights that one of `tp` shards holds, as a count.
-double shard_weights(const ModelConfig *config, int32_t tp);
 // Its products for one query against one key, in all layers.
 double shard_pair_flops(const ModelConfig *config, int32_t tp);
 // Its keys and values for one token.

@@ -1,6 +1,5 @@
 #include "tests/simulator/services.h"
 
-#include "orchestrator/spec/placement_copy.h"
 #include "reshard/checkpoint/manifest.h"
 
 #include <string.h>

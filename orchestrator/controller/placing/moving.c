@@ -1,7 +1,5 @@
 #include "orchestrator/controller/placing/moving.h"
 
-#include "orchestrator/spec/placement_copy.h"
-
 static bool ask_all_ranks(Workers *workers, const Placement *target, bool only_try, int64_t *sent_bytes,
                           Error *error) {
     REQUIRE(target->workers <= workers->ranks);

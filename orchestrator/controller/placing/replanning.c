@@ -5,7 +5,6 @@
 #include "orchestrator/controller/placing/observation.h"
 #include "orchestrator/planner/choice.h"
 #include "orchestrator/planner/wording.h"
-#include "orchestrator/spec/placement_copy.h"
 
 #include <math.h>
 

@@ -4,7 +4,6 @@
 #include "orchestrator/controller/placing/replanning.h"
 #include "orchestrator/controller/reporting/status.h"
 #include "orchestrator/controller/saving.h"
-#include "orchestrator/spec/placement_copy.h"
 
 // Copies a count of the command, if it has it, to a field of the job and to `overrides`.
 static bool read_count(const json_t *command, const char *name, const char *key, int32_t *field,
