@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "orchestrator/planner/premises.h"
+#include "orchestrator/spec/job_file.h"
 #include "reshard/planner/advisor.h"
 #include "reshard/planner/assignment.h"
 

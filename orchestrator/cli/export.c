@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "model/files/folder.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/lora.h"
 #include "orchestrator/spec/paths.h"
 #include "orchestrator/store/model_records.h"

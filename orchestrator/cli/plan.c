@@ -10,6 +10,7 @@
 #include "orchestrator/planner/remedies.h"
 #include "orchestrator/planner/wording.h"
 #include "orchestrator/spec/hosts.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/schema.h"
 #include "orchestrator/store/run_folder.h"
 #include "orchestrator/store/run_model.h"
@@ -214,6 +215,8 @@ int command_plan(int argc, char **argv) {
     bool loaded =
         parse_arguments(&arguments, argc, argv, &error) &&
         job_load(&job, arguments.job, arguments.overrides.items, (int)arguments.overrides.count, &error);
+    if (loaded && job.upgrade_steps)
+        log_warning("%s", job.upgrade_steps);
     int status = loaded ? plan_job(&job, &arguments) : log_bad_input(&error);
     if (loaded)
         job_free(&job);

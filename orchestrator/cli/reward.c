@@ -6,6 +6,7 @@
 #include "comm/cores.h"
 #include "orchestrator/cli/rehearsal.h"
 #include "orchestrator/data/prompts.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
 #include "orchestrator/worker/environments.h"
 

@@ -4,7 +4,7 @@
 #include "orchestrator/control/notes.h"
 #include "orchestrator/control/operator.h"
 #include "orchestrator/rank/rank.h"
-#include "orchestrator/spec/job.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
 #include "orchestrator/store/failure_log.h"
 #include "orchestrator/store/run_folder.h"

@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "orchestrator/cli/commands.h"
-#include "orchestrator/spec/job.h"
+#include "orchestrator/spec/json_schema.h"
+#include "orchestrator/spec/reference.h"
 
 #include <stdio.h>
 #include <string.h>

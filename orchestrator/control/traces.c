@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
-#include "orchestrator/spec/job.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/store.h"
 

@@ -1,6 +1,7 @@
 #include "orchestrator/monitor/run_view.h"
 
 #include "base/files.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/client.h"
 
 #include <string.h>

@@ -43,7 +43,7 @@ static bool probe_passes(Size *size, Brief brief, Role role, Error *error) {
         return false;
     job.trainer.offload = job.reference.offload = may_offload;
     if (job.trainer.recompute == JOB_AUTO)
-        job.trainer.recompute = 1;
+        job.trainer.recompute = JOB_ALL_LAYERS;
     if (job_role_samples(&job, role) > 0 && job.rollout.kv_tokens == JOB_AUTO)
         job.rollout.kv_tokens = scheduler_least_pages(fast[0].limits[role].length) * PAGE_TOKENS;
     if (!probe_replicas(lean, brief, role, size->tp, error))
@@ -92,7 +92,7 @@ Part part_of(Brief brief, Role role) {
         .borrows = role == ROLE_ROLLOUT ||
                    (role != ROLE_TRAINER && !brief.assets->of_role[role] && job->lora.rank > 0),
         .leaves = job->numerics == JOB_NUMERICS_EXACT ? placement_leaves(brief.plain, &source->config) : 0,
-        .recomputed = fmin(1, fmax(0, job_recomputed(job)) / fmax(1, most_recomputed(&source->config))),
+        .recomputed = fmin(1, fmax(0, job->trainer.recompute) / fmax(1, most_recomputed(&source->config))),
         .must_offload = job_role_offload(job, role) == 1,
         .has_byte_moments = job->trainer.moments == MOMENTS_8BIT,
         .scores_first = role_table[role].model == MODEL_VALUE,

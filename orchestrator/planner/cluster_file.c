@@ -1,6 +1,7 @@
 #include "orchestrator/planner/cluster_file.h"
 
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/node_read.h"
+#include "orchestrator/spec/settings_read.h"
 #include "reshard/planner/catalogue.h"
 
 #include <stdio.h>
@@ -99,8 +100,7 @@ static bool add_hosts(Cluster *cluster, const Entry *entry, Error *error) {
 
 static bool read_entry(Cluster *cluster, const Node *node, Error *error) {
     Entry entry = {0};
-    bool ok = settings_check_keys(&entry_settings, node, error) &&
-              settings_read(&entry_settings, &entry, node, ".", error) &&
+    bool ok = settings_read(&entry_settings, &entry, node, ".", error) &&
               (add_hosts(cluster, &entry, error) || error_wrap(error, "%s", node->place));
     settings_free(&entry_settings, &entry);
     return ok;
@@ -108,10 +108,9 @@ static bool read_entry(Cluster *cluster, const Node *node, Error *error) {
 
 static bool read_root(Cluster *cluster, const Node *root, const char *path, Error *error) {
     static const Setting rows[] = {{"version", 0, SETTING_COUNT, "1", .min = 1, .max = FORMAT_VERSION},
-                                   {"hosts"}};
+                                   {"hosts", .type = SETTING_NODE}};
     int32_t version;
-    if (!settings_check_keys(&(SettingTable){rows, LENGTH(rows)}, root, error) ||
-        !settings_read(&(SettingTable){rows, 1}, &version, root, ".", error))
+    if (!settings_read(&(SettingTable){rows, LENGTH(rows)}, &version, root, ".", error))
         return false;
     const Node *hosts = node_find(root, "hosts");
     if (!hosts || hosts->kind != NODE_LIST || hosts->children.count == 0 ||

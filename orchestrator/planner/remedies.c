@@ -90,7 +90,6 @@ static void offer_memory_on_auto(Remedies *remedies) {
         const char *key;
         int32_t *value;
     } settings[] = {{"trainer.recompute", &job.trainer.recompute},
-                    {"trainer.recompute_layers", &job.trainer.recompute_layers},
                     {"trainer.offload", &job.trainer.offload},
                     {"reference.offload", &job.reference.offload},
                     {"rollout.kv_tokens", &job.rollout.kv_tokens}};

@@ -1,7 +1,7 @@
 #include "orchestrator/rank/agreement.h"
 
 #include "orchestrator/rank/shared_hashes.h"
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/settings_write.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -11,6 +11,7 @@
 #include "orchestrator/planner/opening.h"
 #include "orchestrator/rank/agreement.h"
 #include "orchestrator/rank/launch_report.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/model_records.h"
 #include "orchestrator/supervisor/sentinel.h"
 #include "orchestrator/worker/environments.h"

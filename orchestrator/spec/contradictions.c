@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "orchestrator/spec/roles.h"
-#include "orchestrator/spec/step_size.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -152,9 +151,7 @@ static Contradiction in_evaluation(const Job *job) {
 }
 
 Contradiction find_contradiction(const Job *job) {
-    Contradiction found = step_size_excess(job, job->task.kind == TASK_NONE ? 0 : job->eval.prompts, 0);
-    if (!found.key)
-        found = in_evaluation(job);
+    Contradiction found = in_evaluation(job);
     if (!found.key)
         found = in_roles(job);
     if (!found.key)

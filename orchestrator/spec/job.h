@@ -2,7 +2,6 @@
 // docs/settings.md explains. Absent text is NULL, and every path is absolute.
 #pragma once
 
-#include "base/buffer.h"
 #include "envs/catalog.h"
 #include "envs/rewards.h"
 #include "envs/tools.h"
@@ -14,6 +13,7 @@
 
 // What a count holds for the word `auto`, and `log.samples` for `all`.
 enum { JOB_AUTO = -1, JOB_ALL = -1 };
+enum { JOB_ALL_LAYERS = 1 << 16 }; // `trainer.recompute: true`
 
 typedef enum { JOB_DEVICE_AUTO, JOB_DEVICE_CPU, JOB_DEVICE_CUDA } JobDevice;
 typedef enum {
@@ -154,9 +154,9 @@ typedef struct {
     double min_lr, beta1, beta2, epsilon, weight_decay, clip_norm;
     MomentFormat moments;
     int32_t updates, epochs;
-    int32_t micro_tokens, tp;   // or JOB_AUTO
-    int32_t recompute, offload; // 0, 1 or JOB_AUTO
-    int32_t recompute_layers;   // or JOB_AUTO
+    int32_t micro_tokens, tp; // or JOB_AUTO
+    int32_t recompute;        // the most layers, or JOB_AUTO
+    int32_t offload;          // 0, 1 or JOB_AUTO
 } JobTrainer;
 
 typedef struct {
@@ -219,32 +219,13 @@ typedef struct {
     char *upgrade_steps; // no setting: for the removed keys that it was given, or NULL
 } Job;
 
-// Each override reads "dotted.key=YAML value". It opens no file that the job names. After a failure
-// there is nothing to free.
-bool job_load(Job *job, const char *path, char *const *overrides, int count, Error *error);
-// The same for a file from job_write that is only to be looked at, and so may lack its secrets.
-bool job_load_stored(Job *job, const char *path, Error *error);
-void job_free(Job *job);
-
 // False for sft, and for distillation with no gate: their rewards, if any, are only measured.
-bool job_learns_from_rewards(const Job *job);
-// The same, and it has no reward model.
-bool job_needs_env_rewards(const Job *job);
+static inline bool job_learns_from_rewards(const Job *job) {
+    AdvantageKind kind = job->algorithm.advantage;
+    return kind != ADVANTAGE_ONE && (kind != ADVANTAGE_TEACHER || job->teacher.gate_samples > 0);
+}
+
 // Whether its episodes may call tools, and so have several turns.
 static inline bool job_has_turns(const Job *job) {
     return job->env.tools.count > 0 && job->algorithm.name != ALGORITHM_SFT;
-}
-
-// Appends YAML that holds every setting, and but for its secrets loads back to an equal job from any folder.
-void job_write(const Job *job, Buffer *out);
-// Appends the page on settings, in Markdown.
-void job_write_reference(Buffer *out);
-// The caller releases it.
-json_t *job_json_schema(void);
-
-// The most layers that a learner is to compute again, or JOB_AUTO.
-static inline int32_t job_recomputed(const Job *job) {
-    if (job->trainer.recompute_layers != JOB_AUTO || job->trainer.recompute == JOB_AUTO)
-        return job->trainer.recompute_layers;
-    return job->trainer.recompute ? INT32_MAX : 0;
 }

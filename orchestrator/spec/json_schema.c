@@ -1,7 +1,7 @@
-// The settings as a JSON Schema, for editors. It knows each key's type and range; what one key rules out
-// for another is left to job_load.
+#include "orchestrator/spec/json_schema.h"
+
+#include "orchestrator/spec/node_read.h"
 #include "orchestrator/spec/schema.h"
-#include "orchestrator/spec/settings.h"
 
 #include <string.h>
 
@@ -71,7 +71,9 @@ static json_t *value_schema(const Setting *setting) {
     case SETTING_FLAG:
         return typed("boolean");
     case SETTING_SWITCH:
-        return either(typed("boolean"), json_pack("{s:s}", "const", "auto"));
+        return either(setting->max > 0 ? either(typed("boolean"), number_schema(setting, true))
+                                       : typed("boolean"),
+                      json_pack("{s:s}", "const", "auto"));
     case SETTING_CHOICE:
         return one_of(setting->choices);
     case SETTING_TEXT:
@@ -94,6 +96,8 @@ static json_t *value_schema(const Setting *setting) {
         return list_of(number_schema(setting, true));
     case SETTING_CHOICES:
         return either(one_of(setting->choices), list_of(one_of(setting->choices)));
+    case SETTING_NODE:
+        return json_object();
     case SETTING_SETS:
         break;
     }

@@ -1,5 +1,4 @@
-// Builds the tree from libyaml's events.
-#include "orchestrator/spec/node.h"
+#include "orchestrator/spec/node_read.h"
 
 #include "text/data/encoding.h"
 

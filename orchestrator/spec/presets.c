@@ -1,5 +1,6 @@
 #include "orchestrator/spec/presets.h"
 
+#include "orchestrator/spec/overrides.h"
 #include "trainer/settings.h"
 
 #include <string.h>
@@ -49,13 +50,9 @@ static bool says(const Node *root, const char *key, const char *word) {
 // A complaint about the value points at the name that brought it.
 static void suggest(Node *root, const char *assignment) {
     char *key = string_format("%.*s", (int)strcspn(assignment, "="), assignment);
-    Error ignored;
-    if (!node_find(root, key) && node_override(root, assignment, &ignored)) {
-        const Node *name = node_find(root, "algorithm.name");
-        Node *added = node_find(root, key);
-        free(added->place);
-        added->place = string_clone((name ? name : root)->place);
-    }
+    const Node *name = node_find(root, "algorithm.name");
+    if (!node_find(root, key))
+        node_override(root, assignment, (name ? name : root)->place, &(Error){0});
     free(key);
 }
 
@@ -69,7 +66,7 @@ static void suggest_length_penalty(Node *root) {
         if (says(rewards->children.items[i], "type", "length"))
             return;
     char *assignment = string_format("env.rewards.%zu={type: length}", rewards->children.count);
-    node_override(root, assignment, &(Error){0});
+    suggest(root, assignment);
     free(assignment);
 }
 

@@ -1,5 +1,6 @@
-// The settings in words: for error messages, and for the reference page.
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/reference.h"
+
+#include "orchestrator/spec/node_read.h"
 
 #include <string.h>
 
@@ -47,6 +48,8 @@ void setting_describe(const Setting *setting, Buffer *out) {
                setting->type == SETTING_REAL) {
         describe_number(setting, phrases[setting->type], out);
     } else {
+        if (setting->type == SETTING_SWITCH && setting->max > 0)
+            buffer_format(out, "a whole number in [0, %.10g], ", setting->max);
         buffer_append_text(out, phrases[setting->type]);
     }
 }

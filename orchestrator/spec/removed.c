@@ -7,8 +7,11 @@
 // None of these changed a result.
 static const struct {
     const char *section, *key, *upgrade;
+    const char *successor; // the key of that section which takes its value, unless that is auto
 } REMOVED[] = {
     {"trainer", "reuse", "delete it: the trainer always makes its own forward pass"},
+    {"trainer", "recompute_layers", "give its number to trainer.recompute, or delete it if it is auto",
+     "recompute"},
 };
 
 static void remove_member(Node *map, Node *member) {
@@ -20,6 +23,14 @@ static void remove_member(Node *map, Node *member) {
     node_free(member);
 }
 
+// The old key overruled its successor, but a stored job.yaml must not overrule the command line.
+static void carry_over(Node *section, const Node *old, const char *successor) {
+    const Node *given = node_member(section, successor);
+    bool is_set = old->kind == NODE_SCALAR && !node_is_null(old) && strcmp(old->text, "auto") != 0;
+    if (is_set && !(old->in_file && given && !given->in_file))
+        node_set(section, successor, node_scalar(old->text, old));
+}
+
 char *removed_keys_migrate(Node *root) {
     Buffer steps = {0};
     for (size_t i = 0; i < LENGTH(REMOVED); i++) {
@@ -29,6 +40,8 @@ char *removed_keys_migrate(Node *root) {
             continue;
         buffer_format(&steps, "%s%s: %s.%s has been removed; %s", steps.size ? ". " : "", member->place,
                       REMOVED[i].section, REMOVED[i].key, REMOVED[i].upgrade);
+        if (REMOVED[i].successor)
+            carry_over(section, member, REMOVED[i].successor);
         remove_member(section, member);
     }
     return steps.data;

@@ -112,7 +112,7 @@ bool change_bears_on_results(const json_t *change) {
                                          "rollout.prefill_tokens",
                                          "rollout.*kv*",
                                          "env.start_timeout",
-                                         "trainer.recompute*",
+                                         "trainer.recompute",
                                          "*.offload",
                                          "sync.*",
                                          "checkpoint.*",

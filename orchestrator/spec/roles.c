@@ -61,3 +61,7 @@ const JobModel *job_role_model(const Job *job, Role role) {
     const JobModel *model = (const JobModel *)((const char *)job + role_table[role].model_at);
     return role_table[role].model_at && (model->name || model->config) ? model : NULL;
 }
+
+bool job_needs_env_rewards(const Job *job) {
+    return job_learns_from_rewards(job) && !job_needs_role(job, ROLE_REWARD_MODEL);
+}

@@ -2,7 +2,7 @@
 
 #include "base/redact.h"
 #include "orchestrator/spec/schema.h"
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/settings_write.h"
 
 #include <regex.h>
 #include <string.h>

@@ -261,11 +261,9 @@ static const Setting job_rows[] = {
     {JOB(trainer.micro_tokens, COUNT, "auto"), "Tokens in a micro-batch. It affects rounding.", .min = 1,
      .max = MAX_TOKENS, OR_AUTO},
     {JOB(trainer.recompute, SWITCH, "auto"),
-     "Saves [memory](memory.md) by computing activations again in the backward pass; `auto`, in as few "
-     "layers as it takes. It changes no result."},
-    {JOB(trainer.recompute_layers, COUNT, "auto"),
-     "A number fixes how many layers are computed again, whatever `recompute` says.", .max = 1 << 16,
-     OR_AUTO},
+     "Saves [memory](memory.md) by computing activations again in the backward pass: in all layers, in so "
+     "many, or with `auto` in as few as it takes. It changes no result.",
+     .max = JOB_ALL_LAYERS},
     {JOB(trainer.offload, SWITCH, "auto"), "Keeps master weights and moments in host memory; `auto`, if the "
                                            "job does not fit otherwise. It changes no result."},
     {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` leaves it to the planner.",

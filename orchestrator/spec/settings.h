@@ -3,7 +3,6 @@
 #pragma once
 
 #include "orchestrator/spec/job.h"
-#include "orchestrator/spec/node.h"
 
 // Each names the C type of its field.
 typedef enum {
@@ -11,7 +10,7 @@ typedef enum {
     SETTING_SEED,      // uint64_t
     SETTING_REAL,      // double
     SETTING_FLAG,      // bool
-    SETTING_SWITCH,    // int32_t: false, true or JOB_AUTO
+    SETTING_SWITCH,    // int32_t: 0, setting_true or JOB_AUTO; with a `max`, any count up to it too
     SETTING_CHOICE,    // an enum
     SETTING_TEXT,      // char *
     SETTING_PATH,      // char *
@@ -25,6 +24,7 @@ typedef enum {
     SETTING_CHOICES,   // IntegerList of an enum's values
     SETTING_LOCATION,  // char *: a path or a URL
     SETTING_SETS,      // SetList
+    SETTING_NODE,      // no field: the caller reads it from the document
 } SettingType;
 
 typedef struct {
@@ -54,24 +54,12 @@ extern const SettingTable set_settings; // of a JobSet
 
 extern const SettingTable tool_settings; // of a ToolSpec
 
-// Fills the zeroed `record` from `map` and the defaults. Paths from a file start at `folder`. Also after a
-// failure, the record is for settings_free.
-bool settings_read(const SettingTable *table, void *record, const Node *map, const char *folder,
-                   Error *error);
-// Refuses a key that the table lacks, and suggests the nearest.
-bool settings_check_keys(const SettingTable *table, const Node *map, Error *error);
-void settings_free(const SettingTable *table, void *record);
-
 // Whether a reward or a tool takes the key. Each begins with its type, which is its table's first row.
 static inline bool setting_applies(const Setting *setting, const void *record) {
     return !setting->only || (setting->only >> *(const int32_t *)record & 1);
 }
 
-// One setting's value, or all of them nested as in a file. The caller releases these.
-json_t *setting_to_json(const Setting *setting, const void *record);
-json_t *settings_to_json(const SettingTable *table, const void *record);
-// The value of a dotted key among those, or NULL.
-json_t *settings_find(json_t *settings, const char *dotted_key);
-
-// Appends what the setting may be, as in "a number above 0".
-void setting_describe(const Setting *setting, Buffer *out);
+// What a switch holds for `true`.
+static inline int32_t setting_true(const Setting *setting) {
+    return setting->max > 0 ? (int32_t)setting->max : 1;
+}

@@ -1,7 +1,7 @@
-// Unknown keys, and the known ones that were probably meant.
+#include "orchestrator/spec/settings_keys.h"
+
 #include "base/integers.h"
 #include "orchestrator/spec/foreign_keys.h"
-#include "orchestrator/spec/settings.h"
 
 #include <stdio.h>
 #include <string.h>

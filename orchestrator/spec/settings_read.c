@@ -1,8 +1,11 @@
-// From YAML to the fields of a record.
+#include "orchestrator/spec/settings_read.h"
+
 #include "base/files.h"
+#include "orchestrator/spec/node_read.h"
 #include "orchestrator/spec/paths.h"
+#include "orchestrator/spec/reference.h"
 #include "orchestrator/spec/schema.h"
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/settings_keys.h"
 
 #include <limits.h>
 #include <string.h>
@@ -56,8 +59,9 @@ static bool read_seed(const Value *value, const char *text, uint64_t *out) {
 
 static bool read_switch(const Value *value, const char *text, int32_t *out) {
     bool flag, is_flag = schema_flag(text, &flag);
-    *out = is_flag ? flag : JOB_AUTO;
-    return is_flag || strcmp(text, "auto") == 0 || refuse(value);
+    *out = is_flag ? flag * setting_true(value->setting) : JOB_AUTO;
+    return is_flag || strcmp(text, "auto") == 0 ||
+           (value->setting->max > 0 ? read_count(value, text, out) : refuse(value));
 }
 
 static int32_t index_of(const char *const *words, const char *word) {
@@ -117,9 +121,7 @@ static bool read_mapping(const Value *value, json_t **out) {
 // Reads a reward or a tool, whose type decides which keys it takes.
 static bool read_typed(const Value *value, const Node *item, const SettingTable *table, const char *noun,
                        void *record) {
-    // Values come first, so that a type from a later version is not blamed on its keys.
-    if (!settings_read(table, record, item, value->folder, value->error) ||
-        !settings_check_keys(table, item, value->error))
+    if (!settings_read(table, record, item, value->folder, value->error))
         return false;
     if (!node_find(item, "type"))
         return error_set(value->error, "%s: a %s needs a type", item->place, noun);
@@ -185,8 +187,7 @@ static bool read_pools(const Value *value, JobPlacement *out) {
     for (size_t i = 0; i < list->children.count; i++) {
         const Node *item = list->children.items[i];
         JobPool *pool = &out->pools[out->count++];
-        if (!settings_check_keys(&pool_settings, item, value->error) ||
-            !settings_read(&pool_settings, pool, item, value->folder, value->error))
+        if (!settings_read(&pool_settings, pool, item, value->folder, value->error))
             return false;
         if (pool->roles.count == 0 || pool->ranks.count == 0)
             return error_set(value->error, "%s: a pool needs roles and ranks", item->place);
@@ -204,8 +205,7 @@ static bool read_location(const Value *value, const char *text, char **out) {
 static bool read_set(const Value *item, JobSet *set) {
     if (item->node->kind != NODE_MAP)
         return read_location(item, item->node->kind == NODE_SCALAR ? item->node->text : "", &set->path);
-    return settings_check_keys(&set_settings, item->node, item->error) &&
-           settings_read(&set_settings, set, item->node, item->folder, item->error) &&
+    return settings_read(&set_settings, set, item->node, item->folder, item->error) &&
            (set->path || error_set(item->error, "%s: a set needs a path", item->node->place));
 }
 
@@ -265,6 +265,8 @@ static bool read_value(const Value *value, void *field) {
     case SETTING_COUNTS:
     case SETTING_CHOICES:
         return read_integers(value, field);
+    case SETTING_NODE:
+        return true;
     }
     return false;
 }
@@ -287,7 +289,8 @@ bool settings_read(const SettingTable *table, void *record, const Node *map, con
         if (!node && setting->fallback)
             read_default(setting, field);
     }
-    return true;
+    // Values come first, so that a type from a later version is not blamed on its keys.
+    return settings_check_keys(table, map, error);
 }
 
 static void free_value(SettingType type, void *field) {

@@ -1,5 +1,4 @@
-// From the fields of a record to JSON values, which can be compared and written.
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/settings_write.h"
 
 #include <string.h>
 
@@ -87,7 +86,9 @@ json_t *setting_to_json(const Setting *setting, const void *record) {
     case SETTING_FLAG:
         return json_boolean(*(const bool *)field);
     case SETTING_SWITCH:
-        return *integer == JOB_AUTO ? json_string("auto") : json_boolean(*integer);
+        if (*integer == 0 || *integer == setting_true(setting))
+            return json_boolean(*integer);
+        return *integer == JOB_AUTO ? json_string("auto") : json_integer(*integer);
     case SETTING_CHOICE:
         return json_string(setting->choices[*integer]);
     case SETTING_SETS:
@@ -111,6 +112,8 @@ json_t *setting_to_json(const Setting *setting, const void *record) {
     case SETTING_COUNTS:
     case SETTING_CHOICES:
         return integers_to_json(setting, field);
+    case SETTING_NODE:
+        break;
     }
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/json_values.h"
 #include "base/log.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/paths.h"
 #include "orchestrator/spec/schema.h"
 #include "orchestrator/spec/secrets.h"

@@ -3,6 +3,7 @@
 #include "base/integers.h"
 #include "base/words.h"
 #include "orchestrator/data/outline.h"
+#include "orchestrator/spec/job_file.h"
 
 #include <string.h>
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "orchestrator/control/traces.h"
 #include "orchestrator/monitor/server.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
 #include "orchestrator/supervisor/launch_spec.h"
 #include "orchestrator/supervisor/launcher.h"

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "orchestrator/control/request.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/client.h"
 #include "orchestrator/store/failure_log.h"
 

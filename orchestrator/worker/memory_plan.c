@@ -104,7 +104,7 @@ static int32_t most_layers(const Roles *roles, Role role) {
 
 // Each layer that is recomputed saves the same bytes, so a dry run of the most tells how many it takes.
 static void fit_layers(Roles *roles, Role role, size_t wanted, size_t available) {
-    if (wanted <= available || !roles_trains(roles, role) || job_recomputed(roles->job) != JOB_AUTO)
+    if (wanted <= available || !roles_trains(roles, role) || roles->job->trainer.recompute != JOB_AUTO)
         return;
     int32_t most = roles->plan.recomputed[role] = most_layers(roles, role);
     size_t least = dry_run(roles).passes[role];
@@ -114,7 +114,7 @@ static void fit_layers(Roles *roles, Role role, size_t wanted, size_t available)
 
 static MemoryPlan wanted_plan(const Roles *roles, Offload offload) {
     MemoryPlan plan = {.offload = offload};
-    int32_t asked = job_recomputed(roles->job);
+    int32_t asked = roles->job->trainer.recompute;
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (job_role_samples(roles->job, role) > 0)
             plan.limits[role] = wanted_limits(roles, role);

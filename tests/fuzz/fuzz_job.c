@@ -1,5 +1,5 @@
 // Job files and overrides. Parts: the file, then overrides, a line each.
-#include "orchestrator/spec/job.h"
+#include "orchestrator/spec/job_file.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/integers.h"
 #include "orchestrator/control/traces.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/manifest.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,9 +1,10 @@
-#include "orchestrator/spec/job.h"
 
 #include "base/files.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/pools.h"
+#include "orchestrator/spec/reference.h"
 #include "orchestrator/store/run_history.h"
 #include "tests/support/suite.h"
 
@@ -164,6 +165,29 @@ START_TEST(overrides_reach_into_lists_and_mappings) {
          ARGUMENTS("model=a/b", "task=reverse", "task.length=5", "env.rewards.0.type=math", "steps=0"));
     ck_assert(job.task.kind == TASK_REVERSE && job.task.length == 5 && job.env.rewards.count == 1 &&
               !job.steps);
+}
+
+static const struct {
+    const char *trainer;
+    char *argument;
+    int32_t layers;
+    bool is_old;
+} recomputing[] = {{"{recompute: true}", NULL, JOB_ALL_LAYERS},
+                   {"{recompute: 1}", NULL, 1},
+                   {"{recompute: false, recompute_layers: auto}", NULL, 0, true},
+                   {"{recompute: true, recompute_layers: 0}", NULL, 0, true},
+                   {"{recompute_layers: 5}", NULL, 5, true},
+                   {"{recompute: true}", "trainer.recompute_layers=2", 2, true},
+                   {"{recompute: auto, recompute_layers: 5}", "trainer.recompute=3", 3, true}};
+
+START_TEST(recompute_takes_the_number_of_the_removed_key) {
+    char *text = string_format(TASK_JOB "trainer: %s", recomputing[_i].trainer);
+    load(text, ARGUMENTS(recomputing[_i].argument));
+    ck_assert_int_eq(job.trainer.recompute, recomputing[_i].layers);
+    ck_assert(recomputing[_i].is_old == (job.upgrade_steps != NULL));
+    assert_reads_back();
+    ck_assert(job.trainer.recompute == recomputing[_i].layers && !job.upgrade_steps);
+    free(text);
 }
 
 START_TEST(paths_start_where_they_were_written) {
@@ -372,6 +396,7 @@ int main(void) {
     tcase_add_test(tests, a_scalar_means_what_its_setting_needs);
     tcase_add_test(tests, a_written_job_reads_back);
     tcase_add_test(tests, overrides_reach_into_lists_and_mappings);
+    tcase_add_loop_test(tests, recompute_takes_the_number_of_the_removed_key, 0, LENGTH(recomputing));
     tcase_add_test(tests, paths_start_where_they_were_written);
     tcase_add_test(tests, files_from_windows_load);
     tcase_add_loop_test(tests, a_bad_job_is_refused_with_place_and_cause, 0, LENGTH(bad_jobs));

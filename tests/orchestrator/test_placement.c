@@ -1,6 +1,7 @@
 #include "orchestrator/spec/placement.h"
 
 #include "base/memory.h"
+#include "orchestrator/spec/job_file.h"
 #include "tests/support/suite.h"
 
 #define POOLS(rollout, trainer) "placement: [{roles: [rollout], " rollout "}, {roles: [trainer], " trainer "}"

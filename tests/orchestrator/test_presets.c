@@ -1,7 +1,7 @@
 // What an algorithm's name brings with it, and the settings that cannot go together.
-#include "orchestrator/spec/job.h"
 
 #include "base/memory.h"
+#include "orchestrator/spec/job_file.h"
 #include "tests/support/suite.h"
 
 #define TASK "task: sort\n"

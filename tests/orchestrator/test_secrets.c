@@ -1,6 +1,7 @@
 #include "base/redact.h"
+#include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/settings_write.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>

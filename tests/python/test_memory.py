@@ -48,9 +48,9 @@ def choices_of(run):
 @pytest.mark.parametrize(
     ("overrides", "ranks", "choices"),
     [
-        (["trainer.offload=true", "trainer.recompute_layers=1"], 1, (True, False, 1)),
+        (["trainer.offload=true", "trainer.recompute=1"], 1, (True, False, 1)),
         (["reference.offload=true", "trainer.recompute=true"], 1, (False, True, 3)),
-        ([*OFFLOADED, "trainer.recompute_layers=2", "trainer.tp=2", "reference.tp=2"], 2, (True, True, 2)),
+        ([*OFFLOADED, "trainer.recompute=2", "trainer.tp=2", "reference.tp=2"], 2, (True, True, 2)),
     ],
     ids=["optimizer", "reference", "both, in shards"],
 )
@@ -64,7 +64,7 @@ def test_no_choice_changes_a_result(baton, job, plain, tmp_path, overrides, rank
 
 @pytest.mark.parametrize("override", ["algorithm.name=ppo", "lora.rank=4"])
 def test_a_critic_and_adapters_are_offloaded_too(baton, job, tmp_path, override):
-    run = baton.run(job, tmp_path / "offloaded", override, *OFFLOADED, "trainer.recompute_layers=2")
+    run = baton.run(job, tmp_path / "offloaded", override, *OFFLOADED, "trainer.recompute=2")
     assert_same_training(run, baton.run(job, tmp_path / "resident", override))
 
 
@@ -87,7 +87,7 @@ def test_8_bit_moments_give_one_result_of_their_own(baton, job, plain, tmp_path)
 @pytest.mark.parametrize("moments", ["trainer.moments=fp32", BYTES])
 @pytest.mark.parametrize("variables", [{}, {"BATON_MOVE_THROUGH_HOST": "1"}], ids=["side by side", "stowed"])
 def test_a_rescale_carries_what_is_offloaded(baton, job, tmp_path, variables, moments):
-    settings = [*OFFLOADED, "trainer.recompute_layers=2", "max_workers=2", "workers=1", "checkpoint.every=0"]
+    settings = [*OFFLOADED, "trainer.recompute=2", "max_workers=2", "workers=1", "checkpoint.every=0"]
     with LiveJob(baton, job, tmp_path / "run", moments, *settings, env=os.environ | variables) as live:
         live.running()
         for workers, tp in [(2, 1), (2, 2), (1, 1)]:
@@ -126,7 +126,7 @@ def test_no_more_layers_are_recomputed_than_must_be(baton, tmp_path):
     layers = [each["memory"]["recompute_layers"] for each in plans]
     assert 0 == layers[0] < layers[1] < layers[2] < 27
     assert plans[0]["time/train"] < plans[1]["time/train"] < plans[2]["time/train"]
-    fewer = f"trainer.recompute_layers={layers[1] - 1}"
+    fewer = f"trainer.recompute={layers[1] - 1}"
     assert "does not fit" in plan(baton, tmp_path, "main", *resident, fewer, memory_gib=60, status=2)
 
 

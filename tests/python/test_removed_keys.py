@@ -19,3 +19,8 @@ def test_a_stored_job_with_a_removed_key_is_migrated(baton, tmp_path):
     assert "reuse" in stored.read_text()
     baton.run(stored, tmp_path / "run", "steps=2").assert_same_results(unbroken)
     assert "reuse" not in stored.read_text()
+
+
+def test_plan_prints_the_upgrade_step(baton, tmp_path):
+    messages = baton.call("plan", write_small_job(tmp_path), "trainer.recompute_layers=1")[1]
+    assert "trainer.recompute_layers has been removed; give its number to trainer.recompute" in messages

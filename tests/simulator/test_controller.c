@@ -1,6 +1,7 @@
 // The real controller over simulated ranks, under seeded delays, stragglers, failures and commands.
 // BATON_SIMULATOR_SEEDS=FIRST-LAST chooses the seeds.
 #include "base/files.h"
+#include "orchestrator/spec/job_file.h"
 #include "tests/simulator/launch.h"
 #include "tests/simulator/mischief.h"
 #include "tests/support/suite.h"

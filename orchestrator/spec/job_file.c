@@ -1,16 +1,19 @@
-// Loading a job, and the rules that concern several settings at once.
-#include "orchestrator/spec/job.h"
+#include "orchestrator/spec/job_file.h"
 
 #include "base/files.h"
+#include "base/integers.h"
 #include "orchestrator/spec/contradictions.h"
 #include "orchestrator/spec/hosts.h"
 #include "orchestrator/spec/lora.h"
+#include "orchestrator/spec/node_read.h"
+#include "orchestrator/spec/overrides.h"
 #include "orchestrator/spec/pools.h"
 #include "orchestrator/spec/presets.h"
 #include "orchestrator/spec/removed.h"
 #include "orchestrator/spec/schema.h"
 #include "orchestrator/spec/secrets.h"
-#include "orchestrator/spec/settings.h"
+#include "orchestrator/spec/settings_read.h"
+#include "orchestrator/spec/step_size.h"
 
 #include <string.h>
 
@@ -36,7 +39,7 @@ static void expand(Node *node, const char *key) {
     if (!node || node->kind != NODE_SCALAR || node_is_null(node))
         return;
     Node *map = node_create(NODE_MAP, node);
-    node_add(map, key, node_scalar(node->text, node));
+    node_set(map, key, node_scalar(node->text, node));
     node_replace(node, map);
 }
 
@@ -68,11 +71,7 @@ static void add_default_output(const Source *source) {
     Node *value = node_scalar(output, source->root);
     value->in_file = false;
     free(output);
-    Node *given = node_member(source->root, "output");
-    if (given)
-        node_replace(given, value);
-    else
-        node_add(source->root, "output", value);
+    node_set(source->root, "output", value);
 }
 
 static bool settle_model(Job *job, const Source *source) {
@@ -141,7 +140,9 @@ static bool check_hosts(const Job *job, const Source *source) {
 }
 
 static bool check_algorithm(const Job *job, const Source *source) {
-    Contradiction found = find_contradiction(job);
+    Contradiction found = step_size_excess(job, job->task.kind == TASK_NONE ? 0 : job->eval.prompts, 0);
+    if (!found.key)
+        found = find_contradiction(job);
     if (!found.key)
         found = lora_contradiction(job);
     return !found.key || refuse(source, found.key, "%s", found.reason);
@@ -212,10 +213,6 @@ static void add_environment_reward(Job *job) {
     rewards->items[rewards->count++] = own;
 }
 
-bool job_needs_env_rewards(const Job *job) {
-    return job_learns_from_rewards(job) && !job_needs_role(job, ROLE_REWARD_MODEL);
-}
-
 static bool settle_rewards(Job *job, const Source *source) {
     RewardList *rewards = &job->env.rewards;
     if (rewards->count == 0) {
@@ -257,6 +254,16 @@ static bool settle_sandbox(Job *job, const Source *source) {
                   job->env.timeout, job->env.sandbox.cpu_seconds);
 }
 
+static bool apply_override(Node *root, const char *argument, Error *error) {
+    char *place =
+        override_may_hold_secret(argument)
+            ? string_format("argument \"%.*s=...\"", (int)SMALLER(strcspn(argument, "=:"), 200), argument)
+            : string_format("argument \"%.200s\"", argument);
+    bool ok = node_override(root, argument, place, error);
+    free(place);
+    return ok;
+}
+
 static bool apply_overrides(Job *job, const Source *source, char *const *overrides, int count) {
     Node *root = source->root;
     if (node_is_null(root))
@@ -265,7 +272,7 @@ static bool apply_overrides(Job *job, const Source *source, char *const *overrid
         return error_set(source->error, "%s: a job must be a mapping of keys to values", root->place);
     expand_short_forms(root);
     for (int i = 0; i < count; i++) {
-        if (!node_override(root, overrides[i], source->error))
+        if (!apply_override(root, overrides[i], source->error))
             return false;
         expand_short_forms(root);
     }
@@ -280,8 +287,7 @@ static bool load(Job *job, const char *path, char *const *overrides, int count, 
     Source source = {path, node_read_file(path, error), error};
     char *folder = path_parent(path);
     bool ok = source.root && apply_overrides(job, &source, overrides, count) &&
-              settings_read(&job_settings, job, source.root, folder, error) &&
-              settings_check_keys(&job_settings, source.root, error) && settle_model(job, &source) &&
+              settings_read(&job_settings, job, source.root, folder, error) && settle_model(job, &source) &&
               settle_prompts(job, &source) && settle_rewards(job, &source) && settle_sandbox(job, &source) &&
               check_bounds(job, &source) && check_hosts(job, &source) && check_algorithm(job, &source) &&
               check_pools(job, &source);
@@ -305,11 +311,6 @@ bool job_load(Job *job, const char *path, char *const *overrides, int count, Err
 
 bool job_load_stored(Job *job, const char *path, Error *error) {
     return load(job, path, NULL, 0, error);
-}
-
-bool job_learns_from_rewards(const Job *job) {
-    AdvantageKind kind = job->algorithm.advantage;
-    return kind != ADVANTAGE_ONE && (kind != ADVANTAGE_TEACHER || job->teacher.gate_samples > 0);
 }
 
 void job_free(Job *job) {
