@@ -3,7 +3,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
-#include "reshard/plan.h"
+#include "reshard/layout.h"
 
 typedef struct {
     Box box;

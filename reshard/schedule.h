@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "reshard/plan.h"
+#include "reshard/layout.h"
 
 enum {
     MOVE_ALIGNMENT = 16, // of each move's place in a bucket

@@ -1,7 +1,7 @@
 // Times a few of a device's operations, and remembers the result for that kind of device.
 #pragma once
 
-#include "reshard/planner/cluster.h"
+#include "reshard/cluster.h"
 
 // It takes under a second. A CPU device must have one thread. False if there is no room for it.
 bool calibration_measure(Rates *rates, Device *device);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "orchestrator/spec/placement.h"
-#include "reshard/planner/cluster.h"
+#include "reshard/cluster.h"
 
 #include <sched.h>
 

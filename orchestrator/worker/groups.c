@@ -1,5 +1,7 @@
 #include "orchestrator/worker/groups.h"
 
+#include "base/integers.h"
+
 #include <string.h>
 
 typedef struct {
@@ -47,12 +49,17 @@ static Group *open_sync(Opening *opening, const Pool *trainer, const Pool *rollo
     int32_t rank = opening->rank, count = trainer->count;
     if (pools_equal(trainer, rollout) || (pool_member(trainer, rank) < 0 && pool_member(rollout, rank) < 0))
         return NULL;
-    int32_t *ranks = NEW(int32_t, trainer->count + rollout->count);
-    memcpy(ranks, trainer->ranks, (size_t)count * sizeof *ranks);
+    int32_t end = 0, *ranks = NEW(int32_t, trainer->count + rollout->count);
+    for (int32_t i = 0; i < trainer->count; i++)
+        end = LARGER(end, (ranks[i] = trainer->ranks[i]) + 1);
+    bool *trains = NEW(bool, end); // the planner's search comes here often, with thousands of ranks
+    for (int32_t i = 0; i < trainer->count; i++)
+        trains[ranks[i]] = true;
     for (int32_t i = 0; i < rollout->count; i++)
-        if (pool_member(trainer, rollout->ranks[i]) < 0)
+        if (rollout->ranks[i] >= end || !trains[rollout->ranks[i]])
             ranks[count++] = rollout->ranks[i];
     Group *group = open_group(opening, ranks, count, 1, true);
+    free(trains);
     free(ranks);
     return group;
 }

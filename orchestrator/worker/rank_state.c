@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/host_memory.h"
 #include "orchestrator/worker/sync.h"
-#include "reshard/planner/cluster.h"
+#include "reshard/cluster.h"
 
 // Each deployment has a device of its own, since its threads and its recorded graphs suit one placement.
 static bool open_device(const RankState *rank_state, Roles *roles, Error *error) {

@@ -10,8 +10,8 @@
 
 #include "orchestrator/data/outline.h"
 #include "orchestrator/worker/groups.h"
+#include "reshard/offload.h"
 #include "reshard/plan.h"
-#include "reshard/planner/offload.h"
 #include "rollout/engine.h"
 #include "trainer/trainer.h"
 

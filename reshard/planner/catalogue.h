@@ -1,7 +1,7 @@
 // Devices whose figures are known without a calibration.
 #pragma once
 
-#include "reshard/planner/cluster.h"
+#include "reshard/cluster.h"
 
 // What a rank takes beyond its roles, at most. A GPU's context, libraries and workspace took up to 792 MiB on
 // an H100, most of which is gone before its free memory is read.

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "comm/group.h"
-#include "reshard/planner/offload.h"
+#include "reshard/offload.h"
 #include "reshard/planner/work.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/box.h"
-#include "reshard/planner/cluster.h"
+#include "reshard/cluster.h"
 
 enum { MAX_PARTS = 8, MAX_SIZES = 8 };
 

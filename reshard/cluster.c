@@ -1,4 +1,4 @@
-#include "reshard/planner/cluster.h"
+#include "reshard/cluster.h"
 
 #include "base/integers.h"
 

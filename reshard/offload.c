@@ -1,4 +1,4 @@
-#include "reshard/planner/offload.h"
+#include "reshard/offload.h"
 
 // A GPU takes about as long to fetch a model as to run this many tokens through it. Both times grow with
 // the model, so this is the ratio of its products a second to the weights a second that its bus carries.
