@@ -9,8 +9,3 @@ typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_SIGNED8, DTYPE_UNSIGNED8 
 static inline size_t dtype_size(Dtype dtype) {
     return dtype == DTYPE_F32 ? 4 : dtype <= DTYPE_F16 ? 2 : 1;
 }
-
-// Both work on host memory, which need not be aligned. Narrowing rounds to nearest; for 16 bits, ties to
-// even.
-void dtype_widen(float *out, const void *in, Dtype dtype, size_t count);
-void dtype_narrow(void *out, Dtype dtype, const float *in, size_t count);

@@ -1,7 +1,7 @@
 #include "base/fail.h"
 
-#include "base/log.h"
 #include "base/redact.h"
+#include "base/terminal.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -46,7 +46,9 @@ static void report(const char *cause) {
     else
         snprintf(text, sizeof text, "%s", cause);
     fflush(stdout);
-    log_info("baton: %s", text);
+    char line[sizeof text + sizeof "baton: \n"];
+    snprintf(line, sizeof line, "baton: %s\n", text);
+    terminal_print(stderr, line);
     if (cause_keeper)
         cause_keeper(text);
 }

@@ -1,12 +1,12 @@
 #include "base/redact.h"
 
-#include "base/files.h"
 #include "base/integers.h"
-#include "base/memory.h"
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DIGITS "0123456789"
@@ -63,11 +63,10 @@ void redact_urls(char *text, size_t capacity) {
 void redact_remember(const char *secret, size_t size) {
     enum { SHORTEST_WITH_DIGIT = 6, SHORTEST = 12 };
     bool has_digit = strcspn(secret, DIGITS) < size;
-    if (size >= (has_digit ? SHORTEST_WITH_DIGIT : SHORTEST) && *secret != '/' &&
-        secret_count < MOST_SECRETS) {
-        secrets[secret_count] = string_format("%.*s", (int)size, secret);
-        secret_count++;
-    }
+    if (size < (has_digit ? SHORTEST_WITH_DIGIT : SHORTEST) || *secret == '/' || secret_count == MOST_SECRETS)
+        return;
+    secrets[secret_count] = strndup(secret, size);
+    secret_count += secrets[secret_count] != NULL;
 }
 
 void redact_remember_url(const char *url) {
@@ -87,7 +86,9 @@ static void name_folders(char *text, size_t capacity) {
     for (char *at = text; (at = strstr(at, prefix));) {
         char *end = at + strlen(prefix) + strspn(at + strlen(prefix), DIGITS), link[64], name[PATH_MAX] = "";
         snprintf(link, sizeof link, "%.*s", (int)(end - at), at);
-        bool is_folder = folder_exists(link) && readlink(link, name, sizeof name - 1) > 0;
+        struct stat status;
+        bool is_folder =
+            stat(link, &status) == 0 && S_ISDIR(status.st_mode) && readlink(link, name, sizeof name - 1) > 0;
         at = is_folder ? splice(text, capacity, at, end, name) : end;
     }
 }

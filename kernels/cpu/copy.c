@@ -1,4 +1,5 @@
 // Strided copies, which threads share by bytes and not by boxes, since boxes differ greatly in size.
+#include "base/convert.h"
 #include "kernels/cpu/kernels.h"
 
 #include <string.h>

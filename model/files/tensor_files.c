@@ -1,6 +1,7 @@
 // Finds a table's tensors in safetensors files. tensor_transfer.c moves their values.
 #include "model/files/tensor_files.h"
 
+#include "base/convert.h"
 #include "base/files.h"
 #include "model/files/safetensors.h"
 

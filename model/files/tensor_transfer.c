@@ -1,6 +1,7 @@
 // Reads boxes from safetensors files, a piece at a time.
 #include "model/files/tensor_files.h"
 
+#include "base/convert.h"
 #include "base/integers.h"
 #include "base/memory.h"
 

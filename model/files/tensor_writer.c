@@ -1,5 +1,6 @@
 #include "model/files/tensor_writer.h"
 
+#include "base/convert.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "model/files/safetensors.h"

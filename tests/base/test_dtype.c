@@ -1,4 +1,5 @@
 #include "base/byte_float.h"
+#include "base/convert.h"
 #include "base/fail.h"
 #include "tests/support/suite.h"
 

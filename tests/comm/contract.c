@@ -1,5 +1,6 @@
 #include "tests/comm/contract.h"
 
+#include "base/convert.h"
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/random.h"

@@ -1,4 +1,5 @@
 // Strided copies.
+#include "base/convert.h"
 #include "tests/kernels/cases.h"
 
 // Returns a copy between the middles of two new tensors, and in `wanted` what all of the target must

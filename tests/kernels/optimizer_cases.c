@@ -1,4 +1,5 @@
 // The operations on runs of weights, which start at any element, and the tallies.
+#include "base/convert.h"
 #include "kernels/formulas.h"
 #include "tests/kernels/cases.h"
 

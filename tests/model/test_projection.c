@@ -1,5 +1,6 @@
 // Adapters in bf16, on a stand-in for a GPU that enforces its rules for matrix products. The CPU's operands
 // are fp32, so nothing else short of a GPU tells a rounded buffer from a wide one.
+#include "base/convert.h"
 #include "model/activations.h"
 #include "model/files/source.h"
 #include "model/forward.h"

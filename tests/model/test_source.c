@@ -1,3 +1,4 @@
+#include "base/convert.h"
 #include "kernels/formulas.h"
 #include "model/files/export.h"
 #include "model/files/folder.h"

@@ -1,4 +1,5 @@
 // Carries out plans on a group whose sends block until they are met.
+#include "base/convert.h"
 #include "base/memory.h"
 #include "model/architecture.h"
 #include "reshard/executor.h"

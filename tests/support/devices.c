@@ -1,5 +1,6 @@
 #include "tests/support/devices.h"
 
+#include "base/convert.h"
 #include "base/memory.h"
 
 #include <stdio.h>

@@ -1,5 +1,6 @@
 #include "tests/support/host_shards.h"
 
+#include "base/convert.h"
 #include "base/memory.h"
 #include "kernels/formulas.h"
 

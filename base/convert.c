@@ -1,4 +1,4 @@
-#include "base/dtype.h"
+#include "base/convert.h"
 
 #include "base/byte_float.h"
 
