@@ -153,20 +153,16 @@ static double score_countdown(const Reward *reward, TextSpan completion, const A
                : NAN;
 }
 
-static double score_code(Reward *reward, const Attempt *attempt) {
-    json_t *tests = code_read_tests(attempt->row, reward->spec.tests_key, &reward->trouble);
-    double score = tests ? code_score(reward->sandbox, attempt, tests, &reward->trouble) : NAN;
-    json_decref(tests);
-    return score;
-}
-
 // A pattern that names the tags of reasoning needs to see them.
-static bool skips_reasoning(const RewardSpec *spec) {
-    return spec->type == REWARD_MATH || spec->type == REWARD_COUNTDOWN ||
+static bool skips_reasoning(const Reward *reward) {
+    const RewardSpec *spec = &reward->spec;
+    return spec->type == REWARD_MATH || spec->type == REWARD_COUNTDOWN || spec->type == REWARD_CODE ||
+           (spec->type == REWARD_TASK && reward->task.kind == TASK_COUNTDOWN) ||
            (spec->type == REWARD_EXACT && !(spec->pattern && strstr(spec->pattern, "think>")));
 }
 
-static double score_text(Reward *reward, TextSpan completion, const Attempt *attempt) {
+static double score_attempt(Reward *reward, const Attempt *attempt) {
+    TextSpan completion = span_of(attempt->completion, attempt->completion_size);
     TextSpan answer = span_of(attempt->answer, attempt->answer_size);
     switch (reward->spec.type) {
     case REWARD_MATH:
@@ -180,7 +176,7 @@ static double score_text(Reward *reward, TextSpan completion, const Attempt *att
     case REWARD_COUNTDOWN:
         return score_countdown(reward, completion, attempt);
     case REWARD_CODE:
-        return score_code(reward, attempt);
+        return code_score(reward->sandbox, attempt, reward->spec.tests_key, &reward->trouble);
     default:
         return task_score(&reward->task, attempt);
     }
@@ -188,9 +184,13 @@ static double score_text(Reward *reward, TextSpan completion, const Attempt *att
 
 double reward_score(Reward *reward, const Attempt *attempt) {
     Buffer storage = {0};
-    TextSpan text = skips_reasoning(&reward->spec) ? reply_of(attempt, &storage)
-                                                   : span_of(attempt->completion, attempt->completion_size);
-    double score = score_text(reward, text, attempt);
+    Attempt read = *attempt;
+    if (skips_reasoning(reward)) {
+        TextSpan reply = reply_of(attempt, &storage);
+        read.completion = reply.start;
+        read.completion_size = span_size(reply);
+    }
+    double score = score_attempt(reward, &read);
     buffer_free(&storage);
     return score;
 }

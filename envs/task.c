@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "envs/builtin/countdown.h"
-#include "envs/builtin/reply.h"
 
 const char *const task_names[] = {"none", "reverse", "sort", "random", "countdown", NULL};
 
@@ -79,11 +78,8 @@ static double share_of_right_places(const Attempt *attempt) {
 
 static bool solves_countdown(const Attempt *attempt) {
     Countdown puzzle;
-    Buffer storage = {0};
-    bool solved = countdown_from_solution(&puzzle, span_of(attempt->answer, attempt->answer_size)) &&
-                  countdown_is_solved(&puzzle, reply_of(attempt, &storage));
-    buffer_free(&storage);
-    return solved;
+    return countdown_from_solution(&puzzle, span_of(attempt->answer, attempt->answer_size)) &&
+           countdown_is_solved(&puzzle, span_of(attempt->completion, attempt->completion_size));
 }
 
 double task_score(const TaskSpec *task, const Attempt *attempt) {

@@ -31,7 +31,6 @@ static bool calculate(Tool *tool, TextSpan expression, Buffer *reply) {
 }
 
 static bool run_code(Tool *tool, TextSpan code, Buffer *reply) {
-
     TextSpan bare = span_trim(code);
     return code_run_cell(tool->sandbox, span_eat(&bare, "```") ? code_find(code) : code, reply);
 }

@@ -57,26 +57,14 @@ static double score_run(Sandbox *sandbox, const Program *program, const json_t *
     return score;
 }
 
-static bool reads_input(TextSpan code) {
-    return span_find(code, "input(") || span_find(code, "stdin") || span_find(code, "open(0");
-}
-
-// The last block that reads its input, since a later one is an example of use; or else the last.
-static void append_script(TextSpan completion, Buffer *source) {
-    CodeBlocks blocks = code_blocks_find(completion);
-    size_t at = blocks.count - 1;
-    while (at > 0 && !reads_input(blocks.items[at].text))
-        at--;
-    bool is_last_empty = span_size(span_trim(blocks.items[blocks.count - 1].text)) == 0; // a stray fence
-    code_block_append(blocks.items[at > 0 || is_last_empty ? at : blocks.count - 1], source);
-    free(blocks.items);
-}
-
 // All cases share one deadline. If they are quick and yet too many, the fault is not the program's.
-static double score_script(Sandbox *sandbox, TextSpan completion, const json_t *tests, Error *error) {
+static double score_script(Sandbox *sandbox, CodeBlocks blocks, const json_t *tests, Error *error) {
     const double quick_case = 1, began = clock_now();
     Buffer source = {0};
-    append_script(completion, &source);
+    for (size_t i = 0; i < blocks.count; i++) {
+        buffer_append(&source, "", i > 0);
+        code_block_append(blocks.items[i], &source);
+    }
     Program program = {PROGRAM_SCRIPT, span_of(source.data, source.size),
                        .deadline = sandbox_deadline(sandbox)};
     const json_t *inputs = json_object_get(tests, "inputs"), *outputs = json_object_get(tests, "outputs");
@@ -133,21 +121,30 @@ static void add_tests(Buffer *fields, const json_t *tests) {
     }
 }
 
-double code_score(Sandbox *sandbox, const Attempt *attempt, const json_t *tests, Error *error) {
-    TextSpan completion = span_of(attempt->completion, attempt->completion_size);
-    if (!json_object_get(tests, "statements") && !json_object_get(tests, "function"))
-        return score_script(sandbox, completion, tests, error);
+static double score_tested(Sandbox *sandbox, CodeBlocks blocks, const Attempt *attempt, const json_t *tests,
+                           Error *error) {
     Buffer fields = {0};
     add_tests(&fields, tests);
     add_prompts(&fields, attempt);
-    CodeBlocks blocks = code_blocks_find(completion);
     for (size_t i = 0; i < blocks.count; i++)
         add_field(&fields, "block", blocks.items[i]);
     Program program = {PROGRAM_TESTED, span_of(fields.data, fields.size),
                        .deadline = sandbox_deadline(sandbox)};
     double score = score_run(sandbox, &program, NULL, error);
-    free(blocks.items);
     buffer_free(&fields);
+    return score;
+}
+
+double code_score(Sandbox *sandbox, const Attempt *attempt, const char *tests_key, Error *error) {
+    json_t *tests = code_read_tests(attempt->row, tests_key, error);
+    if (!tests)
+        return NAN;
+    CodeBlocks blocks = code_blocks_find(span_of(attempt->completion, attempt->completion_size));
+    double score = json_object_get(tests, "statements") || json_object_get(tests, "function")
+                       ? score_tested(sandbox, blocks, attempt, tests, error)
+                       : score_script(sandbox, blocks, tests, error);
+    free(blocks.items);
+    json_decref(tests);
     return score;
 }
 

@@ -2,9 +2,6 @@
 
 #include <strings.h>
 
-#define FENCE "```"
-#define REASONING_END "</think>"
-
 static bool names_python(TextSpan language) {
     return span_size(language) >= 2 && strncasecmp(language.start, "py", 2) == 0;
 }
@@ -17,50 +14,105 @@ static ptrdiff_t indent_of(const char *at, TextSpan text) {
     return start == text.start || start[-1] == '\n' ? at - start : -1;
 }
 
+static void skip_fence(TextSpan *text, const char *fence) {
+    while (span_peek(*text, 0) == (unsigned char)*fence)
+        text->start++;
+}
+
 // A fence in the middle of a line is the program's own, as in a string.
-static const char *find_close(TextSpan rest) {
-    for (TextSpan text = rest; (rest.start = span_find(rest, FENCE));) {
-        const char *fence = rest.start;
-        while (span_eat(&rest, "`"))
-            continue;
-        if (indent_of(fence, text) >= 0 || span_size(rest) == 0 || is_one_of(span_peek(rest, 0), "\r\n"))
-            return fence;
+static const char *find_close(TextSpan rest, const char *fence) {
+    for (TextSpan text = rest; (rest.start = span_find(rest, fence));) {
+        const char *close = rest.start;
+        skip_fence(&rest, fence);
+        if (indent_of(close, text) >= 0 || span_size(rest) == 0 || is_one_of(span_peek(rest, 0), "\r\n"))
+            return close;
     }
     return rest.end;
 }
 
-static TextSpan after_reasoning(TextSpan text) {
-    for (const char *end; (end = span_find(text, REASONING_END));)
-        text.start = end + strlen(REASONING_END);
-    return text;
+// `line` is the rest of the fence's line. Tildes also underline headings, in docstrings too.
+static bool opens_block(TextSpan fence, ptrdiff_t indent, TextSpan line) {
+    if (*fence.start == '~')
+        return indent >= 0 && (span_size(line) > 0 ? isalpha(span_peek(line, 0)) : span_size(fence) == 3);
+    return !span_find(line, "```") && (indent >= 0 || span_size(line) == 0 || isalpha(span_peek(line, 0)));
 }
 
-CodeBlocks code_blocks_find(TextSpan text) {
-    CodeBlocks blocks = {0};
-    PUSH(&blocks, (CodeBlock){text});
+// As in "python def f(x):", where a line break is lost. What else follows a language is a title or the like.
+static const char *start_of_code(TextSpan line, const char *next_line) {
+    static const char *const openings[] = {" def ", " class ", " import ", " from "};
+    TextSpan rest = {span_find(line, " "), line.end};
+    for (size_t i = 0; rest.start && i < LENGTH(openings); i++)
+        if (span_eat(&(TextSpan){rest.start, rest.end}, openings[i]))
+            return rest.start + 1;
+    return next_line;
+}
+
+static void add_fenced(CodeBlocks *blocks, TextSpan text, const char *fence) {
     bool found_named = false;
     TextSpan rest = text;
-    for (const char *open; (open = span_find(rest, FENCE));) {
-        for (rest.start = open; span_eat(&rest, "`");)
-            continue;
-        TextSpan language = span_trim(span_take_line(&rest));
+    for (const char *open; (open = span_find(rest, fence));) {
+        rest.start = open;
+        skip_fence(&rest, fence);
+        TextSpan marks = {open, rest.start}, language = span_trim(span_take_line(&rest));
         ptrdiff_t indent = indent_of(open, text);
-        bool is_in_sentence = indent < 0 && span_size(language) > 0 && !isalpha(span_peek(language, 0));
-        if (span_find(language, FENCE) || is_in_sentence)
+        if (!opens_block(marks, indent, language))
             continue;
-        if (blocks.items[0].text.end == text.end)
-            blocks.items[0].text.end = open;
-        const char *close = find_close(rest);
+        if (blocks->items[0].text.end == text.end)
+            blocks->items[0].text.end = open;
+        const char *close = find_close(rest, fence);
         // A block without a language is often the output of the one before it.
         if (names_python(language) && !found_named)
-            blocks.count = 1;
+            blocks->count = 1;
         if (names_python(language) || (span_size(language) == 0 && !found_named))
-            PUSH(&blocks, (CodeBlock){{rest.start, close}, indent < 0 ? 0 : (size_t)indent});
+            PUSH(blocks,
+                 (CodeBlock){{start_of_code(language, rest.start), close}, indent < 0 ? 0 : (size_t)indent});
         found_named |= names_python(language);
-        for (rest.start = close; span_eat(&rest, "`");)
-            continue;
+        rest.start = close;
+        skip_fence(&rest, fence);
     }
-    blocks.items[0].text = after_reasoning(blocks.items[0].text);
+}
+
+// As in ```python print(1)```. One that no white space precedes is in a string of the program's.
+static void add_inline(CodeBlocks *blocks, TextSpan text) {
+    TextSpan rest = text;
+    for (const char *open; (open = span_find(rest, "```"));) {
+        rest.start = open;
+        skip_fence(&rest, "`");
+        TextSpan code = {rest.start, span_find(rest, "```")};
+        if (!code.end)
+            return;
+        rest.start = code.end;
+        skip_fence(&rest, "`");
+        const char *space = span_find(code, " ");
+        TextSpan word = {code.start, space ? space : code.start};
+        if (span_is(word, "py") || span_is(word, "python") || span_is(word, "python3"))
+            code.start = space;
+        if (open == text.start || isspace((unsigned char)open[-1]))
+            PUSH(blocks, (CodeBlock){span_trim(code)});
+    }
+}
+
+// Prompts in the style of DeepSeek-R1 ask for these tags.
+static TextSpan within_answer(TextSpan text) {
+    const char *open = span_find(text, "<answer>");
+    if (!span_ends_with(span_trim(text), "</answer>"))
+        return text;
+    TextSpan inside = {open ? open + strlen("<answer>") : text.start,
+                       span_trim(text).end - strlen("</answer>")};
+    bool leaves_code_out = span_find(text, "```") && !span_find(inside, "```");
+    return leaves_code_out ? text : inside;
+}
+
+// A text has one style of fence. The others are then a part of its prose or its code.
+CodeBlocks code_blocks_find(TextSpan text) {
+    CodeBlocks blocks = {0};
+    text = within_answer(text);
+    PUSH(&blocks, (CodeBlock){text});
+    add_fenced(&blocks, text, "```");
+    if (blocks.count == 1)
+        add_fenced(&blocks, text, "~~~");
+    if (blocks.count == 1)
+        add_inline(&blocks, text);
     return blocks;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     json_t *function;    // its name, or NULL
     bool wants_function; // a case says that it is a call
     bool is_bare;        // no output is alone in a list for form's sake
+    bool is_exact;       // they were JSON within a text, whose integers are kept at any size
 } Tests;
 
 // A number, or a word such as `true`. It is empty before anything else.
@@ -147,6 +148,7 @@ static bool add_object(Tests *tests, const json_t *object, Error *error) {
 static bool add_tests(Tests *tests, const json_t *given, Error *error) {
     json_t *unpacked = packed_text_read(span_of_json(given)), *value = unwrap(unpacked ? unpacked : given);
     json_decref(unpacked);
+    tests->is_exact |= json_is_string(given);
     bool ok = true;
     if (json_is_object(value))
         ok = add_object(tests, value, error);
@@ -234,8 +236,8 @@ static json_t *finish_cases(Tests *tests, const json_t *row, Error *error) {
         if (!ok)
             error_prepend(error, "case %zu", i + 1);
     }
-    return ok ? json_pack("{s:O, s:O, s:O*, s:b}", "inputs", tests->inputs, "outputs", tests->outputs,
-                          "function", tests->function, "is_bare", tests->is_bare)
+    return ok ? json_pack("{s:O, s:O, s:O*, s:b, s:b}", "inputs", tests->inputs, "outputs", tests->outputs,
+                          "function", tests->function, "is_bare", tests->is_bare, "is_exact", tests->is_exact)
               : NULL;
 }
 

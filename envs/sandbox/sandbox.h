@@ -16,8 +16,8 @@ void sandbox_close(Sandbox *sandbox);
 bool sandbox_check(const char *python, Error *error);
 
 typedef enum {
-    PROGRAM_SCRIPT, // runs as __main__
-    PROGRAM_CELL,   // the same, with a traceback, and the value of a last expression printed as in a notebook
+    PROGRAM_SCRIPT, // runs as __main__; of several blocks, parted by NULs, those that script.py chooses
+    PROGRAM_CELL, // one block, with a traceback, and the value of a last expression printed as in a notebook
     PROGRAM_TESTED, // the source is fields with tests and code, each after a NUL: see judge.py
 } ProgramKind;
 

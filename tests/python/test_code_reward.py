@@ -85,6 +85,102 @@ def test_the_program_is_found_in_what_models_write(grade):
     )
 
 
+def test_other_fences_hold_code_and_reasoning_does_not(grade):
+    row = asserting("assert inc(1) == 2")
+    opened = row | {"prompt": "Write it.\n<think>\n"}
+    check(
+        grade,
+        [
+            (row, f"Here:\n~~~python\n{RIGHT}~~~\nIt gives\n~~~\n2\n~~~", 1),
+            (row, f"~~~\n{WRONG}~~~", 0),
+            (row, '"""\nAdding\n~~~~~~\n"""\nPATTERN = "```(.*)```"\n' + RIGHT, 1),
+            (row, "It is ```python def inc(x): return x + 1```, as in ```inc(1)```.", 1),
+            (row, "```def inc(x): return x```", 0),
+            (row, f"```python {RIGHT}```", 1),
+            (row, f"So:\n<answer>\n{RIGHT}</answer>\n", 1),
+            (row, f"<answer>```python\n{RIGHT.strip()}```</answer>", 1),
+            (row, fenced(RIGHT) + "<answer>See above.</answer>", 1),
+            (row, f"<think>{fenced(RIGHT)}", 0),
+            (row, f"<think>{fenced(RIGHT)}</think>I cannot say.", 0),
+            (opened, fenced(RIGHT), 0),
+            (opened, f"{fenced(WRONG)}An open ```\n</think>\n{RIGHT}", 1),
+        ],
+    )
+
+
+def test_a_script_may_come_in_several_blocks(grade):
+    row = {"tests": {"inputs": ["2\n3 4\n"], "outputs": ["7"]}}
+    steps = ["n = int(input())", "items = map(int, input().split())", "total = sum(items)", "print(total)"]
+    whole, helper = "\n".join(steps), "def add(line): return sum(map(int, line.split()))"
+    main = "def main():\n    input()\n    print(add(sys.stdin.read()))"
+    check(
+        grade,
+        [
+            (row, fenced(*steps, "print(sum([1, 2]))"), 1),
+            (row, fenced("print(input())", *steps), 1),
+            (row, fenced(*steps[:2], "total = max(items)", steps[3]), 0),
+            (row, fenced("import sys", helper, main, "if __name__ == '__main__':\n    main()"), 1),
+            (row, fenced("input()\nprint(add(input()))", helper, "print(add('1 2'))"), 1),
+            (row, fenced(whole, *steps), 1),
+            (
+                row,
+                fenced(f"import io, sys\n{helper}\n{main}\nmain()", "sys.stdin = io.StringIO('1')\nmain()"),
+                1,
+            ),
+            (row, "Sure\n" + fenced(*steps).removeprefix("Here:"), 1),
+            (row, fenced("from math import floor\nprint(input())", f"from math import *\n{whole}\nfloor"), 1),
+            (row, fenced(*steps, whole), 1),
+            (row, fenced(whole + "\nprint(n)", whole), 1),
+            (row, fenced(whole, "print(input())"), 0),
+            (row, fenced(whole, "print(max(input(), "), 0),
+            (row, whole + "\n```\nIt calls `input()` twice.", 1),
+            (row, "```input(); print(sum(map(int, input().split())))```", 1),
+        ],
+    )
+
+
+def test_a_calls_argument_may_be_an_integer_of_any_size(grade):
+    big = 10**30
+    numbers = {"fn_name": "f", "inputs": [[[1, 2]], [[big, -2 * big]]], "outputs": [3, -big]}
+    digits = {"fn_name": "f", "inputs": [[str(big)]], "outputs": [31]}
+    check(
+        grade,
+        [
+            ({"tests": numbers}, "f = lambda items: sum(items)", 1),
+            ({"tests": numbers}, "f = lambda items: sum(items) % 2**64", 0),
+            ({"tests": digits}, "f = lambda text: len(text)", 1),
+            ({"tests": json.dumps(digits)}, "f = lambda number: len(str(number + 0))", 0),
+        ],
+    )
+
+
+def test_an_object_equals_the_plain_value_that_it_holds(grade):
+    program = textwrap.dedent("""
+        class Point:
+            def __init__(self, x, y): self.x, self.y = x, y
+            def __eq__(self, other): return (self.x, self.y) == other
+        class Ratio:
+            __slots__ = "top", "bottom"
+            def __init__(self, top, bottom): self.top, self.bottom = top, bottom
+            def __float__(self): return self.top / self.bottom
+            def __eq__(self, other): return self.top == other * self.bottom
+        class Box:
+            def __init__(self, value): self.value = value
+        class Guesses:
+            def __init__(self): self.a, self.b = 0, 1
+            def __eq__(self, other): return other is not ...
+        class Path(list): pass
+        class Table(dict): pass
+    """)
+    holding = [
+        "[Point(1, 2)] == [(1, 2)] and Point(1, 2) != (2, 1) and Point(1, 2) != [1, 2]",
+        "Ratio(6, 3) == 2 and 0.5 == Ratio(1, 2) and Ratio(6, 3) != 6 and Box(1) != 1",
+        "[1, 2] == Path([1, 2]) and Table(a=Path()) == {'a': []} and Path([1]) != (1,)",
+    ]
+    cases = [(asserting(f"assert {each}"), program, 1) for each in holding]
+    check(grade, [*cases, (asserting("assert Guesses() == 0 and Guesses() == 1"), program, 0)])
+
+
 def packed(cases):
     return base64.b64encode(zlib.compress(pickle.dumps(json.dumps(cases)))).decode()
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef)
+DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef)
 BUILTINS = frozenset(vars(builtins))
 
 
@@ -23,7 +23,7 @@ def walk(tree: Any, enters_definitions: bool = True) -> Iterator[Any]:
             nodes += node
         elif isinstance(node, _ast.AST) and type(node) is not _ast.Constant:
             yield node
-            if enters_definitions or not isinstance(node, _DEFINITIONS):
+            if enters_definitions or not isinstance(node, DEFINITIONS):
                 nodes += vars(node).values()
 
 
@@ -108,6 +108,21 @@ def _read_blocks(blocks: list[str], starts: list[str], needed: set[str]) -> list
     return codes
 
 
+def drawn_on(roots: list[Code], codes: list[Code], needed: set[str]) -> list[Code]:
+    """The roots, and the last of `codes` to define each name that is needed, or that those chosen lack."""
+    chosen = list(roots)
+    while True:
+        known = (BUILTINS - needed).union(*(code.defined | code.imported for code in chosen))
+        wanted = needed.union(*(code.free for code in chosen)) - known
+        for code in reversed(codes):
+            offered = code.defined | (code.imported if chosen else set())
+            if code not in chosen and (offered & wanted or (wanted and "*" in offered)):
+                chosen.append(code)
+                break
+        else:
+            return chosen
+
+
 def assemble(blocks: list[str], prompts: list[str], needed: set[str]) -> list[Code]:
     """The last block that defines each needed name, with the blocks that those draw on, in order.
 
@@ -116,24 +131,9 @@ def assemble(blocks: list[str], prompts: list[str], needed: set[str]) -> list[Co
     given = [parse(prompt) or parse(prompt.rstrip() + "\n    pass") for prompt in prompts]
     starts = [text for text, code in zip(prompts, given, strict=True) if not (code and code.ends_in_return())]
     codes = _read_blocks(blocks, starts, needed)
-    chosen: list[Code] = []
-    wanted, known = set(needed), set(BUILTINS - needed)
-
-    def choose_from(candidates: list[Code]) -> bool:
-        for code in reversed(candidates):
-            offered = code.defined | (code.imported if chosen else set())
-            if code not in chosen and (offered & wanted or (wanted and "*" in offered)):
-                chosen.append(code)
-                known.update(offered | code.imported)
-                wanted.update(code.free)
-                wanted.difference_update(known)
-                return True
-        return False
-
-    while choose_from(codes):
-        pass
+    chosen = drawn_on([], codes, needed)
     if not chosen:
         return codes[-1:]
     prompted = [code for code in given if code]
-    choose_from(prompted)
+    chosen = drawn_on(chosen, prompted, needed)[: len(chosen) + 1]  # the prompts are forms of one text
     return [code for code in prompted + codes if code in chosen]

@@ -38,20 +38,40 @@ def _arguments(given: Any) -> list[Any]:
     return list(values)
 
 
-def run_all(function: Callable[[], Any], text: str) -> None:
-    """Where a case's input is a text, it holds an argument a line, and its output is JSON too."""
-    getattr(sys, "set_int_max_str_digits", int)(0)
-    tests = json.loads(text, object_hook=lambda it: json.loads(it["\1"]) if "\1" in it else it)
-    inputs, outputs = tests["inputs"], tests["outputs"]
-    pairs = zip(inputs, outputs, strict=True)
-    readings = [
-        [json.loads(output) if type(given) is type(output) is str else output for given, output in pairs]
-    ]
-    # Much of APPS and TACO has each output alone in a list.
-    if not tests.get("is_bare") and all(type(each) is list and len(each) == 1 for each in readings[0]):
-        readings.append([each[0] for each in readings[0]])
+def _with_integers(value: Any) -> Any:
+    if isinstance(value, (list, dict)):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        restored = {key: _with_integers(item) for key, item in items}
+        return restored if isinstance(value, dict) else list(restored.values())
+    is_number = type(value) is str and value.removeprefix("-").isdecimal() and str(int(value)) == value
+    return int(value) if is_number and not -(2**63) <= int(value) < 2**63 else value
+
+
+def _run(function: Callable[[], Any], inputs: list[Any], readings: list[list[Any]]) -> None:
     for at, given in enumerate(inputs):
         value = function()(*_arguments(given))
         readings = [outputs for outputs in readings if _is_right(value, outputs[at])]
         if not readings:
             raise AssertionError(f"case {at + 1} fails")
+
+
+def run_all(function: Callable[[], Any], text: str) -> None:
+    """Where a case's input is a text, it holds an argument a line, and its output is JSON too."""
+    getattr(sys, "set_int_max_str_digits", int)(0)
+    tests = json.loads(text, object_hook=lambda it: json.loads(it["\1"]) if "\1" in it else it)
+    inputs = tests["inputs"]
+    pairs = zip(inputs, tests["outputs"], strict=True)
+    outputs = [
+        json.loads(output) if type(given) is type(output) is str else output for given, output in pairs
+    ]
+    readings = [outputs]
+    # Much of APPS and TACO has each output alone in a list.
+    if not tests["is_bare"] and all(type(each) is list and len(each) == 1 for each in outputs):
+        readings.append([each[0] for each in outputs])
+    # A row holds an integer beyond 64 bits as its digits, so such a text may have been either.
+    if not tests["is_exact"]:
+        numbers = [given if type(given) is str else _with_integers(given) for given in inputs]
+        if numbers != inputs:
+            with __import__("contextlib").suppress(Exception):
+                return _run(function, numbers, readings)
+    return _run(function, inputs, readings)

@@ -19,10 +19,32 @@ def base_of(kind: type) -> type | None:
     return next((base for base in _BASES if issubclass(kind, base)), None)
 
 
-def _plain(value: Any) -> Any:
-    """An instance of a subclass of a built-in type, such as a named tuple, as one of that type."""
+def _plain(value: Any, kind: type) -> Any:
+    """The plain value that an object holds, for a comparison with one of `kind`; or else None.
+
+    That of a subclass, such as a named tuple, is its base's. Any other must say itself that it equals it.
+    """
     base: Any = base_of(type(value))
-    return str.__str__(value) if base is str else base(value)
+    if base:
+        return str.__str__(value) if base is str else base(value)
+    if type(value).__eq__ is object.__eq__:
+        return None
+    names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+    fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
+    kinds = (int, float, complex) if kind in (int, float, complex) else (kind,)
+    for source in (
+        *(each for each in fields.values() if isinstance(each, kinds)),
+        value,
+        fields.values(),
+        fields,
+    ):
+        for each in kinds:
+            try:
+                if value == (candidate := each(source)):
+                    return candidate
+            except Exception:
+                continue
+    return None
 
 
 def _await(awaitable: Any) -> Any:
@@ -115,10 +137,10 @@ def _accepts_anything(proxy: Proxy, operation: str) -> bool:
 
 
 def _apply_here(function: Callable[..., Any], proxy: Proxy, other: Any) -> Any:
-    if proxy._baton_base is None:
-        return NotImplemented
-    value = proxy._baton_link.ask("plain", proxy)
-    return function(value, other) if type(value) is proxy._baton_base else NotImplemented
+    """The program gives one value, and learns only the type of the other."""
+    kind = base_of(type(other))
+    value = proxy._baton_link.ask("plain", proxy, kind) if kind or proxy._baton_base else None
+    return function(value, other) if type(value) in _BASES else NotImplemented
 
 
 def _comparison(name: str) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 REQUEST, REPORT = 3, 4
@@ -72,14 +73,16 @@ def _read_request() -> str:
         return request.read().decode(errors="replace")
 
 
-def _run_tested(codes: dict[str, bytes]) -> None:
+def _run_script(blocks: list[str], names: dict[str, Any], load: Callable[[str], Any]) -> None:
+    if len(blocks) > 1:
+        load("assembly")
+        blocks = load("script").assemble_script(blocks)
+    for block in blocks:
+        exec(compile(block, "program.py", "exec", dont_inherit=True), names)
+
+
+def _run_tested(load: Callable[[str], Any]) -> None:
     """The program's process is forked before the tests are read, so it holds nothing of them."""
-
-    def load(name: str) -> Any:
-        module = sys.modules[f"baton.sandbox.{name}"] = type(sys)(f"baton.sandbox.{name}")
-        exec(marshal.loads(codes[name]), vars(module))
-        return module
-
     for name in ("proxy", "values", "link"):
         load(name)
     program = load("program")
@@ -97,6 +100,11 @@ def _run_tested(codes: dict[str, bytes]) -> None:
 
 
 def main(codes: dict[str, bytes]) -> None:
+    def load(name: str) -> Any:
+        module = sys.modules[f"baton.sandbox.{name}"] = type(sys)(f"baton.sandbox.{name}")
+        exec(marshal.loads(codes[name]), vars(module))
+        return module
+
     kind = sys.argv[1]
     _limit(*map(int, sys.argv[2:]))
     sys.argv[:] = ["program.py"]
@@ -104,9 +112,9 @@ def main(codes: dict[str, bytes]) -> None:
     vars(os)["open"] = _Opener(os.open, True)
     os.write(REPORT, b"started ")
     if kind == "tested":
-        _run_tested(codes)
+        _run_tested(load)
     module = sys.modules["__main__"] = type(sys)("__main__")
     if kind == "script":
-        exec(compile(_read_request(), "program.py", "exec", dont_inherit=True), vars(module))
+        _run_script(_read_request().split("\0"), vars(module), load)
     else:
         _run_cell(_read_request(), vars(module))
