@@ -1,144 +1,127 @@
 #include "orchestrator/controller/controller.h"
 
-#include "base/log.h"
-#include "orchestrator/controller/exporting.h"
-#include "orchestrator/controller/learning/gate.h"
-#include "orchestrator/controller/learning/reward_model.h"
-#include "orchestrator/controller/orders.h"
+#include "orchestrator/controller/commands.h"
+#include "orchestrator/controller/evaluator.h"
+#include "orchestrator/controller/export.h"
+#include "orchestrator/controller/learning/scoring.h"
+#include "orchestrator/controller/placing/floors.h"
 #include "orchestrator/controller/placing/replanning.h"
-#include "orchestrator/controller/reporting/eval_metrics.h"
-#include "orchestrator/controller/reporting/recording.h"
-#include "orchestrator/controller/reporting/reward_report.h"
-#include "orchestrator/controller/saving.h"
+#include "orchestrator/controller/reporting/recorder.h"
 #include "orchestrator/episodes/failures.h"
-#include "orchestrator/episodes/imitation.h"
 #include "orchestrator/store/failure_log.h"
 
+// It must not move.
+typedef struct {
+    Run run;
+    Collector collector;
+    Collector gate; // the teacher's own answers; open only if it has a gate
+    Evaluator evaluator;
+    Checkpointer checkpointer;
+    Recorder recorder;
+    Placing placing;
+    Commands commands;
+} Controller;
+
 // Prompts are admitted up to max_lag steps before they are trained on, which bounds every token's age.
-static Quota quota_of(const Job *job, int32_t step) {
-    int32_t prompts = job->rollout.prompts, lag = SMALLER(job->rollout.max_lag, job->steps - step);
+static Episode **sample(Run *run, Collector *collector) {
+    const Job *job = run->job;
+    int32_t prompts = job->rollout.prompts, lag = SMALLER(job->rollout.max_lag, job->steps - run->step - 1);
     int64_t resamples = job->algorithm.dynamic_sampling ? job->algorithm.max_resamples : 0;
-    return (Quota){prompts, lag * prompts, .version = step - 1, .droppable = resamples * prompts};
+    run_enter(run, RUN_SAMPLING);
+    Episode **samples =
+        collector_sample(collector, (BatchRequest){prompts, lag * prompts, run->step, resamples * prompts});
+    collector_recall_shared(collector);
+    return samples;
 }
 
-// Models score the samples while environments are still at work on their rewards.
-static void collect_and_score(Controller *controller, StepResult *result) {
-    Workers *workers = &controller->workers;
-    StepTimes *times = &result->times;
-    controller_enter(controller, "rollout");
-    Episode **episodes = collector_sample(&controller->training, quota_of(controller->job, result->step));
-    collector_recall_shared(&controller->training);
-
-    times->rollout = controller_enter(controller, "reference");
-    learning_score_early(controller->job, episodes, workers);
-    free(episodes);
-
-    times->reference = controller_enter(controller, "rollout");
-    result->collection = collector_finish(&controller->training);
-    reward_report_check(&result->collection, &controller->progress, result->step);
-
-    times->rollout += controller_enter(controller, "reference");
-    reward_model_judge(&result->collection, workers);
-    failures_settle(&result->collection);
-    if (controller->gate.workers)
-        gate_judge(&controller->gate, &result->collection, &controller->progress, result->step);
-    learning_score_late(&result->collection, workers, result->step);
-    times->reference += controller_enter(controller, "training");
+static EpisodeBatch await_rewards(Run *run, Collector *collector) {
+    run_enter(run, RUN_SAMPLING);
+    EpisodeBatch batch = collector_finish(collector);
+    failures_check(&batch, run->step + 1);
+    return batch;
 }
 
-static void run_step(Controller *controller, int32_t step) {
-    Workers *workers = &controller->workers;
-    StepResult result = {step, workers->placement};
-    StepTimes *times = &result.times;
-
-    collect_and_score(controller, &result);
-    result.learned = learning_train(&result.collection, workers, step);
-
-    times->train = controller_enter(controller, "sync");
-    collector_recall(&controller->training);
-    result.published = workers_call_workers(workers, &(Message){MESSAGE_PUBLISH});
-
-    times->sync = controller_enter(controller, "recording");
-    times->step = times->rollout + times->reference + times->train + times->sync;
-    controller->step = step;
-    recording_step(controller, &result);
-    replanning_observe(controller, &result);
-    collection_free(&result.collection);
-    saving_allow_commit(controller);
+static SyncReply sync_samplers(Run *run, Collector *collector) {
+    run_enter(run, RUN_SYNCING);
+    collector_recall(collector);
+    workers_ask_ranks(&run->workers, run->placement.workers, &(Message){MESSAGE_SYNC});
+    return workers_wait(&run->workers, NULL).synced;
 }
 
-static void begin(Controller *controller) {
-    const ControllerSetup *setup = controller->setup;
-    const Job *job = controller->job;
-    collector_open(&controller->training, &controller->workers, setup->train, CHANNEL_TRAIN,
-                   job->rollout.group);
-    collector_open(&controller->evaluation, &controller->workers, setup->eval, CHANNEL_EVAL,
-                   eval_samples(job));
-    if (setup->eval->count > 0 && eval_samples(job) < job->eval.samples)
-        log_warning("greedy samples are all alike, so evaluations take one of each prompt; pass@%d needs an "
-                    "eval.temperature above 0",
-                    job->eval.samples);
-    if (job->teacher.gate_samples > 0)
-        collector_open(&controller->gate, &controller->workers, setup->train, CHANNEL_GATE,
-                       job->teacher.gate_samples);
-    failure_log_begin();
-    orders_listen(controller);
-    gpu_meter_open(&controller->gpus, &controller->workers);
-    saving_open(controller);
-    replanning_open(controller);
-    if (controller->step == 0)
-        recording_evaluate(controller, NULL);
-    if (job->steps == 0) {
-        saving_begin_if_due(controller, NULL);
-        saving_allow_commit(controller);
+// The one loop of every algorithm, synchronous or not.
+static void train(Controller *self) {
+    Run *run = &self->run;
+    while (run->step < run->job->steps && commands_run(&self->commands)) {
+        replanning_move_if_it_pays(&self->placing);
+
+        StepResult result = {run->step + 1, &run->placement};
+        Episode **samples = sample(run, &self->collector);
+        score_tokens(run,
+                     samples); // by the reference, the critic and the teacher, while rewards are computed
+        result.batch = await_rewards(run, &self->collector);
+        score_batch(run, &result.batch, &self->gate);
+        result.learned = train_on_batch(run, &result.batch);
+        result.synced = sync_samplers(run, &self->collector);
+        run->step++;
+
+        json_t *metrics = recorder_describe_step(&self->recorder, &result);
+        floors_add(metrics, run, &result);
+        if (run_is_due(run, run->job->eval.every))
+            evaluator_run(&self->evaluator, metrics);
+        if (checkpointer_is_due(&self->checkpointer))
+            checkpointer_begin(&self->checkpointer, metrics);
+        recorder_write_step(&self->recorder, &result, metrics);
+        replanning_observe(&self->placing, &result);
+        checkpointer_allow_commit(&self->checkpointer);
+
+        episode_batch_free(&result.batch);
+        free(samples);
     }
 }
 
-static void deliver_model(Controller *controller) {
-    run_folder_check(controller->setup->folder);
-    if (controller->job->export.dtype != JOB_EXPORT_NONE)
-        exporting_run(controller);
-    if (controller->first_evaluation.count > 0 && controller->last_evaluation.count > 0 &&
-        !imitation_applies(controller->setup->eval))
-        progress_compare(&controller->first_evaluation, &controller->last_evaluation);
+static void begin(Controller *self, const ControllerSetup *setup) {
+    const Job *job = setup->job;
+    Run *run = &self->run;
+    run_open(run, setup);
+    collector_open(&self->collector, &run->workers, setup->train, CHANNEL_TRAIN, job->rollout.group);
+    if (job->teacher.gate_samples > 0)
+        collector_open(&self->gate, &run->workers, setup->train, CHANNEL_GATE, job->teacher.gate_samples);
+    failure_log_begin();
+    evaluator_open(&self->evaluator, run);
+    recorder_open(&self->recorder, run);
+    checkpointer_open(&self->checkpointer, run, &self->collector.position);
+    self->placing = (Placing){run, &self->collector, &self->checkpointer, *job};
+    replanning_open(&self->placing);
+    commands_open(&self->commands, run, &self->checkpointer, &self->placing);
+    if (run->step == 0)
+        evaluator_run(&self->evaluator, NULL);
+    if (job->steps == 0 && checkpointer_is_due(&self->checkpointer)) {
+        checkpointer_begin(&self->checkpointer, NULL);
+        checkpointer_allow_commit(&self->checkpointer);
+    }
 }
 
-static void finish(Controller *controller) {
-    progress_end_line(&controller->progress);
-    collector_close(&controller->training);
-    collector_close(&controller->evaluation);
-    if (controller->gate.workers)
-        collector_close(&controller->gate);
+static void finish(Controller *self) {
+    collector_close(&self->collector);
+    if (self->gate.workers)
+        collector_close(&self->gate);
     // The export comes after the last checkpoint, which its failure would otherwise cut short.
-    saving_wait(controller, &(Error){0});
-    if (!controller->is_stopping)
-        deliver_model(controller);
-    orders_close(controller);
-    saving_close(controller);
-    gpu_meter_close(&controller->gpus);
-    replanning_close(controller);
-    collection_free(&controller->first_evaluation);
-    collection_free(&controller->last_evaluation);
-    json_decref(controller->metrics);
-    workers_dismiss(&controller->workers, controller->is_stopping ? EXIT_STOPPED : EXIT_DONE);
-    placement_free(&controller->placement);
+    checkpointer_wait(&self->checkpointer, &(Error){0});
+    if (!self->run.is_stopping) {
+        export_model(&self->run);
+        evaluator_show_samples(&self->evaluator);
+    }
+    evaluator_close(&self->evaluator);
+    commands_close(&self->commands);
+    checkpointer_close(&self->checkpointer);
+    recorder_close(&self->recorder);
+    replanning_close(&self->placing);
+    run_close(&self->run);
 }
 
 void controller_run(const ControllerSetup *setup) {
-    const Job *job = setup->job;
-    Controller controller = {setup,
-                             job,
-                             *job,
-                             placement_clone(setup->placement),
-                             .progress = progress_create(job->steps),
-                             .step = setup->steps_done,
-                             .phase = "start-up"};
-    controller.workers =
-        workers_create(setup->link, job, setup->outline, &controller.placement, setup->ranks);
-    begin(&controller);
-    while (controller.step < job->steps && orders_carry_out(&controller)) {
-        replanning_move_if_it_pays(&controller);
-        run_step(&controller, controller.step + 1);
-    }
+    Controller controller = {0};
+    begin(&controller, setup);
+    train(&controller);
     finish(&controller);
 }

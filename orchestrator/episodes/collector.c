@@ -1,8 +1,8 @@
 #include "orchestrator/episodes/collector.h"
 
 #include "orchestrator/episodes/dynamic_sampling.h"
-#include "orchestrator/episodes/imitation.h"
 #include "orchestrator/episodes/rewarding.h"
+#include "orchestrator/episodes/sft.h"
 
 #include <string.h>
 
@@ -27,16 +27,11 @@ static void list_ready(Collector *collector, PromptGroup *group, EpisodeList *li
 }
 
 static void send_to_replica(Collector *collector, int32_t replica, EpisodeList list) {
-    Workers *workers = collector->workers;
-    Message request = {collector->channel == CHANNEL_EVAL ? MESSAGE_EVALUATE : MESSAGE_SAMPLE,
-                       collector->channel,
-                       .role = collector->role,
-                       .step = collector->quota.version,
-                       .episodes = list.items,
-                       .count = (int32_t)list.count};
-    for (int32_t shard = 0; shard < mesh_shards(workers->placement->pools[collector->role].mesh); shard++)
-        workers_post(workers, workers_shard(workers, collector->role, replica, shard), &request,
-                     shard == 0 ? request.count : 0);
+    Message message = {
+        MESSAGE_SAMPLE,          collector->channel,
+        .role = collector->role, .sample = {collector->request.version, collector->channel == CHANNEL_EVAL},
+        .episodes = list.items,  .count = (int32_t)list.count};
+    workers_post_replica(collector->workers, replica, &message, message.count);
 }
 
 // One message for each replica, so that all of its share begins in one batch.
@@ -53,12 +48,12 @@ static void dispatch(Collector *collector, PromptGroup **groups, size_t count) {
 }
 
 static void admit(Collector *collector) {
-    for (; collector->kept < collector->quota.prompts + collector->quota.ahead; collector->kept++) {
+    for (; collector->kept < collector->request.prompts + collector->request.ahead; collector->kept++) {
         int64_t position = collector->position + (int64_t)collector->groups.count;
         PromptGroup *group = prompt_group_create(collector->source, position, collector->group);
         group->tag = position * CHANNELS + collector->channel;
-        if (imitation_applies(collector->source))
-            imitation_fill(group, collector->quota.version);
+        if (sft_applies(collector->source))
+            sft_fill(group, collector->request.version);
         turns_begin(&collector->turns, group);
         PUSH(&collector->groups, group);
     }
@@ -68,7 +63,8 @@ static void admit(Collector *collector) {
 // are kept are the same in whatever order they finish.
 static void settle(Collector *collector, PromptGroup *group) {
     group->is_settled = true;
-    if (group->position - collector->position >= collector->quota.droppable || !dynamic_sampling_drops(group))
+    if (group->position - collector->position >= collector->request.droppable ||
+        !dynamic_sampling_drops(group))
         return;
     group->is_dropped = true;
     collector->kept--;
@@ -91,7 +87,7 @@ static PromptGroup *prompt_group_at(const Collector *collector, int64_t position
     return collector->groups.items[index];
 }
 
-// The replica that may have keys of the group's episodes, or -1.
+// The replica that may have the KV of the group's episodes, or -1.
 static int32_t keeper_of(const Collector *collector, const PromptGroup *group) {
     return group->replica >= 0 && !collector->is_held[group->replica] ? group->replica : -1;
 }
@@ -115,8 +111,8 @@ static bool hear_sample(void *context, Message *message) {
     pace_return(&collector->pace, group->replica,
                 sampled.completion_length - message->episodes->completion_length,
                 workers_now(collector->workers));
-    collector->preemptions += message->preemptions;
-    turns_take_sample(&collector->turns, group, index, keeper_of(collector, group), message);
+    collector->preemptions += message->sampled.preemptions;
+    turns_take_sample(&collector->turns, group, index, keeper_of(collector, group), message->sampled.resumed);
     advance(collector, group);
     return true;
 }
@@ -145,7 +141,10 @@ static void hold_all(Collector *collector, bool is_held) {
         collector->is_held[replica] = is_held;
 }
 
-void collector_forget_replicas(Collector *collector) {
+void collector_follow_placement(Collector *collector) {
+    if (collector->is_held && collector->rescales == collector->workers->rescales)
+        return;
+    collector->rescales = collector->workers->rescales;
     int32_t replicas = workers_replicas(collector->workers, collector->role);
     pace_free(&collector->pace);
     collector->pace = pace_create(replicas);
@@ -160,7 +159,7 @@ void collector_open(Collector *collector, Workers *workers, const Prompts *sourc
     *collector =
         (Collector){workers, source, channel, group, channel == CHANNEL_GATE ? ROLE_TEACHER : ROLE_ROLLOUT};
     collector->turns = turns_create(workers, source, channel, collector->role);
-    collector_forget_replicas(collector);
+    collector_follow_placement(collector);
     workers_listen(workers, (Listener){MESSAGE_TOOL_PROGRESS, hear_progress, collector});
     workers_listen(workers, (Listener){MESSAGE_SAMPLED, hear_sample, collector});
     workers_listen(workers, (Listener){MESSAGE_RESULT, hear_result, collector});
@@ -196,23 +195,25 @@ static size_t await_groups(Collector *collector, int32_t prompts) {
     return end;
 }
 
-static Collection take_groups(Collector *collector, size_t count) {
-    Collection collection = collection_create(collector->source, collector->quota.prompts, collector->group);
+static EpisodeBatch take_groups(Collector *collector, size_t count) {
+    EpisodeBatch batch =
+        episode_batch_create(collector->source, collector->request.prompts, collector->group);
     PromptGroup **groups = collector->groups.items;
     for (size_t i = 0; i < count; i++)
-        (groups[i]->is_dropped ? collection_drop : collection_add)(&collection, groups[i]);
+        (groups[i]->is_dropped ? episode_batch_drop : episode_batch_add)(&batch, groups[i]);
     collector->groups.count -= count;
     memmove(groups, groups + count, collector->groups.count * sizeof(PromptGroup *));
     collector->position += (int64_t)count;
-    collector->kept -= collector->quota.prompts;
-    collector->quota.prompts = 0; // so that only those ahead are replaced if they are dropped
-    collection.preemptions = collector->preemptions;
+    collector->kept -= collector->request.prompts;
+    collector->request.prompts = 0; // so that only those ahead are replaced if they are dropped
+    batch.preemptions = collector->preemptions;
     collector->preemptions = 0;
-    return collection;
+    return batch;
 }
 
-// A recalled group has no keys left anywhere, so any replica may go on with it.
+// A recalled group has no KV left anywhere, so any replica may go on with it.
 static void begin_work(Collector *collector) {
+    collector_follow_placement(collector);
     hold_all(collector, false);
     admit(collector);
     for (size_t i = 0; i < collector->groups.count; i++)
@@ -226,12 +227,13 @@ static bool is_sampled(const PromptGroup *group) {
 }
 
 // Rewards are awaited where they decide which groups stay, or where samplers have other work meanwhile.
-Episode **collector_sample(Collector *collector, Quota quota) {
-    collector->quota = quota;
+Episode **collector_sample(Collector *collector, BatchRequest request) {
+    collector->request = request;
     begin_work(collector);
-    size_t count = quota.droppable > 0 || quota.ahead > 0 ? await_groups(collector, quota.prompts)
-                                                          : (size_t)quota.prompts;
-    Episode **episodes = NEW(Episode *, (size_t)quota.prompts * (size_t)collector->group), **next = episodes;
+    size_t count = request.droppable > 0 || request.ahead > 0 ? await_groups(collector, request.prompts)
+                                                              : (size_t)request.prompts;
+    Episode **episodes = NEW(Episode *, (size_t)request.prompts * (size_t)collector->group),
+            **next = episodes;
     for (size_t i = 0; i < count; i++) {
         PromptGroup *group = collector->groups.items[i];
         while (!is_sampled(group))
@@ -243,12 +245,12 @@ Episode **collector_sample(Collector *collector, Quota quota) {
     return episodes;
 }
 
-Collection collector_finish(Collector *collector) {
-    return take_groups(collector, await_groups(collector, collector->quota.prompts));
+EpisodeBatch collector_finish(Collector *collector) {
+    return take_groups(collector, await_groups(collector, collector->request.prompts));
 }
 
-Collection collector_collect(Collector *collector, Quota quota) {
-    free(collector_sample(collector, quota));
+EpisodeBatch collector_collect(Collector *collector, BatchRequest request) {
+    free(collector_sample(collector, request));
     return collector_finish(collector);
 }
 
@@ -273,10 +275,9 @@ static void recall(Collector *collector, bool only_shared) {
             continue;
         collector->is_held[replica] = true;
         if (is_sampling)
-            workers_ask_replica(workers, collector->role, replica, &(Message){MESSAGE_RECALL});
+            workers_ask_replica(workers, replica, &(Message){MESSAGE_RECALL, .role = collector->role});
     }
-    for (Message answer; workers_next(workers, &answer);)
-        message_free(&answer);
+    workers_wait(workers, NULL);
 }
 
 void collector_recall_shared(Collector *collector) {

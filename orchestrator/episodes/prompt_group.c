@@ -27,7 +27,7 @@ void prompt_group_free(PromptGroup *group) {
         episodes_free(group->episodes, group->count);
     for (int32_t i = 0; i < group->count; i++)
         scores_free(&group->scores[i]);
-    transcripts_free(group->dialogues, group->count);
+    transcripts_free(group->transcripts, group->count);
     prompt_free(&group->prompt);
     free(group->stages);
     free(group->scores);

@@ -6,6 +6,9 @@
 #include "orchestrator/data/prompts.h"
 #include "orchestrator/episodes/transcript.h"
 
+// What a group was sampled for. It tells the messages of collectors apart.
+typedef enum { CHANNEL_TRAIN, CHANNEL_EVAL, CHANNEL_GATE, CHANNELS } Channel;
+
 typedef enum {
     STAGE_READY,   // for a sampler
     STAGE_OPENING, // its environment is being reset
@@ -21,15 +24,15 @@ typedef struct {
     int64_t tag;      // of its requests to environments
     Prompt prompt;
     int32_t count;
-    Episode *episodes;     // [count]
-    Stage *stages;         // [count]
-    Scores *scores;        // [count]
-    Transcript *dialogues; // [count], or NULL in a job without tools
-    int32_t replica;       // that samples it, or -1
-    int32_t env_rank;      // that holds its environment objects, or -1
-    bool is_settled;       // every episode is done, and the collector has counted that
-    bool is_dropped;       // by dynamic sampling
-    bool fails_gate;       // the teacher could not answer its prompt
+    Episode *episodes;       // [count]
+    Stage *stages;           // [count]
+    Scores *scores;          // [count]
+    Transcript *transcripts; // [count], or NULL in a job without tools
+    int32_t replica;         // that samples it, or -1
+    int32_t env_rank;        // that holds its environment objects, or -1
+    bool is_settled;         // every episode is done, and the collector has counted that
+    bool is_dropped;         // by dynamic sampling
+    bool fails_gate;         // the teacher could not answer its prompt
 } PromptGroup;
 
 PromptGroup *prompt_group_create(const Prompts *source, int64_t position, int32_t count);

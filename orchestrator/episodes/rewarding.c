@@ -14,7 +14,7 @@ static void decode_completion(const PromptGroup *group, int32_t index, bool is_r
 
 static ScoreSample sample_of(const PromptGroup *group, int32_t index, const Buffer *raw_text) {
     const Episode *episode = &group->episodes[index];
-    const Transcript *dialogue = group->dialogues ? &group->dialogues[index] : &(Transcript){0};
+    const Transcript *dialogue = group->transcripts ? &group->transcripts[index] : &(Transcript){0};
     return (ScoreSample){.episode = tooling_episode_key(group, index),
                          .text = &group->scores[index].completion,
                          .raw_text = raw_text,

@@ -1,9 +1,6 @@
 #include "orchestrator/episodes/tooling.h"
 
 #include "envs/calling.h"
-#include "orchestrator/episodes/collector.h"
-
-#include <string.h>
 
 bool tooling_has_environments(const Job *job) {
     return job->env.catalog.environments != NULL;
@@ -38,10 +35,6 @@ void tooling_open(PromptGroup *group, Workers *workers, int32_t index) {
     tooling_send(group, workers, index, &batch, 1);
 }
 
-void tooling_note_opening(PromptGroup *group, int32_t index, const json_t *result) {
-    scores_note_opening(&group->scores[index], result);
-}
-
 void tooling_call(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls) {
     Buffer batch = {0};
     Caller caller = caller_of(group, index);
@@ -62,11 +55,4 @@ json_t *tooling_results(const Message *answer) {
     for (size_t i = 0; i < json_array_size(replies); i++)
         json_array_set_new(replies, i, calling_result(json_array_get(replies, i)));
     return replies;
-}
-
-double tooling_seconds_left(const Message *progress) {
-    double seconds;
-    REQUIRE(progress->payload.size == sizeof seconds);
-    memcpy(&seconds, progress->payload.data, sizeof seconds);
-    return seconds;
 }

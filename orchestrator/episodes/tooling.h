@@ -10,8 +10,6 @@ bool tooling_has_environments(const Job *job);
 // Gives the episode an environment object, and calls its reset(**row). The answer has one result, whose
 // content is the observation, or null.
 void tooling_open(PromptGroup *group, Workers *workers, int32_t index);
-// For that result. If it has failed, so will the episode's rewards.
-void tooling_note_opening(PromptGroup *group, int32_t index, const json_t *result);
 // `calls` is [{"name": text, "arguments": object}]. They run side by side, except that an environment's
 // methods run in order. The answer has a result for each. An unknown name, an exception, a timeout or a
 // dead worker is a failed result, whose content is for the model to read.
@@ -21,9 +19,6 @@ void tooling_close(PromptGroup *group, Workers *workers, int32_t index);
 
 // [{"content": text, "failed": bool}], which the caller releases.
 json_t *tooling_results(const Message *answer);
-// Any number of MESSAGE_TOOL_PROGRESS, with the same tag and item, may come before the answer. This gives the
-// seconds that the tool still expects to take.
-double tooling_seconds_left(const Message *progress);
 
 // What environment workers call an episode. Its id will not do, since evaluation counts from 0 too.
 int64_t tooling_episode_key(const PromptGroup *group, int32_t index);

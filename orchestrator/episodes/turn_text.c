@@ -19,7 +19,7 @@ static void replace_prompt(const DialogueFormat *format, PromptGroup *group, int
     Episode *episode = &group->episodes[index], before = *episode;
     *episode = episode_create(before.id, before.group, given.ids.items, (int32_t)given.ids.count);
     episode_free(&before);
-    Transcript *transcript = &group->dialogues[index];
+    Transcript *transcript = &group->transcripts[index];
     Buffer text = {0};
     tokenizer_decode(format->tokenizer, given.ids.items, given.ids.count, false, &text);
     transcript->prompt_text = buffer_take(&text);
@@ -54,7 +54,7 @@ bool turn_text_observe(const DialogueFormat *format, PromptGroup *group, int32_t
         bytes = bytes * 3 / 4;
     if (bytes == size && joining != JOINING_FAILED)
         return true;
-    group->dialogues[index].counts.cut_replies++;
+    group->transcripts[index].counts.cut_replies++;
     if (joining == JOINING_FAILED)
         return error_wrap(error, "its environment's observation is left out");
     return error_set(
@@ -64,7 +64,7 @@ bool turn_text_observe(const DialogueFormat *format, PromptGroup *group, int32_t
 
 void turn_text_read(const DialogueFormat *format, PromptGroup *group, int32_t index) {
     const Episode *episode = &group->episodes[index];
-    Transcript *transcript = &group->dialogues[index];
+    Transcript *transcript = &group->transcripts[index];
     size_t prompt = (size_t)episode->prompt_length;
     SampledTurn turn = {episode->tokens, prompt + (size_t)transcript->turn_start,
                         prompt + (size_t)episode->completion_length - (episode->ending == ENDING_EOS),
@@ -108,7 +108,7 @@ Joining turn_text_reply(const DialogueFormat *format, PromptGroup *group, int32_
                         const json_t *results, Error *error) {
     const Job *job = group->source->job;
     Episode *episode = &group->episodes[index];
-    Transcript *transcript = &group->dialogues[index];
+    Transcript *transcript = &group->transcripts[index];
     json_t *messages = json_copy(transcript->messages);
     add_replies(messages, transcript_calls(transcript), results, &job->env, &transcript->counts);
     Prompt prompt = group->prompt; // only borrowed

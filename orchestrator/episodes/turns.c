@@ -5,8 +5,6 @@
 #include "orchestrator/episodes/tooling.h"
 #include "orchestrator/episodes/turn_text.h"
 
-#include <string.h>
-
 static bool open_format(DialogueFormat *format, const Job *job, const Assets *assets, Error *error) {
     return dialogue_format_open(format, assets->tokenizer, assets->chat, job->data.template_variables,
                                 error) ||
@@ -40,7 +38,7 @@ void turns_begin(Turns *turns, PromptGroup *group) {
     const Job *job = group->source->job;
     if (!job_has_turns(job))
         return;
-    group->dialogues = transcripts_create(group->count);
+    group->transcripts = transcripts_create(group->count);
     for (int32_t i = 0; tooling_has_environments(job) && i < group->count; i++) {
         group->stages[i] = STAGE_OPENING;
         tooling_open(group, turns->workers, i);
@@ -51,10 +49,10 @@ void turns_begin(Turns *turns, PromptGroup *group) {
 static void tell_sampler(const Turns *turns, int32_t replica, ParkingNote note) {
     Workers *workers = turns->workers;
     note.now = workers_now(workers);
-    Message message = {MESSAGE_PARK, turns->channel, .payload = {&note, sizeof note}};
-    for (int32_t shard = 0;
-         replica >= 0 && shard < mesh_shards(workers->placement->pools[turns->sampler].mesh); shard++)
-        workers_post(workers, workers_shard(workers, turns->sampler, replica, shard), &message, 0);
+    if (replica >= 0)
+        workers_post_replica(workers, replica,
+                             &(Message){MESSAGE_PARK, turns->channel, .role = turns->sampler, .park = note},
+                             0);
 }
 
 static void end_episode(const Turns *turns, PromptGroup *group, int32_t index, int32_t replica) {
@@ -85,7 +83,7 @@ static void learn_seconds(Turns *turns, const json_t *calls, const json_t *resul
 }
 
 static void call_tools(const Turns *turns, PromptGroup *group, int32_t index, int32_t replica) {
-    Transcript *transcript = &group->dialogues[index];
+    Transcript *transcript = &group->transcripts[index];
     const json_t *calls = transcript_calls(transcript);
     size_t count = SMALLER(json_array_size(calls), (size_t)group->source->job->env.max_calls);
     json_t *requests = json_array();
@@ -99,20 +97,13 @@ static void call_tools(const Turns *turns, PromptGroup *group, int32_t index, in
     json_decref(requests);
 }
 
-static void add_parking(ParkingCounts *counts, Bytes payload) {
-    ParkingCounts more;
-    REQUIRE(payload.size == sizeof more);
-    memcpy(&more, payload.data, sizeof more);
-    *counts = parking_counts_sum(*counts, more);
-}
-
 static bool may_have_another_turn(const Episode *episode, const Job *job) {
     return episode->completion_length < job->rollout.max_new_tokens &&
            (job->env.max_turns == 0 || episode->turn + 1 < job->env.max_turns);
 }
 
 static void end_turn(const Turns *turns, PromptGroup *group, int32_t index, int32_t replica) {
-    Transcript *transcript = &group->dialogues[index];
+    Transcript *transcript = &group->transcripts[index];
     turn_text_read(&turns->format, group, index);
     bool has_calls = transcript_calls(transcript) != NULL;
     if (has_calls && may_have_another_turn(&group->episodes[index], group->source->job)) {
@@ -124,12 +115,14 @@ static void end_turn(const Turns *turns, PromptGroup *group, int32_t index, int3
 }
 
 void turns_take_sample(Turns *turns, PromptGroup *group, int32_t index, int32_t replica,
-                       const Message *sampled) {
-    if (group->dialogues)
-        add_parking(&group->dialogues[index].counts.parking, sampled->payload);
+                       ParkingCounts resumed) {
+    if (group->transcripts) {
+        TurnCounts *counts = &group->transcripts[index].counts;
+        counts->parking = parking_counts_sum(counts->parking, resumed);
+    }
     if (group->episodes[index].ending == ENDING_NONE)
         group->stages[index] = STAGE_READY;
-    else if (group->dialogues)
+    else if (group->transcripts)
         end_turn(turns, group, index, replica);
     else
         rewarding_begin(group, turns->workers, index);
@@ -143,7 +136,7 @@ static void warn_once(Turns *turns, const Episode *episode, const Error *error) 
 
 static void take_replies(Turns *turns, PromptGroup *group, int32_t index, int32_t replica,
                          const json_t *results) {
-    Transcript *transcript = &group->dialogues[index];
+    Transcript *transcript = &group->transcripts[index];
     double seconds = workers_now(turns->workers) - transcript->called_at;
     transcript->counts.seconds += seconds;
     learn_seconds(turns, transcript_calls(transcript), results, seconds);
@@ -160,7 +153,7 @@ static void take_replies(Turns *turns, PromptGroup *group, int32_t index, int32_
 }
 
 static void take_observation(Turns *turns, PromptGroup *group, int32_t index, const json_t *result) {
-    tooling_note_opening(group, index, result);
+    scores_note_opening(&group->scores[index], result);
     Error error;
     if (!turn_text_observe(&turns->format, group, index, result, &error))
         warn_once(turns, &group->episodes[index], &error);
@@ -182,7 +175,7 @@ bool turns_take_result(Turns *turns, PromptGroup *group, int32_t replica, const 
 }
 
 void turns_take_progress(Turns *turns, const PromptGroup *group, int32_t replica, const Message *progress) {
-    double seconds = tooling_seconds_left(progress);
+    double seconds = progress->tool_progress.seconds_left;
     if (group->stages[progress->item] == STAGE_CALLING && seconds >= 0)
         tell_sampler(turns, replica, (ParkingNote){group->episodes[progress->item].id, .seconds = seconds});
 }

@@ -1,7 +1,7 @@
 // Takes episodes from one turn to the next: it reads what the model wrote, has the tools called, and appends
 // their replies. An episode that makes no call, or meets a limit, goes on to its rewards.
 //
-// `replica` is the sampler that may hold the group's keys, or -1. It parks an episode after every turn,
+// `replica` is the sampler that may hold the group's KV, or -1. It parks an episode after every turn,
 // until it is told that there is no other.
 #pragma once
 
@@ -28,7 +28,7 @@ void turns_free(Turns *turns);
 void turns_begin(Turns *turns, PromptGroup *group);
 // For a MESSAGE_SAMPLED, once its episode is in the group. One that was recalled becomes ready again.
 void turns_take_sample(Turns *turns, PromptGroup *group, int32_t index, int32_t replica,
-                       const Message *sampled);
+                       ParkingCounts resumed);
 // For a MESSAGE_RESULT. False if it is about rewards.
 bool turns_take_result(Turns *turns, PromptGroup *group, int32_t replica, const Message *result);
 // For a MESSAGE_TOOL_PROGRESS.

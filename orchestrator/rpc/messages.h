@@ -1,52 +1,122 @@
-// What the controller and the ranks say to each other. A request gets one MESSAGE_DONE unless its
-// row names another answer, and a worker takes its requests in order.
+// What the controller and the ranks say to each other. A new message is a kind, and a type in Message's
+// union. All ranks run one build, so those types travel as their bytes.
 #pragma once
 
 #include "comm/link.h"
+#include "kernels/gpu_gauge.h"
+#include "model/files/export.h"
 #include "orchestrator/spec/roles.h"
+#include "rollout/parking.h"
 #include "trainer/trainer.h"
 
 #include <jansson.h>
 
+// Beside each is what it carries. A request gets one MESSAGE_DONE, with what stands after the arrow, unless
+// another reply is named there.
 typedef enum {
-    // Requests to a worker, with the fields that they use, and those of the answer. One that is
-    // sampling takes only the first four.
-    MESSAGE_SAMPLE,   // episodes, step (the weights' version) -> a MESSAGE_SAMPLED for each, from shard 0
-    MESSAGE_EVALUATE, // the same, with the settings for evaluation
-    MESSAGE_RECALL,   // ends sampling: unfinished episodes come back as they are, before the answer
-    MESSAGE_PARK,     // payload (a ParkingNote). It has no answer.
-    MESSAGE_SCORE,    // role, episodes -> payload (scorer_score's floats), from shard 0
-    MESSAGE_TRAIN,    // role, episodes, active, step (the weights' version) -> totals
-    MESSAGE_UPDATE,   // role, learning_rate -> gradient_norm
-    MESSAGE_PUBLISH,  // -> weights_hash, sent_bytes, least_bytes
-    MESSAGE_SAVE,     // step; answered once the snapshot is taken, and by a MESSAGE_SAVED
-    MESSAGE_EXPORT,   // step (an ExportStage), active (1 if the sampler rounded) -> outcome, payload (the
-                      // error)
-    // To every rank, spares too: payload (a packed Placement), outcome (1 only tries it) -> sent_bytes, and
-    // outcome (1 if it was refused) with payload (why).
-    MESSAGE_MOVE,
+    // To a worker, which takes its requests in order. One that is sampling takes only the first three.
+    MESSAGE_SAMPLE,  // sample, episodes -> a MESSAGE_SAMPLED for each, from shard 0
+    MESSAGE_RECALL,  // ends sampling: unfinished episodes come back as they are, before the reply
+    MESSAGE_PARK,    // park -> no reply
+    MESSAGE_FORWARD, // episodes -> payload (scorer_score's floats), from shard 0
+    MESSAGE_TRAIN,   // train, episodes -> trained
+    MESSAGE_UPDATE,  // update -> updated
+    MESSAGE_SYNC,    // -> synced
+    MESSAGE_SAVE,    // save -> a reply once the snapshot is taken, and later a MESSAGE_SAVED
+    MESSAGE_EXPORT,  // export
+    MESSAGE_RESCALE, // to spares too: rescale, payload (a packed Placement) -> rescaled
     // To a writer that has asked for it.
-    MESSAGE_ASSEMBLE, // outcome (EXIT_FAILED calls it off) -> a MESSAGE_SAVED with no records
+    MESSAGE_ASSEMBLE, // assemble -> a MESSAGE_SAVED with no records
     // To environments.
-    MESSAGE_CALLS,  // payload (envs/pool/call_batch.h) -> MESSAGE_RESULT, unless it only closes environments
-    MESSAGE_RESIZE, // active (the rank's workers). It has no answer.
-    // To anyone. It has no answer.
-    MESSAGE_QUIT, // outcome (the exit status)
+    MESSAGE_CALLS,  // payload (envs/pool/call_batch.h) -> a MESSAGE_RESULT, unless it only closes them
+    MESSAGE_RESIZE, // resize -> no reply
+    // To anyone.
+    MESSAGE_QUIT, // quit -> no reply
     // To the controller.
     MESSAGE_DONE,
-    MESSAGE_SAMPLED, // one episode, as soon as it ends; preemptions and payload (ParkingCounts) since the
-                     // last
-    MESSAGE_RESULT,  // payload (a batch of calls's answer)
-    MESSAGE_TOOL_PROGRESS, // before that, any number of times: payload (a double, the seconds left)
-    MESSAGE_SAVED,   // step, outcome (an exit status), payload (the parts' records as JSON, or the error),
-                     // active (1 asks for a MESSAGE_ASSEMBLE)
-    MESSAGE_PULSE,   // progress, phase, payload (a GpuReading); an empty one returns, as a sign of life
-    MESSAGE_COMMAND, // from the operator: payload -> payload, both JSON; see controller/orders.h
+    MESSAGE_SAMPLED,       // sampled, one episode
+    MESSAGE_RESULT,        // payload (the answer to a batch of calls)
+    MESSAGE_TOOL_PROGRESS, // before that, any number of times: tool_progress
+    MESSAGE_SAVED,         // saved, payload (the parts' records as JSON)
+    MESSAGE_HEARTBEAT,     // heartbeat -> an empty one
+    MESSAGE_COMMAND,       // from the operator: payload -> payload, both JSON; see controller/commands.h
 } MessageKind;
 
-enum { PULSE_SECONDS = 1 };
+typedef struct {
+    int32_t version; // of the weights
+    bool is_evaluation;
+} SampleRequest;
 
-// Bytes that a message points at.
+// Both count from the report before.
+typedef struct {
+    int64_t preemptions;
+    ParkingCounts resumed;
+} SampleReport;
+
+typedef struct {
+    int32_t version;
+    int32_t active_replicas; // those that have a micro-batch in this round
+} TrainRequest;
+
+typedef struct {
+    double learning_rate;
+} UpdateRequest;
+
+typedef struct {
+    double gradient_norm;
+} UpdateReply;
+
+typedef struct {
+    uint64_t weights_hash;
+    int64_t sent_bytes, least_bytes;
+} SyncReply;
+
+typedef struct {
+    int32_t step;
+} SaveRequest;
+
+typedef struct {
+    int32_t step;
+    bool will_assemble; // it waits for a MESSAGE_ASSEMBLE
+} SaveReport;
+
+typedef struct {
+    bool is_cancelled;
+} AssembleRequest;
+
+typedef struct {
+    ExportStage stage;
+    bool sampler_rounded;
+} ExportRequest;
+
+typedef struct {
+    bool is_dry_run;
+} RescaleRequest;
+
+typedef struct {
+    int64_t sent_bytes;
+} RescaleReply;
+
+typedef struct {
+    int32_t workers; // on that rank
+} ResizeRequest;
+
+typedef struct {
+    int exit_status;
+} QuitRequest;
+
+typedef struct {
+    double seconds_left;
+} ToolProgress;
+
+enum { HEARTBEAT_SECONDS = 1 };
+
+typedef struct {
+    int64_t progress; // a counter, since a rank that is stuck in a collective still has a heartbeat
+    char phase[PHASE_BYTES];
+    GpuReading gpu;
+} Heartbeat;
+
 typedef struct {
     const void *data;
     size_t size;
@@ -54,22 +124,37 @@ typedef struct {
 
 typedef struct {
     MessageKind kind;
-    int64_t tag;  // the asker's mark on a request, which its answer repeats,
+    int64_t tag;  // the asker's mark on a request, which its reply repeats,
     int32_t item; // as it does this
-    Role role;
-    int32_t step, active, outcome;
-    int64_t preemptions, progress, sent_bytes, least_bytes;
-    uint64_t weights_hash;
-    double learning_rate, gradient_norm;
-    LossTotals totals;
-    Bytes phase;
-    Bytes payload; // in a form that the kind of message decides
+    Role role;    // that is to sample, run forward, train or update
+    bool failed;  // see message_fail
+    union {
+        SampleRequest sample;
+        SampleReport sampled;
+        ParkingNote park;
+        TrainRequest train;
+        LossTotals trained;
+        UpdateRequest update;
+        UpdateReply updated;
+        SyncReply synced;
+        SaveRequest save;
+        SaveReport saved;
+        AssembleRequest assemble;
+        ExportRequest export;
+        RescaleRequest rescale;
+        RescaleReply rescaled;
+        ResizeRequest resize;
+        QuitRequest quit;
+        ToolProgress tool_progress;
+        Heartbeat heartbeat;
+    };
     Episode *episodes;
     int32_t count;
+    Bytes payload;
 
     // Set by message_receive.
     Address from;
-    Buffer body; // which the Bytes point into
+    Buffer body; // which the payload points into
 } Message;
 
 void message_send(Link *link, Address to, const Message *message);
@@ -78,6 +163,13 @@ bool message_receive(Link *link, double deadline, Message *message);
 // Sleeps for as long as it takes: for parties that the controller watches over.
 void message_await(Link *link, Message *message);
 void message_free(Message *message);
+
+// Makes a reply say that its request has failed. The error must last until it is sent.
+void message_fail(Message *reply, const Error *error);
+
+static inline const char *message_error(const Message *failed) {
+    return failed->payload.data;
+}
 
 // Sends the message with `value` as its payload.
 void message_send_json(Link *link, Address to, Message message, const json_t *value);

@@ -11,7 +11,8 @@ static void count_env_workers(Workers *workers, int32_t count) {
 
 Workers workers_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
                        int32_t ranks) {
-    Workers workers = {link, outline, placement, ranks, job->timeout, NEW(Party, ranks), NEW(Party, ranks)};
+    Workers workers = {link,         outline,          placement,       .ranks = ranks,
+                       job->timeout, NEW(Peer, ranks), NEW(Peer, ranks)};
     count_env_workers(&workers, outline->env_workers);
     return workers;
 }
@@ -28,11 +29,11 @@ void workers_resize_environments(Workers *workers, int32_t count) {
     count_env_workers(workers, count);
     for (int32_t rank = 0; rank < workers->ranks; rank++)
         message_send(workers->link, (Address){PARTY_ENVIRONMENTS, rank},
-                     &(Message){MESSAGE_RESIZE, .active = workers->environments[rank].pool.workers});
+                     &(Message){MESSAGE_RESIZE, .resize = {workers->environments[rank].pool.workers}});
 }
 
 void workers_dismiss(Workers *workers, int status) {
-    const Message quit = {MESSAGE_QUIT, .outcome = status};
+    const Message quit = {MESSAGE_QUIT, .quit = {status}};
     message_send(workers->link, operator_address, &quit);
     for (int32_t rank = 0; rank < workers->ranks; rank++)
         message_send(workers->link, worker_address(rank), &quit);
@@ -47,18 +48,24 @@ void workers_listen(Workers *workers, Listener listener) {
     PUSH(&workers->listeners, listener);
 }
 
-// A rank's writer is watched with its worker, whose pulse counts for both.
-static Party *party_at(const Workers *workers, Address address) {
+// A rank's writer is watched with its worker, whose heartbeat counts for both.
+static Peer *peer_at(const Workers *workers, Address address) {
     return &(address.kind == PARTY_ENVIRONMENTS ? workers->environments : workers->workers)[address.rank];
 }
 
 void workers_post(Workers *workers, Address to, const Message *request, int32_t answers) {
-    Party *party = party_at(workers, to);
-    if (party->owed == 0)
-        party->progressed_at = workers_now(workers);
-    party->owed += answers;
-    party->is_writing |= request->kind == MESSAGE_SAVE || request->kind == MESSAGE_ASSEMBLE;
+    Peer *peer = peer_at(workers, to);
+    if (peer->owed == 0)
+        peer->progressed_at = workers_now(workers);
+    peer->owed += answers;
+    peer->is_writing |= request->kind == MESSAGE_SAVE || request->kind == MESSAGE_ASSEMBLE;
     message_send(workers->link, to, request);
+}
+
+void workers_post_replica(Workers *workers, int32_t replica, const Message *request, int32_t answers) {
+    for (int32_t shard = 0; shard < mesh_shards(workers->placement->pools[request->role].mesh); shard++)
+        workers_post(workers, workers_shard(workers, request->role, replica, shard), request,
+                     shard == 0 ? answers : 0);
 }
 
 void workers_ask(Workers *workers, Address to, const Message *request) {
@@ -67,16 +74,16 @@ void workers_ask(Workers *workers, Address to, const Message *request) {
 }
 
 // Tells a rank that is paused or cut off from those that only wait for it.
-static bool has_pulse(const Party *worker, double now) {
-    return now - worker->heard_at < 2 * PULSE_SECONDS;
+static bool has_heartbeat(const Peer *worker, double now) {
+    return now - worker->heard_at < 2 * HEARTBEAT_SECONDS;
 }
 
-static bool is_stalled(const Party *party, double now, double limit) {
-    return (party->owed > 0 || party->is_writing) && now - party->progressed_at > limit;
+static bool is_stalled(const Peer *peer, double now, double limit) {
+    return (peer->owed > 0 || peer->is_writing) && now - peer->progressed_at > limit;
 }
 
-// A worker that still has a pulse may only be waiting for one that is at work.
-static bool is_worker_stalled(const Workers *workers, const Party *worker, double now) {
+// A worker that still has a heartbeat may only be waiting for one that is at work.
+static bool is_worker_stalled(const Workers *workers, const Peer *worker, double now) {
     return is_stalled(worker, now, workers->time_limit) &&
            now - SMALLER(workers->worked_at, worker->heard_at) > workers->time_limit;
 }
@@ -102,9 +109,9 @@ static void check_progress(const Workers *workers) {
         return;
     Buffer stuck = {0};
     for (int32_t rank = 0; rank < workers->ranks; rank++) {
-        const Party *worker = &workers->workers[rank];
+        const Peer *worker = &workers->workers[rank];
         // A silent rank may owe nothing itself, and still hold up its replica.
-        bool is_silent = !has_pulse(worker, now);
+        bool is_silent = !has_heartbeat(worker, now);
         if (is_silent || is_stalled(worker, now, workers->time_limit))
             buffer_format(&stuck, "; rank %d, %s in %s%s", rank,
                           is_silent ? "silent, and last seen" : "still",
@@ -123,28 +130,25 @@ static void check_progress(const Workers *workers) {
 }
 
 static void note_message(Workers *workers, const Message *message) {
-    Party *party = party_at(workers, message->from);
-    party->heard_at = workers_now(workers);
-    if (message->kind == MESSAGE_PULSE) {
-        message_send(workers->link, message->from, &(Message){MESSAGE_PULSE});
-        snprintf(party->phase, sizeof party->phase, "%.*s", (int)message->phase.size,
-                 (const char *)message->phase.data);
-        party->gpu = (GpuReading){0};
-        if (message->payload.size == sizeof party->gpu)
-            memcpy(&party->gpu, message->payload.data, sizeof party->gpu);
-        if (message->progress == party->progress)
+    Peer *peer = peer_at(workers, message->from);
+    peer->heard_at = workers_now(workers);
+    if (message->kind == MESSAGE_HEARTBEAT) {
+        message_send(workers->link, message->from, &(Message){MESSAGE_HEARTBEAT});
+        memcpy(peer->phase, message->heartbeat.phase, sizeof peer->phase);
+        peer->gpu = message->heartbeat.gpu;
+        if (message->heartbeat.progress == peer->progress)
             return;
-        party->progress = message->progress;
+        peer->progress = message->heartbeat.progress;
         if (message->from.kind == PARTY_WORKER)
             workers->worked_at = workers_now(workers);
     }
-    party->progressed_at = workers_now(workers);
-    party->is_writing &= message->kind != MESSAGE_SAVED;
+    peer->progressed_at = workers_now(workers);
+    peer->is_writing &= message->kind != MESSAGE_SAVED;
     if (message->kind == MESSAGE_RESULT)
-        call_batch_add_report(&party->pool, message->payload.data, message->payload.size);
-    party->owed -= message->kind != MESSAGE_PULSE && message->kind != MESSAGE_SAVED &&
-                   message->kind != MESSAGE_TOOL_PROGRESS;
-    REQUIRE(party->owed >= 0);
+        call_batch_add_report(&peer->pool, message->payload.data, message->payload.size);
+    peer->owed -= message->kind != MESSAGE_HEARTBEAT && message->kind != MESSAGE_SAVED &&
+                  message->kind != MESSAGE_TOOL_PROGRESS;
+    REQUIRE(peer->owed >= 0);
 }
 
 static void tell_listener(Workers *workers, Message *message) {
@@ -153,7 +157,7 @@ static void tell_listener(Workers *workers, Message *message) {
         if (listener.kind == message->kind && listener.hear(listener.context, message))
             return;
     }
-    REQUIRE(message->kind == MESSAGE_PULSE);
+    REQUIRE(message->kind == MESSAGE_HEARTBEAT);
 }
 
 // True if what came is an answer to workers_ask.
@@ -188,29 +192,32 @@ bool workers_next(Workers *workers, Message *message) {
     return false;
 }
 
-void workers_ask_replica(Workers *workers, Role role, int32_t replica, const Message *request) {
-    for (int32_t shard = 0; shard < mesh_shards(workers->placement->pools[role].mesh); shard++)
-        workers_ask(workers, workers_shard(workers, role, replica, shard), request);
+void workers_ask_replica(Workers *workers, int32_t replica, const Message *request) {
+    for (int32_t shard = 0; shard < mesh_shards(workers->placement->pools[request->role].mesh); shard++)
+        workers_ask(workers, workers_shard(workers, request->role, replica, shard), request);
 }
 
-static Message await_answers(Workers *workers) {
-    Message numbers = {MESSAGE_DONE};
-    for (Message answer; workers_next(workers, &answer); message_free(&answer))
-        if (answer.from.rank == workers->placement->pools[ROLE_TRAINER].ranks[0])
-            numbers = (Message){MESSAGE_DONE, .gradient_norm = answer.gradient_norm,
-                                .weights_hash = answer.weights_hash, .sent_bytes = answer.sent_bytes,
-                                .least_bytes = answer.least_bytes};
-    return numbers;
+void workers_ask_role(Workers *workers, const Message *request) {
+    for (int32_t replica = 0; replica < workers_replicas(workers, request->role); replica++)
+        workers_ask_replica(workers, replica, request);
 }
 
-Message workers_call_trainers(Workers *workers, const Message *request) {
-    for (int32_t replica = 0; replica < workers_replicas(workers, ROLE_TRAINER); replica++)
-        workers_ask_replica(workers, ROLE_TRAINER, replica, request);
-    return await_answers(workers);
-}
-
-Message workers_call_workers(Workers *workers, const Message *request) {
-    for (int32_t rank = 0; rank < workers->placement->workers; rank++)
+void workers_ask_ranks(Workers *workers, int32_t count, const Message *request) {
+    for (int32_t rank = 0; rank < count; rank++)
         workers_ask(workers, worker_address(rank), request);
-    return await_answers(workers);
+}
+
+Message workers_wait(Workers *workers, Error *error) {
+    Message kept = {MESSAGE_DONE};
+    bool failed = false;
+    for (Message answer; workers_next(workers, &answer);) {
+        if (answer.failed && !failed)
+            error_format(error, "%s", message_error(&answer));
+        failed |= answer.failed;
+        message_free(&answer);
+        if (answer.from.rank == workers->placement->pools[ROLE_TRAINER].ranks[0])
+            kept = answer;
+    }
+    kept.failed = failed;
+    return kept;
 }

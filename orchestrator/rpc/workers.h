@@ -2,19 +2,19 @@
 #pragma once
 
 #include "envs/pool/call_batch.h"
-#include "kernels/gpu_gauge.h"
 #include "orchestrator/data/outline.h"
 #include "orchestrator/rpc/messages.h"
 
+// A worker, or a rank's environments, as the controller last knew it.
 typedef struct {
-    int32_t owed;
+    int32_t owed; // replies
     int64_t progress;
     double progressed_at, heard_at;
-    char phase[32];
+    char phase[PHASE_BYTES];
     bool is_writing; // a checkpoint: it owes a MESSAGE_SAVED too
-    GpuReading gpu;  // from its last pulse
+    GpuReading gpu;  // from its last heartbeat
     PoolReport pool; // of environments, since the last step
-} Party;
+} Peer;
 
 // For messages that may come at any time. `hear` returns false if the message is another listener's.
 // It may send, but it must not wait.
@@ -28,11 +28,12 @@ typedef struct {
     Link *link;
     const Outline *outline;
     const Placement *placement;
+    int32_t rescales; // how often that has changed
     int32_t ranks;
-    double time_limit;             // without progress
-    Party *workers, *environments; // [ranks]
-    int32_t env_workers;           // before any growth
-    int64_t awaited;               // answers to workers_ask
+    double time_limit;            // without progress
+    Peer *workers, *environments; // [ranks]
+    int32_t env_workers;          // before any growth
+    int64_t awaited;              // answers to workers_ask
     double next_check;
     double worked_at; // when any worker's progress counter last moved
     VECTOR(Listener) listeners;
@@ -46,13 +47,17 @@ void workers_dismiss(Workers *workers, int status);
 void workers_listen(Workers *workers, Listener listener);
 // For a request whose `answers` go to listeners. The party is watched until it has sent them all.
 void workers_post(Workers *workers, Address to, const Message *request, int32_t answers);
+// The same to each shard of a replica of the request's role. Shard 0 sends the answers.
+void workers_post_replica(Workers *workers, int32_t replica, const Message *request, int32_t answers);
 // Waits for one message, or for a second, and hands it to its listener. No workers_ask may be open.
 void workers_pump(Workers *workers);
 
 // For a request whose answer workers_next returns.
 void workers_ask(Workers *workers, Address to, const Message *request);
-// Asks each shard of one of a role's replicas.
-void workers_ask_replica(Workers *workers, Role role, int32_t replica, const Message *request);
+// These ask each shard of a replica of the request's role, all of that role's ranks, and the first ranks.
+void workers_ask_replica(Workers *workers, int32_t replica, const Message *request);
+void workers_ask_role(Workers *workers, const Message *request);
+void workers_ask_ranks(Workers *workers, int32_t count, const Message *request);
 
 static inline Address workers_shard(const Workers *workers, Role role, int32_t replica, int32_t shard) {
     const Pool *pool = &workers->placement->pools[role];
@@ -73,9 +78,9 @@ void workers_resize_environments(Workers *workers, int32_t count);
 // limit ends the job.
 bool workers_next(Workers *workers, Message *message);
 
-// Each asks those workers, waits for all, and returns the numbers of the first trainer's answer.
-Message workers_call_trainers(Workers *workers, const Message *request);
-Message workers_call_workers(Workers *workers, const Message *request);
+// Waits for all answers, and returns the first trainer's without its payload. If any has failed, so has that,
+// and `error` says why. It may be NULL where the requests cannot fail.
+Message workers_wait(Workers *workers, Error *error);
 
 static inline double workers_now(const Workers *workers) {
     return workers->link->now(workers->link);

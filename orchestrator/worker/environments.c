@@ -25,7 +25,7 @@ struct Environments {
     pthread_mutex_t lock;
     MessageList arrived; // under the lock
     double spoke_at;
-    int64_t pulses;
+    int64_t heartbeats;
 };
 
 EnvSpec environments_spec(const Job *job) {
@@ -57,8 +57,8 @@ static void send_answer(void *context, Ticket ticket, const Buffer *answer) {
 }
 
 static void send_progress(void *context, Ticket ticket, double seconds_left) {
-    tell_controller(context, &(Message){MESSAGE_TOOL_PROGRESS, ticket.tag, ticket.item,
-                                        .payload = {&seconds_left, sizeof seconds_left}});
+    tell_controller(
+        context, &(Message){MESSAGE_TOOL_PROGRESS, ticket.tag, ticket.item, .tool_progress = {seconds_left}});
 }
 
 PoolSize environments_size(const JobEnv *env, const World *world, int32_t cores) {
@@ -92,7 +92,7 @@ static void *receive(void *context) {
 
 static void obey(Environments *environments, const Message *message) {
     if (message->kind == MESSAGE_RESIZE) {
-        env_pool_resize(environments->pool, message->active);
+        env_pool_resize(environments->pool, message->resize.workers);
     } else if (message->kind == MESSAGE_CALLS) {
         if (env_pool_owed(environments->pool) == 0)
             environments->spoke_at = clock_now();
@@ -120,19 +120,20 @@ static bool obey_arrived(Environments *environments) {
 }
 
 // The pool keeps every call's deadline itself, so while it runs it is getting somewhere, however long its
-// queues are. Returns when the next pulse is due.
-static double keep_pulse(Environments *environments) {
+// queues are. Returns when the next heartbeat is due.
+static double keep_heartbeat(Environments *environments) {
     if (env_pool_owed(environments->pool) == 0)
         return INFINITY;
-    if (clock_now() >= environments->spoke_at + PULSE_SECONDS)
-        tell_controller(environments, &(Message){MESSAGE_PULSE, .progress = ++environments->pulses});
-    return environments->spoke_at + PULSE_SECONDS;
+    if (clock_now() >= environments->spoke_at + HEARTBEAT_SECONDS)
+        tell_controller(environments,
+                        &(Message){MESSAGE_HEARTBEAT, .heartbeat = {++environments->heartbeats}});
+    return environments->spoke_at + HEARTBEAT_SECONDS;
 }
 
 static void *drive(void *context) {
     Environments *environments = context;
     while (obey_arrived(environments))
-        env_pool_work(environments->pool, environments->wake, keep_pulse(environments));
+        env_pool_work(environments->pool, environments->wake, keep_heartbeat(environments));
     return NULL;
 }
 

@@ -2,17 +2,17 @@
 
 void inbox_open(Inbox *inbox, Link *link, double time_limit) {
     *inbox = (Inbox){link, time_limit};
-    pulse_start(&inbox->pulse, link);
+    heartbeat_start(&inbox->heartbeat, link);
 }
 
 void inbox_close(Inbox *inbox) {
-    pulse_stop(&inbox->pulse);
+    heartbeat_stop(&inbox->heartbeat);
 }
 
-// Each of the controller's pulses renews the patience.
+// Each of the controller's heartbeats renews the patience.
 static bool receive_request(Link *link, double patience, Message *request) {
     while (message_receive(link, link->now(link) + patience, request)) {
-        if (request->kind != MESSAGE_PULSE)
+        if (request->kind != MESSAGE_HEARTBEAT)
             return true;
         message_free(request);
     }
@@ -20,7 +20,7 @@ static bool receive_request(Link *link, double patience, Message *request) {
 }
 
 void inbox_await(Inbox *inbox, Message *request) {
-    if (!receive_request(inbox->link, inbox->time_limit + PULSE_SECONDS, request))
+    if (!receive_request(inbox->link, inbox->time_limit + HEARTBEAT_SECONDS, request))
         fatal_transient("no word for %g s (see the setting `timeout`) from rank 0, which runs the controller",
                         inbox->time_limit);
 }

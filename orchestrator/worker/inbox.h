@@ -1,14 +1,14 @@
-// A worker's end of its link with the controller: requests in, and pulses both ways.
+// A worker's end of its link with the controller: requests in, and heartbeats both ways.
 #pragma once
 
 #include "orchestrator/rpc/messages.h"
-#include "orchestrator/worker/pulse.h"
+#include "orchestrator/worker/heartbeat.h"
 
 // It must not move while it is open.
 typedef struct {
     Link *link;
     double time_limit;
-    Pulse pulse;
+    HeartbeatThread heartbeat;
 } Inbox;
 
 void inbox_open(Inbox *inbox, Link *link, double time_limit);

@@ -15,8 +15,7 @@ typedef struct {
     const Roles *roles;
     Inbox *inbox;
     Role role;
-    MessageKind kind; // of every request that it has taken,
-    int64_t tag;      // and their tag
+    int64_t tag; // of every request that it has taken
     Generation generation;
     VECTOR(Delivery) deliveries;
     Buffer tail; // of a completion, to look for stop strings in
@@ -64,17 +63,16 @@ static void send_sampled(void *context, const Episode *episode) {
     Sampler *sampler = context;
     Scheduler *scheduler = &sampler->generation.scheduler;
     Episode copy = *episode;
-    message_send(
-        sampler->inbox->link, controller_address,
-        &(Message){MESSAGE_SAMPLED, sampler->tag, .preemptions = scheduler->preemptions,
-                   .payload = {&scheduler->resumed, scheduler->limits.parks ? sizeof scheduler->resumed : 0},
-                   .episodes = &copy, .count = 1});
+    message_send(sampler->inbox->link, controller_address,
+                 &(Message){MESSAGE_SAMPLED, sampler->tag,
+                            .sampled = {scheduler->preemptions, scheduler->resumed}, .episodes = &copy,
+                            .count = 1});
     scheduler->preemptions = 0;
     scheduler->resumed = (ParkingCounts){0};
 }
 
 static Sampling sampling_for(Roles *roles, const Message *request) {
-    bool is_evaluation = request->kind == MESSAGE_EVALUATE;
+    bool is_evaluation = request->sample.is_evaluation;
     const Job *job = roles->job;
     const ModelSource *source = assets_source(roles->assets, request->role);
     int stream = is_evaluation                    ? STREAM_EVALUATION
@@ -87,7 +85,7 @@ static Sampling sampling_for(Roles *roles, const Message *request) {
         .max_new_tokens = job->rollout.max_new_tokens,
         .eos_ids = source->eos_ids.items,
         .eos_count = job->rollout.ignore_eos ? 0 : (int32_t)source->eos_ids.count,
-        .version = request->step,
+        .version = request->sample.version,
         .parking = job->rollout.waiting_kv,
         .host_bytes = job->rollout.host_kv_gib * (1 << 30),
         // A CPU gains nothing by it, but tests have no GPU.
@@ -99,10 +97,7 @@ static Sampling sampling_for(Roles *roles, const Message *request) {
     return sampling;
 }
 
-static void take_note(Scheduler *scheduler, Bytes payload) {
-    ParkingNote note;
-    REQUIRE(payload.size == sizeof note);
-    memcpy(&note, payload.data, sizeof note);
+static void take_note(Scheduler *scheduler, ParkingNote note) {
     if (note.seconds == PARKED_FOR_GOOD)
         scheduler_release(scheduler, note.id);
     else
@@ -125,10 +120,11 @@ static void take_request(Sampler *sampler, Message *request) {
     }
     REQUIRE(request->tag == sampler->tag);
     if (request->kind == MESSAGE_PARK) {
-        take_note(&sampler->generation.scheduler, request->payload);
+        take_note(&sampler->generation.scheduler, request->park);
         return;
     }
-    REQUIRE(request->kind == sampler->kind && request->step == sampler->generation.sampling.version);
+    REQUIRE(request->kind == MESSAGE_SAMPLE &&
+            request->sample.version == sampler->generation.sampling.version);
     for (int32_t i = 0; i < request->count; i++)
         add_episode(&sampler->generation, &request->episodes[i]);
     PUSH(&sampler->deliveries, (Delivery){request->episodes, request->count});
@@ -176,7 +172,7 @@ static void take_new_requests(Sampler *sampler) {
 }
 
 void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
-    Sampler sampler = {roles, inbox, request->role, request->kind, request->tag};
+    Sampler sampler = {roles, inbox, request->role, request->tag};
     const Engine *engine = &roles->engines[request->role];
     bool reports = model_shard(engine->model) == 0; // all shards draw the same tokens
     generation_begin(&sampler.generation, engine, sampling_for(roles, request),
@@ -184,7 +180,7 @@ void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
     take_request(&sampler, request);
     while (!is_over(&sampler)) {
         take_new_requests(&sampler);
-        inbox->pulse.progress++;
+        inbox->heartbeat.progress++;
         if (!is_over(&sampler) && !generation_step(&sampler.generation))
             await_request(&sampler); // all that could run wait for tools
     }

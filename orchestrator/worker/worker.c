@@ -5,10 +5,8 @@
 #include "orchestrator/worker/sampling.h"
 #include "orchestrator/worker/storage.h"
 #include "orchestrator/worker/sync.h"
-#include "orchestrator/worker/training.h"
 
 #include <stdio.h>
-#include <string.h>
 
 typedef struct {
     RankState *rank_state;
@@ -23,59 +21,81 @@ static void sample(Worker *worker, Message *request, Message *answer) {
     sampling_serve(worker->roles, &worker->inbox, request);
 }
 
-static void score(Worker *worker, Message *request, Message *answer) {
-    training_score(worker->roles, request, answer);
+static void forward(Worker *worker, Message *request, Message *answer) {
+    Roles *roles = worker->roles;
+    Scorer *scorer = role_is_trained(request->role) ? &roles->trainers[request->role].scorer
+                                                    : &roles->scorers[request->role];
+    MicroBatch micro = {request->episodes, request->count};
+    float *scores = scorer_score(scorer, micro, (float)roles->job->rollout.temperature);
+    if (model_shard(scorer->model) == 0)
+        buffer_append(&answer->body, scores, (size_t)completion_tokens(micro) * sizeof *scores);
+    answer->payload = (Bytes){answer->body.data, answer->body.size};
+    free(scores);
 }
 
 static void train(Worker *worker, Message *request, Message *answer) {
-    training_round(worker->roles, request, answer);
+    const Job *job = worker->roles->job;
+    Objective objective = {&job->algorithm, (float)job->rollout.temperature, request->train.version,
+                           (float)job->critic.clip};
+    answer->trained = trainer_round(&worker->roles->trainers[request->role],
+                                    (MicroBatch){request->episodes, request->count},
+                                    request->train.active_replicas, &objective);
 }
 
 static void update(Worker *worker, Message *request, Message *answer) {
-    training_update(worker->roles, request, answer);
+    Roles *roles = worker->roles;
+    const JobTrainer *job = &roles->job->trainer;
+    AdamSettings settings = {request->update.learning_rate,
+                             job->beta1,
+                             job->beta2,
+                             job->epsilon,
+                             job->weight_decay,
+                             job->clip_norm,
+                             roles->job->lora.b_lr_ratio};
+    answer->updated.gradient_norm = optimizer_update(&roles->optimizers[request->role], settings);
+    roles->device->ops->wait(roles->device);
 }
 
-static void publish(Worker *worker, Message *request, Message *answer) {
+static void sync_sampler(Worker *worker, Message *request, Message *answer) {
     (void)request;
     PlanTotals moved = sync_weights(worker->roles);
-    answer->sent_bytes = moved.sent_bytes;
-    answer->least_bytes = moved.least_bytes;
+    answer->synced = (SyncReply){.sent_bytes = moved.sent_bytes, .least_bytes = moved.least_bytes};
     if (roles_holds(worker->roles, ROLE_TRAINER))
-        answer->weights_hash = optimizer_weights_hash(&worker->roles->optimizers[ROLE_TRAINER]);
+        answer->synced.weights_hash = optimizer_weights_hash(&worker->roles->optimizers[ROLE_TRAINER]);
 }
 
-static void count_progress(void *pulse) {
-    ((Pulse *)pulse)->progress++;
+static void count_progress(void *heartbeat) {
+    ((HeartbeatThread *)heartbeat)->progress++;
 }
 
 static void save(Worker *worker, Message *request, Message *answer) {
     (void)answer;
     TrainedPart parts[MAX_TRAINED_PARTS];
     int32_t count = storage_parts(worker->roles, parts);
-    writer_save(worker->writer, worker->roles->job, parts, count, request->step,
-                (OnProgress){count_progress, &worker->inbox.pulse});
+    writer_save(worker->writer, worker->roles->job, parts, count, request->save.step,
+                (OnProgress){count_progress, &worker->inbox.heartbeat});
 }
 
 static void export(Worker *worker, Message *request, Message *answer) {
-    if (storage_export(worker->roles, (ExportStage)request->step, request->active,
-                       (OnProgress){count_progress, &worker->inbox.pulse}, &worker->refusal))
+    if (storage_export(worker->roles, request->export.stage, request->export.sampler_rounded,
+                       (OnProgress){count_progress, &worker->inbox.heartbeat}, &worker->refusal))
         return;
-    answer->outcome = EXIT_FAILED;
-    answer->payload = (Bytes){worker->refusal.message, strlen(worker->refusal.message)};
+    error_prepend(&worker->refusal, "rank %d", worker->roles->rank);
+    message_fail(answer, &worker->refusal);
 }
 
-static void move(Worker *worker, Message *request, Message *answer) {
+static void rescale(Worker *worker, Message *request, Message *answer) {
     Placement target = placement_unpack(request->payload.data, request->payload.size);
-    if (!request->outcome)
+    if (!request->rescale.is_dry_run)
         writer_release(worker->writer);
-    bool ok = request->outcome ? move_try(worker->rank_state, &target, &worker->refusal)
-                               : move_to(worker->rank_state, &target, &answer->sent_bytes, &worker->refusal);
+    bool ok = request->rescale.is_dry_run
+                  ? move_try(worker->rank_state, &target, &worker->refusal)
+                  : move_to(worker->rank_state, &target, &answer->rescaled.sent_bytes, &worker->refusal);
     placement_free(&target);
     worker->roles = rank_state_roles(worker->rank_state);
-    pulse_watch(&worker->inbox.pulse, gpu_gauge_open(worker->roles->device));
-    answer->outcome = !ok;
+    heartbeat_watch(&worker->inbox.heartbeat, gpu_gauge_open(worker->roles->device));
     if (!ok)
-        answer->payload = (Bytes){worker->refusal.message, strlen(worker->refusal.message)};
+        message_fail(answer, &worker->refusal);
 }
 
 static const struct {
@@ -85,16 +105,15 @@ static const struct {
     bool answers_itself;
 } services[] = {
     [MESSAGE_SAMPLE] = {"rollout", sample, .answers_itself = true},
-    [MESSAGE_EVALUATE] = {"evaluation", sample, .answers_itself = true},
     [MESSAGE_RECALL] = {"rollout"},
     [MESSAGE_PARK] = {"rollout", .answers_itself = true},
-    [MESSAGE_SCORE] = {"reference", score},
+    [MESSAGE_FORWARD] = {"reference", forward},
     [MESSAGE_TRAIN] = {"training", train},
     [MESSAGE_UPDATE] = {"update", update},
-    [MESSAGE_PUBLISH] = {"sync", publish},
+    [MESSAGE_SYNC] = {"sync", sync_sampler},
     [MESSAGE_SAVE] = {"checkpoint", save},
     [MESSAGE_EXPORT] = {"export", export},
-    [MESSAGE_MOVE] = {"rescale", move},
+    [MESSAGE_RESCALE] = {"rescale", rescale},
 };
 
 // Other threads may still read an earlier name, so each has its own memory.
@@ -105,12 +124,17 @@ static const char *name_wait_after(MessageKind kind) {
     return names[kind];
 }
 
+static const char *phase_of(const Message *request) {
+    if (request->kind == MESSAGE_SAMPLE && request->sample.is_evaluation)
+        return "evaluation";
+    return request->kind == MESSAGE_FORWARD ? role_names[request->role] : services[request->kind].phase;
+}
+
 static void serve(Worker *worker, Message *request) {
     REQUIRE(request->kind < LENGTH(services));
-    fail_set_phase(request->kind == MESSAGE_SCORE ? role_names[request->role]
-                                                  : services[request->kind].phase);
+    fail_set_phase(phase_of(request));
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (request->kind != MESSAGE_SCORE || request->role != role)
+        if (request->kind != MESSAGE_FORWARD || request->role != role)
             offloaded_evict(&worker->roles->offloaded[role]);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
     if (services[request->kind].serve) {
@@ -127,14 +151,14 @@ static void serve(Worker *worker, Message *request) {
 int worker_serve(RankState *rank_state, Writer *writer, Link *link) {
     Worker worker = {rank_state, rank_state_roles(rank_state), writer};
     inbox_open(&worker.inbox, link, rank_state->job->timeout);
-    pulse_watch(&worker.inbox.pulse, gpu_gauge_open(worker.roles->device));
+    heartbeat_watch(&worker.inbox.heartbeat, gpu_gauge_open(worker.roles->device));
     Message request;
     for (inbox_await(&worker.inbox, &request); request.kind != MESSAGE_QUIT;
          inbox_await(&worker.inbox, &request)) {
         serve(&worker, &request);
         message_free(&request);
     }
-    int status = request.outcome;
+    int status = request.quit.exit_status;
     message_free(&request);
     inbox_close(&worker.inbox);
     return status;

@@ -7,8 +7,6 @@
 #include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/store.h"
 
-#include <string.h>
-
 void writer_open(Writer *writer, Link *link, int32_t ranks_on_host) {
     *writer = (Writer){link, ranks_on_host, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
@@ -86,26 +84,25 @@ void writer_prepare(Writer *writer, const Job *job, const TrainedPart *parts, in
 }
 
 static void report(Writer *writer, bool ok, const PartRecords *records, bool will_assemble) {
-    Message message = {MESSAGE_SAVED, .step = writer->step, .active = will_assemble,
-                       .outcome = ok ? EXIT_DONE : EXIT_FAILED};
+    Message message = {MESSAGE_SAVED, .saved = {writer->step, will_assemble}};
     if (ok) {
         json_t *parts = parts_to_json(records);
         message_send_json(writer->link, controller_address, message, parts);
         json_decref(parts);
     } else {
-        message.payload = (Bytes){writer->error.message, strlen(writer->error.message)};
+        message_fail(&message, &writer->error);
         message_send(writer->link, controller_address, &message);
     }
 }
 
 static void assemble(Writer *writer) {
-    Message order;
-    message_await(writer->link, &order);
+    Message request;
+    message_await(writer->link, &request);
     TraceSpan span = trace_begin(TRACK_STORAGE, "checkpoint");
-    bool ok = order.outcome != EXIT_DONE ||
+    bool ok = request.assemble.is_cancelled ||
               snapshot_assemble(&writer->snapshot, writer->on_progress, &writer->error);
     trace_end(span, writer->step);
-    message_free(&order);
+    message_free(&request);
     report(writer, ok, &(PartRecords){0}, false);
 }
 

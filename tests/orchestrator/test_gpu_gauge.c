@@ -1,6 +1,6 @@
 #include "base/files.h"
 #include "orchestrator/rpc/workers.h"
-#include "orchestrator/worker/pulse.h"
+#include "orchestrator/worker/heartbeat.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/suite.h"
 
@@ -71,19 +71,19 @@ END_TEST
 static void watch_a_stuck_worker(void) {
     MailboxLink link;
     mailbox_link_open(&link);
-    Pulse pulse;
-    pulse_start(&pulse, &link.link);
-    pulse_watch(&pulse, open_gpu(0));
+    HeartbeatThread heartbeat;
+    heartbeat_start(&heartbeat, &link.link);
+    heartbeat_watch(&heartbeat, open_gpu(0));
     Workers workers =
         workers_create(&link.link, &(Job){.timeout = 600}, &(Outline){0}, &(Placement){.workers = 1}, 1);
-    workers_post(&workers, (Address){PARTY_WORKER, 0}, &(Message){MESSAGE_PUBLISH}, 1);
+    workers_post(&workers, (Address){PARTY_WORKER, 0}, &(Message){MESSAGE_SYNC}, 1);
     while (workers.workers[0].gpu.watts != 92.25)
         workers_pump(&workers);
     link.skipped_seconds = 601;
     workers_pump(&workers);
 }
 
-START_TEST(pulses_carry_readings_to_the_watchdogs_message) {
+START_TEST(heartbeats_carry_readings_to_the_watchdogs_message) {
     load_mock();
     char *folder = suite_folder(), *path = path_join(folder, "messages");
     pid_t child = fork();
@@ -108,6 +108,6 @@ int main(void) {
     tcase_add_test(tests, figures_come_in_watts_joules_and_bytes);
     tcase_add_test(tests, a_figure_that_the_gpu_lacks_is_unknown);
     tcase_add_test(tests, there_is_no_gauge_without_the_gpu_or_the_driver);
-    tcase_add_test(tests, pulses_carry_readings_to_the_watchdogs_message);
+    tcase_add_test(tests, heartbeats_carry_readings_to_the_watchdogs_message);
     return suite_run("gpu_gauge", tests);
 }

@@ -1,5 +1,5 @@
 #include "orchestrator/controller/reporting/gpu_meter.h"
-#include "orchestrator/controller/reporting/metrics.h"
+#include "orchestrator/controller/reporting/metric.h"
 #include "tests/orchestrator/mailbox_link.h"
 #include "tests/support/suite.h"
 
@@ -27,7 +27,7 @@ static void close_meter(void) {
 
 static void beat(int32_t rank, GpuReading reading) {
     message_send(&post.link, controller_address,
-                 &(Message){MESSAGE_PULSE, .payload = {&reading, reading.uuid[0] ? sizeof reading : 0}});
+                 &(Message){MESSAGE_HEARTBEAT, .heartbeat = {.gpu = reading}});
     post.mailbox.first->letter.from.rank = rank;
     workers_pump(&workers);
 }
@@ -62,7 +62,7 @@ START_TEST(gpus_add_up_and_a_shared_one_counts_once) {
     beat(1, (GpuReading){"a", .watts = 200, .joules = 5190, .used_bytes = 30}); // overtaken on its way
     beat(2, (GpuReading){"b", .watts = 50, .joules = 120, .used_bytes = 20});
     assert_step(250, 250, 40);
-    assert_step(250, 0, 30); // shorter than a pulse
+    assert_step(250, 0, 30); // shorter than a heartbeat
     beat(1, (GpuReading){"a", .watts = 400, .joules = 5600, .used_bytes = 15});
     assert_step(450, 400, 20);
 }

@@ -20,7 +20,7 @@ static Episode episode_with_replies(void) {
 START_TEST(samplers_that_run_ahead_are_timed_by_their_own_work) {
     Episode episode = episode_with_replies();
     StepTimes times = {.rollout = 0.5, .reference = 2, .train = 6};
-    StepResult result = {.collection = {.count = 1, .episodes = &episode}, .times = times};
+    StepResult result = {.batch = {.count = 1, .episodes = &episode}, .times = times};
     ReplicaPace replicas[] = {{.last = {.seconds = 3, .tokens = 6}}, {.last = {.seconds = 2, .tokens = 4}}};
     Pace pace = {replicas, LENGTH(replicas)};
     Forecast expected = {.seconds = {1, 1, 1}, .overlaps = true};

@@ -16,7 +16,7 @@ static void keep_note(Link *link, Address to, Buffer *body) {
     Message message;
     ck_assert(message_receive(&post.link, link->now(link) + 60, &message));
     ck_assert(message.kind == MESSAGE_PARK && message.tag == CHANNEL);
-    memcpy(&notes[to.rank], message.payload.data, sizeof *notes);
+    notes[to.rank] = message.park;
     message_free(&message);
     mailbox_link_close(&post);
 }
@@ -27,13 +27,13 @@ static void report(Stage stage, int32_t replica, double seconds) {
     post.link.send = keep_note;
     Placement placement = {
         .pools[ROLE_ROLLOUT] = {.mesh = {.tp = 2, .dp = 2}, .ranks = (int32_t[]){0, 1, 2, 3}}};
-    Party parties[RANKS] = {0};
+    Peer parties[RANKS] = {0};
     Workers workers = {&post.link, .placement = &placement, .workers = parties};
     Turns turns = {&workers, CHANNEL, ROLE_ROLLOUT};
     PromptGroup group = {.count = 1, .episodes = &(Episode){.id = EPISODE}, .stages = &stage};
     memset(notes, 0, sizeof notes);
     turns_take_progress(&turns, &group, replica,
-                        &(Message){MESSAGE_TOOL_PROGRESS, .payload = {&seconds, sizeof seconds}});
+                        &(Message){MESSAGE_TOOL_PROGRESS, .tool_progress = {seconds}});
     mailbox_link_close(&post);
 }
 

@@ -92,7 +92,7 @@ static void save(Policy *policy, int32_t step, OnProgress on_progress) {
 static void assert_saved(int32_t step) {
     Message report;
     message_await(&post.link, &report);
-    ck_assert(report.kind == MESSAGE_SAVED && report.step == step && report.outcome == EXIT_DONE);
+    ck_assert(report.kind == MESSAGE_SAVED && report.saved.step == step && !report.failed);
     PartRecords parts = {0};
     json_t *json = message_json(&report);
     ck_assert(parts_add(&parts, json) && parts.count == 1 && parts.items[0].updates == 7);
@@ -179,10 +179,8 @@ START_TEST(a_failure_is_reported_with_its_cause) {
     writer_save(&writer, &job, &policy.part, 1, 5, (OnProgress){0});
     Message report;
     message_await(&post.link, &report);
-    char *cause = string_format("%.*s", (int)report.payload.size, (const char *)report.payload.data);
-    ck_assert_int_eq(report.outcome, EXIT_FAILED);
-    assert_contains(cause, "step-5.partial/master.safetensors: cannot open");
-    free(cause);
+    ck_assert(report.failed);
+    assert_contains(message_error(&report), "step-5.partial/master.safetensors: cannot open");
     message_free(&report);
     writer_release(&writer);
     policy_close(&policy);

@@ -31,8 +31,7 @@ static void run_batch(SimRank *rank, const Message *batch) {
     double seconds = dice_seconds(&rank->fleet->dice, call.route.kind == CALL_TOOL ? 0.05 : 0.01);
     if (call.route.kind == CALL_TOOL && dice_chance(&rank->fleet->dice, 0.5))
         message_send(rank->environments, controller_address,
-                     &(Message){MESSAGE_TOOL_PROGRESS, batch->tag, batch->item,
-                                .payload = {&seconds, sizeof seconds}});
+                     &(Message){MESSAGE_TOOL_PROGRESS, batch->tag, batch->item, .tool_progress = {seconds}});
     network_send_after(
         rank->environments, seconds, controller_address,
         &(Message){MESSAGE_RESULT, batch->tag, batch->item, .payload = {answer.data, answer.size}});

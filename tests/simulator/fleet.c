@@ -5,6 +5,7 @@
 #include "tests/simulator/services.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static RankSet set_of(const int32_t *ranks, int32_t count) {
@@ -30,17 +31,16 @@ static RankSet partners_in(const SimRank *rank, const Message *request) {
     const Fleet *fleet = rank->fleet;
     switch (request->kind) {
     case MESSAGE_SAMPLE:
-    case MESSAGE_EVALUATE:
-    case MESSAGE_SCORE:
+    case MESSAGE_FORWARD:
         return fleet_replica(fleet, request->role, rank->number);
     case MESSAGE_TRAIN:
     case MESSAGE_UPDATE:
         return pool_of(fleet, request->role);
     case MESSAGE_SAVE:
         return pool_of(fleet, ROLE_TRAINER) | pool_of(fleet, ROLE_CRITIC);
-    case MESSAGE_PUBLISH:
+    case MESSAGE_SYNC:
         return (1U << fleet->placement.workers) - 1;
-    case MESSAGE_MOVE:
+    case MESSAGE_RESCALE:
         return (1U << fleet->count) - 1;
     default:
         return 1U << rank->number;
@@ -112,7 +112,7 @@ static void look_for_work(SimRank *rank) {
         return;
     FOR_RANKS (partner, fleet, partners)
         partner->partners = partners;
-    if (kind == MESSAGE_SAMPLE || kind == MESSAGE_EVALUATE)
+    if (kind == MESSAGE_SAMPLE)
         sampler_begin(fleet, partners);
     else
         network_after(&fleet->network,
@@ -132,7 +132,7 @@ void fleet_release(Fleet *fleet, RankSet ranks) {
 static void hear(void *context) {
     SimRank *rank = context;
     for (Message request; network_take(rank->link, &request);) {
-        if (request.kind == MESSAGE_PULSE)
+        if (request.kind == MESSAGE_HEARTBEAT)
             message_free(&request);
         else
             PUSH(&rank->requests, request);
@@ -145,12 +145,12 @@ static void beat(void *context, Buffer *data) {
     (void)data;
     SimRank *rank = context;
     if (is_awake(rank) && rank->quit_status < 0) {
-        const char *phase = rank->sampler ? "rollout" : "training";
-        message_send(rank->link, controller_address,
-                     &(Message){MESSAGE_PULSE, .progress = rank->progress, .phase = {phase, strlen(phase)}});
+        Message message = {MESSAGE_HEARTBEAT, .heartbeat = {rank->progress}};
+        snprintf(message.heartbeat.phase, PHASE_BYTES, "%s", rank->sampler ? "rollout" : "training");
+        message_send(rank->link, controller_address, &message);
         look_for_work(rank);
     }
-    network_after(&rank->fleet->network, PULSE_SECONDS, beat, rank, NULL);
+    network_after(&rank->fleet->network, HEARTBEAT_SECONDS, beat, rank, NULL);
 }
 
 void fleet_start(Fleet *fleet, int32_t version, uint64_t weights) {

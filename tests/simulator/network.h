@@ -24,7 +24,7 @@ typedef struct {
     Network *network;
     Address address;
     VECTOR(Letter) letters;
-    double last_due[PARTY_KINDS][MOST_RANKS]; // of its letters to each party, which must keep their order
+    double last_due[PARTY_KINDS][MOST_RANKS]; // of its letters to each peer, which must keep their order
     void (*wake)(void *context);              // when a letter has come; NULL for the controller
     void *context;
 } Endpoint;

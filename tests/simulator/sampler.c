@@ -3,8 +3,6 @@
 #include "rollout/paged_cache.h"
 #include "rollout/scheduler.h"
 
-#include <string.h>
-
 struct SimSampler {
     Fleet *fleet;
     RankSet ranks;
@@ -25,16 +23,13 @@ static void send_sampled(SimSampler *sampler, Episode *episode) {
     coverage->recalled_episodes += episode->ending == ENDING_NONE;
     message_send(leader(sampler)->link, controller_address,
                  &(Message){MESSAGE_SAMPLED, sampler->deliveries.items[0].tag,
-                            .preemptions = scheduler->preemptions,
-                            .payload = {&scheduler->resumed, sizeof scheduler->resumed}, .episodes = episode,
+                            .sampled = {scheduler->preemptions, scheduler->resumed}, .episodes = episode,
                             .count = 1});
     scheduler->preemptions = 0;
     scheduler->resumed = (ParkingCounts){0};
 }
 
-static void take_note(Scheduler *scheduler, Bytes payload) {
-    ParkingNote note;
-    memcpy(&note, payload.data, sizeof note);
+static void take_note(Scheduler *scheduler, ParkingNote note) {
     if (note.seconds == PARKED_FOR_GOOD)
         scheduler_release(scheduler, note.id);
     else
@@ -48,14 +43,14 @@ static void take_request(SimSampler *sampler) {
     sampler->is_recalled = request.kind == MESSAGE_RECALL;
     REQUIRE(sampler->is_recalled || request.tag == first->tag);
     if (request.kind == MESSAGE_PARK)
-        take_note(&sampler->scheduler, request.payload);
+        take_note(&sampler->scheduler, request.park);
     if (sampler->is_recalled || request.kind == MESSAGE_PARK) {
         message_free(&request);
         return;
     }
     REQUIRE(request.kind == first->kind);
     FOR_RANKS (rank, sampler->fleet, sampler->ranks)
-        REQUIRE(rank->sampler_version == request.step);
+        REQUIRE(rank->sampler_version == request.sample.version);
     scheduler_add(&sampler->scheduler, request.episodes, request.count);
     PUSH(&sampler->deliveries, request);
 }
@@ -88,7 +83,7 @@ static void draw_tokens(void *context, Buffer *data) {
     (void)data;
     SimSampler *sampler = context;
     const Fleet *fleet = sampler->fleet;
-    int32_t version = sampler->deliveries.items[0].step;
+    int32_t version = sampler->deliveries.items[0].sample.version;
     for (size_t i = 0; i < sampler->scheduler.draws.count; i++) {
         Episode *episode = sampler->scheduler.draws.items[i].episode;
         int32_t token = ledger_draw(fleet->ledger, episode, episode->completion_length, version);

@@ -40,7 +40,8 @@ static void train(Fleet *fleet, RankSet ranks, const Message *first) {
     int32_t active = 0;
     FOR_RANKS (rank, fleet, ranks) {
         const Message *request = request_of(rank);
-        REQUIRE(request->step == fleet->version && request->active == first->active);
+        REQUIRE(request->train.version == fleet->version &&
+                request->train.active_replicas == first->train.active_replicas);
         active += is_first_shard(rank) && request->count > 0;
         LossTotals totals = {0};
         for (int32_t i = 0; i < request->count; i++) {
@@ -50,9 +51,9 @@ static void train(Fleet *fleet, RankSet ranks, const Message *first) {
                     random_at(fleet->gradient,
                               ledger_train(fleet->ledger, fleet->job, &request->episodes[i], fleet->version));
         }
-        answer(rank, (Message){.totals = totals});
+        answer(rank, (Message){.trained = totals});
     }
-    REQUIRE(active == first->active);
+    REQUIRE(active == first->train.active_replicas);
 }
 
 // A sampler on a trainer's rank may share its memory, and so has no weights of any version until the next
@@ -64,21 +65,23 @@ static void update(Fleet *fleet, RankSet ranks, const Message *request) {
         FOR_RANKS (rank, fleet, ranks)
             rank->sampler_version = -1;
     }
-    answer_all(fleet, ranks, (Message){.gradient_norm = 1});
+    answer_all(fleet, ranks, (Message){.updated = {1}});
 }
 
-static void publish(Fleet *fleet, RankSet ranks) {
+static void sync_samplers(Fleet *fleet, RankSet ranks) {
     fleet->ledger->weights[++fleet->version] = fleet->weights;
     FOR_RANKS (rank, fleet, ranks)
         rank->sampler_version = fleet->version;
-    answer_all(fleet, ranks, (Message){.weights_hash = fleet->weights});
+    answer_all(fleet, ranks, (Message){.synced = {fleet->weights}});
 }
 
 static void report_saved(const SimRank *rank, Message report, bool fails, const PartRecords *records) {
     json_t *parts = parts_to_json(records);
-    char *text = fails ? string_clone("the disk is full") : json_dumps(parts, 0);
-    report.outcome = fails;
+    char *text = json_dumps(parts, 0);
     report.payload = (Bytes){text, strlen(text)};
+    static const Error full = {"the disk is full"};
+    if (fails)
+        message_fail(&report, &full);
     network_send_after(rank->writer, dice_seconds(&rank->fleet->dice, 0.2), controller_address, &report);
     free(text);
     json_decref(parts);
@@ -88,8 +91,8 @@ void services_assemble(void *context) {
     SimRank *rank = context;
     Message order;
     REQUIRE(network_take(rank->writer, &order) && order.kind == MESSAGE_ASSEMBLE && rank->assembling >= 0);
-    REQUIRE((order.outcome != EXIT_DONE) == rank->fleet->share_failed);
-    report_saved(rank, (Message){MESSAGE_SAVED, .step = rank->assembling}, rank->fails_to_assemble,
+    REQUIRE(order.assemble.is_cancelled == rank->fleet->share_failed);
+    report_saved(rank, (Message){MESSAGE_SAVED, .saved = {rank->assembling}}, rank->fails_to_assemble,
                  &(PartRecords){0});
     rank->assembling = -1;
     message_free(&order);
@@ -97,9 +100,9 @@ void services_assemble(void *context) {
 
 // The first rank's record holds the whole model. No two saves in a row fail, which would end the job.
 static void save(Fleet *fleet, RankSet ranks, const Message *request) {
-    REQUIRE(request->step == fleet->version);
+    REQUIRE(request->save.step == fleet->version);
     Coverage *coverage = &fleet->ledger->coverage;
-    bool fails = !fleet->is_calm && ++coverage->saves % 2 && request->step < fleet->job->steps &&
+    bool fails = !fleet->is_calm && ++coverage->saves % 2 && request->save.step < fleet->job->steps &&
                  dice_chance(&fleet->dice, 0.2);
     coverage->failed_saves += fails;
     bool is_shared = ranks & (ranks - 1);
@@ -107,24 +110,26 @@ static void save(Fleet *fleet, RankSet ranks, const Message *request) {
     FOR_RANKS (rank, fleet, ranks) {
         bool is_first = rank->number == first_rank(ranks), fails_now = is_first && fleet->share_failed;
         REQUIRE(rank->assembling < 0);
-        rank->assembling = is_shared && !fails_now ? request->step : -1;
+        rank->assembling = is_shared && !fails_now ? request->save.step : -1;
         rank->fails_to_assemble = is_first && fails;
         PartRecord record = {PART_POLICY, fleet->version, {is_first ? fleet->weights : 0}};
         answer(rank, (Message){0});
-        report_saved(rank, (Message){MESSAGE_SAVED, .step = request->step, .active = rank->assembling >= 0},
+        report_saved(rank, (Message){MESSAGE_SAVED, .saved = {request->save.step, rank->assembling >= 0}},
                      fails_now, &(PartRecords){&record, 1});
     }
 }
 
-static void move(Fleet *fleet, RankSet ranks, const Message *request) {
-    static const char refusal[] = "it does not fit";
+static void rescale(Fleet *fleet, RankSet ranks, const Message *request) {
+    static const Error refusal = {"it does not fit"};
     if (!fleet->is_calm && dice_chance(&fleet->dice, 0.1)) {
         fleet->ledger->coverage.refusals++;
-        answer_all(fleet, ranks, (Message){.outcome = 1, .payload = {refusal, strlen(refusal)}});
+        Message reply = {0};
+        message_fail(&reply, &refusal);
+        answer_all(fleet, ranks, reply);
         return;
     }
     answer_all(fleet, ranks, (Message){0});
-    if (request->outcome)
+    if (request->rescale.is_dry_run)
         return;
     fleet->ledger->coverage.moves++;
     placement_free(&fleet->placement);
@@ -137,7 +142,7 @@ void services_serve(Fleet *fleet, RankSet ranks) {
     SimRank *first = &fleet->ranks[first_rank(ranks)];
     const Message *request = request_of(first);
     switch (request->kind) {
-    case MESSAGE_SCORE:
+    case MESSAGE_FORWARD:
         FOR_RANKS (rank, fleet, ranks)
             score(rank);
         break;
@@ -147,17 +152,17 @@ void services_serve(Fleet *fleet, RankSet ranks) {
     case MESSAGE_UPDATE:
         update(fleet, ranks, request);
         break;
-    case MESSAGE_PUBLISH:
-        publish(fleet, ranks);
+    case MESSAGE_SYNC:
+        sync_samplers(fleet, ranks);
         break;
     case MESSAGE_SAVE:
         save(fleet, ranks, request);
         break;
-    case MESSAGE_MOVE:
-        move(fleet, ranks, request);
+    case MESSAGE_RESCALE:
+        rescale(fleet, ranks, request);
         break;
     case MESSAGE_QUIT:
-        first->quit_status = request->outcome;
+        first->quit_status = request->quit.exit_status;
         break;
     case MESSAGE_PARK:
         break;

@@ -1,33 +1,29 @@
 #include "orchestrator/controller/learning/reward_model.h"
 
 #include "base/log.h"
-#include "orchestrator/episodes/scoring.h"
+#include "orchestrator/episodes/forward_only.h"
 #include "text/conversation.h"
 
 #include <math.h>
 
-static const Transcript *dialogue_of(const Collection *collection, int32_t episode) {
-    const PromptGroup *group = collection->groups[episode / collection->group];
-    return group->dialogues ? &group->dialogues[episode % collection->group] : NULL;
-}
-
 // As in TRL: a conversation goes through the template, and a plain prompt is joined to its completion.
-static bool write_text(Buffer *out, const Assets *judge, const Collection *collection, int32_t episode,
+static bool write_text(Buffer *out, const Assets *judge, const EpisodeBatch *batch, int32_t episode,
                        Error *error) {
-    const Prompt *prompt = collection_prompt(collection, episode);
-    const Buffer *completion = &collection_scores(collection, episode)->completion;
-    const Transcript *dialogue = dialogue_of(collection, episode);
+    const Prompt *prompt = batch_prompt(batch, episode);
+    const Buffer *completion = &batch_scores(batch, episode)->completion;
+    const Transcript *transcript = batch_transcript(batch, episode);
     if (!prompt->messages || !judge->chat) {
-        buffer_append_text(out, dialogue && dialogue->prompt_text ? dialogue->prompt_text : prompt->text);
+        buffer_append_text(out,
+                           transcript && transcript->prompt_text ? transcript->prompt_text : prompt->text);
         buffer_append(out, buffer_text(completion), completion->size);
         return true;
     }
-    json_t *replies = dialogue && json_array_size(dialogue->messages) > 0
-                          ? json_incref(dialogue->messages)
+    json_t *replies = transcript && json_array_size(transcript->messages) > 0
+                          ? json_incref(transcript->messages)
                           : json_pack("[{s:s, s:s%}]", "role", "assistant", "content",
                                       buffer_text(completion), completion->size);
     json_t *messages = conversation_with_replies(
-        dialogue && dialogue->prompt_messages ? dialogue->prompt_messages : prompt->messages, replies,
+        transcript && transcript->prompt_messages ? transcript->prompt_messages : prompt->messages, replies,
         prompt->variables);
     json_decref(replies);
     bool ok = chat_template_render(judge->chat, messages, NULL, false, NULL, out, error);
@@ -48,12 +44,12 @@ static Episode episode_of_text(const Assets *judge, const TokenList *ids, int32_
     return episode;
 }
 
-static Episode text_for(const Collection *collection, int32_t episode, int32_t most) {
-    const Assets *judge = collection->source->assets->of_role[ROLE_REWARD_MODEL];
+static Episode text_for(const EpisodeBatch *batch, int32_t episode, int32_t most) {
+    const Assets *judge = batch->source->assets->of_role[ROLE_REWARD_MODEL];
     Buffer text = {0};
     TokenList ids = {0};
     Error error;
-    if (!write_text(&text, judge, collection, episode, &error) ||
+    if (!write_text(&text, judge, batch, episode, &error) ||
         !tokenizer_encode(judge->tokenizer, buffer_text(&text), text.size, false, &ids, &error))
         fatal("the reward model cannot read a sample: %s", error.message);
     if (ids.count == 0)
@@ -74,22 +70,22 @@ static void add_score(Episode *episode, Scores *scores, double score, double wei
     episode->unscored &= scores->failed;
 }
 
-void reward_model_judge(Collection *collection, Workers *workers) {
-    const Job *job = collection->source->job;
+void reward_model_judge(EpisodeBatch *batch, Workers *workers) {
+    const Job *job = batch->job;
     if (!job_needs_role(job, ROLE_REWARD_MODEL))
         return;
-    int32_t count = collection->count, group = collection->group;
+    int32_t count = batch->count, group = batch->group;
     Episode *texts = NEW(Episode, count), **list = NEW(Episode *, count);
     for (int32_t i = 0; i < count; i++) {
-        texts[i] = text_for(collection, i, workers->outline->reward_tokens);
+        texts[i] = text_for(batch, i, workers->outline->reward_tokens);
         list[i] = &texts[i];
     }
-    scoring_read(workers, &(ReadingTask){READING_REWARD, list, count}, 1);
+    forward_only(workers, &(ForwardTask){OUTPUT_REWARD, list, count}, 1);
     int32_t failures = 0;
     for (int32_t i = 0; i < count; i++) {
         failures += !isfinite(texts[i].values[0]);
-        add_score(&collection->episodes[i], &collection->groups[i / group]->scores[i % group],
-                  texts[i].values[0], job->reward_model.weight);
+        add_score(&batch->episodes[i], &batch->groups[i / group]->scores[i % group], texts[i].values[0],
+                  job->reward_model.weight);
     }
     free(list);
     if (failures > 0)

@@ -1,39 +1,32 @@
 #include "orchestrator/controller/placing/moving.h"
 
-static bool ask_all_ranks(Workers *workers, const Placement *target, bool only_try, int64_t *sent_bytes,
-                          Error *error) {
+static Message ask_all_ranks(Run *run, const Placement *target, bool is_dry_run, Error *error) {
+    Workers *workers = &run->workers;
     REQUIRE(target->workers <= workers->ranks);
+    run_enter(run, RUN_RESCALING);
     Buffer packed = {0};
     placement_pack(target, &packed);
-    Message request = {MESSAGE_MOVE, .outcome = only_try, .payload = {packed.data, packed.size}};
-    for (int32_t rank = 0; rank < workers->ranks; rank++)
-        workers_ask(workers, (Address){PARTY_WORKER, rank}, &request);
+    workers_ask_ranks(
+        workers, workers->ranks,
+        &(Message){MESSAGE_RESCALE, .rescale = {is_dry_run}, .payload = {packed.data, packed.size}});
     buffer_free(&packed);
-    bool ok = true;
-    for (Message answer; workers_next(workers, &answer); message_free(&answer)) {
-        *sent_bytes = answer.sent_bytes;
-        if (answer.outcome)
-            ok = error_set(error, "%.*s", (int)answer.payload.size, (const char *)answer.payload.data);
-    }
-    return ok;
+    return workers_wait(workers, error);
 }
 
-bool moving_try(Controller *controller, const Placement *target, Error *error) {
-    controller_enter(controller, "rescale");
-    return ask_all_ranks(&controller->workers, target, true, &(int64_t){0}, error);
+bool moving_try(Placing *placing, const Placement *target, Error *error) {
+    return !ask_all_ranks(placing->run, target, true, error).failed;
 }
 
-bool moving_go(Controller *controller, const Placement *target, MoveCost *cost, Error *error) {
-    controller_enter(controller, "rescale");
-    if (!ask_all_ranks(&controller->workers, target, false, &cost->sent_bytes, error))
+bool moving_go(Placing *placing, const Placement *target, MoveCost *cost, Error *error) {
+    Run *run = placing->run;
+    Message reply = ask_all_ranks(run, target, false, error);
+    if (reply.failed)
         return false;
     Placement next = placement_clone(target);
-    placement_free(&controller->placement);
-    controller->placement = next;
-    collector_forget_replicas(&controller->training);
-    collector_forget_replicas(&controller->evaluation);
-    if (controller->gate.workers)
-        collector_forget_replicas(&controller->gate);
-    cost->seconds = controller_enter(controller, "recording");
+    placement_free(&run->placement);
+    run->placement = next;
+    run->workers.rescales++;
+    collector_follow_placement(placing->collector);
+    *cost = (MoveCost){run_enter(run, RUN_RECORDING), reply.rescaled.sent_bytes};
     return true;
 }

@@ -2,7 +2,7 @@
 // ranks. If any rank refuses, nothing changes.
 #pragma once
 
-#include "orchestrator/controller/state.h"
+#include "orchestrator/controller/placing/placing.h"
 
 typedef struct {
     double seconds;
@@ -10,5 +10,5 @@ typedef struct {
 } MoveCost;
 
 // Only asks whether it would fit.
-bool moving_try(Controller *controller, const Placement *target, Error *error);
-bool moving_go(Controller *controller, const Placement *target, MoveCost *cost, Error *error);
+bool moving_try(Placing *placing, const Placement *target, Error *error);
+bool moving_go(Placing *placing, const Placement *target, MoveCost *cost, Error *error);

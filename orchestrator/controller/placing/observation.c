@@ -3,15 +3,14 @@
 #include <math.h>
 
 void observe_samples(Workload *work, const StepResult *result) {
-    const Collection *collection = &result->collection;
+    const EpisodeBatch *batch = &result->batch;
     Lengths sum = {0};
-    for (const Episode *episode = collection->episodes; episode < collection->episodes + collection->count;
-         episode++) {
+    for (const Episode *episode = batch->episodes; episode < batch->episodes + batch->count; episode++) {
         double length = LARGER(episode->completion_length, 1);
         sum = (Lengths){sum.prompt + episode->prompt_length, sum.mean + length,
                         sum.mean_square + length * length, fmax(sum.longest, length)};
     }
-    double count = collection->count;
+    double count = batch->count;
     work->lengths = (Lengths){sum.prompt / count, sum.mean / count, sum.mean_square / count, sum.longest};
     work->inert = result->learned.inert.samples / work->epochs / count;
 }
@@ -31,10 +30,10 @@ double observe_env_seconds(const Workload *work, const StepResult *result, const
 }
 
 // Samplers that run ahead may have done more or less than a step's work meanwhile.
-static double sampling_beside_others(const Collection *collection, const Pace *pace) {
+static double sampling_beside_others(const EpisodeBatch *batch, const Pace *pace) {
     double wanted = 0, done = 0;
-    for (int32_t i = 0; i < collection->count; i++)
-        wanted += episode_sampled_length(&collection->episodes[i]);
+    for (int32_t i = 0; i < batch->count; i++)
+        wanted += episode_sampled_length(&batch->episodes[i]);
     for (int32_t replica = 0; replica < pace->count; replica++)
         done += (double)pace->replicas[replica].last.tokens;
     return done > 0 ? busiest_seconds(pace) * wanted / done : 0;
@@ -43,7 +42,7 @@ static double sampling_beside_others(const Collection *collection, const Pace *p
 Timings observe_timings(const Problem *problem, const Forecast *expected, const StepResult *result,
                         const Pace *pace) {
     StepTimes times = result->times;
-    double sampling = expected->overlaps ? sampling_beside_others(&result->collection, pace) : times.rollout;
+    double sampling = expected->overlaps ? sampling_beside_others(&result->batch, pace) : times.rollout;
     const double measured[] = {
         [PART_SAMPLES] = sampling, [PART_SCORES] = times.reference, [PART_LEARNS] = times.train};
     double totals[LENGTH(measured)] = {0};

@@ -9,7 +9,7 @@
 #include <math.h>
 
 struct Replanner {
-    Placement plain; // for the controller's stop requests
+    Placement plain; // for the requested layout
     Problem problem;
     Experience experience;
     Advisor advisor;
@@ -18,42 +18,42 @@ struct Replanner {
     bool lacks_memory;
 };
 
-static Brief brief_of(const Controller *controller, const Job *job, const Placement *plain) {
-    return (Brief){job, controller->setup->train->assets, controller->setup->outline, plain};
+static Brief brief_of(const Placing *placing, const Job *job, const Placement *plain) {
+    return (Brief){job, placing->run->setup->train->assets, placing->run->setup->outline, plain};
 }
 
-static bool make_problem(Problem *problem, const Controller *controller, const Job *job,
-                         const Placement *plain, Lengths lengths) {
-    Cluster cluster = survey_cluster(controller->setup->surveys, controller->setup->ranks, job, plain);
-    bool ok = problem_make(problem, brief_of(controller, job, plain), &cluster, lengths, &(Error){0});
+static bool make_problem(Problem *problem, const Placing *placing, const Job *job, const Placement *plain,
+                         Lengths lengths) {
+    Cluster cluster = survey_cluster(placing->run->setup->surveys, placing->run->setup->ranks, job, plain);
+    bool ok = problem_make(problem, brief_of(placing, job, plain), &cluster, lengths, &(Error){0});
     cluster_free(&cluster);
     return ok;
 }
 
-static void prime_sampler(Controller *controller) {
-    Team sampler = lineup_of(&controller->placement).teams[ROLE_ROLLOUT];
-    prime_pace(&controller->training.pace, &controller->replanner->problem, sampler);
+static void prime_sampler(Placing *placing) {
+    Team sampler = lineup_of(&placing->run->placement).teams[ROLE_ROLLOUT];
+    prime_pace(&placing->collector->pace, &placing->replanner->problem, sampler);
 }
 
-void replanning_open(Controller *controller) {
-    const ControllerSetup *setup = controller->setup;
+void replanning_open(Placing *placing) {
+    const ControllerSetup *setup = placing->run->setup;
     if (!setup->surveys || setup->ranks == 1)
         return;
-    Replanner *replanner = controller->replanner = NEW(Replanner, 1);
+    Replanner *replanner = placing->replanner = NEW(Replanner, 1);
     replanner->lags = NEW(Lag, setup->ranks);
-    const Job *job = &controller->stop_requests;
+    const Job *job = &placing->requested;
     bool ok = placement_make(&replanner->plain, job, assets_configs(setup->train->assets),
-                             controller->placement.pools[ROLE_TRAINER].device, setup->ranks, &(Error){0}) &&
-              make_problem(&replanner->problem, controller, job, &replanner->plain,
+                             placing->run->placement.pools[ROLE_TRAINER].device, setup->ranks, &(Error){0}) &&
+              make_problem(&replanner->problem, placing, job, &replanner->plain,
                            lengths_at_most(job, setup->outline->longest_prompt));
     if (ok)
-        prime_sampler(controller);
+        prime_sampler(placing);
     else
-        replanning_close(controller);
+        replanning_close(placing);
 }
 
-void replanning_close(Controller *controller) {
-    Replanner *replanner = controller->replanner;
+void replanning_close(Placing *placing) {
+    Replanner *replanner = placing->replanner;
     if (!replanner)
         return;
     advisor_free(&replanner->advisor);
@@ -61,7 +61,7 @@ void replanning_close(Controller *controller) {
     placement_free(&replanner->plain);
     free(replanner->lags);
     free(replanner);
-    controller->replanner = NULL;
+    placing->replanner = NULL;
 }
 
 // A step with little to compute is all messages and waking up, of which the model knows nothing.
@@ -73,18 +73,18 @@ static bool is_worth_modelling(const Problem *problem, const Lineup *lineup) {
     return forecast(&uncorrected, lineup).step >= least_seconds;
 }
 
-void replanning_observe(Controller *controller, const StepResult *result) {
-    Replanner *replanner = controller->replanner;
-    if (!replanner || result->collection.count == 0)
+void replanning_observe(Placing *placing, const StepResult *result) {
+    Replanner *replanner = placing->replanner;
+    if (!replanner || result->batch.count == 0)
         return;
     Problem *problem = &replanner->problem;
-    Lineup current = lineup_of(&controller->placement);
+    Lineup current = lineup_of(&placing->run->placement);
     observe_samples(&problem->work, result);
     replanner->has_news = is_worth_modelling(problem, &current);
     if (!replanner->has_news)
         return;
-    replanner->lacks_memory = result->collection.preemptions > 0;
-    const Pace *pace = &controller->training.pace;
+    replanner->lacks_memory = result->batch.preemptions > 0;
+    const Pace *pace = &placing->collector->pace;
     problem->work.env_seconds = observe_env_seconds(&problem->work, result, pace);
     if (!observe_slowdowns(problem, current.teams[ROLE_ROLLOUT], pace, replanner->lags))
         return; // or one rank's lag would be blamed on all
@@ -94,83 +94,81 @@ void replanning_observe(Controller *controller, const StepResult *result) {
 }
 
 // The caller adds what came of it, and releases it.
-static json_t *describe_advice(const Controller *controller, const Advice *advice, const Lineup *from,
+static json_t *describe_advice(const Placing *placing, const Advice *advice, const Lineup *from,
                                const char *decision) {
-    Lengths lengths = controller->replanner->problem.work.lengths;
+    Lengths lengths = placing->replanner->problem.work.lengths;
     return json_pack("{s:i, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:i, s:o, s:{s:o, s:o, s:o}}", "step",
-                     controller->step, "decision", decision, "trigger", advice->trigger, "from",
+                     placing->run->step, "decision", decision, "trigger", advice->trigger, "from",
                      lineup_json(from), "to", lineup_json(&advice->lineup), "before",
                      forecast_json(&advice->before), "after", forecast_json(&advice->after), "saving",
                      json_finite(advice->saving), "horizon", json_finite(advice->horizon), "steps_left",
-                     controller->job->steps - controller->step, "price", price_json(&advice->price),
+                     placing->run->job->steps - placing->run->step, "price", price_json(&advice->price),
                      "lengths", "prompt", json_finite(lengths.prompt), "mean", json_finite(lengths.mean),
                      "max", json_finite(lengths.longest));
 }
 
-static void log_decision(Controller *controller, json_t *line) {
-    run_folder_append(controller->setup->folder, LOG_DECISIONS, line);
+static void log_decision(Placing *placing, json_t *line) {
+    run_folder_append(placing->run->setup->folder, LOG_DECISIONS, line);
     json_decref(line);
 }
 
-static void record_move(Controller *controller, const Advice *advice, const Lineup *from,
-                        const MoveCost *cost) {
-    Replanner *replanner = controller->replanner;
-    json_t *line = describe_advice(controller, advice, from, "move");
+static void record_move(Placing *placing, const Advice *advice, const Lineup *from, const MoveCost *cost) {
+    Replanner *replanner = placing->replanner;
+    json_t *line = describe_advice(placing, advice, from, "move");
     json_object_set_new(line, "cost",
                         json_pack("{s:o, s:I}", "seconds", json_finite(cost->seconds), "sent_bytes",
                                   (json_int_t)cost->sent_bytes));
-    log_decision(controller, line);
+    log_decision(placing, line);
     corrections_learn_move(&replanner->problem, &replanner->experience, from, &advice->lineup,
                            cost->seconds / advice->price.seconds);
-    prime_sampler(controller);
+    prime_sampler(placing);
 }
 
-static void announce(Controller *controller, const Advice *advice, const MoveCost *cost) {
+static void announce(Placing *placing, const Advice *advice, const MoveCost *cost) {
     Buffer text = {0};
     describe_lineup(&advice->lineup, &text);
-    progress_end_line(&controller->progress);
-    log_info("moved after step %d, in %s, to save %s a step: %s", controller->step,
+    log_info("moved after step %d, in %s, to save %s a step: %s", placing->run->step,
              phrase_seconds(cost->seconds).text, phrase_seconds(advice->saving).text, buffer_text(&text));
     buffer_free(&text);
 }
 
-static void follow(Controller *controller, const Advice *advice, const Lineup *from) {
-    Replanner *replanner = controller->replanner;
+static void follow(Placing *placing, const Advice *advice, const Lineup *from) {
+    Replanner *replanner = placing->replanner;
     Placement target = placement_of(&advice->lineup, &replanner->plain);
     MoveCost cost;
     Error error;
-    bool moved = moving_go(controller, &target, &cost, &error);
+    bool moved = moving_go(placing, &target, &cost, &error);
     placement_free(&target);
     advisor_conclude(&replanner->advisor, advice, moved);
     if (moved) {
-        record_move(controller, advice, from, &cost);
-        announce(controller, advice, &cost);
+        record_move(placing, advice, from, &cost);
+        announce(placing, advice, &cost);
         return;
     }
-    json_t *line = describe_advice(controller, advice, from, "refused");
+    json_t *line = describe_advice(placing, advice, from, "refused");
     json_object_set_new(line, "error", json_string(error.message));
-    log_decision(controller, line);
+    log_decision(placing, line);
 }
 
 // A move frees the placement that it leaves.
-static Lineup clone_current(const Controller *controller) {
-    Lineup borrowed = lineup_of(&controller->placement);
+static Lineup clone_current(const Placing *placing) {
+    Lineup borrowed = lineup_of(&placing->run->placement);
     return lineup_clone(&borrowed);
 }
 
-void replanning_move_if_it_pays(Controller *controller) {
-    Replanner *replanner = controller->replanner;
-    if (!replanner || !replanner->has_news || !controller->job->replan ||
-        !choice_is_open(&controller->stop_requests, &replanner->plain))
+void replanning_move_if_it_pays(Placing *placing) {
+    Replanner *replanner = placing->replanner;
+    if (!replanner || !replanner->has_news || !placing->run->job->replan ||
+        !choice_is_open(&placing->requested, &replanner->plain))
         return;
     replanner->has_news = false;
-    Lineup from = clone_current(controller);
+    Lineup from = clone_current(placing);
     Advice advice = advisor_consider(&replanner->advisor, &replanner->problem, &from, replanner->lacks_memory,
-                                     controller->job->steps - controller->step);
+                                     placing->run->job->steps - placing->run->step);
     if (advice.scores == VERDICT_MOVE)
-        follow(controller, &advice, &from);
+        follow(placing, &advice, &from);
     else if (advice.scores == VERDICT_STAY)
-        log_decision(controller, describe_advice(controller, &advice, &from, "stay"));
+        log_decision(placing, describe_advice(placing, &advice, &from, "stay"));
     lineup_free(&advice.lineup);
     lineup_free(&from);
 }
@@ -183,20 +181,19 @@ static void inherit(Problem *problem, const Problem *earlier) {
         problem->cluster.seats.items[rank].slowdown = earlier->cluster.seats.items[rank].slowdown;
 }
 
-void replanning_propose(Rescale *rescale, const Controller *controller, const Job *stop_requests,
-                        Placement plain) {
-    const Replanner *replanner = controller->replanner;
+void replanning_propose(Rescale *rescale, const Placing *placing, const Job *requested, Placement plain) {
+    const Replanner *replanner = placing->replanner;
     *rescale = (Rescale){.plain = plain};
-    if (!replanner || !make_problem(&rescale->problem, controller, stop_requests, &rescale->plain,
+    if (!replanner || !make_problem(&rescale->problem, placing, requested, &rescale->plain,
                                     replanner->problem.work.lengths)) {
         rescale->target = placement_clone(&plain);
         return;
     }
     inherit(&rescale->problem, &replanner->problem);
-    Lineup current = lineup_of(&controller->placement), usual = lineup_of(&rescale->plain);
+    Lineup current = lineup_of(&placing->run->placement), usual = lineup_of(&rescale->plain);
     Advice *advice = &rescale->advice;
-    *advice =
-        advise_forced_move(&rescale->problem, &current, &usual, controller->job->steps - controller->step);
+    *advice = advise_forced_move(&rescale->problem, &current, &usual,
+                                 placing->run->job->steps - placing->run->step);
     advice->trigger = "command";
     advice->before = forecast(&replanner->problem, &current);
     advice->saving = advice->before.step - advice->after.step;
@@ -212,10 +209,10 @@ void replanning_describe(const Rescale *rescale, json_t *reply) {
                                      forecast_json(&advice->after), "price", price_json(&advice->price)));
 }
 
-void replanning_adopt(Controller *controller, Rescale *rescale) {
-    Replanner *replanner = controller->replanner;
+void replanning_adopt(Placing *placing, Rescale *rescale) {
+    Replanner *replanner = placing->replanner;
     if (rescale->advice.scores == VERDICT_NONE) { // the figures no longer fit the run
-        replanning_close(controller);
+        replanning_close(placing);
         return;
     }
     advisor_free(&replanner->advisor);
@@ -227,13 +224,13 @@ void replanning_adopt(Controller *controller, Rescale *rescale) {
     rescale->problem = (Problem){0};
 }
 
-bool replanning_move(Controller *controller, Rescale *rescale, MoveCost *cost, Error *error) {
-    Lineup from = clone_current(controller);
-    bool moved = moving_go(controller, &rescale->target, cost, error);
+bool replanning_move(Placing *placing, Rescale *rescale, MoveCost *cost, Error *error) {
+    Lineup from = clone_current(placing);
+    bool moved = moving_go(placing, &rescale->target, cost, error);
     if (moved)
-        replanning_adopt(controller, rescale);
-    if (moved && controller->replanner)
-        record_move(controller, &rescale->advice, &from, cost);
+        replanning_adopt(placing, rescale);
+    if (moved && placing->replanner)
+        record_move(placing, &rescale->advice, &from, cost);
     lineup_free(&from);
     return moved;
 }

@@ -8,14 +8,14 @@
 #include "reshard/planner/advisor.h"
 
 // It does nothing in a job of one rank.
-void replanning_open(Controller *controller);
-void replanning_close(Controller *controller);
+void replanning_open(Placing *placing);
+void replanning_close(Placing *placing);
 
-void replanning_observe(Controller *controller, const StepResult *result);
+void replanning_observe(Placing *placing, const StepResult *result);
 // Between two steps.
-void replanning_move_if_it_pays(Controller *controller);
+void replanning_move_if_it_pays(Placing *placing);
 
-// A placement under new stop requests, and the terms that would hold from then on.
+// A placement for a newly requested layout, and the terms that would hold from then on.
 typedef struct {
     Placement target;
     Placement plain;
@@ -23,13 +23,12 @@ typedef struct {
     Advice advice; // with no scores where there are no figures, and the target is the plain placement
 } Rescale;
 
-// Takes over `plain`, which placement_make gave for the stop requests.
-void replanning_propose(Rescale *rescale, const Controller *controller, const Job *stop_requests,
-                        Placement plain);
+// Takes over `plain`, which placement_make gave for that request.
+void replanning_propose(Rescale *rescale, const Placing *placing, const Job *requested, Placement plain);
 // Adds `before`, `after` and `price` to a reply, as decisions.jsonl has them.
 void replanning_describe(const Rescale *rescale, json_t *reply);
 // Takes on the new terms, where the target is the placement that the run has.
-void replanning_adopt(Controller *controller, Rescale *rescale);
+void replanning_adopt(Placing *placing, Rescale *rescale);
 // Moves to the target, and then does the same.
-bool replanning_move(Controller *controller, Rescale *rescale, MoveCost *cost, Error *error);
+bool replanning_move(Placing *placing, Rescale *rescale, MoveCost *cost, Error *error);
 void rescale_free(Rescale *rescale);

@@ -1,6 +1,6 @@
 #include "orchestrator/controller/reporting/gpu_meter.h"
 
-#include "base/json_values.h"
+#include "orchestrator/controller/reporting/metric.h"
 
 #include <math.h>
 #include <string.h>
@@ -26,10 +26,10 @@ static void add_reading(MeteredGpu *gpu, const GpuReading *reading) {
     }
 }
 
-static bool hear_pulse(void *context, Message *pulse) {
+static bool hear_heartbeat(void *context, Message *heartbeat) {
     GpuMeter *meter = context;
-    const GpuReading *reading = &meter->workers->workers[pulse->from.rank].gpu;
-    int32_t *number = &meter->gpu_of_rank[pulse->from.rank];
+    const GpuReading *reading = &meter->workers->workers[heartbeat->from.rank].gpu;
+    int32_t *number = &meter->gpu_of_rank[heartbeat->from.rank];
     if (!reading->uuid[0])
         *number = 0;
     else if (!*number || strcmp(meter->gpus.items[*number - 1].last.uuid, reading->uuid) != 0)
@@ -41,7 +41,7 @@ static bool hear_pulse(void *context, Message *pulse) {
 
 void gpu_meter_open(GpuMeter *meter, Workers *workers) {
     *meter = (GpuMeter){workers, .gpu_of_rank = NEW(int32_t, workers->ranks)};
-    workers_listen(workers, (Listener){MESSAGE_PULSE, hear_pulse, meter});
+    workers_listen(workers, (Listener){MESSAGE_HEARTBEAT, hear_heartbeat, meter});
 }
 
 void gpu_meter_close(GpuMeter *meter) {
@@ -76,6 +76,6 @@ void gpu_meter_add_metrics(GpuMeter *meter, json_t *metrics) {
     free(is_used);
     json_object_set_new(metrics, "gpu/memory_bytes",
                         isnan(bytes) ? json_null() : json_integer(llround(bytes)));
-    json_object_set_new(metrics, "gpu/power_watts", json_finite(watts));
-    json_object_set_new(metrics, "gpu/energy_joules", json_finite(joules));
+    metric_set(metrics, "gpu/power_watts", watts);
+    metric_set(metrics, "gpu/energy_joules", joules);
 }

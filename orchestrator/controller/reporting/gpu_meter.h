@@ -1,4 +1,4 @@
-// Sums up the GPU readings that come with the workers' pulses, step by step.
+// Sums up the GPU readings that come with the workers' heartbeats, step by step.
 #pragma once
 
 #include "orchestrator/rpc/workers.h"

@@ -1,7 +1,7 @@
 // Turns what happened in a step into the flat objects of the run's files. The caller owns each result.
 #pragma once
 
-#include "orchestrator/controller/learning/learning.h"
+#include "orchestrator/controller/learning/training.h"
 
 typedef struct {
     double step, rollout, reference, train, sync;
@@ -10,16 +10,13 @@ typedef struct {
 typedef struct {
     int32_t step;
     const Placement *placement;
-    Collection collection;
+    EpisodeBatch batch;
     UpdateResult learned;
-    Message published; // the answer to MESSAGE_PUBLISH
+    SyncReply synced;
     StepTimes times;
 } StepResult;
 
 json_t *metrics_of_step(const StepResult *result);
 // Every name but `step` begins with "eval/".
-json_t *metrics_of_evaluation(const Collection *collection, int32_t step, double seconds);
-json_t *metrics_of_sample(const Collection *collection, int32_t episode, int32_t step);
-
-// NaN if it is absent, or was not finite.
-double metric_value(const json_t *metrics, const char *name);
+json_t *metrics_of_evaluation(const EpisodeBatch *batch, int32_t step, double seconds);
+json_t *metrics_of_sample(const EpisodeBatch *batch, int32_t episode, int32_t step);

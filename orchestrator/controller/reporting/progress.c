@@ -1,21 +1,15 @@
 #include "orchestrator/controller/reporting/progress.h"
 
 #include "base/log.h"
-#include "orchestrator/controller/reporting/metrics.h"
+#include "orchestrator/controller/reporting/metric.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+// A rank writes to a pipe of mpirun, so `baton run` says whether there is a terminal behind that.
 Progress progress_create(int32_t steps) {
     return (Progress){steps, .rewrites_line = isatty(STDERR_FILENO) || getenv("BATON_TERMINAL")};
-}
-
-void progress_end_line(Progress *progress) {
-    if (progress->line_is_open)
-        fputc('\n', stderr);
-    progress->line_is_open = false;
 }
 
 static void append_duration(Buffer *out, double seconds) {
@@ -59,12 +53,15 @@ void progress_step(Progress *progress, const json_t *metrics) {
     buffer_format(&line, "  length %.1f  %.0f tokens/s  ", metric_value(metrics, "length/mean"),
                   metric_value(metrics, "tokens_per_second"));
     append_duration(&line, (progress->steps - step) * progress->seconds_a_step);
-    fprintf(stderr, progress->rewrites_line ? "\r%s left\033[K" : "%s left\n", line.data);
-    progress->line_is_open = progress->rewrites_line;
+    buffer_append_text(&line, " left");
+    if (progress->rewrites_line)
+        log_status(line.data, step == progress->steps);
+    else
+        log_info("%s", line.data);
     buffer_free(&line);
 }
 
-void progress_evaluation(Progress *progress, const json_t *metrics) {
+void progress_evaluation(const json_t *metrics) {
     static const char prefix[] = "eval/rewards/";
     Buffer parts = {0};
     int count = 0;
@@ -76,7 +73,7 @@ void progress_evaluation(Progress *progress, const json_t *metrics) {
                           json_number_value(value));
     }
     buffer_append_text(&parts, ")");
-    progress_end_line(progress);
+
     Buffer headline = {0};
     append_headline(&headline, metrics, "eval/");
     log_info("evaluation at step %.0f: %s%s", metric_value(metrics, "step"), headline.data,
@@ -98,14 +95,14 @@ static void show_text(const char *label, const char *text, size_t size, const ch
     json_decref(string);
 }
 
-static void show_completion(const char *label, const Collection *collection, int32_t episode) {
-    const Buffer *text = &collection_scores(collection, episode)->completion;
-    char *remark = string_format("  (reward %.2f)", collection->episodes[episode].reward);
+static void show_completion(const char *label, const EpisodeBatch *batch, int32_t episode) {
+    const Buffer *text = &batch_scores(batch, episode)->completion;
+    char *remark = string_format("  (reward %.2f)", batch->episodes[episode].reward);
     show_text(label, buffer_text(text), text->size, remark);
     free(remark);
 }
 
-void progress_compare(const Collection *before, const Collection *after) {
+void progress_compare(const EpisodeBatch *before, const EpisodeBatch *after) {
     enum { SHOWN = 4 };
     log_info("\nsamples from before and after training:");
     for (int32_t i = 0; i < SMALLER(before->prompt_count, SHOWN); i++) {

@@ -15,9 +15,9 @@ json_t *status_of_placement(const Placement *placement) {
     return roles;
 }
 
-static json_t *describe_rank(const Controller *controller, int32_t rank) {
-    const Workers *workers = &controller->workers;
-    const Process *process = &controller->setup->processes[rank];
+static json_t *describe_rank(const Run *run, int32_t rank) {
+    const Workers *workers = &run->workers;
+    const Process *process = &run->setup->processes[rank];
     json_t *roles = json_array();
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (pool_member(&workers->placement->pools[role], rank) >= 0)
@@ -27,14 +27,14 @@ static json_t *describe_rank(const Controller *controller, int32_t rank) {
                      "roles", roles, "phase", phase[0] ? phase : "start-up");
 }
 
-void status_describe(const Controller *controller, json_t *status) {
-    const Workers *workers = &controller->workers;
+void status_describe(const Run *run, json_t *status) {
+    const Workers *workers = &run->workers;
     json_t *ranks = json_array();
     for (int32_t rank = 0; rank < workers->ranks; rank++)
-        json_array_append_new(ranks, describe_rank(controller, rank));
+        json_array_append_new(ranks, describe_rank(run, rank));
     json_object_update_new(
-        status, json_pack("{s:i, s:s, s:i, s:i, s:o, s:o, s:O?}", "steps", controller->job->steps, "phase",
-                          controller->phase, "workers", workers->placement->workers, "max_tp",
+        status, json_pack("{s:i, s:s, s:i, s:i, s:o, s:o, s:O?}", "steps", run->job->steps, "phase",
+                          run_phase_names[run->phase], "workers", workers->placement->workers, "max_tp",
                           workers->placement->max_tp, "placement", status_of_placement(workers->placement),
-                          "ranks", ranks, "metrics", controller->metrics));
+                          "ranks", ranks, "metrics", run->metrics));
 }

@@ -1,9 +1,6 @@
 #include "orchestrator/controller/reporting/turn_metrics.h"
 
-static const Transcript *transcript_of(const Collection *collection, int32_t episode) {
-    const Transcript *transcripts = collection->groups[episode / collection->group]->dialogues;
-    return transcripts ? &transcripts[episode % collection->group] : NULL;
-}
+#include "orchestrator/controller/reporting/metric.h"
 
 static void add_counts(TurnCounts *sum, const TurnCounts *more) {
     sum->calls += more->calls;
@@ -32,34 +29,34 @@ static void set_counts(json_t *metrics, const TurnCounts *sum) {
         {"rollout/kv_recomputed", sum->parking.recomputed},
     };
     for (size_t i = 0; i < LENGTH(counts); i++)
-        json_object_set_new(metrics, counts[i].name, json_integer(counts[i].value));
+        metric_set_count(metrics, counts[i].name, counts[i].value);
 }
 
-void turn_metrics_add(json_t *metrics, const Collection *collection) {
-    if (collection->count == 0 || !transcript_of(collection, 0))
+void turn_metrics_add(json_t *metrics, const EpisodeBatch *batch) {
+    if (batch->count == 0 || !batch_transcript(batch, 0))
         return;
     TurnCounts sum = {0};
     int64_t turns = 0, most_turns = 0;
     double longest_wait = 0;
-    for (int32_t i = 0; i < collection->count; i++) {
-        const TurnCounts *counts = &transcript_of(collection, i)->counts;
+    for (int32_t i = 0; i < batch->count; i++) {
+        const TurnCounts *counts = &batch_transcript(batch, i)->counts;
         add_counts(&sum, counts);
-        turns += collection->episodes[i].turn + 1;
-        most_turns = LARGER(most_turns, collection->episodes[i].turn + 1);
+        turns += batch->episodes[i].turn + 1;
+        most_turns = LARGER(most_turns, batch->episodes[i].turn + 1);
         longest_wait = LARGER(longest_wait, counts->seconds);
     }
-    json_object_set_new(metrics, "turns/mean", json_real((double)turns / collection->count));
-    json_object_set_new(metrics, "turns/max", json_integer(most_turns));
+    metric_set(metrics, "turns/mean", (double)turns / batch->count);
+    metric_set_count(metrics, "turns/max", most_turns);
     set_counts(metrics, &sum);
-    json_object_set_new(metrics, "time/tools_mean", json_real(sum.seconds / collection->count));
-    json_object_set_new(metrics, "time/tools_max", json_real(longest_wait));
+    metric_set(metrics, "time/tools_mean", sum.seconds / batch->count);
+    metric_set(metrics, "time/tools_max", longest_wait);
 }
 
-void turn_metrics_describe(json_t *sample, const Collection *collection, int32_t episode) {
-    const Transcript *transcript = transcript_of(collection, episode);
+void turn_metrics_describe(json_t *sample, const EpisodeBatch *batch, int32_t episode) {
+    const Transcript *transcript = batch_transcript(batch, episode);
     if (!transcript)
         return;
-    const Episode *sampled = &collection->episodes[episode];
+    const Episode *sampled = &batch->episodes[episode];
     json_t *mask = json_array();
     for (int32_t i = 0; i < sampled->completion_length; i++)
         json_array_append_new(mask, json_integer(sampled->versions[i] != VERSION_GIVEN));

@@ -1,52 +1,52 @@
-#include "orchestrator/episodes/scoring.h"
+#include "orchestrator/episodes/forward_only.h"
 
 #include <string.h>
 
 static const struct {
     Role role;
     size_t field; // of Episode
-} readings[] = {
-    [READING_REFERENCE] = {ROLE_REFERENCE, offsetof(Episode, reference_logprobs)},
-    [READING_START] = {ROLE_TRAINER, offsetof(Episode, start_logprobs)},
-    [READING_TEACHER] = {ROLE_TEACHER, offsetof(Episode, teacher_logprobs)},
-    [READING_CRITIC] = {ROLE_CRITIC, offsetof(Episode, values)},
-    [READING_REWARD] = {ROLE_REWARD_MODEL, offsetof(Episode, values)},
+} outputs[] = {
+    [OUTPUT_REFERENCE_LOGPROBS] = {ROLE_REFERENCE, offsetof(Episode, reference_logprobs)},
+    [OUTPUT_START_LOGPROBS] = {ROLE_TRAINER, offsetof(Episode, start_logprobs)},
+    [OUTPUT_TEACHER_LOGPROBS] = {ROLE_TEACHER, offsetof(Episode, teacher_logprobs)},
+    [OUTPUT_VALUES] = {ROLE_CRITIC, offsetof(Episode, values)},
+    [OUTPUT_REWARD] = {ROLE_REWARD_MODEL, offsetof(Episode, values)},
 };
 
 // An answer's tag is its task, and its item is the first episode of its micro-batch.
-static void ask(Workers *workers, ReadingTask task, int32_t tag) {
-    Role role = readings[task.reading].role;
+static void ask(Workers *workers, ForwardTask task, int32_t tag) {
+    Role role = outputs[task.output].role;
     Episode *episodes = NEW(Episode, task.count);
     for (int32_t i = 0; i < task.count; i++)
         episodes[i] = *task.episodes[i];
     MicroBatchList micro = pack_episodes(episodes, task.count, outline_micro_tokens(workers->outline, role));
     for (int32_t i = 0; i < (int32_t)micro.count; i++) {
         MicroBatch batch = micro.items[i];
-        Message request = {MESSAGE_SCORE,
+        Message request = {MESSAGE_FORWARD,
                            tag,
                            (int32_t)(batch.episodes - episodes),
                            .role = role,
                            .episodes = batch.episodes,
                            .count = batch.count};
-        workers_ask_replica(workers, role, i % workers_replicas(workers, role), &request);
+        workers_ask_replica(workers, i % workers_replicas(workers, role), &request);
     }
     free(micro.items);
     free(episodes);
 }
 
-static void take(ReadingTask task, const Message *answer) {
+static void take(ForwardTask task, const Message *answer) {
     const char *next = answer->payload.data, *end = next + answer->payload.size;
     for (int32_t i = answer->item; next < end; i++) {
         REQUIRE(i < task.count);
         Episode *episode = task.episodes[i];
-        float **field = (float **)((char *)episode + readings[task.reading].field);
+        float **field = (float **)((char *)episode + outputs[task.output].field);
         free(*field);
         *field = memory_clone(next, (size_t)episode->completion_length, sizeof(float));
         next += (size_t)episode->completion_length * sizeof(float);
     }
 }
 
-void scoring_read(Workers *workers, const ReadingTask *tasks, int32_t count) {
+void forward_only(Workers *workers, const ForwardTask *tasks, int32_t count) {
     for (int32_t i = 0; i < count; i++)
         ask(workers, tasks[i], i);
     for (Message answer; workers_next(workers, &answer); message_free(&answer))

@@ -1,4 +1,4 @@
-#include "orchestrator/controller/reporting/floors.h"
+#include "orchestrator/controller/placing/floors.h"
 
 #include "orchestrator/controller/placing/observation.h"
 #include "orchestrator/planner/brief.h"
@@ -13,16 +13,16 @@ static void add_figure(json_t *metrics, const char *kind, const char *phase, dou
         json_object_set_new(metrics, name, json_real(value));
 }
 
-void floors_add(json_t *metrics, const Controller *controller, const StepResult *result) {
+void floors_add(json_t *metrics, const Run *run, const StepResult *result) {
     static const char *const names[] = {
         [PART_SAMPLES] = "rollout", [PART_SCORES] = "reference", [PART_LEARNS] = "train"};
     const double measured[] = {[PART_SAMPLES] = result->times.rollout,
                                [PART_SCORES] = result->times.reference,
                                [PART_LEARNS] = result->times.train};
-    const ControllerSetup *setup = controller->setup;
-    if (!setup->surveys || result->collection.count == 0)
+    const ControllerSetup *setup = run->setup;
+    if (!setup->surveys || result->batch.count == 0)
         return;
-    Brief brief = {controller->job, setup->train->assets, setup->outline, result->placement};
+    Brief brief = {run->job, setup->train->assets, setup->outline, result->placement};
     Cluster cluster = survey_cluster(setup->surveys, setup->ranks, brief.job, brief.plain);
     Workload work = workload_of(brief, (Lengths){0});
     observe_samples(&work, result);

@@ -9,10 +9,23 @@
 // for the status, and between two steps for the others.
 #pragma once
 
-#include "orchestrator/controller/state.h"
+#include "orchestrator/controller/placing/placing.h"
 
-void orders_listen(Controller *controller);
+typedef struct {
+    int64_t tag;
+    json_t *request;
+} PendingCommand;
+
+// It must not move.
+typedef struct {
+    Run *run;
+    Checkpointer *checkpointer;
+    Placing *placing;
+    VECTOR(PendingCommand) pending; // until the step's end
+} Commands;
+
+void commands_open(Commands *commands, Run *run, Checkpointer *checkpointer, Placing *placing);
 // Between steps. False if the job is to stop.
-bool orders_carry_out(Controller *controller);
+bool commands_run(Commands *commands);
 // Answers those that came too late.
-void orders_close(Controller *controller);
+void commands_close(Commands *commands);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "orchestrator/controller/reporting/metrics.h"
-#include "orchestrator/controller/state.h"
 
 // It leaves out a phase on devices whose peak rates are not known.
-void floors_add(json_t *metrics, const Controller *controller, const StepResult *result);
+void floors_add(json_t *metrics, const Run *run, const StepResult *result);

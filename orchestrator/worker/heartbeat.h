@@ -1,5 +1,4 @@
-// Tells the controller, once a second, how far a worker has come. It sends a counter, since a rank
-// that is stuck in a collective still has a pulse.
+// Tells the controller, once a second, how far a worker has come.
 #pragma once
 
 #include "comm/link.h"
@@ -15,9 +14,9 @@ typedef struct {
     sem_t stop;
     pthread_mutex_t lock; // of the gauge
     GpuGauge *gauge;
-} Pulse;
+} HeartbeatThread;
 
-void pulse_start(Pulse *pulse, Link *link);
+void heartbeat_start(HeartbeatThread *heartbeat, Link *link);
 // From now on each beat carries a reading of this gauge, which it takes over, or none if it is NULL.
-void pulse_watch(Pulse *pulse, GpuGauge *gauge);
-void pulse_stop(Pulse *pulse);
+void heartbeat_watch(HeartbeatThread *heartbeat, GpuGauge *gauge);
+void heartbeat_stop(HeartbeatThread *heartbeat);

@@ -1,8 +1,8 @@
-#include "orchestrator/episodes/imitation.h"
+#include "orchestrator/episodes/sft.h"
 
-#include "orchestrator/episodes/scoring.h"
+#include "orchestrator/episodes/forward_only.h"
 
-bool imitation_applies(const Prompts *source) {
+bool sft_applies(const Prompts *source) {
     const Job *job = source->job;
     return job->algorithm.name == ALGORITHM_SFT &&
            (source->use == PROMPTS_TRAIN || job->env.rewards.count == 0);
@@ -26,7 +26,7 @@ static void describe_completion(const Tokenizer *tokenizer, const Episode *episo
     tokenizer_decode(tokenizer, ids, count, false, text);
 }
 
-void imitation_fill(PromptGroup *group, int32_t version) {
+void sft_fill(PromptGroup *group, int32_t version) {
     for (int32_t i = 0; i < group->count; i++) {
         Episode *episode = &group->episodes[i];
         append_completion(episode, group, version);
@@ -37,20 +37,19 @@ void imitation_fill(PromptGroup *group, int32_t version) {
     group->is_settled = true;
 }
 
-double imitation_loss(const Collection *collection, Workers *workers) {
-    Episode *episodes = NEW(Episode, collection->prompt_count),
-            **list = NEW(Episode *, collection->prompt_count);
+double sft_loss(const EpisodeBatch *batch, Workers *workers) {
+    Episode *episodes = NEW(Episode, batch->prompt_count), **list = NEW(Episode *, batch->prompt_count);
     int32_t count = 0;
-    for (int32_t i = 0; i < collection->prompt_count; i++) {
-        const Prompt *prompt = &collection->groups[i]->prompt;
+    for (int32_t i = 0; i < batch->prompt_count; i++) {
+        const Prompt *prompt = &batch->groups[i]->prompt;
         if (prompt->completion_ids.count == 0)
             continue;
         episodes[count] = episode_create(i, i, prompt->ids.items, (int32_t)prompt->ids.count);
-        append_completion(&episodes[count], collection->groups[i], 0);
+        append_completion(&episodes[count], batch->groups[i], 0);
         list[count] = &episodes[count];
         count++;
     }
-    scoring_read(workers, &(ReadingTask){READING_START, list, count}, 1);
+    forward_only(workers, &(ForwardTask){OUTPUT_START_LOGPROBS, list, count}, 1);
     double sum = 0;
     for (int32_t i = 0; i < count; i++)
         for (int32_t token = 0; token < episodes[i].completion_length; token++)
