@@ -24,7 +24,7 @@ from pathlib import Path
 
 from background_job import BATON
 
-PLAIN = ["plain.jsonl", "plain.json", "plain.csv", "plain.tsv", "utf16.csv", "plain.parquet"]
+PLAIN = ["plain.jsonl", "plain.csv", "plain.parquet"]
 CHATS = ["verl.jsonl", "verl.parquet"]
 WORDS = "a farmer sells 12 eggs each day for $3 and buys 40 more so how many does she have left after that"
 CHAT_TEMPLATE = (
@@ -76,16 +76,11 @@ def write_rows(path: Path, count: int) -> None:
     if path.suffix == ".parquet":
         write_parquet(path, rows, count)
         return
-    objects = [json.dumps(row) for row in rows]
-    start, lines, between, end = {
-        ".jsonl": ("", objects, "\n", "\n"),
-        ".json": ("[", objects, ",\n", "]"),
-        ".csv": ("prompt,answer\r\n", [f'"{row["prompt"]}",72' for row in rows], "\r\n", "\r\n"),
-        ".tsv": ("prompt\tanswer\n", [f"{row['prompt']}\t72" for row in rows], "\n", "\n"),
-    }[path.suffix]
-    with path.open("w", encoding="utf-16" if path.stem == "utf16" else "utf-8", newline="") as out:
-        out.writelines((between if i else start) + lines[i % len(lines)] for i in range(count))
-        out.write(end)
+    is_table = path.suffix == ".csv"
+    lines = [f'"{row["prompt"]}",72' if is_table else json.dumps(row) for row in rows]
+    with path.open("w") as out:
+        out.write("prompt,answer\n" if is_table else "")
+        out.writelines(lines[i % len(lines)] + "\n" for i in range(count))
 
 
 def write_apart(path: Path, count: int) -> None:

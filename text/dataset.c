@@ -1,18 +1,19 @@
 #include "text/dataset.h"
 
+#include "base/files.h"
 #include "base/json_limit.h"
 #include "text/data/arrow.h"
 #include "text/data/encoding.h"
 #include "text/data/index.h"
-#include "text/data/json_parse.h"
+#include "text/data/python_json.h"
 #include "text/data/table_rows.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct Dataset {
     char *label;
@@ -23,30 +24,16 @@ struct Dataset {
     json_t *types; // Arrow's: of all of a Parquet file's columns, or of a JSON file's messages and tools
 };
 
-// A file with no name, which goes when it is closed.
-static FILE *open_scratch(void) {
-    const char *folder = getenv("TMPDIR");
-    char *path = string_format("%s/baton-rows-XXXXXX", folder && *folder ? folder : "/tmp");
-    int descriptor = mkostemp(path, O_CLOEXEC);
-    if (descriptor >= 0)
-        unlink(path);
-    free(path);
-    return descriptor < 0 ? NULL : fdopen(descriptor, "w+b");
-}
-
-static bool ensure_utf8(Dataset *dataset, Error *error) {
-    char start[4];
-    ssize_t size = pread(fileno(dataset->file), start, sizeof start, 0);
-    const char *encoding = size > 0 ? encoding_detect(start, (size_t)size) : NULL;
-    if (!encoding)
-        return true;
-    FILE *copy = open_scratch();
-    if (!copy)
-        return error_set(error, "%s: cannot make a temporary file for its UTF-8: %s", dataset->label,
-                         strerror(errno));
-    bool ok = encoding_convert(dataset->file, copy, encoding, dataset->label, error);
+// Rows are read by their offsets, so UTF-16 and UTF-32 become a file of UTF-8 in memory.
+static bool convert_file(Dataset *dataset, const char *path, Error *error) {
+    Buffer text = {0};
+    bool ok = file_read(path, &text, error) && encoding_convert(&text, dataset->label, error);
     fclose(dataset->file);
-    dataset->file = copy;
+    dataset->file = fdopen(memfd_create("rows", MFD_CLOEXEC), "w+b");
+    if (ok && (!dataset->file || fwrite(text.data, 1, text.size, dataset->file) != text.size ||
+               fflush(dataset->file)))
+        ok = error_set(error, "%s: cannot keep it as UTF-8: %s", dataset->label, strerror(errno));
+    buffer_free(&text);
     return ok;
 }
 
@@ -55,7 +42,11 @@ static bool open_file(Dataset *dataset, const char *path, Error *error) {
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return error_set(error, "%s: not a regular file", path);
     dataset->file = fopen(path, "rbe");
-    return dataset->file ? ensure_utf8(dataset, error) : error_set(error, "%s: %s", path, strerror(errno));
+    if (!dataset->file)
+        return error_set(error, "%s: %s", path, strerror(errno));
+    char start[4];
+    return !encoding_of_mark(start, fread(start, 1, sizeof start, dataset->file)) ||
+           convert_file(dataset, path, error);
 }
 
 static void choose_keys(Dataset *dataset, const char *const *given) {
@@ -84,26 +75,19 @@ static void widen_types(json_t *types, const json_t *row, const RowKeys *keys) {
     }
 }
 
-// Reads the rows once more where that is needed: to check a Parquet file's JSON text, or to find out whether
-// a JSON file's nulls are padding.
-static bool read_types(Dataset *dataset, Error *error) {
-    bool is_parquet = dataset->is_parquet;
-    if (is_parquet ? !arrow_holds_json(dataset->types) : !dataset->index.may_hold_null)
+// Only all of a JSON file's rows together tell whether its nulls are padding.
+static bool infer_types(Dataset *dataset, Error *error) {
+    if (dataset->is_parquet || !dataset->index.may_hold_null)
         return true;
-    RowReader reader = dataset_reader(dataset, is_parquet ? NULL : (const char *const *)dataset->keys.items);
-    json_t *found = json_object();
+    json_t *types = json_object();
     bool ok = true;
     for (int64_t i = 0; ok && i < dataset_count(dataset); i++) {
-        json_t *row = row_reader_at(&reader, i, error);
+        json_t *row = dataset_row(dataset, i, error);
+        widen_types(types, row, &dataset->keys);
         ok = row != NULL;
-        if (ok && !is_parquet)
-            widen_types(found, row, &dataset->keys);
         json_decref(row);
     }
-    if (!is_parquet)
-        dataset->types = json_incref(found);
-    json_decref(found);
-    row_reader_free(&reader);
+    dataset->types = types;
     return ok;
 }
 
@@ -116,7 +100,7 @@ Dataset *dataset_open_with(const char *path, DatasetHints hints, Error *error) {
     if (open_file(dataset, path, error) &&
         index_build(&dataset->index, fileno(dataset->file), dataset->label,
                     (const char *const *)dataset->keys.items, error) &&
-        read_types(dataset, error))
+        infer_types(dataset, error))
         return dataset;
     dataset_close(dataset);
     return NULL;
@@ -147,25 +131,25 @@ static const RowPlace *place_of(const Dataset *dataset, int64_t index) {
     return &dataset->index.rows.items[index];
 }
 
-RowReader dataset_reader(const Dataset *dataset, const char *const *keys) {
-    return (RowReader){dataset, keys, {fileno(dataset->file), .ahead = 64 << 10}};
+static json_t *parse_row(const RowIndex *index, Stretch text, Error *error) {
+    if (!index->is_table)
+        return python_json_load(text, error);
+    Cells cells = {0};
+    json_t *row =
+        cells_read(&cells, &text, index->header.dialect, error) ? table_row(&index->header, &cells) : NULL;
+    cells_free(&cells);
+    return row;
 }
 
-static bool read_row(RowReader *reader, const RowPlace *place, json_t **row, Error *error) {
-    const RowIndex *index = &reader->dataset->index;
+static json_t *read_row(const Dataset *dataset, const RowPlace *place, Error *error) {
+    Window window = {fileno(dataset->file)};
     Stretch text;
-    if (!window_at(&reader->window, place->offset, place->size, &text, error))
-        return false;
-    if (stretch_size(text) > place->size)
-        text.end = text.at + place->size;
-    if (index_check(text) != place->check)
-        return error_set(error, "the file has changed since it was opened");
-    if (!index->is_table)
-        return json_parse(&text, reader->keys, row, error);
-    if (!cells_read(&reader->cells, &text, index->header.dialect, error))
-        return false;
-    *row = table_row(&index->header, &reader->cells, reader->keys);
-    return true;
+    bool ok =
+        window_at(&window, place->offset, place->size, &text, error) &&
+        (index_check(text) == place->check || error_set(error, "the file has changed since it was opened"));
+    json_t *row = ok ? parse_row(&dataset->index, text, error) : NULL;
+    window_free(&window);
+    return row;
 }
 
 // Tools are often kept as JSON text. As one text they are parsed with the prompt, and as a list of texts
@@ -194,26 +178,17 @@ static bool restore_row(const Dataset *dataset, json_t *row, Error *error) {
            read_tool_texts(row, &values, error);
 }
 
-json_t *row_reader_at(RowReader *reader, int64_t index, Error *error) {
-    const RowPlace *place = place_of(reader->dataset, index);
-    json_t *row = NULL;
-    if (read_row(reader, place, &row, error) && restore_row(reader->dataset, row, error))
+json_t *dataset_row(const Dataset *dataset, int64_t index, Error *error) {
+    json_t *row = read_row(dataset, place_of(dataset, index), error);
+    if (row && restore_row(dataset, row, error))
         return row;
-    error_prepend(error, "%s:%" PRIu32, reader->dataset->label, place->line);
+    dataset_blame(dataset, index, error);
     json_decref(row);
     return NULL;
 }
 
-void row_reader_free(RowReader *reader) {
-    window_free(&reader->window);
-    cells_free(&reader->cells);
-}
-
-json_t *dataset_row(const Dataset *dataset, int64_t index, Error *error) {
-    RowReader reader = {dataset, .window = {fileno(dataset->file)}};
-    json_t *row = row_reader_at(&reader, index, error);
-    row_reader_free(&reader);
-    return row;
+bool dataset_blame(const Dataset *dataset, int64_t index, Error *error) {
+    return error_wrap(error, "%s:%" PRId64, dataset->label, dataset_line(dataset, index));
 }
 
 const char *dataset_path(const Dataset *dataset) {

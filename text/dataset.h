@@ -2,7 +2,6 @@
 // one.
 #pragma once
 
-#include "text/data/cells.h"
 #include "text/data/row.h"
 
 typedef struct Dataset Dataset;
@@ -13,31 +12,20 @@ typedef struct {
     json_t *arrow_types;     // of the columns, if the rows are a Parquet file's (see arrow.h); else NULL
 } DatasetHints;
 
-// Both check every row, so that a bad one is found before a job starts. NULL on failure.
+// NULL on failure. A fault within a row's JSON may show only when that row is read.
 Dataset *dataset_open(const char *path, Error *error);
 Dataset *dataset_open_with(const char *path, DatasetHints hints, Error *error);
 void dataset_close(Dataset *dataset);
 
 // At least 1.
 int64_t dataset_count(const Dataset *dataset);
-// The caller releases the row with json_decref. NULL if the file no longer holds it.
+// The caller releases the row with json_decref. NULL if it is broken, or the file no longer holds it.
 json_t *dataset_row(const Dataset *dataset, int64_t index, Error *error);
-
-// Reads many rows in order, faster than dataset_row would. It belongs to one thread.
-typedef struct {
-    const Dataset *dataset;
-    const char *const *keys;
-    Window window;
-    Cells cells;
-} RowReader;
-
-// Its rows hold only the columns that `keys` lead into (see row_keys_need).
-RowReader dataset_reader(const Dataset *dataset, const char *const *keys);
-json_t *row_reader_at(RowReader *reader, int64_t index, Error *error);
-void row_reader_free(RowReader *reader);
 
 // For messages: the label or else the path, and the line where a row begins, counted from 1.
 const char *dataset_path(const Dataset *dataset);
 int64_t dataset_line(const Dataset *dataset, int64_t index);
+// Puts a row's place before the error. It is false.
+bool dataset_blame(const Dataset *dataset, int64_t index, Error *error);
 // Of the rows and their order. The encoding, line ends, blank lines and a table's dialect do not change it.
 uint64_t dataset_hash(const Dataset *dataset);

@@ -6,16 +6,14 @@ bool columns_are_wanted(const Job *job) {
 }
 
 bool columns_gather(json_t *columns, const PromptSet *set, Error *error) {
-    RowReader reader = dataset_reader(set->dataset, NULL);
     bool ok = true;
     for (int64_t i = 0; ok && i < dataset_count(set->dataset); i++) {
-        json_t *row = row_reader_at(&reader, i, error);
+        json_t *row = dataset_row(set->dataset, i, error);
         for (void *at = json_object_iter(row); at; at = json_object_iter_next(row, at))
             json_object_set_nocheck(columns, json_object_iter_key(at), json_null());
         ok = row != NULL;
         json_decref(row);
     }
-    row_reader_free(&reader);
     // A row without a prompt is not one with a prompt of None.
     json_object_del(columns, "prompt");
     return ok;

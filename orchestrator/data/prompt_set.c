@@ -4,8 +4,6 @@
 #include "orchestrator/data/data_file.h"
 #include "orchestrator/data/row_rewards.h"
 
-#include <inttypes.h>
-
 static const char *either(const char *own, const char *fallback) {
     return own ? own : fallback;
 }
@@ -110,14 +108,11 @@ bool prompt_set_build(const PromptSet *set, const json_t *row, Prompt *prompt, E
     return ok;
 }
 
-bool prompt_set_blame(const PromptSet *set, int64_t row, Error *error) {
-    return error_wrap(error, "%s:%" PRId64, dataset_path(set->dataset), dataset_line(set->dataset, row));
-}
-
 bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *error) {
     *prompt = (Prompt){0};
     json_t *fields = dataset_row(set->dataset, row, error);
-    bool ok = fields && (prompt_set_build(set, fields, prompt, error) || prompt_set_blame(set, row, error));
+    bool ok =
+        fields && (prompt_set_build(set, fields, prompt, error) || dataset_blame(set->dataset, row, error));
     json_decref(fields);
     return ok;
 }

@@ -34,8 +34,6 @@ bool prompt_set_format(const PromptSet *set, const json_t *row, PromptFormat *fo
 bool prompt_set_build(const PromptSet *set, const json_t *row, Prompt *prompt, Error *error);
 // The same for a row of the file, whose place is in any error.
 bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *error);
-// Puts a row's place before the error. It is false.
-bool prompt_set_blame(const PromptSet *set, int64_t row, Error *error);
 
 // Refuses a row whose samples could not be scored.
 bool prompt_set_check_scorable(const PromptSet *set, const json_t *row, Error *error);

@@ -126,7 +126,7 @@ static bool read_rows(PromptSet *set, int64_t wanted, bool are_scored, Error *er
         Prompt prompt;
         ok = prompt_set_read(set, row, &prompt, error) &&
              (!are_scored || prompt_set_check_scorable(set, prompt.row, error) ||
-              prompt_set_blame(set, row, error));
+              dataset_blame(set->dataset, row, error));
         prompt_free(&prompt);
     }
     return ok;
@@ -255,7 +255,7 @@ bool prompts_blame(const Prompts *prompts, int64_t position, Error *error) {
     if (!set->dataset)
         return error_wrap(error, "the task's prompt %" PRId64, position);
     int64_t row = locate(prompts, position, &set);
-    return prompt_set_blame(set, row, error);
+    return dataset_blame(set->dataset, row, error);
 }
 
 Prompt prompts_at(const Prompts *prompts, int64_t position) {
@@ -266,12 +266,9 @@ Prompt prompts_at(const Prompts *prompts, int64_t position) {
     if (!(set->dataset ? prompt_set_read(set, row, &prompt, &error)
                        : make_prompt(prompts, position, &prompt, &error)))
         fatal("%s", error.message);
-    if (prompt.ids.count > (size_t)prompts->longest) {
-        error_format(&error, "its %zu tokens are more than any prompt seemed to have at the start",
-                     prompt.ids.count);
-        prompts_blame(prompts, position, &error);
-        fatal("%s", error.message);
-    }
+    if (prompt.ids.count > (size_t)prompts->longest) // only some of a task's prompts are tried at the start
+        fatal("prompt %" PRId64 " has %zu tokens, more than any seemed to have at the start", position,
+              prompt.ids.count);
     if (prompt.row && prompts->columns)
         json_object_update_missing(prompt.row, prompts->columns);
     return prompt;

@@ -37,14 +37,12 @@ static void search_set(Search *search, const PromptSet *set) {
         meet_row(search, set, NULL);
         return;
     }
-    RowReader reader = dataset_reader(set->dataset, (const char *const *)set->keys.items);
     for (int64_t i = 0; !is_over(search) && i < dataset_count(set->dataset); i++) {
-        json_t *row = row_reader_at(&reader, i, &(Error){0});
+        json_t *row = dataset_row(set->dataset, i, &(Error){0});
         if (row) // a bad one has been refused, unless the job does not use it
             meet_row(search, set, row);
         json_decref(row);
     }
-    row_reader_free(&reader);
 }
 
 static bool refuse(const Search *search, Error *error) {

@@ -11,11 +11,10 @@ enum { MOST_ROWS = 4096, SECONDS = 600 };
 
 // A text and a NUL for each row. That of a row without statements is empty. False if all are.
 static bool gather(const PromptSet *set, int32_t reward, Buffer *texts) {
-    RowReader reader = dataset_reader(set->dataset, NULL);
     int64_t count = SMALLER(set->count, MOST_ROWS);
     for (int64_t i = 0; i < count; i++) {
         Error ignored; // the check of each row tells of those
-        json_t *row = row_reader_at(&reader, prompt_set_row(set, i), &ignored), *tests = NULL;
+        json_t *row = dataset_row(set->dataset, prompt_set_row(set, i), &ignored), *tests = NULL;
         if (row && row_rewards_include(set, row, reward))
             tests = code_read_tests(row, set->job->env.rewards.items[reward].tests_key, &ignored);
         const char *statements = json_string_value(json_object_get(tests, "statements"));
@@ -24,7 +23,6 @@ static bool gather(const PromptSet *set, int32_t reward, Buffer *texts) {
         json_decref(tests);
         json_decref(row);
     }
-    row_reader_free(&reader);
     return texts->size > (size_t)count;
 }
 
@@ -40,7 +38,8 @@ static bool ask_python(const PromptSet *set, const Buffer *texts, Error *error) 
         char *cause;
         int64_t index = strtoll(answer.data, &cause, 10);
         error_format(error, "cannot run the row's tests:%s", cause);
-        ok = prompt_set_blame(set, prompt_set_row(set, SMALLER(LARGER(index, 0), set->count - 1)), error);
+        ok = dataset_blame(set->dataset, prompt_set_row(set, SMALLER(LARGER(index, 0), set->count - 1)),
+                           error);
     }
     buffer_free(&answer);
     return ok;

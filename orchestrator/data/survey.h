@@ -1,7 +1,7 @@
 // Checks every row of a set before a job starts: which are bad, which too long, and how long the longest is.
 //
-// Rendering and tokenizing a million prompts takes a core most of a minute. So a large set's prompts are
-// first bounded (text/prompt_bound.h), and only those are built whose exact length could change something.
+// Tokenizing is the dearest part. So beyond a set's first rows, a prompt is tokenized only if its bound
+// (text/prompt_bound.h) is so high that its exact length could change something.
 #pragma once
 
 #include "orchestrator/data/prompt_set.h"

@@ -77,9 +77,7 @@ static bool advance(Reader *reader) {
                      parser->context_mark.line + 1);
     else
         error_format(reader->error, "bad YAML: %s", problem);
-    if (strncmp(reader->bytes, "```", 3) == 0)
-        error_format(reader->error, "bad YAML: remove the Markdown fence");
-    else if (strncmp(reader->bytes, "//", 2) == 0)
+    if (strncmp(reader->bytes, "//", 2) == 0)
         error_format(reader->error, "%s (a comment begins with #, not //)", reader->error->message);
     hint_at_invisibles(reader, line_index);
     return refuse_at(reader, line_index);
@@ -245,40 +243,25 @@ Node *node_read_text(const char *text, const char *place, Error *error) {
     return read_bytes(text, strlen(text), place, false, error);
 }
 
-// libyaml knows UTF-16 only by its byte-order mark, and its places and the hints here count UTF-8 bytes.
-static Node *read_encoded(char *bytes, size_t size, const char *path, Error *error) {
-    const char *encoding = encoding_detect(bytes, size);
-    if (!encoding)
-        return read_bytes(bytes, size, path, true, error);
-    char *text = NULL;
-    size_t text_size = 0;
-    FILE *in = fmemopen(bytes, size, "rb"), *out = open_memstream(&text, &text_size);
-    REQUIRE(in && out);
-    bool ok = encoding_convert(in, out, encoding, path, error);
-    fclose(in);
-    fclose(out);
-    Node *root = ok ? read_bytes(text, text_size, path, true, error) : NULL;
-    free(text);
-    return root;
+// Reads no further than the limit, since the path may be a model's weights or an endless pipe.
+static bool read_limited(const char *path, Buffer *text, Error *error) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return error_set(error, "%s: cannot open: %s", path, strerror(errno));
+    char *bytes = NEW(char, NODE_MAX_FILE_BYTES + 1);
+    buffer_append(text, bytes, fread(bytes, 1, NODE_MAX_FILE_BYTES + 1, file));
+    bool ok = !ferror(file) || error_set(error, "%s: cannot read: %s", path, strerror(errno));
+    fclose(file);
+    free(bytes);
+    return ok && (text->size <= NODE_MAX_FILE_BYTES ||
+                  error_set(error, "%s: too large: more than %d bytes", path, NODE_MAX_FILE_BYTES));
 }
 
 Node *node_read_file(const char *path, Error *error) {
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
-        error_format(error, "%s: cannot open: %s", path, strerror(errno));
-        return NULL;
-    }
-    // Reads no further than the limit, since the path may be a model's weights or an endless pipe.
-    char *bytes = NEW(char, NODE_MAX_FILE_BYTES + 1);
-    size_t size = fread(bytes, 1, NODE_MAX_FILE_BYTES + 1, file);
-    Node *root = NULL;
-    if (ferror(file))
-        error_format(error, "%s: cannot read: %s", path, strerror(errno));
-    else if (size > NODE_MAX_FILE_BYTES)
-        error_format(error, "%s: too large: more than %d bytes", path, NODE_MAX_FILE_BYTES);
-    else
-        root = read_encoded(bytes, size, path, error);
-    fclose(file);
-    free(bytes);
+    Buffer text = {0};
+    bool ok = read_limited(path, &text, error) && encoding_convert(&text, path, error) &&
+              (encoding_check_text(buffer_text(&text), text.size, error) || error_wrap(error, "%s:1", path));
+    Node *root = ok ? read_bytes(buffer_text(&text), text.size, path, true, error) : NULL;
+    buffer_free(&text);
     return root;
 }

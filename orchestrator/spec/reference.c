@@ -82,7 +82,7 @@ static const char introduction[] =
     "**Resuming** compares the job with the run's `job.yaml`. Each change is either applied and logged, or\n"
     "refused, as the tables say.\n"
     "\n"
-    "**YAML.** Files may be UTF-8 or UTF-16. Anchors and aliases work. A key given\n"
+    "**YAML.** Files are UTF-8, or UTF-16 with a byte-order mark. Anchors and aliases work. A key given\n"
     "twice, merge keys (`<<`), tags other than `!!str` and a second document are refused.\n";
 
 static void write_row(const Setting *setting, bool with_resume, Buffer *out) {

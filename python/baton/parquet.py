@@ -176,48 +176,19 @@ def batch_rows(metadata: Any, limit: int) -> int:
     return rows
 
 
-class ColumnTypes:
-    """Finds the types that text/data/arrow.h describes. Parquet's own columns are the leaves of Arrow's."""
-
-    def __init__(self, file: Any) -> None:
-        self.arrow = importlib.import_module("pyarrow")
-        self.compute = importlib.import_module("pyarrow.compute")
-        self.file = file
-        self.numbers: set[int] = set()  # the leaves whose whole floats were integers
-
-    def leaves(self, column: Any) -> Iterator[Any]:
-        inner = inner_arrays(self.arrow.types, column)
-        if not inner:
-            yield column
-        for each in inner:
-            yield from self.leaves(each)
-
-    def observe(self, rows: Any) -> None:
-        """One fraction makes floats of a column's integers, and in pandas so does one missing value."""
-        is_from_pandas = b"pandas" in (self.file.schema_arrow.metadata or {})
-        for index, leaf in enumerate(self.leaves(rows)):
-            if index in self.numbers or not self.arrow.types.is_float64(leaf.type):
-                continue
-            has_fraction = self.compute.any(self.compute.less(self.compute.floor(leaf), leaf)).as_py()
-            if has_fraction or (is_from_pandas and leaf.null_count):
-                self.numbers.add(index)
-
-    def describe(self, kind: Any, leaves: Iterator[int]) -> object:
-        types, kind = self.arrow.types, getattr(kind, "storage_type", kind)
-        if types.is_struct(kind):
-            return {field.name: self.describe(field.type, leaves) for field in kind}
-        if types.is_map(kind):
-            self.describe(kind.key_type, leaves)
-            return [self.describe(kind.item_type, leaves)]
-        if hasattr(kind, "value_field"):
-            return [self.describe(kind.value_type, leaves)]
-        index = next(leaves)
-        if self.file.schema.column(index).logical_type.type == "JSON":
-            return "json"
-        return "null" if types.is_null(kind) else "number" if index in self.numbers else "other"
-
-    def result(self) -> object:
-        return self.describe(self.arrow.struct(list(self.file.schema_arrow)), itertools.count())
+def describe(types: Any, kind: Any, leaves: Iterator[Any]) -> object:
+    """The type as text/data/arrow.h has it. Parquet's own columns are the leaves of Arrow's."""
+    kind = getattr(kind, "storage_type", kind)
+    if types.is_struct(kind):
+        return {field.name: describe(types, field.type, leaves) for field in kind}
+    if types.is_map(kind):
+        describe(types, kind.key_type, leaves)
+        return [describe(types, kind.item_type, leaves)]
+    if hasattr(kind, "value_field"):
+        return [describe(types, kind.value_type, leaves)]
+    if next(leaves).logical_type.type == "JSON":
+        return "json"
+    return "null" if types.is_null(kind) else "other"
 
 
 def write_synced(path: str, pieces: Iterable[Any]) -> None:
@@ -227,12 +198,11 @@ def write_synced(path: str, pieces: Iterable[Any]) -> None:
         os.fsync(out.fileno())
 
 
-def read_lines(file: Any, types: ColumnTypes, limit: int) -> Iterator[Any]:
+def read_lines(file: Any, limit: int) -> Iterator[Any]:
     encoder, first = Encoder(), 0
     for batch in file.iter_batches(batch_size=batch_rows(file.metadata, limit), use_threads=False):
         rows = encoder.arrow.StructArray.from_arrays(batch.columns, fields=list(batch.schema))
         check_sizes(encoder.arrow.types, rows, first, limit)
-        types.observe(rows)
         yield encoder.lines(rows)
         first += len(rows)
 
@@ -242,9 +212,11 @@ def convert(source: str, rows_path: str, types_path: str, limit: str) -> None:
     file = importlib.import_module("pyarrow.parquet").ParquetFile(
         source, buffer_size=1 << 20, pre_buffer=False
     )
-    types = ColumnTypes(file)
-    write_synced(rows_path, read_lines(file, types, int(limit)))
-    write_synced(types_path, [to_json(types.result()).encode()])
+    write_synced(rows_path, read_lines(file, int(limit)))
+    arrow = importlib.import_module("pyarrow")
+    leaves = map(file.schema.column, itertools.count())
+    types = describe(arrow.types, arrow.struct(list(file.schema_arrow)), leaves)
+    write_synced(types_path, [to_json(types).encode()])
 
 
 def main() -> int:

@@ -1,6 +1,5 @@
 // Data files, and the prompts that their rows give. Parts: the file, and a prompt template.
 #include "tests/fuzz/fuzz.h"
-#include "text/data/json_parse.h"
 #include "text/dataset.h"
 #include "text/prompt_bound.h"
 
@@ -20,24 +19,9 @@ static void load_model(void) {
     REQUIRE(tokenizer && chat_template_load(&chat, fuzz_folder(), &error) && chat);
 }
 
-// Whatever Jansson reads has the same value here, and checking alone ends where building does.
-static void compare_with_jansson(FuzzBytes bytes) {
-    Stretch built = {bytes.data, bytes.data + bytes.size}, checked = built;
-    json_t *ours = NULL;
-    Error error;
-    REQUIRE(json_parse(&built, NULL, &ours, &error) == json_parse(&checked, NULL, NULL, &error));
-    REQUIRE(built.at == checked.at);
-    json_t *theirs = json_loadb(bytes.data, bytes.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    // Jansson passes over a NUL that follows a number or a word.
-    REQUIRE(!theirs || memchr(bytes.data, '\0', bytes.size) || json_equal(ours, theirs));
-    json_decref(ours);
-    json_decref(theirs);
-}
-
-// A row that has a bound must build, within it, also from only the columns that the format names.
-static void build(const json_t *row, const json_t *part, const PromptFormat *format) {
-    PromptBounder bounder = {tokenizer, chat};
-    int32_t bound = prompt_bound(&bounder, part, format);
+// A row that has a bound must build, within it.
+static void build(const json_t *row, const PromptFormat *format) {
+    int32_t bound = prompt_bound(row, format, tokenizer, chat);
     Prompt prompt;
     Error error;
     if (prompt_build(&prompt, row, format, tokenizer, chat, &error)) {
@@ -51,30 +35,26 @@ static void build(const json_t *row, const json_t *part, const PromptFormat *for
     }
 }
 
-static void read_rows(const Dataset *dataset, const char *template, const char *const *keys) {
+static void read_rows(const Dataset *dataset, const char *template) {
     const PromptFormat formats[] = {
         {"prompt", "answer"},
         {"prompt", .system = "Be brief.", .template = *template ? template : NULL},
         {"prompt", .completion_key = "completion"},
         {"prompt", .completion_key = "prompt"}};
-    RowReader reader = dataset_reader(dataset, keys);
     for (int64_t i = 0; i < dataset_count(dataset) && i < 16; i++) {
         Error error;
-        json_t *row = dataset_row(dataset, i, &error), *part = row_reader_at(&reader, i, &error);
-        REQUIRE(json_is_object(row) && json_is_object(part));
-        for (size_t f = 0; f < LENGTH(formats); f++)
-            build(row, part, &formats[f]);
+        json_t *row = dataset_row(dataset, i, &error);
+        REQUIRE(!row || json_is_object(row));
+        for (size_t f = 0; row && f < LENGTH(formats); f++)
+            build(row, &formats[f]);
         json_decref(row);
-        json_decref(part);
     }
-    row_reader_free(&reader);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!tokenizer)
         load_model();
     FuzzBytes rest = fuzz_bytes(data, size), file = fuzz_part(&rest);
-    compare_with_jansson(file);
     char *template = fuzz_text(rest);
     RowKeys keys = {0};
     row_keys_add_template(&keys, template);
@@ -88,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         Dataset *dataset =
             dataset_open_with(path, (DatasetHints){labels[i], (const char *const *)keys.items}, &error);
         if (dataset)
-            read_rows(dataset, template, (const char *const *)keys.items);
+            read_rows(dataset, template);
         dataset_close(dataset);
     }
     row_keys_free(&keys);

@@ -286,7 +286,7 @@ static const struct {
     {TASK_JOB "log:\n\tsamples: 1", "line 4 has a tab"},
     {TASK_JOB "steps:\u00a01\nseed: 1", "line 3 has a no-break space"},
     {"steps:\u00a01\n\n# The task\n" TASK_JOB, "line 1 has a no-break space"},
-    {"```yaml\n" TASK_JOB "```\n", ":1: bad YAML: remove the Markdown fence"},
+    {"```yaml\n" TASK_JOB "```\n", ":1: the file is in a Markdown fence"},
     {"// The task\n" TASK_JOB, "a comment begins with #"},
     {TASK_JOB "alphabet: \xff", ":3: the text is not UTF-8"},
     {TASK_JOB "alphabet: \"a\\0\"", "NUL"},

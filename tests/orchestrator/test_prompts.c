@@ -152,6 +152,7 @@ static const struct {
     const char *row, *message;
     char *setting;
 } LATE[] = {{"{\"answer\": 1}", "no \"prompt\"", "steps=1"},
+            {"{\"prompt\": \"a\", \"answer\": 1, \"other\": [1 2]}", "broken JSON", "steps=1"},
             {"{\"prompt\": \"a\"}", "no \"answer\"", "steps=1"},
             {"{\"prompt\": \"a\", \"answer\": \" \"}", "\"answer\" is empty", "steps=1"},
             {"{\"prompt\": \"\", \"answer\": 1}", "empty", "data.chat=true"},
@@ -182,7 +183,7 @@ START_TEST(a_row_that_lacks_what_a_reward_reads_is_refused) {
     write_file("a.csv", rows.data);
     ck_assert(!open_job(PROMPTS_TRAIN, ARGUMENTS("data.train=a.csv", rewards)));
     assert_contains(error.message, _i % 2 ? "a.csv:20002: " : "a.csv:5: ");
-    assert_contains(error.message, _i / 2 ? "\"test_list\" must hold" : "needs \"target\"");
+    assert_contains(error.message, _i / 2 ? "a code reward needs tests" : "needs \"target\"");
     buffer_free(&rows);
 }
 
@@ -219,9 +220,10 @@ START_TEST(a_bound_stands_for_the_longest_prompt_only_where_no_result_depends_on
     ck_assert_int_eq(micro_tokens_for(prompts.longest), micro_tokens_for(8));
 }
 
-START_TEST(a_template_that_repeats_the_text_is_found_out) {
-    write_file("chat_template.jinja", "{{ messages[0].content * 3 }}");
-    write_rows("a", LARGE, NULL);
+START_TEST(a_template_that_lengthens_one_late_row_is_reckoned_with) {
+    write_file("chat_template.jinja",
+               "{% set text = messages[0].content %}{{ text * 9 if text == 'zz' else text }}");
+    write_rows("a", LARGE, "{\"prompt\": \"zz\", \"answer\": 1}");
     assert_opens(PROMPTS_TRAIN, "data.chat=true");
     ck_assert_int_eq(prompts.longest, 18);
 }
@@ -259,7 +261,7 @@ int main(void) {
     tcase_add_test(tests, a_large_set_skips_exactly_the_rows_that_are_too_long);
     tcase_add_loop_test(tests, a_bound_stands_for_the_longest_prompt_only_where_no_result_depends_on_it, 0,
                         LENGTH(SIZES));
-    tcase_add_test(tests, a_template_that_repeats_the_text_is_found_out);
+    tcase_add_test(tests, a_template_that_lengthens_one_late_row_is_reckoned_with);
     tcase_add_test(tests, a_completion_to_learn_must_fit);
     tcase_add_test(tests, pass_at_k_is_the_share_of_draws_that_hold_a_pass);
     return suite_run("prompts", tests);

@@ -54,11 +54,11 @@ ROWS = [
     {
         "prompt": [
             user("Boil it."),
-            call("heat", litres=2),
+            call("heat", litres=2.0),
             {"role": "tool", "content": "ok", "name": "heat"},
         ],
         "tools": [
-            tool("heat", litres={"type": "number", "default": 1}, lid={"type": "null", "default": None})
+            tool("heat", litres={"type": "number", "default": 1.0}, lid={"type": "null", "default": None})
         ],
     },
     {
@@ -170,12 +170,14 @@ def test_json_within_maps_and_broken_json(read, tmp_path):
     assert 'a.parquet:1: "m": "k": broken JSON' in read(write("{} {}"), refused=True)
 
 
-def test_integers_that_arrow_or_pandas_made_floats(read, tmp_path):
-    rows = [{"answer": 36, "floats": 1.0}] * 3000 + [{"answer": 0.5, "floats": 2.0}]
-    assert texts(read(by_pyarrow(rows, tmp_path))) == texts(rows)
-    rows = [{"answer": 36}, {"answer": None}]
+def test_numbers_are_those_that_datasets_gives(read, tmp_path):
+    rows = [
+        {"answer": x, "tools": [tool("a", x={"default": x})], "gap": y} for x, y in [(3.0, 1), (0.5, None)]
+    ]
     pa.Table.from_pylist(rows).to_pandas().to_parquet(tmp_path / "pandas.parquet")
-    assert texts(read(tmp_path / "pandas.parquet")) == texts(rows)
+    for path in (by_pyarrow(rows, tmp_path), tmp_path / "pandas.parquet"):
+        theirs = datasets.Dataset.from_parquet(str(path), cache_dir=str(tmp_path / "datasets"))
+        assert texts(read(path)) == texts(theirs) and repr(theirs[0]["answer"]) == "3.0"
 
 
 def test_tools_as_json_text(read, tmp_path):

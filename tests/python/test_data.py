@@ -36,7 +36,7 @@ PIECES = [
     "\u2028",
     "007",
 ]
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 
 
 @pytest.fixture(autouse=True)
@@ -102,6 +102,14 @@ def test_json_is_read_as_python_wrote_it(reader, tmp_path, encoding):
             assert reader.rows(tmp_path / name) == rows
             hashes.add(reader.hash)
         assert len(hashes) == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_wide_encoding_needs_its_byte_order_mark(reader, tmp_path, encoding):
+    (tmp_path / "a.csv").write_text("\ufeffprompt\n数😀\n", encoding=encoding)
+    assert reader.rows(tmp_path / "a.csv") == [{"prompt": "数😀"}]
+    (tmp_path / "a.csv").write_text("prompt\n数😀\n", encoding=encoding)
+    assert "a.csv:1: the file is not UTF-8, and has no byte-order mark" in reader.refusal(tmp_path / "a.csv")
 
 
 def test_tables_are_read_as_python_wrote_them(reader, tmp_path):
@@ -328,7 +336,7 @@ def test_a_job_gives_the_same_weights_from_any_format(build, server, tmp_path):
     server.body = (tmp_path / "rest.parquet").read_bytes()
     (tmp_path / "first.csv").write_text("\r\n".join(["Sums", "Prompt;", *prompts[:3]]), encoding="utf-16")
     clean = Baton(build).run(job, tmp_path / "clean")
-    job.write_text(job.read_text(), encoding="utf-16-be", newline="\r\n")
+    job.write_text("\ufeff" + job.read_text(), encoding="utf-16-be", newline="\r\n")
     sets = f"data.train=[{tmp_path}/first.csv, '{server.url}/rest']"
     Baton(build).run(job, tmp_path / "mixed", sets, "steps=1", "checkpoint.every=1")
     Baton(build).run(job, tmp_path / "mixed", sets).assert_same_results(clean)

@@ -1,7 +1,6 @@
 #include "base/files.h"
 #include "tests/support/suite.h"
 #include "text/data/index.h"
-#include "text/data/json_parse.h"
 #include "text/dataset.h"
 
 #include <stdio.h>
@@ -9,6 +8,7 @@
 
 static const char CLEAN[] = "{\"n\": 0}\n{\"n\": 1}\n";
 
+// Reads every row too, as the start of a job does.
 static Dataset *open_bytes(const char *name, const char *bytes, size_t size, Error *error) {
     char *folder = suite_folder(), *path = path_join(folder, name);
     FILE *file = fopen(path, "wb");
@@ -16,6 +16,14 @@ static Dataset *open_bytes(const char *name, const char *bytes, size_t size, Err
     Dataset *dataset = dataset_open(path, error);
     free(path);
     free(folder);
+    for (int64_t i = 0; dataset && i < dataset_count(dataset); i++) {
+        json_t *row = dataset_row(dataset, i, error);
+        if (!row) {
+            dataset_close(dataset);
+            return NULL;
+        }
+        json_decref(row);
+    }
     return dataset;
 }
 
@@ -70,12 +78,12 @@ static const struct {
     {"\x1f\x8b", "rows.jsonl:1: the file is compressed"},
     {"{}\n\n42\n", "rows.jsonl:3: the row is not a JSON object"},
     {"{}\n{\"n\": ", "rows.jsonl:2: broken JSON"},
-    {"{}\n{\"n\": 1\n{}\n", "rows.jsonl:2: broken JSON at column 1 of the row's line 2: ',' or '}' expected"},
-    {"{\"é\": True}", "rows.jsonl:1: broken JSON at column 7: a value expected; JSON writes true"},
+    {"{}\n{\"n\": 1\n{}\n", "rows.jsonl:2: broken JSON at column 1 of its line 2: '}' expected"},
+    {"{\"é\": True}", "rows.jsonl:1: broken JSON at column 10: invalid token near 'True'; JSON writes true"},
     {"{'n': 1}", "JSON takes double quotes"},
     {"{\"n\": \"\\sqrt\"}", "a backslash must be doubled"},
-    {"{\"n\": \"\\ud83d\"}", "\\ud83d is half of a character"},
-    {"{},\n{}\n", "rows.jsonl:1: broken JSON at column 3: a comma follows the row"},
+    {"{\"n\": \"\\ud83d\"}", "invalid Unicode '\\uD83D'"},
+    {"{},\n{}\n", "rows.jsonl:1: broken JSON: a comma follows the row"},
     {"[{},\n{}\n", "rows.jsonl:3: broken JSON: the file ends before the array"},
     {"[{}\n{}]", "rows.jsonl:2: broken JSON: ',' or ']' expected"},
     {"[{}]\n[{}]", "rows.jsonl:2: more follows the array"},
@@ -83,6 +91,11 @@ static const struct {
     {"[]", "rows.jsonl: the file has no rows"},
     {"PK\3\4", "a workbook"},
     {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+    {"{}\n{\"n\": \"a}\n{\"n\": 1}\n", "rows.jsonl:2: broken JSON at column 9: unexpected newline"},
+    {"{}\n{\"n\": [1,\n{}\n{}\n{}\n", "rows.jsonl:2: broken JSON at column 1 of its line 3"},
+    {"{}\n{\"n\": NaN, \"m\": 1,}\n", "rows.jsonl:2: broken JSON"},
+    {"{}\n{\"n\": nan}\n", "rows.jsonl:2: broken JSON at column 9: invalid token"},
+    {"// sums\n{}\n", "JSON has no comments"},
     {"{}{}\n", "rows.jsonl:1: broken JSON"},
     {"{\"n\": \"caf\xe9\"}", "rows.jsonl:1: broken JSON"}};
 
@@ -134,15 +147,17 @@ START_TEST(untidy_tables_give_the_rows_of_a_clean_one) {
 
 static const struct {
     const char *name, *text, *rows;
-} ODD[] = {{"a.csv", "prompt\nprompt\nx;y\n", "[{\"prompt\":\"prompt\"},{\"prompt\":\"x;y\"}]"},
-           {"a.csv", "Sums\nq,a\n 007,\n", "[{\"a\":\"\",\"q\":\" 007\"}]"},
-           {"a.csv", "Prompt,prompt\na,b\n", "[{\"Prompt\":\"a\",\"prompt\":\"b\"}]"},
-           {"a.csv", "prompt,Data Source\n\"[{\"\"role\"\": 1}]\",[1]\n",
-            "[{\"data_source\":\"[1]\",\"prompt\":[{\"role\":1}]}]"},
-           {"a.tsv", "prompt\n\"Hi\", she said\n", "[{\"prompt\":\"\\\"Hi\\\", she said\"}]"},
-           {"a.csv", "{\"a\": 1}\n", "[{\"a\":1}]"},
-           {"a.json", "{\n \"a\": [NaN, -Infinity, 1e999, -9223372036854775808, 9223372036854775808]\n}",
-            "[{\"a\":[null,null,null,-9223372036854775808,\"9223372036854775808\"]}]"}};
+} ODD[] = {
+    {"a.csv", "prompt\nprompt\nx;y\n", "[{\"prompt\":\"prompt\"},{\"prompt\":\"x;y\"}]"},
+    {"a.csv", "Sums\nq,a\n 007,\n", "[{\"a\":\"\",\"q\":\" 007\"}]"},
+    {"a.csv", "Prompt,prompt\na,b\n", "[{\"Prompt\":\"a\",\"prompt\":\"b\"}]"},
+    {"a.csv", "prompt,Data Source\n\"[{\"\"role\"\": 1}]\",[1]\n",
+     "[{\"data_source\":\"[1]\",\"prompt\":[{\"role\":1}]}]"},
+    {"a.tsv", "prompt\n\"Hi\", she said\n", "[{\"prompt\":\"\\\"Hi\\\", she said\"}]"},
+    {"a.csv", "{\"a\": 1}\n", "[{\"a\":1}]"},
+    {"a.json", "{\"a\": [\"NaN \\\" ]} 1e999\\\\\", NaN]}", "[{\"a\":[\"NaN \\\" ]} 1e999\\\\\",null]}]"},
+    {"a.json", "{\n \"a\": [NaN, -Infinity, 1e999, -9223372036854775808, 9223372036854775808]\n}",
+     "[{\"a\":[null,null,null,-9223372036854775808,\"9223372036854775808\"]}]"}};
 
 START_TEST(odd_files_keep_their_meaning) {
     Error error;
@@ -181,8 +196,8 @@ static void append_repeated(Buffer *text, char byte, size_t count) {
 START_TEST(nesting_has_a_limit) {
     Buffer text = {0};
     buffer_append_text(&text, "{\"a\":");
-    append_repeated(&text, '[', JSON_PARSE_MAX_DEPTH - 1 + (size_t)_i);
-    append_repeated(&text, ']', JSON_PARSE_MAX_DEPTH - 1 + (size_t)_i);
+    append_repeated(&text, '[', 2048 - 1 + (size_t)_i);
+    append_repeated(&text, ']', 2048 - 1 + (size_t)_i);
     buffer_append_text(&text, "}");
     Error error;
     Dataset *dataset = open_text(text.data, &error);
@@ -220,19 +235,6 @@ START_TEST(a_row_may_be_cut_anywhere_by_a_window) {
         dataset_close(dataset);
         buffer_free(&text);
     }
-}
-
-START_TEST(a_reader_builds_only_the_columns_that_it_needs) {
-    Error error;
-    Dataset *dataset = open_text("{\"a\": {\"x\": 1}, \"ab\": 2, \"b\": 3, \"c.d\": 4}", &error);
-    RowReader reader = dataset_reader(dataset, (const char *[]){"a.y", "c.d", NULL});
-    json_t *row = row_reader_at(&reader, 0, &error),
-           *expected = json_pack("{s{si}si}", "a", "x", 1, "c.d", 4);
-    ck_assert(json_equal(row, expected));
-    json_decref(row);
-    json_decref(expected);
-    row_reader_free(&reader);
-    dataset_close(dataset);
 }
 
 // Checkpoints hold it.
@@ -279,7 +281,6 @@ int main(void) {
     tcase_add_loop_test(tests, nesting_has_a_limit, 0, 2);
     tcase_add_loop_test(tests, a_row_has_a_limit, 0, 2);
     tcase_add_loop_test(tests, a_row_may_be_cut_anywhere_by_a_window, 0, 2);
-    tcase_add_test(tests, a_reader_builds_only_the_columns_that_it_needs);
     tcase_add_test(tests, the_hash_of_jsonl_never_changes);
     tcase_add_test(tests, the_hash_follows_content_and_order);
     tcase_add_test(tests, a_file_that_changes_while_open_is_noticed);

@@ -14,8 +14,10 @@ int main(int argc, char **argv) {
     printf("\"%016" PRIx64 "\"\n", dataset_hash(dataset));
     for (int64_t i = 0; i < dataset_count(dataset); i++) {
         json_t *row = dataset_row(dataset, i, &error);
-        if (!row)
-            fatal("%s", error.message);
+        if (!row) {
+            dataset_close(dataset);
+            return log_bad_input(&error);
+        }
         json_dumpf(row, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
         putchar('\n');
         json_decref(row);

@@ -1,18 +1,12 @@
 #include "text/data/arrow.h"
 
 #include "base/json_limit.h"
-#include "text/data/json_parse.h"
+#include "text/data/python_json.h"
 
-#include <math.h>
 #include <string.h>
 
 static bool is_word(const json_t *type, const char *word) {
     return json_is_string(type) && strcmp(json_string_value(type), word) == 0;
-}
-
-static bool is_whole(const json_t *value) {
-    double real = json_real_value(value);
-    return json_is_real(value) && real == floor(real) && fabs(real) <= 0x1p53;
 }
 
 static bool has_same_keys(json_t *left, json_t *right) {
@@ -57,8 +51,6 @@ void arrow_widen(json_t **type, json_t *value) {
         json_array_set_new(*type, 0, item);
     } else if (!json_is_null(value) && !json_is_string(*type)) {
         replace(type, json_string(ARROW_OTHER));
-    } else if (json_is_real(value) && !is_whole(value)) {
-        replace(type, json_string(ARROW_NUMBER));
     }
 }
 
@@ -100,20 +92,20 @@ static bool remove_nulls(json_t *value, const json_t *type, const char *parent, 
     return found;
 }
 
-static bool restore_if_padded(json_t *list, const json_t *type) {
+static bool remove_if_padded(json_t *list, const json_t *type) {
     if (!remove_nulls(list, type, NULL, NULL_IS_PADDING, false))
         return false;
     remove_nulls(list, type, NULL, NULL_MAY_BE_PADDING, false);
-    return arrow_decode(list, type, &(size_t){0}, &(Error){0}); // it has no JSON text, so this cannot fail
+    return true;
 }
 
 void arrow_remove_padding(json_t *list, const json_t *type, bool is_parquet) {
     if (is_parquet) {
         remove_nulls(list, type, NULL, NULL_MAY_BE_PADDING, true);
-    } else if (list && !restore_if_padded(list, type)) {
+    } else if (list && !remove_if_padded(list, type)) {
         json_t *own = NULL; // the file may be joined from several, each with a type of its own
         arrow_widen(&own, list);
-        restore_if_padded(list, own);
+        remove_if_padded(list, own);
         json_decref(own);
     }
 }
@@ -121,24 +113,13 @@ void arrow_remove_padding(json_t *list, const json_t *type, bool is_parquet) {
 static json_t *parse_text(const json_t *string, size_t *values, Error *error) {
     Stretch text = {json_string_value(string), json_string_value(string) + json_string_length(string)};
     *values += json_count_values(text.at, stretch_size(text));
-    json_t *value = NULL;
-    if (!json_check_count(*values, "the row", error))
-        return NULL;
-    bool ok = json_parse(&text, NULL, &value, error);
-    json_skip_space(&text);
-    if (ok && (text.at == text.end || json_expected(text, "the end of the text", error)))
-        return value;
-    json_decref(value);
-    error_prepend(error, "broken JSON");
-    return NULL;
+    return json_check_count(*values, "the row", error) ? python_json_load(text, error) : NULL;
 }
 
 // A new reference to what is to stand in the value's place, or NULL on failure.
 static json_t *decoded(json_t *value, const json_t *type, size_t *values, Error *error) {
     if (is_word(type, ARROW_JSON) && json_is_string(value))
         return parse_text(value, values, error);
-    if (is_word(type, ARROW_NUMBER) && is_whole(value))
-        return json_integer((json_int_t)json_real_value(value));
     return arrow_decode(value, type, values, error) ? json_incref(value) : NULL;
 }
 
@@ -155,11 +136,4 @@ bool arrow_decode(json_t *container, const json_t *type, size_t *values, Error *
             return error_wrap(error, "\"%s\"", key);
     }
     return true;
-}
-
-bool arrow_holds_json(json_t *type) {
-    for (void *at = json_object_iter(type); at; at = json_object_iter_next(type, at))
-        if (arrow_holds_json(json_object_iter_value(at)))
-            return true;
-    return json_is_array(type) ? arrow_holds_json(json_array_get(type, 0)) : is_word(type, ARROW_JSON);
 }

@@ -1,5 +1,5 @@
 // Undoes what Arrow does to rows. It gives each object the keys of all the others in its column, as null, and
-// a column's numbers one type; and it keeps uneven values as JSON text.
+// it keeps uneven values as JSON text.
 //
 // A column's type has the shape of its values: an object of types for a struct, a list of one type for a list
 // or a map, and otherwise one of the words below. python/baton/parquet.py writes them too.
@@ -9,9 +9,8 @@
 
 #include <jansson.h>
 
-#define ARROW_NULL "null"     // no row has a value
-#define ARROW_JSON "json"     // JSON text
-#define ARROW_NUMBER "number" // floats, of which the whole ones were integers
+#define ARROW_NULL "null" // no row has a value
+#define ARROW_JSON "json" // JSON text
 #define ARROW_OTHER "other"
 
 // For JSON files, which may have been written from Arrow: widens `*type`, at first NULL, to hold `value`.
@@ -22,6 +21,5 @@ void arrow_widen(json_t **type, json_t *value);
 // has a null that people do not write.
 void arrow_remove_padding(json_t *list, const json_t *type, bool is_parquet);
 
-// Restores the JSON and the integers within an object or a list. `values` counts what the JSON adds.
+// Restores the JSON within an object or a list. `values` counts what the JSON adds.
 bool arrow_decode(json_t *container, const json_t *type, size_t *values, Error *error);
-bool arrow_holds_json(json_t *type);

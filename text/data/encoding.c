@@ -1,9 +1,10 @@
 #include "text/data/encoding.h"
 
 #include "base/memory.h"
+#include "text/data/window.h"
 
-#include <errno.h>
 #include <iconv.h>
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct {
@@ -19,55 +20,31 @@ static const char *find_signature(const Signature *list, size_t count, const cha
     return NULL;
 }
 
-const char *encoding_detect(const char *start, size_t size) {
-    static const Signature marks[] = {{"\xff\xfe\0\0", 4, "UTF-32LE"},
-                                      {"\0\0\xfe\xff", 4, "UTF-32BE"},
-                                      {"\xff\xfe", 2, "UTF-16LE"},
-                                      {"\xfe\xff", 2, "UTF-16BE"}};
-    const char *marked = find_signature(marks, LENGTH(marks), start, size);
-    if (marked || size < 2)
-        return marked;
-    if (size >= 4 && !start[1] && !start[2] && !start[0] != !start[3])
-        return start[0] ? "UTF-32LE" : "UTF-32BE";
-    if (!start[0] != !start[1])
-        return start[0] ? "UTF-16LE" : "UTF-16BE";
-    return NULL;
+const char *encoding_of_mark(const char *start, size_t size) {
+    static const Signature marks[] = {{"\xff\xfe\0\0", 4, "UTF-32"},
+                                      {"\0\0\xfe\xff", 4, "UTF-32"},
+                                      {"\xff\xfe", 2, "UTF-16"},
+                                      {"\xfe\xff", 2, "UTF-16"}};
+    return find_signature(marks, LENGTH(marks), start, size);
 }
 
-// Returns errno, or 0. It counts the lines that it has written.
-static int convert_all(iconv_t converter, FILE *in, FILE *out, int64_t *lines) {
-    enum { CHUNK = 16 << 10 };
-    char wide[CHUNK], narrow[2 * CHUNK];
-    size_t left = 0;
-    for (size_t got; !feof(in) && !ferror(in) && (got = fread(wide + left, 1, CHUNK - left, in)) > 0;) {
-        char *from = wide, *to = narrow;
-        size_t room = sizeof narrow;
-        left += got;
-        bool broken = iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno != EINVAL;
-        for (const char *at = narrow; at < to; at++)
-            *lines += *at == '\n';
-        if (broken)
-            return EILSEQ;
-        if (fwrite(narrow, 1, sizeof narrow - room, out) != sizeof narrow - room)
-            return errno;
-        memmove(wide, from, left);
-    }
-    if (ferror(in) || fflush(out) != 0)
-        return errno;
-    return left ? EILSEQ : 0;
-}
-
-bool encoding_convert(FILE *in, FILE *out, const char *encoding, const char *label, Error *error) {
+bool encoding_convert(Buffer *text, const char *label, Error *error) {
+    const char *encoding = encoding_of_mark(text->data, text->size);
+    if (!encoding)
+        return true;
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
         return error_set(error, "%s: this system cannot read %s; save the file as UTF-8", label, encoding);
-    int64_t lines = 0;
-    int code = convert_all(converter, in, out, &lines);
+    size_t room = 2 * text->size;
+    char *utf8 = NEW(char, room), *from = text->data, *to = utf8;
+    bool ok = iconv(converter, &from, &(size_t){text->size}, &to, &room) != (size_t)-1 ||
+              error_set(error, "%s:%" PRId64 ": the file is %s, but this line is not", label,
+                        stretch_line_ends((Stretch){utf8, to}) + 1, encoding);
     iconv_close(converter);
-    if (code == EILSEQ)
-        return error_set(error, "%s:%lld: the file is %s, but this line is not", label, (long long)lines + 1,
-                         encoding);
-    return code == 0 || error_set(error, "%s: cannot convert from %s: %s", label, encoding, strerror(code));
+    buffer_truncate(text, 0);
+    buffer_append(text, utf8, (size_t)(to - utf8));
+    free(utf8);
+    return ok;
 }
 
 bool encoding_is_parquet(const char *start, size_t size) {
@@ -92,5 +69,7 @@ bool encoding_check_text(const char *start, size_t size, Error *error) {
     if (encoding_is_parquet(start, size))
         return error_set(error, "the file is Parquet, which cannot be read here");
     const char *format = find_signature(formats, LENGTH(formats), start, size);
+    if (!format && memchr(start, '\0', size < 2 ? size : 2))
+        format = "not UTF-8, and has no byte-order mark to say what it is; save it as UTF-8";
     return !format || error_set(error, "the file is %s", format);
 }

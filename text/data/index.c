@@ -2,7 +2,6 @@
 
 #include "base/json_limit.h"
 #include "text/data/encoding.h"
-#include "text/data/json_parse.h"
 #include "text/data/json_rows.h"
 #include "text/data/table_rows.h"
 
@@ -41,11 +40,11 @@ static bool is_table(Stretch start, const char *label) {
     if (has_extension(label, "json") || has_extension(label, "jsonl") || has_extension(label, "ndjson"))
         return false;
     do
-        json_skip_space(&start);
+        stretch_skip_space(&start);
     while (stretch_skip(&start, BYTE_ORDER_MARK));
     // A table's title may begin with a bracket too.
     stretch_skip(&start, "[");
-    json_skip_space(&start);
+    stretch_skip_space(&start);
     return !stretch_skip(&start, "{");
 }
 

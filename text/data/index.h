@@ -1,4 +1,5 @@
-// One pass over a UTF-8 file, which checks each row and notes where it is.
+// One pass over a UTF-8 file, which notes where each row is. It checks a table's rows, and the size of
+// JSON's.
 #pragma once
 
 #include "text/data/header.h"

@@ -11,8 +11,9 @@ typedef enum {
     JSON_ROWS_END
 } JsonRowsState;
 
-// Moves `text` past the next row, which it checks, or past punctuation, for which `row` is left empty. It
-// ends only where the text does. After a failure `row` begins where the fault is to be blamed.
+// Moves `text` past the next row, of which it checks only the brackets, or past punctuation, for which `row`
+// is left empty. It ends only where the text does. After a failure `row` begins where the fault is to be
+// blamed.
 bool json_rows_next(JsonRowsState *state, Stretch *text, Stretch *row, Error *error);
 // Whether the file may end here.
 bool json_rows_finish(JsonRowsState state, Error *error);

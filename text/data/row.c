@@ -139,11 +139,3 @@ void row_keys_free(RowKeys *keys) {
     free(keys->items);
     *keys = (RowKeys){0};
 }
-
-bool row_keys_need(const char *const *keys, const char *column) {
-    size_t length = strlen(column);
-    for (; keys && *keys; keys++)
-        if (strncmp(*keys, column, length) == 0 && (!(*keys)[length] || (*keys)[length] == '.'))
-            return true;
-    return !keys;
-}

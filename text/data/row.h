@@ -19,8 +19,6 @@ void row_keys_add(RowKeys *keys, const char *key);
 // Adds each {key} of a template.
 void row_keys_add_template(RowKeys *keys, const char *template);
 void row_keys_free(RowKeys *keys);
-// Whether any of `keys` is the column, or leads into it. NULL ends them, and NULL for `keys` needs all.
-bool row_keys_need(const char *const *keys, const char *column);
 
 // The value under `key`, in which dots reach into objects: "reward_model.ground_truth". The row
 // keeps it. If there is none, gives NULL and lists the keys that there are in `error`, unless that is NULL.

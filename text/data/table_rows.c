@@ -2,8 +2,7 @@
 
 #include "base/json_limit.h"
 #include "text/data/encoding.h"
-#include "text/data/json_parse.h"
-#include "text/data/row.h"
+#include "text/data/python_json.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -13,26 +12,17 @@ static bool begins_messages(const char *cell, const char *quote) {
     if (cell[0] != '[')
         return false;
     Stretch text = {cell + 1, cell + strlen(cell)};
-    json_skip_space(&text);
+    stretch_skip_space(&text);
     bool opens = stretch_skip(&text, "{");
-    json_skip_space(&text);
+    stretch_skip_space(&text);
     return opens && stretch_skip(&text, quote) &&
            (stretch_skip(&text, "role") || stretch_skip(&text, "content")) && stretch_skip(&text, quote);
 }
 
 // NULL if the cell is anything else.
 static json_t *read_messages(const char *cell) {
-    if (!begins_messages(cell, "\""))
-        return NULL;
-    Stretch text = {cell, cell + strlen(cell)};
-    json_t *messages = NULL;
-    Error ignored;
-    json_parse(&text, NULL, &messages, &ignored);
-    json_skip_space(&text);
-    if (text.at == text.end)
-        return messages;
-    json_decref(messages);
-    return NULL;
+    return begins_messages(cell, "\"") ? python_json_load((Stretch){cell, cell + strlen(cell)}, &(Error){0})
+                                       : NULL;
 }
 
 static bool check_cells(const Header *header, const Cells *cells, Error *error) {
@@ -81,11 +71,11 @@ uint64_t table_row_hash(const Header *header, const Cells *cells, uint64_t seed)
     return seed;
 }
 
-json_t *table_row(const Header *header, const Cells *cells, const char *const *keys) {
+json_t *table_row(const Header *header, const Cells *cells) {
     json_t *row = json_object();
     for (size_t i = 0; i < header->names.count; i++) {
         const char *name = header->names.items[i], *cell = cells_at(cells, i);
-        if (!*name || !row_keys_need(keys, name))
+        if (!*name)
             continue;
         json_t *messages = read_messages(cell);
         json_object_set_new_nocheck(row, name, messages ? messages : json_string_nocheck(cell));

@@ -12,5 +12,4 @@ bool table_rows_next(const Header *header, Cells *cells, Stretch *text, Stretch 
 // Of the names and cells that make up the row, in whatever way they were written.
 uint64_t table_row_hash(const Header *header, const Cells *cells, uint64_t seed);
 
-// Holds the columns that `keys` lead into (see row_keys_need).
-json_t *table_row(const Header *header, const Cells *cells, const char *const *keys);
+json_t *table_row(const Header *header, const Cells *cells);

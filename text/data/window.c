@@ -49,6 +49,25 @@ bool stretch_skip(Stretch *text, const char *start) {
     return true;
 }
 
+void stretch_skip_space(Stretch *text) {
+    while (text->at < text->end && memchr(" \n\r\t", *text->at, 4))
+        text->at++;
+}
+
+bool stretch_skip_string(Stretch *text) {
+    const char *start = text->at;
+    for (const char *quote; (quote = memchr(text->at, '"', stretch_size(*text)));) {
+        const char *escapes = quote;
+        while (escapes > start && escapes[-1] == '\\')
+            escapes--;
+        text->at = quote + 1;
+        if ((quote - escapes) % 2 == 0)
+            return !memchr(start, '\n', (size_t)(quote - start));
+    }
+    text->at = text->end;
+    return false;
+}
+
 int64_t stretch_line_ends(Stretch text) {
     int64_t count = 0;
     for (const char *at = text.at; (at = memchr(at, '\n', (size_t)(text.end - at))); at++)

@@ -31,5 +31,8 @@ void window_free(Window *window);
 
 // Moves past `start` if the text begins with it.
 bool stretch_skip(Stretch *text, const char *start);
+void stretch_skip_space(Stretch *text);
+// From after a JSON string's opening quote to after its closing one. False if a line or the text ends first.
+bool stretch_skip_string(Stretch *text);
 // LF, CRLF and a lone CR each end a line.
 int64_t stretch_line_ends(Stretch text);
