@@ -14,10 +14,18 @@ static bool is_listed(TextList sources, const PromptSet *set, const json_t *row)
     return sources.count == 0;
 }
 
-// A table has null or empty text where a row lacks a value.
+// Where a row lacks a value, a table has null or blank text, and a column of lists may have a list of those.
+static bool is_blank(const json_t *value) {
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!is_blank(json_array_get(value, i)))
+            return false;
+    if (json_is_string(value))
+        return strspn(json_string_value(value), " \t\r\n") == json_string_length(value);
+    return !value || json_is_null(value) || json_is_array(value);
+}
+
 static bool holds(const json_t *row, const char *key) {
-    const json_t *value = row_field(row, key, NULL);
-    return value && !json_is_null(value) && !(json_is_string(value) && json_string_length(value) == 0);
+    return !is_blank(row_field(row, key, NULL));
 }
 
 static bool checks_answers(const RewardSpec *reward) {
@@ -75,6 +83,8 @@ bool row_rewards_check(const PromptSet *set, const json_t *row, Error *error) {
         bool applies = row_rewards_include(set, row, i);
         if (applies && !rewards_check_row(&rewards.items[i], 1, row, error))
             return false;
+        if (applies && reward_needs_answer(&rewards.items[i]) && !finds_input(&rewards.items[i], set, row))
+            return error_set(error, "the answer is empty");
         has_excluded |= !applies;
         is_judged |= applies && rewards.items[i].type != REWARD_LENGTH; // which a preset may have added
     }

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "orchestrator/controller/reporting/eval_metrics.h"
 #include "orchestrator/data/outline.h"
+#include "orchestrator/data/row_rewards.h"
 #include "orchestrator/spec/job_file.h"
 #include "tests/support/suite.h"
 #include "text/shuffle.h"
@@ -155,6 +156,9 @@ static const struct {
             {"{\"prompt\": \"a\", \"answer\": 1, \"other\": [1 2]}", "broken JSON", "steps=1"},
             {"{\"prompt\": \"a\"}", "no \"answer\"", "steps=1"},
             {"{\"prompt\": \"a\", \"answer\": \" \"}", "\"answer\" is empty", "steps=1"},
+            {"{\"prompt\": \"a\", \"answer\": []}", "the answer is empty", "steps=1"},
+            {"{\"prompt\": \"a\", \"reward_model\": {\"ground_truth\": [\"\"]}}", "the answer is empty",
+             "env.rewards=[exact]"},
             {"{\"prompt\": \"\", \"answer\": 1}", "empty", "data.chat=true"},
             {"{\"prompt\": [{\"content\": \"a\"}], \"answer\": 1}", "no \"role\"", "data.chat=true"},
             {"{\"prompt\": [{\"role\": \"user\", \"content\": \"\\u0000\"}], \"answer\": 1}", "NUL",
@@ -185,6 +189,18 @@ START_TEST(a_row_that_lacks_what_a_reward_reads_is_refused) {
     assert_contains(error.message, _i % 2 ? "a.csv:20002: " : "a.csv:5: ");
     assert_contains(error.message, _i / 2 ? "a code reward needs tests" : "needs \"target\"");
     buffer_free(&rows);
+}
+
+START_TEST(an_empty_list_leaves_a_row_to_the_other_task) {
+    write_file("a.jsonl", "{\"prompt\": \"a\", \"answer\": [\"1\"], \"test_list\": []}\n"
+                          "{\"prompt\": \"b\", \"answer\": [], \"test_list\": [\"assert f()\"]}\n");
+    assert_opens(PROMPTS_TRAIN, "env.rewards=[math, code]", "data.shuffle=false");
+    for (int32_t row = 0; row < 2; row++) {
+        Prompt prompt = prompts_at(&prompts, row);
+        ck_assert(row_rewards_include(prompts.sets.items, prompt.row, row));
+        ck_assert(!row_rewards_include(prompts.sets.items, prompt.row, !row));
+        prompt_free(&prompt);
+    }
 }
 
 START_TEST(a_large_set_skips_exactly_the_rows_that_are_too_long) {
@@ -258,6 +274,7 @@ int main(void) {
     tcase_add_test(tests, an_evaluation_takes_the_first_rows_that_fit_of_each_set);
     tcase_add_loop_test(tests, a_bad_row_far_into_a_large_set_is_refused, 0, LENGTH(LATE));
     tcase_add_loop_test(tests, a_row_that_lacks_what_a_reward_reads_is_refused, 0, 4);
+    tcase_add_test(tests, an_empty_list_leaves_a_row_to_the_other_task);
     tcase_add_test(tests, a_large_set_skips_exactly_the_rows_that_are_too_long);
     tcase_add_loop_test(tests, a_bound_stands_for_the_longest_prompt_only_where_no_result_depends_on_it, 0,
                         LENGTH(SIZES));

@@ -27,7 +27,7 @@ static void append_token(Buffer *out, Stretch written) {
 static void append_standard(Buffer *out, Stretch text) {
     while (text.at < text.end) {
         const char *start = text.at;
-        while (text.at < text.end && (isalnum((uint8_t)*text.at) || memchr("+-.", *text.at, 3)))
+        while (text.at < text.end && (isalnum((uint8_t)*text.at) || (*text.at && strchr("+-.", *text.at))))
             text.at++;
         if (text.at > start) {
             append_token(out, (Stretch){start, text.at});

@@ -50,7 +50,7 @@ bool stretch_skip(Stretch *text, const char *start) {
 }
 
 void stretch_skip_space(Stretch *text) {
-    while (text->at < text->end && memchr(" \n\r\t", *text->at, 4))
+    while (text->at < text->end && *text->at && strchr(" \n\r\t", *text->at))
         text->at++;
 }
 
