@@ -1,12 +1,12 @@
 #include "base/download.h"
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
@@ -132,7 +132,7 @@ static bool wait_to_retry(Retries *retries, const json_t *headers, Error *error)
 
 static bool give_up(Arrival *arrival, Error *error) {
     arrival->hopeless = true;
-    return error_set(error, "%s: cannot write: %s", arrival->path, strerror(errno));
+    return file_error(error, arrival->path, "write");
 }
 
 static bool start_over(Arrival *arrival, Error *error) {

@@ -1,10 +1,9 @@
 #include "base/hashed_file.h"
 
-#include "base/memory.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -27,7 +26,7 @@ bool hashed_file_open(HashedFile *file, const char *path, Error *error) {
         return true;
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (file->descriptor < 0)
-        return error_set(error, "%s: cannot open: %s", path, strerror(errno));
+        return file_error(error, path, "open");
     file->stamp = stamp_of(file->descriptor);
     return true;
 }
@@ -50,7 +49,7 @@ static bool read_through(const HashedFile *file, uint64_t *hash, Error *error) {
         XXH3_64bits_update(state, piece, (size_t)size);
         hashing_progress++;
     }
-    bool ok = size == 0 || error_set(error, "%s: cannot read: %s", file->path, strerror(errno));
+    bool ok = size == 0 || file_error(error, file->path, "read");
     *hash = XXH3_64bits_digest(state);
     XXH3_freeState(state);
     free(piece);

@@ -10,3 +10,6 @@
 json_t *json_finite(double value);
 json_t *json_floats(const float *values, int32_t count);
 json_t *json_ids(const int32_t *ids, int32_t count);
+
+// As json_dumps, with 15 digits so that 0.1 stays 0.1. Only if that changes a value are all 17 written.
+char *json_dumps_readable(const json_t *json, size_t flags);

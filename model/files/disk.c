@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/json_limit.h"
-#include "base/memory.h"
+#include "base/json_values.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,14 +12,10 @@
 
 enum { MAX_JSON_BYTES = 64 << 20 };
 
-static bool failed(Error *error, const char *path, const char *action) {
-    return error_set(error, "%s: cannot %s: %s", path, action, strerror(errno));
-}
-
 bool disk_open(DiskFile *file, const char *path, int flags, Error *error) {
     file->path = string_clone(path);
     file->descriptor = open(path, flags | O_CLOEXEC, 0666);
-    return file->descriptor >= 0 || failed(error, path, "open");
+    return file->descriptor >= 0 || file_error(error, path, "open");
 }
 
 void disk_close(DiskFile *file) {
@@ -35,7 +31,7 @@ bool disk_read(const DiskFile *file, void *bytes, size_t size, int64_t offset, E
         if (got == 0)
             return error_set(error, "%s: the file is cut off", file->path);
         if (got < 0 && errno != EINTR)
-            return failed(error, file->path, "read");
+            return file_error(error, file->path, "read");
         done += got < 0 ? 0 : (size_t)got;
     }
     return true;
@@ -46,15 +42,15 @@ bool disk_write(const DiskFile *file, const void *bytes, size_t size, int64_t of
         ssize_t put =
             pwrite(file->descriptor, (const char *)bytes + done, size - done, offset + (int64_t)done);
         if (put < 0 && errno != EINTR)
-            return failed(error, file->path, "write");
+            return file_error(error, file->path, "write");
         done += put < 0 ? 0 : (size_t)put;
     }
     return true;
 }
 
 bool disk_sync(const DiskFile *file, Error *error) {
-    // Some network file systems cannot sync a folder, and say so with EINVAL.
-    return fsync(file->descriptor) == 0 || errno == EINVAL || failed(error, file->path, "sync");
+    return fsync(file->descriptor) == 0 || errno == EINVAL /* it has nothing to sync */ ||
+           file_error(error, file->path, "sync");
 }
 
 bool disk_finish(DiskFile *file, Error *error) {
@@ -62,25 +58,13 @@ bool disk_finish(DiskFile *file, Error *error) {
         return false;
     int descriptor = file->descriptor;
     file->descriptor = -1;
-    return close(descriptor) == 0 || failed(error, file->path, "write");
-}
-
-// NFS asks its server about whatever is opened, and drops a folder's cached names if it has changed.
-void disk_refresh(const char *folder) {
-    char *parent = path_parent(folder);
-    const char *const paths[] = {parent, folder};
-    for (size_t i = 0; i < LENGTH(paths); i++) {
-        int descriptor = open(paths[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (descriptor >= 0)
-            close(descriptor);
-    }
-    free(parent);
+    return close(descriptor) == 0 || file_error(error, file->path, "write");
 }
 
 static bool read_bounded(const char *path, Buffer *text, Error *error) {
     struct stat status;
     if (stat(path, &status) != 0)
-        return failed(error, path, "open");
+        return file_error(error, path, "open");
     if (!S_ISREG(status.st_mode) || status.st_size > MAX_JSON_BYTES)
         return error_set(error, "%s: not a file of at most %d MiB", path, MAX_JSON_BYTES >> 20);
     return file_read(path, text, error) &&
@@ -104,22 +88,9 @@ json_t *disk_read_json(const char *path, Error *error) {
     return NULL;
 }
 
-// With 15 digits 1e-6 stays 1e-6. Only if that changes a value are all 17 written.
-static char *readable_text(const json_t *json) {
-    char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    REQUIRE(text);
-    json_t *again = json_loads(text, 0, NULL);
-    if (!json_equal(json, again)) {
-        free(text);
-        text = json_dumps(json, JSON_INDENT(2));
-        REQUIRE(text);
-    }
-    json_decref(again);
-    return text;
-}
-
 bool disk_write_json(const char *folder, const char *name, const json_t *json, Error *error) {
-    char *path = path_join(folder, name), *body = readable_text(json), *text = string_format("%s\n", body);
+    char *path = path_join(folder, name), *body = json_dumps_readable(json, JSON_INDENT(2)),
+         *text = string_format("%s\n", body);
     bool ok = file_write_atomic(path, text, strlen(text), error);
     free(text);
     free(body);

@@ -22,10 +22,6 @@ bool disk_sync(const DiskFile *file, Error *error);
 // Syncs and closes what was written. A network file system may report a failed write only at either.
 bool disk_finish(DiskFile *file, Error *error);
 
-// Makes this host forget the names that it has cached in a folder and its parent, present or missing. Call it
-// before using what another host has just made.
-void disk_refresh(const char *folder);
-
 // An object of at most 64 MiB and JSON_MAX_VALUES, which the caller releases, or NULL.
 json_t *disk_read_json(const char *path, Error *error);
 // Indented, atomic and synced.

@@ -12,65 +12,67 @@ static void name_family(json_t *json, const ModelConfig *config) {
     json_object_set_new(json, "architectures", json_pack("[s]", family->architecture));
 }
 
-static bool write_config(const ModelExport *job, const char *folder, Error *error) {
-    json_t *json = json_deep_copy(job->source->config_json);
-    name_family(json, &job->source->config);
+static bool write_config(const ModelExport *export, const char *folder, Error *error) {
+    json_t *json = json_deep_copy(export->source->config_json);
+    name_family(json, &export->source->config);
     // Older versions of transformers read the second key.
-    json_object_set_new(json, "dtype", json_string(CONFIG_DTYPES[job->dtype]));
-    json_object_set_new(json, "torch_dtype", json_string(CONFIG_DTYPES[job->dtype]));
+    json_object_set_new(json, "dtype", json_string(CONFIG_DTYPES[export->dtype]));
+    json_object_set_new(json, "torch_dtype", json_string(CONFIG_DTYPES[export->dtype]));
     bool ok = disk_write_json(folder, CONFIG_FILE, json, error);
     json_decref(json);
     return ok;
 }
 
-static bool has_adapters(const ModelExport *job) {
-    return job->source->lora.rank > 0;
+static bool has_adapters(const ModelExport *export) {
+    return export->source->lora.rank > 0;
 }
 
-static bool describe_model(const ModelExport *job, const char *folder, Error *error) {
-    if (!model_source_copy_companions(job->source, folder, error))
+static bool describe_model(const ModelExport *export, const char *folder, Error *error) {
+    if (!model_source_copy_companions(export->source, folder, error))
         return false;
     // transformers would take a folder with a config.json for a whole model.
-    return ((has_adapters(job) && !job->merges) || write_config(job, folder, error)) &&
-           (!job->add_files || job->add_files(job->context, folder, error));
+    return ((has_adapters(export) && !export->merges) || write_config(export, folder, error)) &&
+           (!export->add_files || export->add_files(export->context, folder, error));
 }
 
 // The shards of adapters meet on disk, so a run and a checkpoint of it take the same way from there.
-static TensorSet master_files(const ModelExport *job, const char *folder) {
-    const ParamTable *table = model_source_trained(job->source);
-    return has_adapters(job)
-               ? (TensorSet){folder, STORED_ADAPTERS_STEM, table, DTYPE_F32, INT64_MAX, job->on_progress}
-               : (TensorSet){folder, WEIGHTS_STEM, table, job->dtype, TENSOR_FILE_BYTES, job->on_progress};
+static TensorSet master_files(const ModelExport *export, const char *folder) {
+    const ParamTable *table = model_source_trained(export->source);
+    return has_adapters(export)
+               ? (TensorSet){folder, STORED_ADAPTERS_STEM, table, DTYPE_F32, INT64_MAX, export->on_progress}
+               : (TensorSet){folder,        WEIGHTS_STEM,      table,
+                             export->dtype, TENSOR_FILE_BYTES, export->on_progress};
 }
 
 static bool remove_stored_adapters(const char *folder, Error *error) {
     char *path = path_join(folder, STORED_ADAPTERS_STEM ".safetensors");
-    disk_refresh(folder);
+    folder_refresh(folder);
     bool ok = path_remove(path, error);
     free(path);
     return ok;
 }
 
-static bool take_stage(const ModelExport *job, ExportStage stage, const char *folder, const char *partial,
+static bool take_stage(const ModelExport *export, ExportStage stage, const char *folder, const char *partial,
                        Error *error) {
-    const Shards *master = job->master;
+    const Shards *master = export->master;
     FileOwner owner = master ? (FileOwner){master->member, mesh_members(master->mesh)} : ONLY_OWNER;
-    TensorSet files = master_files(job, partial);
+    TensorSet files = master_files(export, partial);
     switch (stage) {
     case EXPORT_BEGIN:
         return owner.number > 0 ||
-               (model_export_check(job->source, folder, error) && export_folder_begin(folder, error));
+               (model_export_check(export->source, folder, error) && export_folder_begin(folder, error));
     case EXPORT_WRITE_SHARES:
         return master ? tensor_share_write(&files, master, error)
-                      : job->copy_master(job->context, &files, error);
+                      : export->copy_master(export->context, &files, error);
     case EXPORT_ASSEMBLE:
         return !master || tensor_shares_assemble(&files, master->mesh, owner, error);
     case EXPORT_CONVERT_ADAPTERS:
-        return !has_adapters(job) || (lora_export_share(job, partial, owner, error) &&
-                                      (!job->merges || model_source_check_weights(job->source, error)));
+        return !has_adapters(export) ||
+               (lora_export_share(export, partial, owner, error) &&
+                (!export->merges || model_source_check_weights(export->source, error)));
     default:
         return owner.number > 0 ||
-               (remove_stored_adapters(partial, error) && describe_model(job, partial, error) &&
+               (remove_stored_adapters(partial, error) && describe_model(export, partial, error) &&
                 export_folder_commit(folder, error));
     }
 }
@@ -83,11 +85,14 @@ bool model_export_stage(const ModelExport *export, ExportStage stage, const char
 }
 
 bool model_export(const ModelExport *export, const char *folder, Error *error) {
-    for (ExportStage stage = 0; stage < EXPORT_STAGES; stage++) {
-        if (!model_export_stage(export, stage, folder, error)) {
-            export_folder_abandon(folder);
-            return false;
-        }
-    }
-    return true;
+    DiskFile lock;
+    if (!export_folder_lock(&lock, folder, error))
+        return false;
+    bool ok = true;
+    for (ExportStage stage = 0; ok && stage < EXPORT_STAGES; stage++)
+        ok = model_export_stage(export, stage, folder, error);
+    if (!ok)
+        export_folder_abandon(folder);
+    export_folder_unlock(&lock);
+    return ok;
 }

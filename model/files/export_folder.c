@@ -3,19 +3,17 @@
 #include "base/log.h"
 #include "model/files/folder.h"
 #include "model/files/tensor_shares.h"
-#include "model/files/together.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-// NFS gives such a name to a removed file that is still open, until it is closed.
-#define REMOVED_BUT_OPEN ".nfs[0-9a-f]*"
+// All but the names that NFS gives to removed files that are still open.
+#define ENTRIES "!(.nfs[0-9a-f]*)"
 
 static bool is_exported(const char *name) {
     static const char *const patterns[] = {
@@ -31,20 +29,10 @@ static bool is_exported(const char *name) {
     return found;
 }
 
-static const char *next_name(DIR *listing) {
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-            fnmatch(REMOVED_BUT_OPEN, entry->d_name, 0) != 0)
-            return entry->d_name;
-    return NULL;
-}
-
 static bool is_empty(const char *folder) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return false;
-    bool empty = !next_name(listing);
-    closedir(listing);
+    Words names;
+    bool empty = folder_list(&names, folder, ENTRIES, &(Error){0}) && names.count == 0;
+    words_free(&names);
     return empty;
 }
 
@@ -63,15 +51,14 @@ bool model_export_check(const ModelSource *source, const char *folder, Error *er
 }
 
 bool model_export_check_contents(const char *folder, Error *error) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return true;
+    Words names;
+    folder_list(&names, folder, ENTRIES, &(Error){0}); // model_export_check refuses what is no folder
     bool ok = true;
-    for (const char *name; ok && (name = next_name(listing));)
-        ok = is_exported(name) ||
+    for (size_t i = 0; ok && i < names.count; i++)
+        ok = is_exported(names.items[i]) ||
              error_set(error, "%s: it holds %s, which no export writes; choose a new or empty folder", folder,
-                       name);
-    closedir(listing);
+                       names.items[i]);
+    words_free(&names);
     return ok;
 }
 
@@ -80,6 +67,28 @@ static char *with_suffix(const char *folder, const char *suffix) {
     while (size > 1 && folder[size - 1] == '/')
         size--;
     return string_format("%.*s%s", (int)size, folder, suffix);
+}
+
+bool export_folder_lock(DiskFile *lock, const char *folder, Error *error) {
+    if (!folder_create_parent(folder, error))
+        return false;
+    char *path = with_suffix(folder, PARTIAL_SUFFIX ".lock");
+    bool ok = disk_open(lock, path, O_RDWR | O_CREAT, error);
+    struct stat status;
+    // A file system without locks fails in another way. A file with no name is that of a holder who has just
+    // left.
+    if (ok && ((flock(lock->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
+               (fstat(lock->descriptor, &status) == 0 && status.st_nlink == 0)))
+        ok = error_set(error, "%s: another export is writing this folder", folder);
+    if (!ok)
+        disk_close(lock);
+    free(path);
+    return ok;
+}
+
+void export_folder_unlock(DiskFile *lock) {
+    unlink(lock->path);
+    disk_close(lock);
 }
 
 char *export_folder_partial(const char *folder) {
@@ -108,13 +117,11 @@ static bool retire(const char *old, const char *folder, Error *error) {
         return true;
     if (S_ISLNK(status.st_mode)) // what it leads to is not ours
         return path_remove(old, error);
-    DIR *listing = opendir(old);
-    if (!listing)
-        return error_set(error, "%s: cannot list: %s", old, strerror(errno));
-    bool ok = true;
-    for (const char *name; (name = next_name(listing));)
-        ok &= retire_entry(old, name, folder, error);
-    closedir(listing);
+    Words names;
+    bool ok = folder_list(&names, old, ENTRIES, error);
+    for (size_t i = 0; i < names.count; i++)
+        ok &= retire_entry(old, names.items[i], folder, error);
+    words_free(&names);
     rmdir(old); // fails if anything stays
     return ok;
 }
@@ -131,7 +138,7 @@ bool export_folder_begin(const char *folder, Error *error) {
 void export_folder_abandon(const char *folder) {
     char *partial = export_folder_partial(folder);
     Error error;
-    disk_refresh(partial);
+    folder_refresh(partial);
     if (!retire(partial, folder, &error))
         log_warning("%s", error.message);
     free(partial);

@@ -12,6 +12,10 @@ bool model_export_check(const ModelSource *source, const char *folder, Error *er
 // Refuses a `folder` that holds anything that no export writes, and so may be another model's.
 bool model_export_check_contents(const char *folder, Error *error);
 
+// Keeps other exports away from `folder`, whose partial folder they would share. A failure leaves no lock.
+bool export_folder_lock(DiskFile *lock, const char *folder, Error *error);
+void export_folder_unlock(DiskFile *lock);
+
 // Where the files are written. The caller frees the path.
 char *export_folder_partial(const char *folder);
 // Makes that, after tidying up what an interrupted export has left.

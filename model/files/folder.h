@@ -4,8 +4,6 @@
 #include "base/dtype.h"
 #include "base/files.h"
 
-#include <stdlib.h>
-
 #define CONFIG_FILE "config.json"
 #define GENERATION_FILE "generation_config.json"
 #define WEIGHTS_STEM "model"
@@ -31,13 +29,6 @@ static const char *const COMPANION_FILES[] = {GENERATION_FILE,
 // As a config spells them.
 static const char *const CONFIG_DTYPES[] = {
     [DTYPE_F32] = "float32", [DTYPE_BF16] = "bfloat16", [DTYPE_F16] = "float16"};
-
-static inline bool folder_holds(const char *folder, const char *name) {
-    char *path = path_join(folder, name);
-    bool found = file_exists(path);
-    free(path);
-    return found;
-}
 
 static inline bool folder_holds_weights(const char *folder) {
     return folder_holds(folder, WEIGHTS_FILE) || folder_holds(folder, WEIGHTS_INDEX);

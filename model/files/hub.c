@@ -129,13 +129,6 @@ static bool fall_back(HubModel *model, const Error *error) {
     return model->may_fall_back;
 }
 
-static bool create_parent(const char *path, Error *error) {
-    char *parent = path_parent(path);
-    bool ok = folder_create(parent, error);
-    free(parent);
-    return ok;
-}
-
 static bool link_blob(const char *etag, const char *file, const char *link, Error *error) {
     char *target = string_format("%s../../blobs/%s", strchr(file, '/') ? "../" : "", etag);
     bool ok = symlink(target, link) == 0 || errno == EEXIST ||
@@ -153,8 +146,8 @@ static bool store(const HubModel *model, const Remote *remote, const char *file,
     char *entry = path_join(model->snapshot, file), *lock = string_format("%s/%s.lock", model->locks, etag);
     char *blob = links ? string_format("%s/blobs/%s", model->folder, etag) : string_clone(entry);
     folder_create(model->locks, &(Error){0});
-    bool ok = create_parent(blob, error) && hub_blob_fetch(&remote->blob, blob, lock, error) &&
-              (!links || (create_parent(entry, error) && link_blob(etag, file, entry, error)));
+    bool ok = folder_create_parent(blob, error) && hub_blob_fetch(&remote->blob, blob, lock, error) &&
+              (!links || (folder_create_parent(entry, error) && link_blob(etag, file, entry, error)));
     free(blob);
     free(lock);
     free(entry);
@@ -164,7 +157,7 @@ static bool store(const HubModel *model, const Remote *remote, const char *file,
 // It only saves a request, so a cache that cannot be written to is no failure.
 static void mark_absent(const char *marker) {
     Error ignored;
-    if (create_parent(marker, &ignored))
+    if (folder_create_parent(marker, &ignored))
         file_write_atomic(marker, "", 0, &ignored);
 }
 
@@ -271,9 +264,9 @@ void hub_close(HubModel *model) {
 
 bool hub_record_revision(const HubModel *model, Error *error) {
     char *recorded = cached_commit(model), *path = ref_path(model);
-    bool ok =
-        strcmp(recorded, model->commit) == 0 ||
-        (create_parent(path, error) && file_write_atomic(path, model->commit, HUB_COMMIT_DIGITS, error));
+    bool ok = strcmp(recorded, model->commit) == 0 ||
+              (folder_create_parent(path, error) &&
+               file_write_atomic(path, model->commit, HUB_COMMIT_DIGITS, error));
     free(path);
     free(recorded);
     return ok;

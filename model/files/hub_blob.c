@@ -2,9 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/memory.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,7 +10,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 // NULL for a mirror's own kind of etag, which leaves the size as the only check.
@@ -26,7 +23,7 @@ static const EVP_MD *algorithm_of(const char *etag) {
 static bool digest_file(const HubBlob *blob, const char *path, Buffer *hex, Error *error) {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return error_set(error, "%s: cannot open: %s", path, strerror(errno));
+        return file_error(error, path, "open");
     const EVP_MD *algorithm = algorithm_of(blob->etag);
     EVP_MD_CTX *state = EVP_MD_CTX_new();
     REQUIRE(state && EVP_DigestInit(state, algorithm));
@@ -36,7 +33,7 @@ static bool digest_file(const HubBlob *blob, const char *path, Buffer *hex, Erro
                          (size_t)snprintf(piece, sizeof piece, "blob %" PRId64, blob->size) + 1);
     for (size_t size; (size = fread(piece, 1, sizeof piece, file)) > 0;)
         EVP_DigestUpdate(state, piece, size);
-    bool ok = !ferror(file) || error_set(error, "%s: cannot read: %s", path, strerror(errno));
+    bool ok = !ferror(file) || file_error(error, path, "read");
     unsigned char digest[EVP_MAX_MD_SIZE];
     unsigned size = 0;
     EVP_DigestFinal(state, digest, &size);
@@ -59,38 +56,30 @@ static bool check_hash(const HubBlob *blob, const char *path, Error *error) {
 }
 
 // The downloads of one file that have broken off or are under way, by the names of path_private.
-typedef VECTOR(char *) Partials;
-
-static Partials list_partials(const char *path) {
-    Partials partials = {0};
-    char *folder = path_parent(path);
-    const char *name = strrchr(path, '/') + 1;
-    size_t size = strlen(name);
-    DIR *listing = opendir(folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (strncmp(entry->d_name, name, size) == 0 && entry->d_name[size] == '.' &&
-            strcmp(strchrnul(entry->d_name + size + 1, '.'), ".partial") == 0)
-            PUSH(&partials, path_join(folder, entry->d_name));
-    if (listing)
-        closedir(listing);
+static Words list_partials(const char *path) {
+    char *folder = path_parent(path),
+         *pattern = string_format("%s.+([0-9a-f])" PARTIAL_SUFFIX, basename(path));
+    Words partials;
+    folder_list(&partials, folder, pattern, &(Error){0});
+    for (size_t i = 0; i < partials.count; i++) {
+        char *name = partials.items[i];
+        partials.items[i] = path_join(folder, name);
+        free(name);
+    }
+    free(pattern);
     free(folder);
     return partials;
-}
-
-static int64_t size_of(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_size : 0;
 }
 
 // Its size, or 0 if there is none. Unless `copy` is NULL, its bytes go there. They are copied and not
 // taken, since their writer may be alive on another host.
 static int64_t longest_partial(const char *path, const char *copy) {
-    Partials partials = list_partials(path);
+    Words partials = list_partials(path);
     const char *longest = NULL;
     for (size_t i = 0; i < partials.count; i++)
-        if (!longest || size_of(partials.items[i]) > size_of(longest))
+        if (!longest || file_size(partials.items[i]) > file_size(longest))
             longest = partials.items[i];
-    int64_t size = longest ? size_of(longest) : 0;
+    int64_t size = longest ? file_size(longest) : 0;
     int from = longest && copy ? open(longest, O_RDONLY | O_CLOEXEC) : -1;
     int to = from < 0 ? -1 : open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     while (to >= 0 && sendfile(to, from, NULL, 1 << 30) > 0) // whatever is not copied is downloaded
@@ -99,19 +88,15 @@ static int64_t longest_partial(const char *path, const char *copy) {
         close(to);
     if (from >= 0)
         close(from);
-    for (size_t i = 0; i < partials.count; i++)
-        free(partials.items[i]);
-    free(partials.items);
+    words_free(&partials);
     return size;
 }
 
 static void remove_partials(const char *path) {
-    Partials partials = list_partials(path);
-    for (size_t i = 0; i < partials.count; i++) {
+    Words partials = list_partials(path);
+    for (size_t i = 0; i < partials.count; i++)
         unlink(partials.items[i]);
-        free(partials.items[i]);
-    }
-    free(partials.items);
+    words_free(&partials);
 }
 
 // Waits while the holder's download grows. It goes on without the lock if that stalls, or if there are no
@@ -137,7 +122,7 @@ static bool download(const HubBlob *blob, const char *path, const char *partial,
     int64_t inherited = request.has_hash ? longest_partial(path, partial) : 0;
     for (int attempt = 0; attempt < 2 && !file_exists(path); attempt++, inherited = 0) {
         if (!download_file(&request, partial, blob->size, error)) {
-            if (!request.has_hash || size_of(partial) <= inherited)
+            if (!request.has_hash || file_size(partial) <= inherited)
                 unlink(partial);
             return false;
         }

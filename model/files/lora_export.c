@@ -1,6 +1,7 @@
 #include "model/files/lora_export.h"
 
 #include "base/random.h"
+#include "model/files/export_folder.h"
 #include "model/files/folder.h"
 #include "model/files/tensor_shares.h"
 
@@ -78,19 +79,19 @@ static const float *merged_rows(void *context, int32_t index, Box rows, float *r
         return room;
     const float *b = stored->data[lora_find(stored->table, param->block, param->kind, FACTOR_B)];
     int64_t rank = stored->table->params[a].rows;
-    Matmul product = {MATMUL_INPUT_GRADIENT,
-                      (int32_t)rows.rows,
-                      (int32_t)rows.cols,
-                      (int32_t)rank,
-                      b + rows.row * rank,
-                      stored->data[a],
-                      room,
-                      .a_stride = rank,
-                      .b_stride = rows.cols,
-                      .out_stride = rows.cols,
-                      .wide = true,
-                      .addend = room};
-    stored->device->ops->matmul(stored->device, &product);
+    Matmul gemm = {MATMUL_INPUT_GRADIENT,
+                   (int32_t)rows.rows,
+                   (int32_t)rows.cols,
+                   (int32_t)rank,
+                   b + rows.row * rank,
+                   stored->data[a],
+                   room,
+                   .a_stride = rank,
+                   .b_stride = rows.cols,
+                   .out_stride = rows.cols,
+                   .wide = true,
+                   .addend = room};
+    stored->device->ops->matmul(stored->device, &gemm);
     return room;
 }
 
@@ -129,7 +130,7 @@ static bool convert_files(const ModelExport *export, const TensorFiles *files, c
 bool lora_export_share(const ModelExport *export, const char *folder, FileOwner owner, Error *error) {
     if (!export->merges && owner.number > 0)
         return true;
-    disk_refresh(folder);
+    folder_refresh(folder);
     TensorFiles files;
     bool ok = tensor_files_open(&files, folder, STORED_ADAPTERS_STEM, &export->source->adapters, error) &&
               convert_files(export, &files, folder, owner, error);

@@ -1,14 +1,16 @@
-// Finds a table's tensors in safetensors files. tensor_transfer.c moves their values.
 #include "model/files/tensor_files.h"
 
 #include "base/convert.h"
 #include "base/files.h"
+#include "base/integers.h"
 #include "model/files/safetensors.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
+
+enum { CHUNK_VALUES = 1 << 20 };
 
 // The two things that files hold beyond the table: a tied head, and frequencies that older
 // versions of transformers saved.
@@ -88,17 +90,32 @@ static bool add_file(const Matcher *matcher, const char *folder, const char *nam
     return ok;
 }
 
-enum { COMPARED_VALUES = 1 << 12 };
+// The rows of `box` from `row` on that are read at once.
+static Box chunk_at(Box box, int64_t row) {
+    return (Box){box.row + row, SMALLER(LARGER(CHUNK_VALUES / box.cols, 1), box.rows - row), box.col,
+                 box.cols};
+}
 
-static bool read_values(float *values, const TensorFiles *files, TensorPlace place, int64_t first,
-                        size_t count, Error *error) {
-    float stored[COMPARED_VALUES];
-    size_t width = dtype_size(place.dtype);
-    if (!disk_read(&files->files[place.file], stored, count * width, place.offset + first * (int64_t)width,
-                   error))
-        return false;
-    dtype_widen(values, stored, place.dtype, count);
+// In the stored dtype. A box of whole rows is one run in the file; any other has a run for each row.
+static bool read_stored(const TensorFiles *files, TensorPlace place, const Param *param, Box box, char *bytes,
+                        Error *error) {
+    int64_t width = (int64_t)dtype_size(place.dtype), step = box.cols == param->cols ? box.rows : 1;
+    for (int64_t row = 0; row < box.rows; row += step)
+        if (!disk_read(&files->files[place.file], bytes + row * box.cols * width,
+                       (size_t)(step * box.cols * width),
+                       place.offset + ((box.row + row) * param->cols + box.col) * width, error))
+            return false;
     return true;
+}
+
+static bool read_wide(const TensorFiles *files, TensorPlace place, const Param *param, Box box, float *values,
+                      Error *error) {
+    char *stored = memory_resize(NULL, (size_t)box_size(box), dtype_size(place.dtype));
+    bool ok = read_stored(files, place, param, box, stored, error);
+    if (ok)
+        dtype_widen(values, stored, place.dtype, (size_t)box_size(box));
+    free(stored);
+    return ok;
 }
 
 static bool settle_tied_head(TensorFiles *files, const ParamTable *table, Error *error) {
@@ -111,20 +128,22 @@ static bool settle_tied_head(TensorFiles *files, const ParamTable *table, Error 
         *embedding = head;
         return true;
     }
-    int64_t size = param->rows * param->cols;
-    for (int64_t first = 0; first < size; first += COMPARED_VALUES) {
-        float ours[COMPARED_VALUES], theirs[COMPARED_VALUES];
-        size_t count = (size_t)SMALLER(size - first, COMPARED_VALUES);
-        if (!read_values(ours, files, *embedding, first, count, error) ||
-            !read_values(theirs, files, head, first, count, error))
-            return false;
-        if (memcmp(ours, theirs, count * sizeof(float)) != 0)
-            return error_set(error,
-                             "%s: %s differs from %s, although the config ties them; set "
-                             "tie_word_embeddings to false to use both",
-                             files->files[head.file].path, TIED_HEAD, param->name);
+    Box whole = {0, param->rows, 0, param->cols}, first = chunk_at(whole, 0);
+    float *ours = NEW(float, box_size(first)), *theirs = NEW(float, box_size(first));
+    bool ok = true;
+    for (int64_t row = 0; ok && row < whole.rows; row += first.rows) {
+        Box rows = chunk_at(whole, row);
+        ok = read_wide(files, *embedding, param, rows, ours, error) &&
+             read_wide(files, head, param, rows, theirs, error) &&
+             (memcmp(ours, theirs, (size_t)box_size(rows) * sizeof(float)) == 0 ||
+              error_set(error,
+                        "%s: %s differs from %s, although the config ties them; set "
+                        "tie_word_embeddings to false to use both",
+                        files->files[head.file].path, TIED_HEAD, param->name));
     }
-    return true;
+    free(theirs);
+    free(ours);
+    return ok;
 }
 
 static json_t *file_names(const char *folder, const char *stem, Error *error) {
@@ -168,4 +187,42 @@ void tensor_files_close(TensorFiles *files) {
     free(files->files);
     free(files->places);
     *files = (TensorFiles){0};
+}
+
+bool tensor_files_read_box(const TensorFiles *files, const ParamTable *table, int32_t param, Box box,
+                           float *values, Error *error) {
+    return read_wide(files, files->places[param], &table->params[param], box, values, error);
+}
+
+static bool upload_box(const TensorFiles *files, Shards *into, int32_t index, Error *error) {
+    Box box = shards_box(into, index), first = chunk_at(box, 0);
+    TensorPlace place = files->places[index];
+    size_t width = dtype_size(into->dtype);
+    char *staged = memory_resize(NULL, (size_t)box_size(first), sizeof(float));
+    float *wide =
+        place.dtype == into->dtype ? NULL : memory_resize(NULL, (size_t)box_size(first), sizeof(float));
+    bool ok = true;
+    for (int64_t row = 0; ok && row < box.rows; row += first.rows) {
+        Box rows = chunk_at(box, row);
+        size_t count = (size_t)box_size(rows);
+        ok = read_stored(files, place, &into->table->params[index], rows, staged, error);
+        if (ok && wide) {
+            dtype_widen(wide, staged, place.dtype, count);
+            dtype_narrow(staged, into->dtype, wide, count);
+        }
+        if (ok)
+            into->device->ops->upload(into->device,
+                                      (char *)into->data[index] + (size_t)(row * box.cols) * width, staged,
+                                      count * width);
+    }
+    free(wide);
+    free(staged);
+    return ok;
+}
+
+bool tensor_files_read(const TensorFiles *files, Shards *into, Error *error) {
+    for (int32_t index = 0; index < into->table->count; index++)
+        if (box_size(shards_box(into, index)) > 0 && !upload_box(files, into, index, error))
+            return false;
+    return true;
 }

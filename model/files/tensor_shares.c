@@ -35,7 +35,7 @@ static const float *rows_of_shards(void *context, int32_t param, Box rows, float
 
 bool tensor_share_write(const TensorSet *set, const Shards *from, Error *error) {
     RowSource source = {rows_of_shards, (void *)from};
-    disk_refresh(set->folder);
+    folder_refresh(set->folder);
     if (mesh_members(from->mesh) == 1)
         return tensor_set_write(set, ONLY_OWNER, source, error);
     SetFiles files = set_files_plan(set);
@@ -121,7 +121,7 @@ static bool assemble(const TensorSet *set, const SetFiles *files, size_t index, 
 bool tensor_shares_assemble(const TensorSet *set, Mesh mesh, FileOwner owner, Error *error) {
     if (mesh_members(mesh) == 1)
         return true;
-    disk_refresh(set->folder);
+    folder_refresh(set->folder);
     SetFiles files = set_files_plan(set);
     bool ok = true;
     for (size_t i = 0; ok && i < files.count; i++)

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -67,10 +66,8 @@ struct sockaddr_un control_folder_socket(const ControlFolder *folder) {
 }
 
 Ticket ticket_draw(void) {
-    uint64_t bits;
-    REQUIRE(TEMP_FAILURE_RETRY(getrandom(&bits, sizeof bits, 0)) == sizeof bits);
     Ticket ticket;
-    snprintf(ticket.text, sizeof ticket.text, "%016" PRIx64, bits);
+    snprintf(ticket.text, sizeof ticket.text, "%016" PRIx64, unique_tag());
     return ticket;
 }
 

@@ -1,11 +1,10 @@
 #include "orchestrator/store/held_folder.h"
 
 #include "base/files.h"
-#include "base/memory.h"
-#include "orchestrator/store/control_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,7 +14,7 @@
 
 RunId run_id_draw(void) {
     RunId id;
-    snprintf(id.text, sizeof id.text, "%s%s", ticket_draw().text, ticket_draw().text);
+    snprintf(id.text, sizeof id.text, "%016" PRIx64 "%016" PRIx64, unique_tag(), unique_tag());
     return id;
 }
 
@@ -42,19 +41,14 @@ RunId run_id_read(const char *run) {
 bool held_folder_open(HeldFolder *folder, const char *path, Error *error) {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
-        return error_set(error, "%s: cannot open the run's folder: %s", path, strerror(errno));
+        return file_error(error, path, "open the run's folder");
     *folder = (HeldFolder){string_format(OWN_PROCESS "fd/%d", descriptor), descriptor};
     folder->id = run_id_read(folder->path);
     return true;
 }
 
 bool held_folder_join(HeldFolder *folder, const char *path, const char *id, Error *error) {
-    // Opening the parent makes a network file system notice a folder that another host has just made.
-    char *parent = path_parent(path);
-    int above = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (above >= 0)
-        close(above);
-    free(parent);
+    folder_refresh(path);
     if (!held_folder_open(folder, path, error))
         return false;
     if (strcmp(folder->id.text, id) == 0)

@@ -1,8 +1,8 @@
 #include "orchestrator/store/log_repair.h"
 
+#include "base/files.h"
 #include "base/log.h"
 
-#include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,5 +69,5 @@ bool log_repair(FILE *log, const char *path, int32_t step, bool has_each_step, E
                     scan.damaged_step);
     return (ftruncate(fileno(log), scan.kept) == 0 && fseeko(log, 0, SEEK_END) == 0 &&
             (!scan.lacks_line_end || (fputc('\n', log) != EOF && fflush(log) == 0))) ||
-           error_set(error, "%s: cannot shorten: %s", path, strerror(errno));
+           file_error(error, path, "shorten");
 }

@@ -150,20 +150,20 @@ ManifestVerdict manifest_read(Manifest *manifest, const char *folder, Error *err
     char *path = path_join(folder, MANIFEST_FILE);
     json_t *json = disk_read_json(path, error);
     json_int_t format = json_integer_value(json_object_get(json, "format"));
-    ManifestVerdict scores = MANIFEST_DAMAGED;
+    ManifestVerdict verdict = MANIFEST_DAMAGED;
     if (format > CHECKPOINT_FORMAT) {
         error_format(error,
                      "%s: it has format %lld, and this version of Baton reads up to %d; use a newer one",
                      path, format, CHECKPOINT_FORMAT);
-        scores = MANIFEST_TOO_NEW;
+        verdict = MANIFEST_TOO_NEW;
     } else if (json && (parse(manifest, json, format, error) || error_wrap(error, "%s", path))) {
-        scores = MANIFEST_WHOLE;
+        verdict = MANIFEST_WHOLE;
     }
-    if (scores != MANIFEST_WHOLE)
+    if (verdict != MANIFEST_WHOLE)
         manifest_free(manifest);
     json_decref(json);
     free(path);
-    return scores;
+    return verdict;
 }
 
 void manifest_free(Manifest *manifest) {

@@ -1,6 +1,19 @@
 #include "reshard/checkpoint/part.h"
 
-#include "model/files/together.h"
+#include "base/files.h"
+
+// Waits for all members. If any is not `ok`, all get false and the error of the first such member.
+static bool all_agree(Group *group, bool ok, Error *error) {
+    Error mine = ok ? (Error){0} : *error, *all = NEW(Error, group->size);
+    group->ops->share(group, all, &mine, sizeof mine);
+    int32_t first = 0;
+    while (first < group->size && !all[first].message[0])
+        first++;
+    if (first < group->size)
+        *error = all[first];
+    free(all);
+    return first == group->size;
+}
 
 static bool open_set(TensorFiles *files, const char *folder, const PartRecord *record, int set,
                      const ParamTable *table, Error *error) {
@@ -32,14 +45,14 @@ static bool load_set(const TrainedPart *part, int set, const char *folder, const
     TensorFiles files;
     bool read = open_set(&files, folder, record, set, part->sets[set]->table, error) &&
                 tensor_files_read(&files, part->sets[set], error);
-    bool ok = together_agree(part->group, read, error) &&
-              check_sum(summed_hash(part, set), &files, record, set, error);
+    bool ok =
+        all_agree(part->group, read, error) && check_sum(summed_hash(part, set), &files, record, set, error);
     tensor_files_close(&files);
     return ok;
 }
 
 bool part_load(const TrainedPart *part, const char *folder, const PartRecord *record, Error *error) {
-    disk_refresh(folder);
+    folder_refresh(folder);
     for (int set = 0; set < CHECKPOINT_SETS; set++)
         if (!load_set(part, set, folder, record, error))
             return false;

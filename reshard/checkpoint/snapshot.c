@@ -111,10 +111,8 @@ bool snapshot_write(const Snapshot *snapshot, OnProgress on_progress, Error *err
 
 bool snapshot_is_shared(const Snapshot *snapshot) {
     bool is_shared = false;
-    for (size_t i = 0; i < snapshot->sets.count; i++) {
-        Mesh mesh = snapshot->sets.items[i].shards.mesh;
-        is_shared |= mesh_members(mesh) > 1;
-    }
+    for (size_t i = 0; i < snapshot->sets.count; i++)
+        is_shared |= mesh_members(snapshot->sets.items[i].shards.mesh) > 1;
     return is_shared;
 }
 

@@ -2,26 +2,12 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "model/files/together.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
 #define STEP_PREFIX "step-"
 #define DAMAGED_SUFFIX ".damaged"
-
-// What follows step-N in the name, or NULL if it does not start so.
-static const char *parse_name(const char *name, int64_t *step) {
-    enum { MAX_DIGITS = 18 };
-    if (strncmp(name, STEP_PREFIX, strlen(STEP_PREFIX)) != 0)
-        return NULL;
-    const char *number = name + strlen(STEP_PREFIX);
-    size_t digits = strspn(number, "0123456789");
-    *step = strtoll(number, NULL, 10);
-    return digits >= 1 && digits <= MAX_DIGITS ? number + digits : NULL;
-}
 
 static char *step_path(const char *store, int64_t step, const char *suffix) {
     return string_format("%s/" STEP_PREFIX "%" PRId64 "%s", store, step, suffix);
@@ -49,19 +35,16 @@ typedef enum { COMMITTED, LEFT_OVER } Standing;
 // Passes over names that no save writes.
 static bool scan(StoredCheckpointList *list, const char *store, Standing standing, Error *error) {
     *list = (StoredCheckpointList){0};
-    DIR *listing = opendir(store);
-    if (!listing)
-        return errno == ENOENT || error_set(error, "%s: cannot list: %s", store, strerror(errno));
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        int64_t step;
-        const char *suffix = parse_name(entry->d_name, &step);
-        if (!suffix ||
-            (suffix[0] && strcmp(suffix, PARTIAL_SUFFIX) != 0 && strcmp(suffix, REPLACED_SUFFIX) != 0))
-            continue;
-        if (is_committed(store, step, suffix) == (standing == COMMITTED))
-            PUSH(list, (StoredCheckpoint){path_join(store, entry->d_name), step});
+    Words names;
+    if (!folder_list(&names, store, STEP_PREFIX "+([0-9])?(" PARTIAL_SUFFIX "|" REPLACED_SUFFIX ")", error))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        char *suffix;
+        int64_t step = strtoll(names.items[i] + strlen(STEP_PREFIX), &suffix, 10);
+        if (step < INT64_MAX && is_committed(store, step, suffix) == (standing == COMMITTED))
+            PUSH(list, (StoredCheckpoint){path_join(store, names.items[i]), step});
     }
-    closedir(listing);
+    words_free(&names);
     if (list->count)
         qsort(list->items, list->count, sizeof *list->items, newest_first);
     return true;
@@ -79,9 +62,9 @@ void checkpoint_store_list_free(StoredCheckpointList *list) {
 }
 
 ManifestVerdict checkpoint_store_read(Manifest *manifest, const StoredCheckpoint *checkpoint, Error *error) {
-    ManifestVerdict scores = manifest_read(manifest, checkpoint->folder, error);
-    if (scores != MANIFEST_WHOLE || manifest->step == checkpoint->step)
-        return scores;
+    ManifestVerdict verdict = manifest_read(manifest, checkpoint->folder, error);
+    if (verdict != MANIFEST_WHOLE || manifest->step == checkpoint->step)
+        return verdict;
     error_format(error, "%s/" MANIFEST_FILE ": it is of step %" PRId64 ", which is not its folder's name",
                  checkpoint->folder, manifest->step);
     manifest_free(manifest);

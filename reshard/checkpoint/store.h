@@ -14,8 +14,8 @@ typedef struct {
 
 typedef VECTOR(StoredCheckpoint) StoredCheckpointList;
 
-// The committed checkpoints, newest first, by their names alone. A missing checkpoint store has none. The
-// list must be freed either way.
+// The committed checkpoints, newest first, by their names alone. A missing store has none. The list
+// must be freed either way.
 bool checkpoint_store_list(StoredCheckpointList *list, const char *store, Error *error);
 void checkpoint_store_list_free(StoredCheckpointList *list);
 // As manifest_read, and one of another step than its folder's name is damaged.

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from jobs import ROOT, contents, write_small_job
+from live_jobs import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +99,34 @@ def test_a_full_disk_keeps_the_earlier_export(baton, build, run, to, monkeypatch
     monkeypatch.setenv("MOCK_DISK_FULL", "*.safetensors")
     assert "No space left" in baton.call("export", run, "--to", to, "--step", 2, status=1)[1]
     assert files(to) == files(run / "model") and os.listdir(to.parent) == ["new"]
+
+
+@pytest.fixture
+def gate(build, tmp_path, monkeypatch):
+    """Exports wait in the middle of their weights until this file exists."""
+    monkeypatch.setenv("LD_PRELOAD", str(build / "tests" / "libmock_disk.so"))
+    monkeypatch.setenv("MOCK_DISK_SLOW", "*.partial/model.safetensors")
+    monkeypatch.setenv("MOCK_DISK_GATE", str(tmp_path / "gate"))
+    return tmp_path / "gate"
+
+
+def test_a_second_export_to_one_folder_leaves_the_first_alone(baton, run, to, gate):
+    with baton.start("export", run, "--to", to) as first:
+        wait_until((to.with_suffix(".partial") / "model.safetensors").exists, "the first export")
+        assert "another export is writing" in baton.call("export", run, "--to", to, "--step", 2, status=1)[1]
+        gate.touch()
+        assert first.wait(60) == 0
+    assert files(to) == files(run / "model") and os.listdir(to.parent) == ["new"]
+
+
+def test_a_job_whose_folder_changes_hands_during_its_export_stops(baton, job, run, halfway, gate):
+    with baton.start(*baton.run_arguments(job, run, "max_workers=1")) as process:
+        wait_until((run / "model.partial" / "model.safetensors").exists, "the job's export")
+        shutil.copytree(halfway, run, dirs_exist_ok=True)
+        gate.touch()
+        _, messages = process.communicate(timeout=60)
+    assert process.returncode == 1 and f"{run}: the run's folder has been deleted or replaced" in messages
+    assert files(run / "model") == files(halfway / "model")
 
 
 def test_another_model_than_the_runs_is_refused(baton, run, to):
