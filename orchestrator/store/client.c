@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/memory.h"
 #include "orchestrator/store/presence.h"
+#include "orchestrator/store/run_folder.h"
 
 #include <errno.h>
 #include <math.h>
@@ -25,10 +26,7 @@ typedef struct {
 } Wait;
 
 bool client_check_run(const char *run, Error *error) {
-    char *job = path_join(run, "job.yaml"), *lock = path_join(run, ".lock");
-    bool is_run = file_exists(job) && file_exists(lock);
-    free(lock);
-    free(job);
+    bool is_run = run_folder_exists(run);
     if (!is_run && !folder_exists(run))
         return error_set(error, "%s: no such folder; a job makes its `output` when it has started up", run);
     return is_run || error_set(error, "%s: this is not a run's folder, which is a job's `output`", run);

@@ -7,7 +7,6 @@
 #include "orchestrator/spec/paths.h"
 #include "orchestrator/spec/schema.h"
 #include "orchestrator/spec/secrets.h"
-#include "orchestrator/store/client.h"
 #include "orchestrator/store/log_repair.h"
 #include "reshard/checkpoint/store.h"
 
@@ -30,7 +29,7 @@ static FILE *open_file(const RunFolder *folder, const char *name, Error *error) 
     char *path = path_join(root_of(folder), name);
     FILE *file = fopen(path, "a+e");
     if (!file)
-        error_format(error, "%s: cannot open: %s", path, strerror(errno));
+        file_error_format(error, path, "open");
     free(path);
     return file;
 }
@@ -96,11 +95,17 @@ char *run_folder_log(const char *run, LogFile log) {
     return path_join(run, log_names[log]);
 }
 
+// A copy that was made with a shell's wildcard has no .lock.
+bool run_folder_exists(const char *run) {
+    return folder_holds(run, "job.yaml") && (folder_holds(run, ".lock") || folder_holds(run, HISTORY_FILE) ||
+                                             folder_holds(run, log_names[LOG_LAUNCHES]));
+}
+
 char *run_folder_own_output(const char *job_path) {
     char *path = path_absolute(".", job_path), *run = path_parent(path), *last = history_last_output(run);
     Job job;
     Buffer override = {0};
-    if (strcmp(strrchr(path, '/'), "/job.yaml") == 0 && (last || client_check_run(run, &(Error){0})) &&
+    if (strcmp(strrchr(path, '/'), "/job.yaml") == 0 && run_folder_exists(run) &&
         job_load_stored(&job, path, &(Error){0})) {
         json_t *name = json_string(run);
         char *place = realpath(run, NULL), *named = realpath(job.output, NULL);
@@ -124,11 +129,11 @@ char *run_folder_own_output(const char *job_path) {
 static bool check_newest(const Job *job, const StoredCheckpointList *checkpoints, Error *error) {
     for (size_t i = 0; i < checkpoints->count; i++) {
         Manifest manifest;
-        ManifestVerdict scores = checkpoint_store_read(&manifest, &checkpoints->items[i], error);
+        ManifestVerdict verdict = checkpoint_store_read(&manifest, &checkpoints->items[i], error);
         manifest_free(&manifest);
-        if (scores == MANIFEST_DAMAGED)
+        if (verdict == MANIFEST_DAMAGED)
             continue;
-        return scores == MANIFEST_WHOLE &&
+        return verdict == MANIFEST_WHOLE &&
                (checkpoints->items[i].step <= job->steps ||
                 error_set(error, "%s: the run is at step %lld, and `steps` is only %d", job->output,
                           (long long)checkpoints->items[i].step, job->steps));
@@ -293,8 +298,7 @@ bool run_folder_begin(RunFolder *folder, int32_t step, Error *error) {
         return false;
     const char *run = root_of(folder);
     char *store = run_folder_checkpoints(run);
-    // The checkpoint store is tidied before anything is written, since an interrupted save may have filled
-    // the disk.
+    // The store is tidied before anything is written, since an interrupted save may have filled the disk.
     bool ok =
         checkpoint_store_set_aside(store, step, error) && (step > 0 || keep_earlier_results(folder, error));
     json_t *settings =

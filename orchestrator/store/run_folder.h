@@ -36,6 +36,8 @@ char *run_folder_checkpoints(const char *run);
 char *run_folder_trace(const char *run);
 char *run_folder_log(const char *run, LogFile log);
 
+// Whether a run has begun in this folder.
+bool run_folder_exists(const char *run);
 // A run's own job.yaml stands for the folder that it is in, also once that has been moved or copied. Returns
 // the override that says so, which the caller frees, or NULL for any other file and for one whose `output`
 // was edited.

@@ -127,3 +127,11 @@ def test_a_copy_goes_on_in_its_own_folder(baton, other, tmp_path):
     stored.write_text(stored.read_text().replace(f"output: {copy}", f"output: {tmp_path / 'fresh'}"))
     baton.call("run", stored, "steps=1")
     assert (steps_logged(copy), steps_logged(tmp_path / "fresh")) == (5, 1)
+
+
+def test_a_copy_without_hidden_files_or_a_history_goes_on_in_its_own_folder(baton, other, tmp_path):
+    copy = shutil.copytree(other, tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "history.jsonl"))
+    before = contents(other)
+    assert json.loads(baton.call("status", copy, "--json")[0])["step"] == 4
+    baton.call("run", copy / "job.yaml", "steps=5")
+    assert steps_logged(copy) == 5 and contents(other) == before
