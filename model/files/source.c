@@ -163,9 +163,17 @@ static bool fetch_weights(HubModel *hub, Error *error) {
     return folder_holds(hub->snapshot, WEIGHTS_FILE) || fetch_indexed_weights(hub, error);
 }
 
+static bool ignores_adapters;
+
+void model_source_ignore_adapters(void) {
+    ignores_adapters = true;
+}
+
 // transformers puts an adapter on top of weights that lie beside it, though they may be merged with it
 // already.
-static bool refuse_adapter(const char *name, bool has_weights, Error *error) {
+static bool check_adapter(const char *name, const char *folder, bool has_weights, Error *error) {
+    if (!folder_holds(folder, ADAPTER_CONFIG_FILE) || (has_weights && ignores_adapters))
+        return true;
     if (!has_weights)
         return error_set(error,
                          "%s: it holds an adapter (" ADAPTER_CONFIG_FILE
@@ -180,13 +188,6 @@ static bool refuse_adapter(const char *name, bool has_weights, Error *error) {
                      name);
 }
 
-static bool check_no_hub_adapter(HubModel *hub, Error *error) {
-    if (!hub_fetch(hub, ADAPTER_CONFIG_FILE, HUB_OPTIONAL, error))
-        return false;
-    return !folder_holds(hub->snapshot, ADAPTER_CONFIG_FILE) ||
-           refuse_adapter(hub->name, folder_holds(hub->snapshot, CONFIG_FILE), error);
-}
-
 // The config comes first, so that a model that cannot run costs no download. The weights come last,
 // so that a cache that has them has the rest.
 static bool fetch_model(ModelSource *source, const char *name, Error *error) {
@@ -195,8 +196,9 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
         return false;
     source->folder = string_clone(hub.snapshot);
     source->pinned_name = string_format("%s@%s", hub.name, hub.commit);
-    bool ok = check_no_hub_adapter(&hub, error) && hub_fetch(&hub, CONFIG_FILE, HUB_REQUIRED, error) &&
-              open_config(source, error);
+    bool ok = hub_fetch(&hub, ADAPTER_CONFIG_FILE, HUB_OPTIONAL, error) &&
+              check_adapter(hub.name, hub.snapshot, folder_holds(hub.snapshot, CONFIG_FILE), error) &&
+              hub_fetch(&hub, CONFIG_FILE, HUB_REQUIRED, error) && open_config(source, error);
     for (size_t i = 0; ok && i < LENGTH(COMPANION_FILES); i++)
         ok = hub_fetch(&hub, COMPANION_FILES[i], HUB_OPTIONAL, error);
     ok = ok && (source->random || fetch_weights(&hub, error)) && hub_record_revision(&hub, error);
@@ -205,11 +207,9 @@ static bool fetch_model(ModelSource *source, const char *name, Error *error) {
 }
 
 static bool find_model(ModelSource *source, const char *name, Error *error) {
-    if (folder_holds(name, ADAPTER_CONFIG_FILE))
-        return refuse_adapter(name, folder_holds_weights(name), error);
     if (folder_exists(name)) {
         source->folder = string_clone(name);
-        return open_config(source, error);
+        return check_adapter(name, name, folder_holds_weights(name), error) && open_config(source, error);
     }
     if (file_exists(name))
         return error_set(error, "%s: a file, where a model's folder is expected", name);
@@ -280,11 +280,10 @@ static bool copy_held(HashedFile *file, const char *folder, const char *name, Er
     struct stat status = {0};
     fstat(file->descriptor, &status);
     size_t size = (size_t)status.st_size;
-    char *bytes = NEW(char, size), *path = path_join(folder, name), *parent = path_parent(path);
+    char *bytes = NEW(char, size), *path = path_join(folder, name);
     bool ok = disk_read(&(DiskFile){file->path, file->descriptor}, bytes, size, 0, error) &&
-              hashed_file_check(file, error) && folder_create(parent, error) &&
+              hashed_file_check(file, error) && folder_create_parent(path, error) &&
               file_write_atomic(path, bytes, size, error);
-    free(parent);
     free(path);
     free(bytes);
     return ok;

@@ -34,6 +34,10 @@ bool model_source_open(ModelSource *source, const char *name_or_folder, bool ran
 bool model_source_from_config(ModelSource *source, const json_t *config, Error *error);
 void model_source_close(ModelSource *source);
 
+// From now on this process opens weights that have an adapter beside them, as they are. That is for a run
+// which has begun on those weights.
+void model_source_ignore_adapters(void);
+
 // Refuses weights that have been written to since they were hashed.
 bool model_source_check_weights(const ModelSource *source, Error *error);
 // Copies those of COMPANION_FILES that the model had when it was opened, with the same check.

@@ -1,6 +1,7 @@
 #include "orchestrator/store/model_records.h"
 
 #include "base/log.h"
+#include "model/files/folder.h"
 #include "model/files/hub.h"
 #include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/store.h"
@@ -8,9 +9,10 @@
 #include <stdio.h>
 #include <string.h>
 
-// Empty where there is none. Here and below, the trainer stands for the job's own model.
+// Here and below, the trainer stands for the job's own model.
 typedef struct {
-    char of[ROLE_COUNT][HUB_COMMIT_DIGITS + 1];
+    char of[ROLE_COUNT][HUB_COMMIT_DIGITS + 1]; // empty where there is none
+    bool has_checkpoint;
 } Commits;
 
 typedef struct {
@@ -105,7 +107,7 @@ static Commits saved_commits(Job job, const char *run) {
     checkpoint_store_list(&list, store, &ignored);
     for (size_t i = 0; i < list.count && !manifest.inputs; i++)
         checkpoint_store_read(&manifest, &list.items[i], &ignored);
-    Commits commits = {0};
+    Commits commits = {.has_checkpoint = list.count > 0};
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const json_t *record =
             json_object_get(json_object_get(manifest.inputs, MODEL_RECORDS_KEY), key_of(role).text);
@@ -136,6 +138,8 @@ static void note_opened(ModelSource *source, const char *name, char commit[HUB_C
 }
 
 static bool open_policy(Assets *assets, const Job *job, Commits *commits, Error *error) {
+    if (commits->has_checkpoint)
+        model_source_ignore_adapters();
     JobModel pinned = {name_at(job->model.name, commits->of[ROLE_TRAINER]), job->model.config};
     bool ok = assets_open(assets, pinned, job->weights == JOB_WEIGHTS_RANDOM, job->alphabet, error);
     note_opened(&assets->source, job->model.name, commits->of[ROLE_TRAINER]);
@@ -170,21 +174,27 @@ static bool uses_hub(Job job) {
     return false;
 }
 
-// Rank 0 goes first, so the ranks that share its cache download nothing.
+static void announce(const ModelSource *source, Role role) {
+    if (commit_of(source))
+        log_info("`%s` is %s", key_of(role).text, source->pinned_name);
+    if (source && source->name && folder_holds(source->folder, ADAPTER_CONFIG_FILE))
+        log_warning("%s: the run began without the adapter (" ADAPTER_CONFIG_FILE ") that lies beside these "
+                    "weights, and goes on without it",
+                    source->name);
+}
+
+// With a hub, rank 0 goes first, so the ranks that share its cache download nothing.
 bool model_records_open(World *world, Assets *assets, const Job *job, Error *error) {
-    bool leads = world->rank == 0;
-    Commits commits = {0};
-    if (!uses_hub(*job))
-        return open_all(assets, *job, &commits, error);
-    if (leads)
-        commits = saved_commits(*job, job->output);
-    if (!world_agree(world, !leads || open_all(assets, *job, &commits, error), error))
+    bool leads = world->rank == 0, takes_turns = uses_hub(*job);
+    Commits commits = leads ? saved_commits(*job, job->output) : (Commits){0};
+    if (takes_turns && !world_agree(world, !leads || open_all(assets, *job, &commits, error), error))
         return false;
     world_broadcast(world, &commits, sizeof commits, 0);
+    if (!(takes_turns && leads) && !open_all(assets, *job, &commits, error))
+        return false;
     for (Role role = 0; leads && role < ROLE_COUNT; role++)
-        if (commit_of(source_of(assets, role)))
-            log_info("`%s` is %s", key_of(role).text, source_of(assets, role)->pinned_name);
-    return leads || open_all(assets, *job, &commits, error);
+        announce(source_of(assets, role), role);
+    return true;
 }
 
 bool model_records_open_policy(Assets *assets, const Job *job, const char *run, Error *error) {

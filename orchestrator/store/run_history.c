@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/hashed_file.h"
+#include "base/json_values.h"
 #include "base/log.h"
 #include "base/redact.h"
 #include "orchestrator/spec/resume.h"
@@ -108,11 +109,16 @@ static json_t *edited_since(const History *history, const json_t *line) {
     return edited;
 }
 
-// A checkpoint tells by whole files whether it is the same model. That is not so for a run with no history.
+// A checkpoint tells by whole files whether it is the same model. One of a run with no history has only
+// samples, which must do for another revision, since they are all that checks a branch that has moved.
 static bool is_move_of_model(const json_t *line, const json_t *change) {
-    return fnmatch("?(critic.|teacher.)model", change_key(change), FNM_EXTMATCH) == 0 &&
-           json_object_get(line, "files") && json_is_string(json_object_get(change, "from")) &&
-           json_is_string(json_object_get(change, "to"));
+    const char *from = json_string_value(json_object_get(change, "from")),
+               *to = json_string_value(json_object_get(change, "to"));
+    if (!from || !to || fnmatch("?(critic.|teacher.)model", change_key(change), FNM_EXTMATCH) != 0)
+        return false;
+    size_t size = strcspn(from, "@");
+    return json_object_get(line, "files") ||
+           (from[0] != '/' && size == strcspn(to, "@") && strncmp(from, to, size) == 0);
 }
 
 // Where a hash is not known it is taken for a move. A checkpoint has its own hash of the training data.
@@ -167,25 +173,15 @@ bool history_differs(const History *history, const Job *job, bool counts_steps) 
     return differs;
 }
 
-// Fifteen digits show 0.1 as it was typed, and most numbers come back from them.
-static void append_line(const json_t *line, Buffer *out) {
-    char *text = json_dumps(line, JSON_REAL_PRECISION(15));
-    json_t *again = json_loads(text, JSON_ALLOW_NUL, NULL);
-    if (!json_equal(again, line)) {
-        free(text);
-        text = json_dumps(line, 0);
-    }
-    buffer_format(out, "%s\n", text);
-    json_decref(again);
-    free(text);
-}
-
 // The last line says where the run is, so that a job.yaml that has been moved can be told from an edited one.
 static bool store(const History *history, const char *run, const char *output, Error *error) {
     json_object_set_new(history_last_settings(history), "output", json_string(output));
     Buffer text = {0};
-    for (size_t i = 0; i < json_array_size(history->lines); i++)
-        append_line(json_array_get(history->lines, i), &text);
+    for (size_t i = 0; i < json_array_size(history->lines); i++) {
+        char *line = json_dumps_readable(json_array_get(history->lines, i), 0);
+        buffer_format(&text, "%s\n", line);
+        free(line);
+    }
     char *path = path_join(run, HISTORY_FILE);
     bool ok = file_write_atomic(path, text.data, text.size, error);
     free(path);

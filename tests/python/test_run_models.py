@@ -99,6 +99,28 @@ def test_a_run_resumes_on_its_commit(baton, hub, tmp_path, place):
     assert not list((tmp_path / "home").rglob(SECOND))
 
 
+def test_a_run_with_no_history_may_name_the_commit_that_it_began_on(baton, hub, tmp_path):
+    hub.publish("a/b", FIRST, model_files(1))
+    job, run = write_job(tmp_path, model="a/b"), tmp_path / "run"
+    baton.run(job, run)
+    hub.publish("a/b", SECOND, model_files(2))
+    (run / "history.jsonl").unlink()
+    assert "`model` have changed" in baton.run(job, run, "steps=2", f"model=a/b@{SECOND}", status=2).messages
+    assert len(baton.run(job, run, "steps=2", f"model=a/b@{FIRST}").metrics) == 2
+
+
+def test_an_adapter_beside_the_weights_stops_only_a_new_run(baton, tmp_path):
+    job, run = write_job(tmp_path), tmp_path / "run"
+    unbroken = baton.run(job, tmp_path / "unbroken", "steps=2")
+    baton.run(job, run)
+    write_json(tmp_path / "base" / "adapter_config.json", {"peft_type": "LORA"})
+    assert "both whole weights and an adapter" in baton.run(job, tmp_path / "new", status=2).messages
+    baton.call("export", run, "--to", tmp_path / "export")
+    resumed = baton.run(job, run, "steps=2", ranks=2)
+    assert resumed.messages.count("goes on without it") == 1
+    resumed.assert_same_results(unbroken)
+
+
 def test_an_export_takes_the_runs_commit(baton, hub, tmp_path):
     hub.publish("a/b", FIRST, model_files(1))
     run = baton.run(write_job(tmp_path, model="a/b", lora=LORA), tmp_path / "run").folder
