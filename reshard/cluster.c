@@ -17,28 +17,26 @@ void cluster_add(Cluster *cluster, const DeviceType *type, int32_t host) {
         index++;
     if (index == cluster->types.count)
         PUSH(&cluster->types, *type);
-    PUSH(&cluster->seats, (Seat){(int32_t)index, host, .slowdown = 1});
+    PUSH(&cluster->ranks, (RankDevice){(int32_t)index, host, .slowdown = 1});
 }
 
 Cluster cluster_clone(const Cluster *cluster) {
-    size_t types = cluster->types.count, seats = cluster->seats.count;
+    size_t types = cluster->types.count, ranks = cluster->ranks.count;
     return (Cluster){{CLONE(DeviceType, cluster->types.items, types), types, types},
-                     {CLONE(Seat, cluster->seats.items, seats), seats, seats}};
+                     {CLONE(RankDevice, cluster->ranks.items, ranks), ranks, ranks}};
 }
 
 void cluster_free(Cluster *cluster) {
     free(cluster->types.items);
-    free(cluster->seats.items);
+    free(cluster->ranks.items);
     *cluster = (Cluster){0};
 }
 
-int32_t cluster_widest_host(const Cluster *cluster) {
-    int32_t *widths = NEW(int32_t, cluster->seats.count), widest = 0;
-    for (size_t rank = 0; rank < cluster->seats.count; rank++)
-        if (++widths[cluster->seats.items[rank].host] > widest)
-            widest++;
-    free(widths);
-    return widest;
+int32_t cluster_count(const Cluster *cluster, DeviceKind kind) {
+    int32_t count = 0;
+    for (int32_t rank = 0; rank < (int32_t)cluster->ranks.count; rank++)
+        count += cluster_type(cluster, rank)->kind == kind;
+    return count;
 }
 
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride) {

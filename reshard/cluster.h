@@ -46,12 +46,12 @@ typedef struct {
 typedef struct {
     int32_t type, host; // hosts are numbered below the number of ranks
     double slowdown;    // 1, unless the rank was found slower than its type
-} Seat;
+} RankDevice;
 
 // All zeros is an empty one.
 typedef struct {
     VECTOR(DeviceType) types;
-    VECTOR(Seat) seats; // by rank
+    VECTOR(RankDevice) ranks; // by rank
 } Cluster;
 
 // Adds a rank. Equal types are kept once.
@@ -60,15 +60,15 @@ Cluster cluster_clone(const Cluster *cluster);
 void cluster_free(Cluster *cluster);
 
 static inline const DeviceType *cluster_type(const Cluster *cluster, int32_t rank) {
-    return &cluster->types.items[cluster->seats.items[rank].type];
+    return &cluster->types.items[cluster->ranks.items[rank].type];
 }
 
 static inline int32_t cluster_host(const Cluster *cluster, int32_t rank) {
-    return cluster->seats.items[rank].host;
+    return cluster->ranks.items[rank].host;
 }
 
-// The most ranks on any host.
-int32_t cluster_widest_host(const Cluster *cluster);
+// Of the ranks with that kind of device.
+int32_t cluster_count(const Cluster *cluster, DeviceKind kind);
 // The slowest wire that joins ranks[0], ranks[stride] and so on.
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride);
 // By how much ranks that share cores, or a GPU, slow each other while `busy` of these are at work.

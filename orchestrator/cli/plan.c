@@ -4,28 +4,21 @@
 #include "base/json_values.h"
 #include "base/log.h"
 #include "base/terminal.h"
-#include "model/files/folder.h"
 #include "orchestrator/planner/plan_report.h"
-#include "orchestrator/planner/premises.h"
 #include "orchestrator/planner/remedies.h"
 #include "orchestrator/planner/wording.h"
-#include "orchestrator/spec/hosts.h"
+#include "orchestrator/rank/preflight.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/schema.h"
-#include "orchestrator/store/run_folder.h"
-#include "orchestrator/store/run_model.h"
-#include "orchestrator/worker/environments.h"
-#include "orchestrator/worker/storage.h"
-#include "reshard/checkpoint/store.h"
 
 #include <stdio.h>
 #include <string.h>
 
 typedef struct {
-    const char *job, *cluster;
+    const char *job;
     VECTOR(char *) overrides;
-    bool wants_json, recalibrates;
-    double prompt_tokens, completion_tokens, env_seconds; // 0 where not given
+    bool wants_json;
+    Assumptions assumptions;
 } Arguments;
 
 // The value follows the option, or an equals sign. NULL if argv[*at] is not this option.
@@ -43,12 +36,12 @@ static bool take_option(Arguments *arguments, char **argv, int *at, Error *error
     const struct {
         const char *option;
         double *number, least;
-    } figures[] = {{"--prompt-tokens", &arguments->prompt_tokens, 1},
-                   {"--completion-tokens", &arguments->completion_tokens, 1},
-                   {"--env-seconds", &arguments->env_seconds, 0}};
+    } figures[] = {{"--prompt-tokens", &arguments->assumptions.prompt_tokens, 1},
+                   {"--completion-tokens", &arguments->assumptions.mean_length, 1},
+                   {"--env-seconds", &arguments->assumptions.env_seconds, 0}};
     const char *value = take_value("--cluster", argv, at);
     if (value)
-        return *(arguments->cluster = value) || error_set(error, "--cluster needs a file");
+        return *(arguments->assumptions.cluster_file = value) || error_set(error, "--cluster needs a file");
     for (size_t i = 0; i < LENGTH(figures); i++) {
         double *number = figures[i].number;
         if ((value = take_value(figures[i].option, argv, at)))
@@ -64,7 +57,7 @@ static bool parse_arguments(Arguments *arguments, int argc, char **argv, Error *
         if (strcmp(argv[at], "--json") == 0)
             arguments->wants_json = true;
         else if (strcmp(argv[at], "--calibrate") == 0)
-            arguments->recalibrates = true;
+            arguments->assumptions.recalibrates = true;
         else if (argv[at][0] != '-' && !arguments->job)
             arguments->job = argv[at];
         else if (argv[at][0] != '-')
@@ -72,35 +65,36 @@ static bool parse_arguments(Arguments *arguments, int argc, char **argv, Error *
         else if (!take_option(arguments, argv, &at, error))
             return false;
     }
-    if (arguments->recalibrates && arguments->cluster)
+    if (arguments->assumptions.recalibrates && arguments->assumptions.cluster_file)
         return error_set(error, "--calibrate measures this host's device, so it cannot go with --cluster");
     return arguments->job || error_set(error, "a job file is needed: see `baton plan --help`");
 }
 
-static void add_advice(const Study *study, const Premises *premises, json_t *notes) {
-    const Job *job = &study->job;
-    if (premises->mean_length == 0 && !job->rollout.ignore_eos)
-        json_array_append_new(notes, json_string("every completion is taken to reach rollout.max_new_tokens; "
-                                                 "--completion-tokens gives their mean."));
+static void add_advice(const JobPlan *plan, const Assumptions *assumptions) {
+    const Job *job = &plan->job;
+    if (assumptions->mean_length == 0 && !job->rollout.ignore_eos)
+        json_array_append_new(assumptions->notes,
+                              json_string("every completion is taken to reach rollout.max_new_tokens; "
+                                          "--completion-tokens gives their mean."));
     double step;
-    int32_t max_tp = remedies_better_max_tp(study, premises, &step);
+    int32_t max_tp = remedies_better_max_tp(plan, assumptions, &step);
     if (max_tp)
-        json_array_append_new(notes,
+        json_array_append_new(assumptions->notes,
                               json_sprintf("with max_tp=%d a step would take %s. That changes the rounding, "
                                            "so the planner does not do it unasked.",
                                            max_tp, phrase_seconds(step).text));
 }
 
-static int print_plan(const Study *study, const Premises *premises, json_t *notes, bool as_json) {
+static int print_plan(const JobPlan *plan, const Assumptions *assumptions, bool as_json) {
     Buffer text = {0};
-    if (!study_fits(study)) {
-        remedies_describe(study, premises, &text);
+    if (!job_plan_fits(plan)) {
+        remedies_describe(plan, assumptions, &text);
         log_info("baton: %s", buffer_text(&text));
         buffer_free(&text);
         return EXIT_BAD_INPUT;
     }
-    add_advice(study, premises, notes);
-    PlanReport report = {study, notes};
+    add_advice(plan, assumptions);
+    PlanReport report = {plan, assumptions->notes};
     if (as_json) {
         json_t *json = plan_report_json(report);
         json_dumpf(json, stdout, JSON_LINE_FLAGS | JSON_ENSURE_ASCII);
@@ -113,97 +107,29 @@ static int print_plan(const Study *study, const Premises *premises, json_t *note
     return EXIT_DONE;
 }
 
-static bool check_hosts(const Job *job, Error *error) {
-    HostList hosts = {0};
-    bool ok =
-        hosts_of_job(&hosts, job, error) &&
-        hosts_check_room(&hosts, job->max_workers != JOB_AUTO ? job->max_workers : placement_least_ranks(job),
-                         error);
-    free(hosts.items);
-    return ok;
-}
-
-static bool check_folder(const Job *job, Error *error) {
-    RunFolder folder;
-    bool ok = run_folder_claim(&folder, job, error);
-    run_folder_close(&folder);
-    return ok;
-}
-
-// It forks, so it comes before anything that has threads. Other hosts may have what this one lacks.
-static bool load_environments(Job *job, bool is_elsewhere, json_t *notes, Error *error) {
-    EnvSpec spec = environments_spec(job);
-    EnvPool *pool = env_pool_create(&spec);
-    bool ok = env_pool_start(pool, (PoolSize){1, 1, 1}, (PoolListener){0}, &job->env.catalog, error);
-    env_pool_free(pool);
-    if (!ok && is_elsewhere)
-        json_array_append_new(notes,
-                              json_sprintf("on this host the job would be refused: %s.", error->message));
-    return ok || is_elsewhere;
-}
-
-// Whether each model is a folder with weights, in any format, so that checking them costs no download.
-static bool has_weights(const Job *job) {
-    const char *folders[] = {job->weights == JOB_WEIGHTS_RANDOM ? NULL : job->model.name,
-                             job->critic.model.name, job->teacher.model.name, job->reward_model.model.name};
-    bool all = true;
-    for (size_t i = 0; i < LENGTH(folders); i++)
-        all &= !folders[i] || folder_holds_weights(folders[i]) ||
-               folder_holds(folders[i], "pytorch_model.bin") ||
-               folder_holds(folders[i], "pytorch_model.bin.index.json");
-    return all;
-}
-
-static bool open_models(Assets *assets, const Job *job, Error *error) {
-    bool only_configs = !has_weights(job);
-    return assets_open(assets, job->model, only_configs || job->weights == JOB_WEIGHTS_RANDOM, job->alphabet,
-                       error) &&
-           assets_open_roles(assets, job, only_configs, error) &&
-           (job->export.dtype == JOB_EXPORT_NONE || storage_check_export(job, assets, error));
-}
-
-// A run also compares its models' files, which takes too long for a plan.
-static bool check_saved_data(const Job *job, const Prompts *train, Error *error) {
-    char *store = run_folder_checkpoints(job->output);
-    StoredCheckpointList checkpoints;
-    Manifest newest = {0};
-    checkpoint_store_list(&checkpoints, store, error);
-    json_t *now = json_pack("{s:o}", "data.train", json_hash(train->hash));
-    bool ok = train->sets.count == 0 || checkpoints.count == 0 ||
-              checkpoint_store_read(&newest, checkpoints.items, error) != MANIFEST_WHOLE ||
-              run_inputs_check(now, newest.inputs, error) ||
-              error_set(error, "%s: %s, so the run cannot go on; give the job another `output`",
-                        checkpoints.items->folder, error->message);
-    json_decref(now);
-    manifest_free(&newest);
-    checkpoint_store_list_free(&checkpoints);
-    free(store);
-    return ok;
-}
-
-// The checks come in the order of a run's.
-static int plan_job(Job *job, const Arguments *arguments) {
+static int plan_job(Job *job, Assumptions assumptions, bool as_json) {
     const double others_within = 2;
-    bool is_elsewhere = arguments->cluster != NULL;
+    RunFolder folder = {0};
     Assets assets = {0};
-    Premises premises = {&assets, .mean_length = arguments->completion_tokens,
-                         .env_seconds = arguments->env_seconds};
-    Study study = {0};
-    json_t *notes = json_array();
+    Placement placement = {0};
+    Prompts train = {0}, eval = {0};
+    Preflight preflight = {job,    &folder, &assets,       &placement,
+                           &train, &eval,   &(Outline){0}, .plan = &assumptions};
+    assumptions.assets = &assets;
+    assumptions.notes = json_array();
+    JobPlan plan = {0};
     Error error;
     bool ok =
-        check_hosts(job, &error) && check_folder(job, &error) &&
-        load_environments(job, is_elsewhere, notes, &error) && open_models(&assets, job, &error) &&
-        premises_find_devices(&premises, job, arguments->cluster, arguments->recalibrates, notes, &error) &&
-        premises_find_prompts(&premises, job, (int32_t)arguments->prompt_tokens, is_elsewhere, notes,
-                              &error) &&
-        study_make(&study, job, &premises, premises_ranks(&premises, job), others_within, &error) &&
-        check_saved_data(job, &premises.train, &error);
-    int status = ok ? print_plan(&study, &premises, notes, arguments->wants_json) : log_bad_input(&error);
-    json_decref(notes);
-    study_free(&study);
-    premises_free(&premises);
+        preflight_check(&preflight, &error) &&
+        job_plan_make(&plan, job, &assumptions, assumptions_ranks(&assumptions, job), others_within, &error);
+    int status = ok ? print_plan(&plan, &assumptions, as_json) : log_bad_input(&error);
+    job_plan_free(&plan);
+    assumptions_free(&assumptions);
+    prompts_close(&eval);
+    prompts_close(&train);
+    placement_free(&placement);
     assets_close(&assets);
+    run_folder_close(&folder);
     catalog_free(&job->env.catalog);
     return status;
 }
@@ -217,7 +143,7 @@ int command_plan(int argc, char **argv) {
         job_load(&job, arguments.job, arguments.overrides.items, (int)arguments.overrides.count, &error);
     if (loaded && job.upgrade_steps)
         log_warning("%s", job.upgrade_steps);
-    int status = loaded ? plan_job(&job, &arguments) : log_bad_input(&error);
+    int status = loaded ? plan_job(&job, arguments.assumptions, arguments.wants_json) : log_bad_input(&error);
     if (loaded)
         job_free(&job);
     free((void *)arguments.overrides.items);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "model/batch_builder.h"
-#include "reshard/planner/work.h"
+#include "orchestrator/planner/cost/pass_cost.h"
 
 #include <math.h>
 #include <time.h>
@@ -28,8 +28,8 @@ static double time_on(const Device *device) {
 
 static void multiply(const Bench *bench, int32_t m, int32_t n) {
     int32_t k = bench->width;
-    Matmul product = {MATMUL_FORWARD, m, n, k, bench->a, bench->b, bench->out, k, k, n};
-    bench->device->ops->matmul(bench->device, &product);
+    Matmul gemm = {MATMUL_FORWARD, m, n, k, bench->a, bench->b, bench->out, k, k, n};
+    bench->device->ops->matmul(bench->device, &gemm);
 }
 
 static void probe_matrix(const Bench *bench) {
@@ -115,9 +115,9 @@ static void stage_texts(Bench *bench, BatchBuilder *builder, void *staging, Batc
     free(tokens);
 }
 
-// A product takes the longer of its arithmetic and the reading of its weights, and what is not hidden of the
-// shorter: see reshard/planner/work.h. One product of each sort gives the two rates.
-static void solve_products(Rates *rates, const Bench *bench, const double *seconds) {
+// A GEMM takes the longer of its arithmetic and the reading of its weights, and what is not hidden of the
+// shorter: see orchestrator/planner/cost/pass_cost.h. One GEMM of each sort gives the two rates.
+static void solve_gemm_rates(Rates *rates, const Bench *bench, const double *seconds) {
     double width = bench->width, shown = 1 - weights_overlap(bench->device->kind);
     double square = seconds[PROBE_MATRIX] / (width * width); // for one weight
     double thin = seconds[PROBE_MEMORY] / (width * bench->long_rows);
@@ -137,7 +137,7 @@ static Rates rates_of(const Bench *bench, const double *seconds, int32_t text_le
                        (sizeof(float) + 4 * operand) * bench->rows * bench->width / seconds[PROBE_STREAM],
                    .kernel_seconds = seconds[PROBE_KERNELS] / TINY_KERNELS,
                    .state_bandwidth = state_bytes * (double)state_count(bench) / seconds[PROBE_STATE]};
-    solve_products(&rates, bench, seconds);
+    solve_gemm_rates(&rates, bench, seconds);
     return rates;
 }
 

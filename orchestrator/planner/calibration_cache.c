@@ -1,4 +1,4 @@
-#include "orchestrator/planner/calibration.h"
+#include "orchestrator/planner/calibration_cache.h"
 
 #include "base/cache_folder.h"
 #include "base/files.h"

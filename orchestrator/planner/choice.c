@@ -10,18 +10,17 @@ bool choice_is_open(const Job *job, const Placement *plain) {
 }
 
 static void remove_proposal(Proposals *proposals, size_t index) {
-    lineup_free(&proposals->items[index].lineup);
+    placement_free(&proposals->items[index].placement);
     proposals->count--;
     memmove(proposals->items + index, proposals->items + index + 1,
             (proposals->count - index) * sizeof *proposals->items);
 }
 
 // It goes in even if the planner's rough figures say that it does not fit, as the last to be tried.
-static void add_plain(Proposals *proposals, const Problem *problem, const Placement *placement) {
-    Lineup plain = lineup_of(placement);
-    Forecast expected = forecast(problem, &plain);
+static void add_plain(Proposals *proposals, const Problem *problem) {
+    Forecast expected = forecast(problem, &problem->plain);
     for (size_t i = proposals->count; i-- > 0;)
-        if (lineups_match(&proposals->items[i].lineup, &plain))
+        if (placements_match(&proposals->items[i].placement, &problem->plain))
             remove_proposal(proposals, i);
     size_t at = 0;
     while (at < proposals->count &&
@@ -30,20 +29,18 @@ static void add_plain(Proposals *proposals, const Problem *problem, const Placem
     PUSH(proposals, (Proposal){0});
     memmove(proposals->items + at + 1, proposals->items + at,
             (proposals->count - 1 - at) * sizeof *proposals->items);
-    proposals->items[at] = (Proposal){lineup_clone(&plain), expected};
+    proposals->items[at] = (Proposal){placement_clone(&problem->plain), expected};
 }
 
-Choice choice_make(Brief brief, const Problem *problem, double within) {
+Choice choice_make(PlannerInput input, const Problem *problem, double within) {
     const double reserve = 1.25; // should the best fail its dry run
     Choice choice = {search(problem, within > reserve ? within : reserve)};
     Proposals *proposals = &choice.proposals;
-    add_plain(proposals, problem, brief.plain);
+    add_plain(proposals, problem);
     while (proposals->count > 0) {
-        choice.placement = placement_of(&proposals->items[0].lineup, brief.plain);
-        choice.occupancy = dry_run_placement(brief, &choice.placement, &problem->cluster);
+        choice.occupancy = dry_run_placement(input, &proposals->items[0].placement, &problem->cluster);
         if (choice.occupancy.excess == 0)
             break;
-        placement_free(&choice.placement);
         remove_proposal(proposals, 0);
     }
     for (size_t i = proposals->count; i-- > 1;) {
@@ -52,9 +49,4 @@ Choice choice_make(Brief brief, const Problem *problem, double within) {
             remove_proposal(proposals, i);
     }
     return choice;
-}
-
-void choice_free(Choice *choice) {
-    proposals_free(&choice->proposals);
-    placement_free(&choice->placement);
 }

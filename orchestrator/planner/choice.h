@@ -1,19 +1,17 @@
 // The placement that a run starts in.
 #pragma once
 
-#include "orchestrator/planner/dry_run.h"
-#include "reshard/planner/search.h"
+#include "orchestrator/planner/profile.h"
+#include "orchestrator/planner/search.h"
 
 typedef struct {
     Proposals proposals; // the chosen one, and then others that the search found; none if nothing fits
-    Placement placement;
-    Occupancy occupancy;
+    Occupancy occupancy; // of the chosen one
 } Choice;
 
-// The fastest lineup that passes a dry run. The plain placement stands unless another is clearly faster.
+// The fastest placement that passes a dry run. The plain placement stands unless another is clearly faster.
 // Other proposals are kept if they take at most `within` times as long.
-Choice choice_make(Brief brief, const Problem *problem, double within);
-void choice_free(Choice *choice);
+Choice choice_make(PlannerInput input, const Problem *problem, double within);
 
 // Whether the job and max_tp leave anything open.
 bool choice_is_open(const Job *job, const Placement *plain);

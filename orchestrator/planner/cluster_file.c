@@ -1,8 +1,8 @@
 #include "orchestrator/planner/cluster_file.h"
 
+#include "orchestrator/planner/catalogue.h"
 #include "orchestrator/spec/node_read.h"
 #include "orchestrator/spec/settings_read.h"
-#include "reshard/planner/catalogue.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -90,10 +90,10 @@ static bool add_hosts(Cluster *cluster, const Entry *entry, Error *error) {
     override_wire(&type.link, entry->link);
     override_wire(&type.network, entry->network);
     type.hourly_price = entry->price_per_hour / entry->devices;
-    if (cluster->seats.count + (size_t)entry->count * (size_t)entry->devices > MOST_DEVICES)
+    if (cluster->ranks.count + (size_t)entry->count * (size_t)entry->devices > MOST_DEVICES)
         return error_set(error, "a cluster has at most %d devices", MOST_DEVICES);
     for (int32_t host = 0; host < entry->count; host++)
-        for (int32_t first = (int32_t)cluster->seats.count, device = 0; device < entry->devices; device++)
+        for (int32_t first = (int32_t)cluster->ranks.count, device = 0; device < entry->devices; device++)
             cluster_add(cluster, &type, first);
     return true;
 }

@@ -1,7 +1,8 @@
 #include "orchestrator/planner/dry_run.h"
 
 #include "kernels/cuda/work_lists.h"
-#include "reshard/planner/catalogue.h"
+#include "orchestrator/planner/catalogue.h"
+#include "orchestrator/planner/cost/forecast.h"
 
 #include <math.h>
 
@@ -19,11 +20,11 @@ static Device stand_in(DeviceKind kind) {
 }
 
 // The plan is filled in also where it does not fit.
-static bool plan_rank(MemoryPlan *plan, Brief brief, const Placement *placement, int32_t rank, Groups groups,
-                      Budget budget, Error *error) {
+static bool plan_rank(MemoryPlan *plan, PlannerInput input, const Placement *placement, int32_t rank,
+                      Groups groups, Budget budget, Error *error) {
     Device device = stand_in(placement_device(placement, rank));
     Roles *roles = NEW(Roles, 1);
-    *roles = (Roles){brief.job, brief.assets, brief.outline, placement, rank, &device, groups};
+    *roles = (Roles){input.job, input.assets, input.outline, placement, rank, &device, groups};
     bool ok = roles_plan(roles, budget, error);
     *plan = roles->plan;
     free(roles);
@@ -31,17 +32,17 @@ static bool plan_rank(MemoryPlan *plan, Brief brief, const Placement *placement,
 }
 
 // The role's last member is looked at, since it gets what is left over from an uneven cut.
-bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Mesh mesh, Error *error) {
+bool dry_run_alone(MemoryPlan *plan, PlannerInput input, Role role, Mesh mesh, Error *error) {
     int32_t count = mesh_members(mesh), *ranks = NEW(int32_t, count + 1);
     for (int32_t rank = 0; rank <= count; rank++)
         ranks[rank] = rank;
-    Placement placement = *brief.plain;
+    Placement placement = *input.plain;
     for (Pool *pool = placement.pools; pool < placement.pools + ROLE_COUNT; pool++)
-        *pool = (Pool){ONE_DEVICE, ranks + count, SMALLER(pool->count, 1), brief.plain->pools[role].device};
-    placement.pools[role] = (Pool){mesh, ranks, count, brief.plain->pools[role].device};
+        *pool = (Pool){ONE_DEVICE, ranks + count, SMALLER(pool->count, 1), input.plain->pools[role].device};
+    placement.pools[role] = (Pool){mesh, ranks, count, input.plain->pools[role].device};
     Groups groups = groups_outline(&placement, count - 1);
     groups.sync = NULL;
-    bool ok = plan_rank(plan, brief, &placement, count - 1, groups, (Budget){SIZE_MAX, SIZE_MAX}, error);
+    bool ok = plan_rank(plan, input, &placement, count - 1, groups, (Budget){SIZE_MAX, SIZE_MAX}, error);
     groups_close(&groups);
     free(ranks);
     return ok;
@@ -87,22 +88,19 @@ static bool stands_for_others(const Placement *placement, const Cluster *cluster
            !are_alike(placement, cluster, rank, rank + 2);
 }
 
-Occupancy dry_run_placement(Brief brief, const Placement *placement, const Cluster *cluster) {
+Occupancy dry_run_placement(PlannerInput input, const Placement *placement, const Cluster *cluster) {
     Occupancy occupancy = {.kv_tokens = INT64_MAX};
-    int32_t *hosts = NEW(int32_t, placement->workers);
-    for (int32_t rank = 0; rank < placement->workers; rank++) // ranks on one GPU talk as hosts do
-        hosts[rank] = cluster_type(cluster, rank)->lanes > 0 ? rank : cluster_host(cluster, rank);
     for (int32_t rank = 0; rank < placement->workers; rank++) {
         if (!stands_for_others(placement, cluster, rank))
             continue;
         const DeviceType *type = cluster_type(cluster, rank);
         Groups groups = groups_outline(placement, rank);
-        size_t nccl = type->kind == DEVICE_CUDA ? groups_nccl_bytes(&groups, hosts, rank) : 0;
+        size_t nccl = (size_t)forecast_nccl_bytes(cluster, placement, rank);
         double memory = type->memory - (double)nccl;
         Budget budget = {(size_t)fmax(memory, 0), (size_t)type->host_memory};
         MemoryPlan plan;
         Error ignored;
-        bool fits = plan_rank(&plan, brief, placement, rank, groups, budget, &ignored);
+        bool fits = plan_rank(&plan, input, placement, rank, groups, budget, &ignored);
         groups_close(&groups);
         double on_device =
             (double)(plan.total_bytes + offload_overhead(type->kind, plan.host_bytes)) - memory;
@@ -116,6 +114,5 @@ Occupancy dry_run_placement(Brief brief, const Placement *placement, const Clust
         }
         add_rank(&occupancy, placement, rank, plan, nccl);
     }
-    free(hosts);
     return occupancy;
 }

@@ -1,11 +1,19 @@
 // A worker's own memory planning, run with no device and no other rank.
 #pragma once
 
-#include "orchestrator/planner/brief.h"
 #include "orchestrator/worker/roles.h"
+#include "reshard/cluster.h"
+
+// What a plan is made for.
+typedef struct {
+    const Job *job;
+    const Assets *assets;
+    const Outline *outline;
+    const Placement *plain; // from placement_make: it settles the workers, max_tp and each pool's device
+} PlannerInput;
 
 // What a rank that held this role alone would take, with no limit on memory.
-bool dry_run_alone(MemoryPlan *plan, Brief brief, Role role, Mesh mesh, Error *error);
+bool dry_run_alone(MemoryPlan *plan, PlannerInput input, Role role, Mesh mesh, Error *error);
 
 // A placement on a cluster, as its workers would plan it.
 typedef struct {
@@ -22,4 +30,4 @@ typedef struct {
     bool lacks_host;                // and whether it fits its device but not its host
 } Occupancy;
 
-Occupancy dry_run_placement(Brief brief, const Placement *placement, const Cluster *cluster);
+Occupancy dry_run_placement(PlannerInput input, const Placement *placement, const Cluster *cluster);

@@ -2,51 +2,51 @@
 
 #include "base/integers.h"
 #include "base/json_values.h"
+#include "orchestrator/planner/catalogue.h"
 #include "orchestrator/planner/wording.h"
-#include "reshard/planner/catalogue.h"
 
 #include <math.h>
 
 enum { FORMAT_VERSION = 1, MOST_SHOWN = 5 };
 
-static double run_seconds(const Study *study) {
-    return study->job.steps * study_best(study)->forecast.step;
+static double run_seconds(const JobPlan *plan) {
+    return plan->job.steps * job_plan_best(plan)->forecast.step;
 }
 
 // 0 if it is not known.
-static double run_price(const Study *study) {
-    return run_seconds(study) / 3600 * cluster_hourly_price(&study->problem.cluster, study->plain.workers);
+static double run_price(const JobPlan *plan) {
+    return run_seconds(plan) / 3600 * cluster_hourly_price(&plan->problem.cluster, plan->plain.workers);
 }
 
-static int32_t workers_of_type(const Study *study, size_t type) {
+static int32_t workers_of_type(const JobPlan *plan, size_t type) {
     int32_t count = 0;
-    for (int32_t rank = 0; rank < study->plain.workers; rank++)
-        count += (size_t)study->problem.cluster.seats.items[rank].type == type;
+    for (int32_t rank = 0; rank < plan->plain.workers; rank++)
+        count += (size_t)plan->problem.cluster.ranks.items[rank].type == type;
     return count;
 }
 
-static size_t proposals_shown(const Study *study) {
-    return SMALLER(study->choice.proposals.count, (size_t)MOST_SHOWN);
+static size_t proposals_shown(const JobPlan *plan) {
+    return SMALLER(plan->choice.proposals.count, (size_t)MOST_SHOWN);
 }
 
-static void write_devices(const Study *study, Buffer *out) {
-    const Cluster *cluster = &study->problem.cluster;
+static void write_devices(const JobPlan *plan, Buffer *out) {
+    const Cluster *cluster = &plan->problem.cluster;
     const char *label = "Devices";
     for (size_t i = 0; i < cluster->types.count; i++) {
         const DeviceType *type = &cluster->types.items[i];
-        if (workers_of_type(study, i) == 0)
+        if (workers_of_type(plan, i) == 0)
             continue;
         buffer_format(out, "%-9s %d x %s, with %s each for roles (%s speeds)\n", label,
-                      workers_of_type(study, i), type->name, phrase_bytes(type->memory).text, type->origin);
+                      workers_of_type(plan, i), type->name, phrase_bytes(type->memory).text, type->origin);
         label = "";
     }
 }
 
-static void write_batch(const Study *study, Buffer *out) {
-    const Workload *work = &study->problem.work;
-    Team trainer = study_best(study)->lineup.teams[ROLE_TRAINER];
+static void write_batch(const JobPlan *plan, Buffer *out) {
+    const Workload *work = &plan->problem.work;
+    Pool trainer = job_plan_best(plan)->placement.pools[ROLE_TRAINER];
     double micro_batches = workload_micro_batches(work);
-    int32_t replicas = trainer.count / trainer.tp, samples = work->prompts * work->group;
+    int32_t replicas = trainer.mesh.dp, samples = work->prompts * work->group;
     buffer_format(out, "Batch     %d prompts x %d samples a prompt = %d samples a step\n", work->prompts,
                   work->group, samples);
     buffer_format(out,
@@ -62,14 +62,14 @@ static void write_batch(const Study *study, Buffer *out) {
                   ceil(micro_batches / replicas), replicas);
 }
 
-static void write_role(const Study *study, Role role, Buffer *out) {
-    const Proposal *best = study_best(study);
-    const Occupancy *occupancy = &study->choice.occupancy;
-    Team team = best->lineup.teams[role];
+static void write_role(const JobPlan *plan, Role role, Buffer *out) {
+    const Proposal *best = job_plan_best(plan);
+    const Occupancy *occupancy = &plan->choice.occupancy;
+    Pool pool = best->placement.pools[role];
     Buffer ranks = {0};
-    describe_ranks(team, &ranks);
-    buffer_format(out, "  %-13s %-12s %3d %5d %10s %11s", role_names[role], buffer_text(&ranks), team.tp,
-                  team.count / team.tp, phrase_seconds(best->forecast.seconds[role]).text,
+    describe_ranks(pool, &ranks);
+    buffer_format(out, "  %-13s %-12s %3d %5d %10s %11s", role_names[role], buffer_text(&ranks), pool.mesh.tp,
+                  pool.mesh.dp, phrase_seconds(best->forecast.seconds[role]).text,
                   phrase_bytes((double)occupancy->role_bytes[role]).text);
     buffer_free(&ranks);
     if (role == ROLE_ROLLOUT)
@@ -84,13 +84,13 @@ static void write_role(const Study *study, Role role, Buffer *out) {
     buffer_append_text(out, "\n");
 }
 
-static void write_choice(const Study *study, Buffer *out) {
-    const Proposal *best = study_best(study);
-    const Occupancy *occupancy = &study->choice.occupancy;
+static void write_choice(const JobPlan *plan, Buffer *out) {
+    const Proposal *best = job_plan_best(plan);
+    const Occupancy *occupancy = &plan->choice.occupancy;
     buffer_format(out, "\n  %-13s %-12s %3s %5s %10s %11s\n", "Role", "Ranks", "TP", "DP", "Time", "Memory");
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (best->lineup.teams[role].count > 0)
-            write_role(study, role, out);
+        if (best->placement.pools[role].count > 0)
+            write_role(plan, role, out);
     buffer_format(out, "  %-36s %10s\n", "sync", phrase_seconds(best->forecast.sync).text);
     buffer_format(out, "  %-36s %10s\n\n", "step", phrase_seconds(best->forecast.step).text);
     buffer_format(
@@ -103,26 +103,25 @@ static void write_choice(const Study *study, Buffer *out) {
     if (occupancy->host_bytes > 0)
         buffer_format(out, "          and %s of the host's for what it offloads\n",
                       phrase_bytes((double)occupancy->host_bytes).text);
-    buffer_format(out, "Run       %d steps in %s", study->job.steps, phrase_seconds(run_seconds(study)).text);
-    if (run_price(study) > 0)
-        buffer_format(out, ", for a price of %.2f at %.2f an hour", run_price(study),
-                      cluster_hourly_price(&study->problem.cluster, study->plain.workers));
+    buffer_format(out, "Run       %d steps in %s", plan->job.steps, phrase_seconds(run_seconds(plan)).text);
+    if (run_price(plan) > 0)
+        buffer_format(out, ", for a price of %.2f at %.2f an hour", run_price(plan),
+                      cluster_hourly_price(&plan->problem.cluster, plan->plain.workers));
     buffer_append_text(out, ", without evaluations and checkpoints\n");
 }
 
 void plan_report_text(PlanReport report, Buffer *out) {
-    const Study *study = report.study;
+    const JobPlan *plan = report.plan;
     buffer_format(out, "Model     %.0f million parameters; max_tp %d\n",
-                  ceil((double)study->problem.parts[ROLE_TRAINER].table->elements / 1e6),
-                  study->plain.max_tp);
-    write_devices(study, out);
-    write_batch(study, out);
-    write_choice(study, out);
-    for (size_t i = 1; i < proposals_shown(study); i++) {
-        const Proposal *other = &study->choice.proposals.items[i];
+                  ceil((double)plan->problem.roles[ROLE_TRAINER].table->elements / 1e6), plan->plain.max_tp);
+    write_devices(plan, out);
+    write_batch(plan, out);
+    write_choice(plan, out);
+    for (size_t i = 1; i < proposals_shown(plan); i++) {
+        const Proposal *other = &plan->choice.proposals.items[i];
         buffer_format(out, "%s  %10s  ", i == 1 ? "\nOther placements, by time a step:\n" : "",
                       phrase_seconds(other->forecast.step).text);
-        describe_lineup(&other->lineup, out);
+        describe_placement(&other->placement, out);
         buffer_append_text(out, "\n");
     }
     for (size_t i = 0; i < json_array_size(report.notes); i++)
@@ -130,14 +129,14 @@ void plan_report_text(PlanReport report, Buffer *out) {
                       json_string_value(json_array_get(report.notes, i)));
 }
 
-static json_t *devices_json(const Study *study) {
+static json_t *devices_json(const JobPlan *plan) {
     json_t *devices = json_array();
-    const Cluster *cluster = &study->problem.cluster;
+    const Cluster *cluster = &plan->problem.cluster;
     for (size_t i = 0; i < cluster->types.count; i++) {
         const DeviceType *type = &cluster->types.items[i];
-        if (workers_of_type(study, i) > 0)
+        if (workers_of_type(plan, i) > 0)
             json_array_append_new(devices, json_pack("{s:s, s:i, s:I, s:s}", "name", type->name, "count",
-                                                     workers_of_type(study, i), "bytes",
+                                                     workers_of_type(plan, i), "bytes",
                                                      (json_int_t)type->memory, "speeds", type->origin));
     }
     return devices;
@@ -168,22 +167,22 @@ static json_t *memory_json(const Occupancy *occupancy) {
 
 static json_t *proposal_json(const Proposal *proposal) {
     json_t *json = forecast_json(&proposal->forecast);
-    json_object_set_new(json, "placement", lineup_json(&proposal->lineup));
+    json_object_set_new(json, "placement", placement_json(&proposal->placement));
     return json;
 }
 
 json_t *plan_report_json(PlanReport report) {
-    const Study *study = report.study;
-    json_t *json = proposal_json(study_best(study)), *others = json_array();
-    for (size_t i = 1; i < proposals_shown(study); i++)
-        json_array_append_new(others, proposal_json(&study->choice.proposals.items[i]));
-    json_object_update_new(
-        json, json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:{s:i, s:o, s:o}, s:o, s:O}", "version",
-                        FORMAT_VERSION, "workers", study->plain.workers, "max_tp", study->plain.max_tp,
-                        "devices", devices_json(study), "batch", batch_json(&study->problem.work), "memory",
-                        memory_json(&study->choice.occupancy), "run", "steps", study->job.steps, "seconds",
-                        json_finite(run_seconds(study)), "price",
-                        json_finite(run_price(study) > 0 ? run_price(study) : NAN), "others", others, "notes",
-                        report.notes));
+    const JobPlan *plan = report.plan;
+    json_t *json = proposal_json(job_plan_best(plan)), *others = json_array();
+    for (size_t i = 1; i < proposals_shown(plan); i++)
+        json_array_append_new(others, proposal_json(&plan->choice.proposals.items[i]));
+    json_object_update_new(json, json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:{s:i, s:o, s:o}, s:o, s:O}",
+                                           "version", FORMAT_VERSION, "workers", plan->plain.workers,
+                                           "max_tp", plan->plain.max_tp, "devices", devices_json(plan),
+                                           "batch", batch_json(&plan->problem.work), "memory",
+                                           memory_json(&plan->choice.occupancy), "run", "steps",
+                                           plan->job.steps, "seconds", json_finite(run_seconds(plan)),
+                                           "price", json_finite(run_price(plan) > 0 ? run_price(plan) : NAN),
+                                           "others", others, "notes", report.notes));
     return json;
 }

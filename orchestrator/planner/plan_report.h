@@ -1,10 +1,10 @@
 // What `baton plan` prints for a job that fits.
 #pragma once
 
-#include "orchestrator/planner/study.h"
+#include "orchestrator/planner/job_plan.h"
 
 typedef struct {
-    const Study *study;
+    const JobPlan *plan;
     const json_t *notes; // sentences on what was assumed, and what would be better
 } PlanReport;
 

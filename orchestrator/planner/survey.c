@@ -4,7 +4,8 @@
 #include "comm/cores.h"
 #include "kernels/cpu/host_memory.h"
 #include "orchestrator/planner/calibration.h"
-#include "reshard/planner/catalogue.h"
+#include "orchestrator/planner/calibration_cache.h"
+#include "orchestrator/planner/catalogue.h"
 
 #include <math.h>
 #include <stdio.h>

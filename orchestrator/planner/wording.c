@@ -1,7 +1,6 @@
 #include "orchestrator/planner/wording.h"
 
 #include "base/json_values.h"
-#include "orchestrator/planner/brief.h"
 
 #include <stdio.h>
 
@@ -32,11 +31,11 @@ static int compare_ranks(const void *a, const void *b) {
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
-void describe_ranks(Team team, Buffer *out) {
-    int32_t *ranks = CLONE(int32_t, team.ranks, team.count);
-    qsort(ranks, (size_t)team.count, sizeof *ranks, compare_ranks);
-    for (int32_t first = 0, last = 0; first < team.count; first = ++last) {
-        while (last + 1 < team.count && ranks[last + 1] == ranks[last] + 1)
+void describe_ranks(Pool pool, Buffer *out) {
+    int32_t *ranks = CLONE(int32_t, pool.ranks, pool.count);
+    qsort(ranks, (size_t)pool.count, sizeof *ranks, compare_ranks);
+    for (int32_t first = 0, last = 0; first < pool.count; first = ++last) {
+        while (last + 1 < pool.count && ranks[last + 1] == ranks[last] + 1)
             last++;
         buffer_format(out, first ? ", %d" : "%d", ranks[first]);
         if (last > first)
@@ -45,57 +44,54 @@ void describe_ranks(Team team, Buffer *out) {
     free(ranks);
 }
 
-static bool look_alike(Team a, Team b) {
-    return lineups_match(&(Lineup){{a}}, &(Lineup){{b}});
-}
-
-void describe_lineup(const Lineup *lineup, Buffer *out) {
+void describe_placement(const Placement *placement, Buffer *out) {
     bool is_named[ROLE_COUNT] = {0};
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        Team team = lineup->teams[role];
-        if (team.count == 0 || is_named[role])
+        Pool pool = placement->pools[role];
+        if (pool.count == 0 || is_named[role])
             continue;
         buffer_format(out, "%s%s", role > 0 ? "; " : "", role_names[role]);
         for (Role other = role + 1; other < ROLE_COUNT; other++) {
-            if (look_alike(team, lineup->teams[other])) {
+            if (pools_match(&pool, &placement->pools[other])) {
                 is_named[other] = true;
                 buffer_format(out, ", %s", role_names[other]);
             }
         }
-        buffer_format(out, " TP %d x DP %d on rank%s ", team.tp, team.count / team.tp,
-                      team.count > 1 ? "s" : "");
-        describe_ranks(team, out);
+        buffer_format(out, " TP %d x DP %d on rank%s ", pool.mesh.tp, pool.mesh.dp,
+                      pool.count > 1 ? "s" : "");
+        describe_ranks(pool, out);
     }
 }
 
-json_t *lineup_json(const Lineup *lineup) {
+json_t *placement_json(const Placement *placement) {
     json_t *roles = json_object();
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        Team team = lineup->teams[role];
-        if (team.count > 0)
+        Pool pool = placement->pools[role];
+        if (pool.count > 0)
             json_object_set_new(roles, role_names[role],
-                                json_pack("{s:i, s:i, s:o}", "tp", team.tp, "dp", team.count / team.tp,
-                                          "ranks", json_ids(team.ranks, team.count)));
+                                json_pack("{s:i, s:i, s:o}", "tp", pool.mesh.tp, "dp", pool.mesh.dp, "ranks",
+                                          json_ids(pool.ranks, pool.count)));
     }
     return roles;
 }
 
 json_t *forecast_json(const Forecast *forecast) {
-    double phases[PART_LEARNS + 1] = {0};
+    double phases[KIND_LEARNER + 1] = {0};
     for (Role role = 0; role < ROLE_COUNT; role++)
-        phases[role_task(role)] += forecast->seconds[role];
+        phases[role_table[role].kind] += forecast->seconds[role];
     return json_pack("{s:o, s:o, s:o, s:o, s:o}", "time/step", json_finite(forecast->step), "time/rollout",
-                     json_finite(phases[PART_SAMPLES]), "time/reference", json_finite(phases[PART_SCORES]),
-                     "time/train", json_finite(phases[PART_LEARNS]), "time/sync",
+                     json_finite(phases[KIND_SAMPLER]), "time/reference", json_finite(phases[KIND_SCORER]),
+                     "time/train", json_finite(phases[KIND_LEARNER]), "time/sync",
                      json_finite(forecast->sync));
 }
 
 json_t *price_json(const Price *price) {
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:b}", "seconds", json_finite(price->seconds),
-                     "transfer_seconds", json_finite(price->transfer_seconds), "host_seconds",
-                     json_finite(price->host_seconds), "group_seconds", json_finite(price->group_seconds),
-                     "refresh_seconds", json_finite(price->refresh_seconds), "sent_bytes",
-                     (json_int_t)price->sent_bytes, "through_host", price->parked_ranks > 0);
+                     "transfer_seconds", json_finite(price->transfer.seconds), "host_seconds",
+                     json_finite(price->transfer.host_seconds), "group_seconds",
+                     json_finite(price->group_seconds), "refresh_seconds",
+                     json_finite(price->refresh_seconds), "sent_bytes",
+                     (json_int_t)price->transfer.sent_bytes, "through_host", price->transfer.through_host);
 }
 
 static double figure(const json_t *move, const char *part, const char *name) {

@@ -1,9 +1,9 @@
-// Lineups, forecasts and prices, as text for people and as JSON.
+// Placements, forecasts and prices, as text for people and as JSON.
 #pragma once
 
 #include "base/buffer.h"
-#include "orchestrator/spec/job.h"
-#include "reshard/planner/price.h"
+#include "orchestrator/planner/cost/forecast.h"
+#include "orchestrator/planner/cost/price.h"
 
 typedef struct {
     char text[32];
@@ -15,12 +15,12 @@ Phrase phrase_seconds(double seconds);
 Phrase phrase_bytes(double bytes);
 
 // As in "0-3, 6", in rising order.
-void describe_ranks(Team team, Buffer *out);
+void describe_ranks(Pool pool, Buffer *out);
 // As in "rollout TP 2 x DP 2 on ranks 0-3; reference, trainer TP 4 x DP 1 on ranks 0-3".
-void describe_lineup(const Lineup *lineup, Buffer *out);
+void describe_placement(const Placement *placement, Buffer *out);
 
 // Each role's tp, dp and ranks.
-json_t *lineup_json(const Lineup *lineup);
+json_t *placement_json(const Placement *placement);
 // Under the names of the metrics that they predict.
 json_t *forecast_json(const Forecast *forecast);
 json_t *price_json(const Price *price);

@@ -6,13 +6,11 @@
 #include "comm/world.h"
 #include "orchestrator/control/operator.h"
 #include "orchestrator/controller/controller.h"
-#include "orchestrator/episodes/turns.h"
 #include "orchestrator/monitor/monitor.h"
-#include "orchestrator/planner/opening.h"
-#include "orchestrator/rank/agreement.h"
+#include "orchestrator/planner/initial_placement.h"
 #include "orchestrator/rank/launch_report.h"
+#include "orchestrator/rank/preflight.h"
 #include "orchestrator/spec/job_file.h"
-#include "orchestrator/store/model_records.h"
 #include "orchestrator/supervisor/sentinel.h"
 #include "orchestrator/worker/environments.h"
 #include "orchestrator/worker/sites.h"
@@ -44,85 +42,15 @@ typedef struct {
     Monitor monitor;
 } Rank;
 
-static bool open_model(Rank *rank, Error *error) {
-    const Job *job = &rank->job;
-    if (!model_records_open(rank->world, &rank->assets, job, error))
-        return false;
-    if (job->export.dtype != JOB_EXPORT_NONE && !storage_check_export(job, &rank->assets, error))
-        return false;
-    if (rank->assets.chat && !getenv("SOURCE_DATE_EPOCH"))
-        chat_template_set_time(rank->assets.chat, ASSETS_TEMPLATE_TIME);
-    return true;
-}
-
-static bool agree_on_job(Rank *rank, Error *error) {
-    return agreement_on_job(rank->world, &rank->job, error);
-}
-
-static bool agree_on_files(Rank *rank, Error *error) {
-    return agreement_on_files(rank->world, &rank->job, &rank->assets, error);
-}
-
-static bool load_environments(Rank *rank, Error *error) {
-    return environments_load(rank->environments, rank->world, &rank->job.env.catalog, error);
-}
-
-static bool claim_folder(Rank *rank, Error *error) {
-    return rank->world->rank > 0 || run_folder_claim(&rank->folder, &rank->job, error);
-}
-
 static bool hold_folder(Rank *rank, Error *error) {
     return run_folder_share(&rank->folder, rank->world, &rank->job, error);
 }
 
-// A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
-static bool make_placement(const Rank *rank, Placement *placement, DeviceKind kind, int32_t earlier_max_tp,
-                           Error *error) {
-    RoleConfigs configs = assets_configs(&rank->assets);
-    Job kept = rank->job;
-    kept.max_tp = earlier_max_tp;
-    bool inherits = rank->job.max_tp == JOB_AUTO && earlier_max_tp > 0;
-    if (inherits && placement_make(placement, &kept, configs, kind, rank->world->size, error))
-        return true;
-    if (!placement_make(placement, &rank->job, configs, kind, rank->world->size, error))
-        return false;
-    if (inherits && rank->world->rank == 0)
-        log_warning(
-            "this layout needs max_tp %d, and the run had %d: from here on its rounding differs from an "
-            "unbroken run's",
-            placement->max_tp, earlier_max_tp);
-    return true;
-}
-
-static bool place_roles(Rank *rank, Error *error) {
-    DeviceKind kind = rank->world->rank == 0 ? outline_device(rank->job.device) : DEVICE_CPU;
-    world_broadcast(rank->world, &kind, sizeof kind, 0);
-    rank->processes = sites_processes(rank->world);
-    int32_t earlier_max_tp = rank->folder.max_tp;
-    world_broadcast(rank->world, &earlier_max_tp, sizeof earlier_max_tp, 0);
-    Placement placement;
-    if (!make_placement(rank, &placement, kind, earlier_max_tp, error))
-        return false;
-    rank->placement = placement;
-    rank->job.max_tp = placement.max_tp; // so that job.yaml holds it
-    return true;
-}
-
-static bool read_data(Rank *rank, Error *error) {
-    DeviceKind trainer = rank->placement.pools[ROLE_TRAINER].device;
-    bool ok = rank->world->rank > 0 ||
-              (turns_check(&rank->job, &rank->assets, error) &&
-               prompts_open(&rank->train, &rank->job, &rank->assets, PROMPTS_TRAIN, error) &&
-               prompts_open(&rank->eval, &rank->job, &rank->assets, PROMPTS_EVAL, error) &&
-               outline_make(&rank->outline, &rank->train, &rank->eval, trainer, rank->world->size, error));
-    world_broadcast(rank->world, &rank->outline, sizeof rank->outline, 0);
-    return ok;
-}
-
 static bool choose_placement(Rank *rank, Error *error) {
     (void)error;
-    rank->surveys = opening_choose(&rank->placement, rank->world, &rank->job, &rank->assets, &rank->outline,
-                                   &rank->train);
+    rank->processes = sites_processes(rank->world);
+    rank->surveys = initial_placement_choose(&rank->placement, rank->world, &rank->job, &rank->assets,
+                                             &rank->outline, &rank->train);
     return true;
 }
 
@@ -158,12 +86,15 @@ static bool begin_run(Rank *rank, Error *error) {
     return run_folder_begin(&rank->folder, rank->steps_done, error);
 }
 
-// Every rank ends a stage before any begins the next, and all stop if one fails.
+// Every rank ends a stage before any begins the next, and all stop if one fails. A check that needs no device
+// belongs in preflight.c, where `baton plan` makes it too.
 static bool start_up(Rank *rank, Error *error) {
     static bool (*const stages[])(Rank *, Error *) = {
-        agree_on_job,   claim_folder,    hold_folder,    load_environments, open_model,
-        agree_on_files, place_roles,     read_data,      choose_placement,  take_roles,
-        load_weights,   publish_weights, prepare_saving, begin_run,         hold_folder};
+        choose_placement, take_roles, load_weights, publish_weights, prepare_saving, begin_run, hold_folder};
+    Preflight preflight = {&rank->job,  &rank->folder,  &rank->assets, &rank->placement,  &rank->train,
+                           &rank->eval, &rank->outline, rank->world,   rank->environments};
+    if (!preflight_check(&preflight, error))
+        return false;
     for (size_t i = 0; i < LENGTH(stages); i++)
         if (!world_agree(rank->world, stages[i](rank, error), error))
             return false;

@@ -10,12 +10,12 @@ static bool is_positive(double value) {
 
 // The planner divides by these figures, and indexes by these numbers.
 static void check(const Cluster *cluster) {
-    int32_t ranks = (int32_t)cluster->seats.count;
+    int32_t ranks = (int32_t)cluster->ranks.count;
     REQUIRE(ranks > 0 && isfinite(cluster_hourly_price(cluster, ranks)));
     for (int32_t rank = 0; rank < ranks; rank++) {
-        const Seat *seat = &cluster->seats.items[rank];
-        REQUIRE(seat->type >= 0 && (size_t)seat->type < cluster->types.count);
-        REQUIRE(seat->host >= 0 && seat->host < ranks);
+        const RankDevice *device = &cluster->ranks.items[rank];
+        REQUIRE(device->type >= 0 && (size_t)device->type < cluster->types.count);
+        REQUIRE(device->host >= 0 && device->host < ranks);
     }
     for (size_t i = 0; i < cluster->types.count; i++) {
         const DeviceType *type = &cluster->types.items[i];

@@ -1,13 +1,9 @@
 // What the planner learns from a step.
 #include "orchestrator/controller/placing/observation.h"
-#include "reshard/planner/catalogue.h"
+#include "orchestrator/planner/catalogue.h"
 #include "tests/support/suite.h"
 
-enum { SAMPLER, SCORER, LEARNER };
-
-static const Problem problem = {
-    .work = {.prompts = 10, .group = 4, .lengths = {.mean = 100}},
-    .parts = {{.task = PART_SAMPLES}, {.task = PART_SCORES}, {.task = PART_LEARNS}}};
+static const Problem problem = {.work = {.prompts = 10, .group = 4, .lengths = {.mean = 100}}};
 
 // Of its 30 tokens, a tool gave every third.
 static Episode episode_with_replies(void) {
@@ -24,13 +20,13 @@ START_TEST(samplers_that_run_ahead_are_timed_by_their_own_work) {
     ReplicaPace replicas[] = {{.last = {.seconds = 3, .tokens = 6}}, {.last = {.seconds = 2, .tokens = 4}}};
     Pace pace = {replicas, LENGTH(replicas)};
     Forecast expected = {.seconds = {1, 1, 1}, .overlaps = true};
-    Timings timings = observe_timings(&problem, &expected, &result, &pace);
-    ck_assert_double_eq(timings.seconds[SAMPLER], 6); // half of the step's sampled tokens took 3 s
-    ck_assert_double_eq(timings.seconds[SCORER], times.reference);
-    ck_assert_double_eq(timings.seconds[LEARNER], times.train);
+    Timings timings = observe_timings(&expected, &result, &pace);
+    ck_assert_double_eq(timings.seconds[ROLE_ROLLOUT], 6); // half of the step's sampled tokens took 3 s
+    ck_assert_double_eq(timings.seconds[ROLE_REFERENCE], times.reference);
+    ck_assert_double_eq(timings.seconds[ROLE_TRAINER], times.train);
 
     expected.overlaps = false;
-    ck_assert_double_eq(observe_timings(&problem, &expected, &result, &pace).seconds[SAMPLER], times.rollout);
+    ck_assert_double_eq(observe_timings(&expected, &result, &pace).seconds[ROLE_ROLLOUT], times.rollout);
     episode_free(&episode);
 }
 END_TEST
@@ -39,19 +35,19 @@ START_TEST(a_lag_stands_when_its_replica_gets_no_more_work) {
     const ModelConfig config = {
         .layers = 2, .hidden = 64, .heads = 2, .kv_heads = 2, .head_dim = 32, .ffn = 128, .vocab = 256};
     Problem two_ranks = problem;
-    two_ranks.parts[SAMPLER].config = &config;
+    two_ranks.roles[ROLE_ROLLOUT].config = &config;
     DeviceType cpu = catalogue_cpu(1);
     for (int32_t rank = 0; rank < 2; rank++)
         cluster_add(&two_ranks.cluster, &cpu, 0);
-    Team sampler = {.tp = 1, .count = 2, .ranks = (int32_t[]){0, 1}};
+    Pool sampler = {.mesh = {.tp = 1, .dp = 2}, .count = 2, .ranks = (int32_t[]){0, 1}};
     ReplicaPace replicas[] = {{.last = {1, 2000, 100}}, {.last = {4, 2000, 100}}};
     Lag lags[2] = {0};
     for (int step = 0; step < 6; step++) {
         observe_slowdowns(&two_ranks, sampler, &(Pace){replicas, 2}, lags);
         replicas[1].last = (Stint){0};
     }
-    ck_assert_double_eq(two_ranks.cluster.seats.items[0].slowdown, 1);
-    ck_assert_double_ge(two_ranks.cluster.seats.items[1].slowdown, 3);
+    ck_assert_double_eq(two_ranks.cluster.ranks.items[0].slowdown, 1);
+    ck_assert_double_ge(two_ranks.cluster.ranks.items[1].slowdown, 3);
     cluster_free(&two_ranks.cluster);
 }
 END_TEST

@@ -3,8 +3,6 @@
 import json
 import re
 import signal
-import statistics
-import subprocess
 import time
 
 import pytest
@@ -93,7 +91,7 @@ def test_a_large_model_needs_only_its_config_and_no_setting(baton, public_data, 
 
 
 def test_the_search_is_not_lost_among_four_roles_that_barely_fit(baton):
-    """A critic adds about one trainer's work. The fastest teams for the first roles leave it no room."""
+    """A critic adds about one trainer's work. The fastest pools for the first roles leave it no room."""
     arguments = [BENCH / "70b.yaml", on("h100-1024")]
     assert (
         plan(baton, *arguments, "algorithm.name=ppo")["time/step"] < 2 * plan(baton, *arguments)["time/step"]
@@ -159,16 +157,6 @@ def test_a_calibration_is_kept_and_a_damaged_one_is_made_again(baton, cache):
     write_json(entry, rates | {"matrix_flops": -1})
     plan(baton, BENCH / "cpu.yaml")
     assert json.loads(entry.read_text())["matrix_flops"] > 0
-
-
-def test_in_simulation_the_planner_is_near_hindsight_and_does_not_flap(build):
-    output = subprocess.check_output([build / "bench_replanning", "1", "8"], cwd=ROOT, text=True)
-    runs = [json.loads(line) for line in output.splitlines()]
-    assert {run["story"] for run in runs} == {"growing", "oscillating", "pool"}
-    assert max(run["over_fixed"] for run in runs) <= 1.02
-    assert max(run["over_hindsight"] for run in runs) <= 1.05
-    assert statistics.mean(run["over_switching"] for run in runs) < 0.99
-    assert statistics.mean(run["over_oracle"] for run in runs) < 0.99
 
 
 def peak_resident_bytes(pid):

@@ -3,7 +3,6 @@
 #include "base/files.h"
 #include "orchestrator/controller/controller.h"
 #include "orchestrator/spec/job_file.h"
-#include "orchestrator/spec/placement_copy.h"
 #include "reshard/checkpoint/store.h"
 #include "tests/simulator/mischief.h"
 

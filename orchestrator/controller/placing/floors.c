@@ -1,8 +1,8 @@
 #include "orchestrator/controller/placing/floors.h"
 
 #include "orchestrator/controller/placing/observation.h"
-#include "orchestrator/planner/brief.h"
-#include "reshard/planner/floor.h"
+#include "orchestrator/planner/cost/floor.h"
+#include "orchestrator/planner/profile.h"
 
 #include <math.h>
 
@@ -15,29 +15,29 @@ static void add_figure(json_t *metrics, const char *kind, const char *phase, dou
 
 void floors_add(json_t *metrics, const Run *run, const StepResult *result) {
     static const char *const names[] = {
-        [PART_SAMPLES] = "rollout", [PART_SCORES] = "reference", [PART_LEARNS] = "train"};
-    const double measured[] = {[PART_SAMPLES] = result->times.rollout,
-                               [PART_SCORES] = result->times.reference,
-                               [PART_LEARNS] = result->times.train};
+        [KIND_SAMPLER] = "rollout", [KIND_SCORER] = "reference", [KIND_LEARNER] = "train"};
+    const double measured[] = {[KIND_SAMPLER] = result->times.rollout,
+                               [KIND_SCORER] = result->times.reference,
+                               [KIND_LEARNER] = result->times.train};
     const ControllerSetup *setup = run->setup;
     if (!setup->surveys || result->batch.count == 0)
         return;
-    Brief brief = {run->job, setup->train->assets, setup->outline, result->placement};
-    Cluster cluster = survey_cluster(setup->surveys, setup->ranks, brief.job, brief.plain);
-    Workload work = workload_of(brief, (Lengths){0});
+    PlannerInput input = {run->job, setup->train->assets, setup->outline, result->placement};
+    Cluster cluster = survey_cluster(setup->surveys, setup->ranks, input.job, input.plain);
+    Workload work = workload_of(input, (Lengths){0});
     observe_samples(&work, result);
-    Lineup lineup = lineup_of(result->placement);
     double floors[LENGTH(names)] = {0};
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        if (lineup.teams[role].count == 0)
+        if (result->placement->pools[role].count == 0)
             continue;
-        Part part = part_of(brief, role);
-        floors[part.task] += floor_seconds(&cluster, &work, &part, lineup.teams[role]);
+        RoleProfile profile = role_profile(input, role);
+        floors[role_table[role].kind] +=
+            floor_seconds(&cluster, &work, role, &profile, result->placement->pools[role]);
     }
-    for (PartTask task = PART_SAMPLES; task <= PART_LEARNS; task++) {
-        add_figure(metrics, "floor", names[task], floors[task]);
-        if (task != PART_SAMPLES || !work.overlaps) // samplers that run ahead are only waited for
-            add_figure(metrics, "floor_share", names[task], floors[task] / measured[task]);
+    for (RoleKind kind = KIND_SAMPLER; kind <= KIND_LEARNER; kind++) {
+        add_figure(metrics, "floor", names[kind], floors[kind]);
+        if (kind != KIND_SAMPLER || !work.overlaps) // samplers that run ahead are only waited for
+            add_figure(metrics, "floor_share", names[kind], floors[kind] / measured[kind]);
     }
     cluster_free(&cluster);
 }

@@ -39,20 +39,19 @@ static double sampling_beside_others(const EpisodeBatch *batch, const Pace *pace
     return done > 0 ? busiest_seconds(pace) * wanted / done : 0;
 }
 
-Timings observe_timings(const Problem *problem, const Forecast *expected, const StepResult *result,
-                        const Pace *pace) {
+Timings observe_timings(const Forecast *expected, const StepResult *result, const Pace *pace) {
     StepTimes times = result->times;
     double sampling = expected->overlaps ? sampling_beside_others(&result->batch, pace) : times.rollout;
     const double measured[] = {
-        [PART_SAMPLES] = sampling, [PART_SCORES] = times.reference, [PART_LEARNS] = times.train};
+        [KIND_SAMPLER] = sampling, [KIND_SCORER] = times.reference, [KIND_LEARNER] = times.train};
     double totals[LENGTH(measured)] = {0};
-    for (int32_t part = 0; part < MAX_PARTS; part++)
-        totals[problem->parts[part].task] += expected->seconds[part];
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        totals[role_table[role].kind] += expected->seconds[role];
     Timings timings = {.sync = times.sync};
-    for (int32_t part = 0; part < MAX_PARTS; part++) {
-        PartTask task = problem->parts[part].task;
-        if (expected->seconds[part] > 0)
-            timings.seconds[part] = measured[task] * expected->seconds[part] / totals[task];
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        RoleKind kind = role_table[role].kind;
+        if (expected->seconds[role] > 0)
+            timings.seconds[role] = measured[kind] * expected->seconds[role] / totals[kind];
     }
     return timings;
 }
@@ -64,7 +63,7 @@ static int compare_reals(const void *a, const void *b) {
 
 // The logarithm of each replica's time over its forecast, less that of the typical one. NaN where it
 // cannot be told: for a replica that had no work, or for one that has none to compare with.
-static double *find_lags(const Problem *problem, Team sampler, const Pace *pace) {
+static double *find_lags(const Problem *problem, Pool sampler, const Pace *pace) {
     double *lags = NEW(double, pace->count), *sorted = NEW(double, pace->count);
     size_t measured = 0;
     for (int32_t replica = 0; replica < pace->count; replica++) {
@@ -92,35 +91,37 @@ static double mark(double slowdown, double lag) {
 
 // A replica that lags much may get no more work, so its last measurement stands until there is another. That
 // fades, so that the rank gets another chance in time.
-bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, Lag *lags) {
+bool observe_slowdowns(Problem *problem, Pool sampler, const Pace *pace, Lag *lags) {
     const double gain = 0.4, memory = 0.995, most_at_once = 4; // more may be one stall
     double *found = find_lags(problem, sampler, pace);
     bool is_settled = true;
     for (int32_t member = 0; member < sampler.count; member++) {
         Lag *lag = &lags[sampler.ranks[member]];
-        if (!isnan(found[member / sampler.tp]))
-            lag->last = fmin(found[member / sampler.tp], lag->believed + log(most_at_once));
+        if (!isnan(found[mesh_coordinate(sampler.mesh, member, AXIS_DP)]))
+            lag->last = fmin(found[mesh_coordinate(sampler.mesh, member, AXIS_DP)],
+                             lag->believed + log(most_at_once));
     }
-    for (size_t rank = 0; rank < problem->cluster.seats.count; rank++) {
-        Seat *seat = &problem->cluster.seats.items[rank];
+    for (size_t rank = 0; rank < problem->cluster.ranks.count; rank++) {
+        RankDevice *device = &problem->cluster.ranks.items[rank];
         Lag *lag = &lags[rank];
         is_settled &= fabs(lag->last - lag->believed) < log(2);
         lag->believed += gain * (lag->last - lag->believed);
         lag->last *= memory;
-        seat->slowdown = mark(seat->slowdown, lag->believed);
+        device->slowdown = mark(device->slowdown, lag->believed);
     }
     free(found);
     return is_settled;
 }
 
-void prime_pace(Pace *pace, const Problem *problem, Team sampler) {
+void prime_pace(Pace *pace, const Problem *problem, Pool sampler) {
     const Workload *work = &problem->work;
     double tokens = ceil((double)work->prompts / pace->count) * work->group * work->lengths.mean, first = 0;
     for (int32_t replica = 0; replica < pace->count; replica++) {
         double slowdown = 1;
-        for (int32_t shard = 0; shard < sampler.tp; shard++)
-            slowdown = fmax(
-                slowdown, problem->cluster.seats.items[sampler.ranks[replica * sampler.tp + shard]].slowdown);
+        for (int32_t shard = 0; shard < mesh_shards(sampler.mesh); shard++)
+            slowdown = fmax(slowdown, problem->cluster.ranks
+                                          .items[sampler.ranks[replica * mesh_shards(sampler.mesh) + shard]]
+                                          .slowdown);
         double seconds = slowdown * replica_seconds(problem, sampler, replica, tokens, work->lengths.longest);
         first = replica == 0 ? seconds : first;
         pace->replicas[replica].log_speed = log(first / seconds);

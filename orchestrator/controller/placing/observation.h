@@ -3,7 +3,7 @@
 
 #include "orchestrator/controller/reporting/metrics.h"
 #include "orchestrator/episodes/pace.h"
-#include "reshard/planner/corrections.h"
+#include "orchestrator/planner/cost/corrections.h"
 
 // Gives the workload the step's lengths, and its share of inert samples.
 void observe_samples(Workload *work, const StepResult *result);
@@ -13,8 +13,7 @@ double observe_env_seconds(const Workload *work, const StepResult *result, const
 
 // Roles that share a phase of the step divide its time as `expected` does. Where sampling overlaps the rest,
 // its time is that for which the samplers had work.
-Timings observe_timings(const Problem *problem, const Forecast *expected, const StepResult *result,
-                        const Pace *pace);
+Timings observe_timings(const Forecast *expected, const StepResult *result, const Pace *pace);
 
 // Of a rank's time over its forecast, as logarithms.
 typedef struct {
@@ -24,7 +23,7 @@ typedef struct {
 // Compares each of the sampler's replicas with what its work should have taken, and marks the ranks of
 // those that keep lagging. `lags` [ranks] is what it remembers, and begins as zeros. False if a lag is far
 // from that.
-bool observe_slowdowns(Problem *problem, Team sampler, const Pace *pace, Lag *lags);
+bool observe_slowdowns(Problem *problem, Pool sampler, const Pace *pace, Lag *lags);
 
 // Starts a new pace from the speeds that the planner expects of the sampler's replicas.
-void prime_pace(Pace *pace, const Problem *problem, Team sampler);
+void prime_pace(Pace *pace, const Problem *problem, Pool sampler);

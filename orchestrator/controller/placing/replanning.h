@@ -4,8 +4,7 @@
 
 #include "orchestrator/controller/placing/moving.h"
 #include "orchestrator/controller/reporting/metrics.h"
-#include "orchestrator/planner/brief.h"
-#include "reshard/planner/advisor.h"
+#include "orchestrator/planner/advisor.h"
 
 // It does nothing in a job of one rank.
 void replanning_open(Placing *placing);
@@ -17,18 +16,16 @@ void replanning_move_if_it_pays(Placing *placing);
 
 // A placement for a newly requested layout, and the terms that would hold from then on.
 typedef struct {
-    Placement target;
-    Placement plain;
-    Problem problem;
-    Advice advice; // with no scores where there are no figures, and the target is the plain placement
+    Advice advice;   // with no decision where there are no figures, and its placement is the plain one
+    Problem problem; // or zeros
 } Rescale;
 
 // Takes over `plain`, which placement_make gave for that request.
 void replanning_propose(Rescale *rescale, const Placing *placing, const Job *requested, Placement plain);
 // Adds `before`, `after` and `price` to a reply, as decisions.jsonl has them.
 void replanning_describe(const Rescale *rescale, json_t *reply);
-// Takes on the new terms, where the target is the placement that the run has.
+// Takes on the new terms, where its placement is the placement that the run has.
 void replanning_adopt(Placing *placing, Rescale *rescale);
-// Moves to the target, and then does the same.
+// Moves to its placement, and then does the same.
 bool replanning_move(Placing *placing, Rescale *rescale, MoveCost *cost, Error *error);
 void rescale_free(Rescale *rescale);

@@ -81,7 +81,7 @@ static bool relaunch(Placing *placing, const json_t *command, json_t *reply, Err
 
 static bool move_live(Placing *placing, const json_t *command, Rescale *rescale, json_t *reply,
                       Error *error) {
-    const Placement *target = &rescale->target;
+    const Placement *target = &rescale->advice.placement;
     bool stays = placement_equal(target, &placing->run->placement);
     if (json_is_true(json_object_get(command, "dry_run")))
         return stays || moving_try(placing, target, error);
@@ -121,12 +121,12 @@ bool rescaling_obey(Placing *placing, const json_t *command, json_t *reply, Erro
         !find_plain_placement(placing, &requested, &plain, error))
         return false;
     bool relaunches = needs_relaunch(placing, command, &plain);
-    Rescale rescale = {.target = plain}; // a new launch plans for itself
+    Rescale rescale = {.advice.placement = plain}; // a new launch plans for itself
     if (!relaunches)
         replanning_propose(&rescale, placing, &requested, plain);
-    json_object_set_new(reply, "placement", status_of_placement(&rescale.target));
+    json_object_set_new(reply, "placement", status_of_placement(&rescale.advice.placement));
     replanning_describe(&rescale, reply);
-    note_max_tp(placing, &rescale.target, reply);
+    note_max_tp(placing, &rescale.advice.placement, reply);
     bool ok = relaunches ? relaunch(placing, command, reply, error)
                          : move_live(placing, command, &rescale, reply, error);
     if (ok && !json_is_true(json_object_get(command, "dry_run"))) {

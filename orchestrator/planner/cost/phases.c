@@ -1,0 +1,360 @@
+#include "orchestrator/planner/cost/phases.h"
+
+#include "base/fail.h"
+#include "base/integers.h"
+#include "orchestrator/planner/cost/pass_cost.h"
+
+#include <math.h>
+
+// Replicas that are equally fast.
+typedef struct {
+    Shard shard;
+    double slowdown;
+    int32_t count;
+} ReplicaKind;
+
+typedef VECTOR(ReplicaKind) ReplicaKinds;
+
+// Shards wait for each other, so a replica is as slow as its slowest in every respect.
+static ReplicaKind replica_kind(const Problem *problem, const RoleProfile *profile, Pool pool,
+                                int32_t replica) {
+    const Cluster *cluster = &problem->cluster;
+    int32_t tp = pool.mesh.tp, shards = mesh_shards(pool.mesh);
+    const int32_t *ranks = pool.ranks + replica * shards;
+    const DeviceType *first = cluster_type(cluster, ranks[0]);
+    ReplicaKind alike = {{profile->config, tp, profile->leaves ? profile->leaves : tp, first->kind,
+                          first->rates, cluster_wire(cluster, ranks, tp, 1), profile->adapters != NULL}};
+    Rates *rates = &alike.shard.rates;
+    for (int32_t i = 0; i < shards; i++) {
+        alike.slowdown = LARGER(alike.slowdown, cluster->ranks.items[ranks[i]].slowdown);
+        const DeviceType *type = cluster_type(cluster, ranks[i]);
+        if (type != first)
+            *rates = (Rates){fmin(rates->matrix_flops, type->rates.matrix_flops),
+                             fmin(rates->attention_flops, type->rates.attention_flops),
+                             fmin(rates->memory_bandwidth, type->rates.memory_bandwidth),
+                             fmin(rates->stream_bandwidth, type->rates.stream_bandwidth),
+                             fmax(rates->kernel_seconds, type->rates.kernel_seconds),
+                             fmin(rates->state_bandwidth, type->rates.state_bandwidth)};
+    }
+    return alike;
+}
+
+// Whether the replica has devices like the one before it, which spares most replicas a closer look.
+static bool is_like_previous(const Cluster *cluster, const int32_t *ranks, int32_t shards) {
+    const RankDevice *devices = cluster->ranks.items;
+    for (int32_t i = 0; i < shards; i++) {
+        const RankDevice *mine = &devices[ranks[i]], *theirs = &devices[ranks[i - shards]];
+        if (mine->type != theirs->type || mine->slowdown != theirs->slowdown ||
+            (mine->host == devices[ranks[0]].host) != (theirs->host == devices[ranks[-shards]].host))
+            return false;
+    }
+    return true;
+}
+
+// Of the pool's first `replicas`.
+static ReplicaKinds find_kinds(const Problem *problem, const RoleProfile *profile, Pool pool,
+                               int32_t replicas) {
+    REQUIRE(replicas > 0);
+    ReplicaKinds kinds = {0};
+    for (int32_t replica = 0; replica < replicas; replica++) {
+        int32_t shards = mesh_shards(pool.mesh);
+        if (replica == 0 || !is_like_previous(&problem->cluster, pool.ranks + replica * shards, shards))
+            PUSH(&kinds, replica_kind(problem, profile, pool, replica));
+        kinds.items[kinds.count - 1].count++;
+    }
+    return kinds;
+}
+
+double workload_tokens(const Workload *work) {
+    return work->prompts * (lengths_prefix(work->lengths) + work->group * work->lengths.mean);
+}
+
+double sampler_sequences(const Problem *problem, Pool pool) {
+    // A replica that is faster than the others gets more than an even share.
+    double groups = 2 * ceil(problem->queued_groups / pool.mesh.dp);
+    return fmin(groups * problem->work.group, problem->most_sequences);
+}
+
+// Decoding takes a pass for each token of the longest sample, and more if some must wait for room.
+// Samples of one length start and end in waves; uneven ones fill each gap as it opens.
+static double decoding_passes(const Problem *problem, double sequences, double kv_tokens) {
+    const Workload *work = &problem->work;
+    Lengths lengths = work->lengths;
+    double held = lengths.prompt / work->group + lengths.mean_square / lengths.mean + PAGE_TOKENS / 2.0;
+    double at_once = fmax(1, fmin(problem->most_sequences, floor(kv_tokens / held)));
+    double waves = fmax(1, sequences / at_once), evenness = lengths.mean / lengths.longest;
+    return lengths.longest + (evenness * ceil(waves) + (1 - evenness) * waves - 1) * lengths.mean;
+}
+
+// All that sampling a group takes, but for the passes, which groups share.
+static double group_seconds(const Workload *work, PassCost cost) {
+    Lengths lengths = work->lengths;
+    double pair = cost.query > 0 ? 0 : cost.pair; // a GPU multiplies while it waits for the KV
+    return prefill_seconds(cost, lengths) + workload_group_kv(work) * cost.key +
+           work->group *
+               (lengths.mean * (cost.row + cost.logits + cost.query) + lengths_pairs(lengths) * pair);
+}
+
+static double replica_sampling(const Problem *problem, PassCost cost, double groups, double kv_tokens) {
+    double sequences = groups * problem->work.group;
+    return pass_overhead(cost, decoding_passes(problem, sequences, kv_tokens),
+                         sequences * problem->work.lengths.mean) +
+           groups * group_seconds(&problem->work, cost);
+}
+
+double replica_seconds(const Problem *problem, Pool sampler, int32_t replica, double tokens, double longest) {
+    const Workload *work = &problem->work;
+    ReplicaKind alike = replica_kind(problem, &problem->roles[ROLE_ROLLOUT], sampler, replica);
+    PassCost cost = pass_cost_forward(&alike.shard);
+    return pass_overhead(cost, longest, tokens) +
+           tokens / (work->group * work->lengths.mean) * group_seconds(work, cost);
+}
+
+// Groups go, a few at a time, to the replicas that would end soonest with them.
+static double sampling_seconds(const Problem *problem, const RoleProfile *profile, Pool pool,
+                               double kv_tokens) {
+    const Workload *work = &problem->work;
+    int32_t replicas = pool.mesh.dp;
+    ReplicaKinds kinds = find_kinds(problem, profile, pool, replicas);
+    struct {
+        PassCost cost;
+        double groups, seconds; // after its next portion
+    } *next = memory_zeroed(kinds.count, sizeof *next);
+    int32_t portion =
+        kinds.count == 1 ? CEIL_DIV(work->prompts, replicas) : 1 + work->prompts / replicas / 64;
+    double seconds = 0;
+    for (int64_t left = work->prompts; left > 0;) {
+        size_t soonest = 0;
+        for (size_t i = 0; i < kinds.count; i++) {
+            if (next[i].groups == 0)
+                next[i].cost = pass_cost_forward(&kinds.items[i].shard);
+            if (next[i].seconds == 0) {
+                next[i].groups += portion;
+                next[i].seconds = kinds.items[i].slowdown *
+                                  replica_sampling(problem, next[i].cost, next[i].groups, kv_tokens);
+            }
+            soonest = next[i].seconds < next[soonest].seconds ? i : soonest;
+        }
+        seconds = next[soonest].seconds;
+        next[soonest].seconds = 0;
+        left -= (int64_t)portion * kinds.items[soonest].count;
+    }
+    double busy = work->prompts / ceil((double)work->prompts / replicas) * mesh_shards(pool.mesh);
+    free(next);
+    free(kinds.items);
+    return seconds * cluster_crowding(&problem->cluster, pool.ranks, pool.count, busy);
+}
+
+// How `prompts` groups are cut into micro-batches: see trainer/packing.h.
+typedef struct {
+    double count;
+    double fill;    // the share of all work that a full one has
+    double prompts; // that are computed: a group that is cut repeats its own
+} Packing;
+
+static Packing pack(const Workload *work, double prompts) {
+    double prompt = lengths_prefix(work->lengths), mean = work->lengths.mean, limit = work->micro_tokens;
+    double group_rows = prompt + work->group * mean;
+    bool is_even = mean > 0.95 * work->lengths.longest, is_whole = group_rows <= limit;
+    double pieces = is_whole ? prompts : prompts * work->group;
+    double room = is_whole ? limit / group_rows : (limit - prompt) / (mean + prompt / work->group);
+    double each = fmax(1, is_even ? floor(room + 1e-9) : room - 0.5); // uneven pieces leave half of one free
+    double count = pieces <= room ? 1 : ceil(pieces / each - 1e-9);
+    return (Packing){count, count == 1 ? 1 : each / pieces, is_whole ? prompts : prompts + count - 1};
+}
+
+static double prompts_an_update(const Workload *work) {
+    return work->prompts * (1 - work->inert) / work->updates;
+}
+
+double workload_micro_batches(const Workload *work) {
+    return pack(work, prompts_an_update(work)).count;
+}
+
+// Micro-batch i runs on replica i mod DP, so the slowest replica sets the pace of a round.
+typedef struct {
+    double rounds;
+    double share; // of all rows, which the first replica gets
+    int32_t active;
+} Rounds;
+
+static Rounds rounds_of(Packing packing, Pool pool) {
+    int32_t replicas = pool.mesh.dp;
+    double rounds = ceil(packing.count / replicas);
+    double last = fmax(0, 1 - (packing.count - 1) * packing.fill); // which may be less than full
+    bool ends_alone = packing.count - (rounds - 1) * replicas == 1;
+    return (Rounds){rounds, (rounds - 1) * packing.fill + (ends_alone ? last : packing.fill),
+                    (int32_t)fmin(replicas, packing.count)};
+}
+
+static double batch_seconds(const Workload *work, PassCost cost, double prompts, Packing packing,
+                            Rounds rounds) {
+    double all =
+        packing.prompts * prefill_seconds(cost, work->lengths) +
+        prompts * work->group *
+            (work->lengths.mean * (cost.row + cost.logits) + lengths_pairs(work->lengths) * cost.pair);
+    double rows =
+        packing.prompts * lengths_prefix(work->lengths) + prompts * work->group * work->lengths.mean;
+    return pass_overhead(cost, rounds.rounds, rounds.share * rows) + rounds.share * all;
+}
+
+typedef enum { PASS_SCORE, PASS_LEARN } PassKind;
+
+static double passes_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, double prompts,
+                             PassKind kind, double recomputed) {
+    Packing packing = pack(&problem->work, prompts);
+    Rounds rounds = rounds_of(packing, pool);
+    ReplicaKinds kinds = find_kinds(problem, profile, pool, rounds.active);
+    double slowest = 0;
+    for (const ReplicaKind *alike = kinds.items; alike < kinds.items + kinds.count; alike++) {
+        PassCost forward = pass_cost_forward(&alike->shard);
+        double seconds = batch_seconds(&problem->work, forward, prompts, packing, rounds);
+        if (kind != PASS_SCORE) {
+            PassCost backward = pass_cost_backward(&alike->shard, learning_share(profile));
+            forward.logits = 0; // the head is not computed again
+            seconds += batch_seconds(&problem->work, backward, prompts, packing, rounds) +
+                       recomputed * batch_seconds(&problem->work, forward, prompts, packing, rounds);
+        }
+        slowest = fmax(slowest, seconds * alike->slowdown);
+    }
+    free(kinds.items);
+    return slowest *
+           cluster_crowding(&problem->cluster, pool.ranks, pool.count, mesh_shards(pool.mesh) / rounds.share);
+}
+
+// Each round reduce-scatters the gradients. Then their owners update, and all-gather the weights.
+static double update_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, MemoryUse use) {
+    const Cluster *cluster = &problem->cluster;
+    const DeviceType *type = cluster_type(cluster, pool.ranks[0]);
+    double prompts = prompts_an_update(&problem->work);
+    Packing packing = pack(&problem->work, prompts);
+    int32_t replicas = pool.mesh.dp;
+    double operand = operand_bytes(type->kind), rounds = rounds_of(packing, pool).rounds;
+    double weights = shard_weights(profile->config, pool.mesh.tp) * learning_share(profile);
+    double passes = passes_seconds(problem, profile, pool, prompts, PASS_LEARN, use.recomputed);
+    const double optimizer_bytes = 40; // the norm, AdamW and the clearing
+    double owning = weights / replicas * (packing.count * (operand + 8) + optimizer_bytes + operand) /
+                        type->rates.state_bandwidth +
+                    profile->table->count * (packing.count + 5) * type->rates.kernel_seconds;
+    if (use.offloads) // its state goes both ways at once
+        owning += bytes_at(replica_size(profile, pool.mesh)->movable, pool) / type->host_bandwidth;
+    owning *= cluster_crowding(cluster, pool.ranks, pool.count, pool.count);
+    if (replicas == 1)
+        return passes + owning;
+    Wire wire = cluster_wire(cluster, pool.ranks, replicas, mesh_shards(pool.mesh));
+    double exchange = weights * operand * (replicas - 1) / replicas / wire.bandwidth +
+                      profile->table->blocks * wire.latency;
+    double hidden = type->kind == DEVICE_CUDA ? fmin(rounds * exchange, passes * 2 / 3) : 0; // by backward
+    return passes + owning + (rounds + 1) * exchange - hidden;
+}
+
+// A scorer's first micro-batch hides as much of the fetch as it lasts.
+static double fetching_seconds(const Problem *problem, const RoleProfile *profile, Pool pool,
+                               double scoring) {
+    double bytes = bytes_at(replica_size(profile, pool.mesh)->movable, pool);
+    double hidden = scoring / rounds_of(pack(&problem->work, problem->work.prompts), pool).rounds;
+    return fmax(0, bytes / cluster_type(&problem->cluster, pool.ranks[0])->host_bandwidth - hidden);
+}
+
+static double gate_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, double kv_tokens) {
+    Problem gate = *problem;
+    gate.work.group = profile->gate_samples;
+    return sampling_seconds(&gate, profile, pool, kv_tokens);
+}
+
+static double plain_seconds(const Problem *problem, Role role, Pool pool, MemoryUse use) {
+    const RoleProfile *profile = &problem->roles[role];
+    const Workload *work = &problem->work;
+    if (profile->is_idle)
+        return 0;
+    const double sample_seconds = 12e-6; // for the controller to send a sample out, and to take it back
+    if (role_table[role].kind == KIND_SAMPLER)
+        return sampling_seconds(problem, profile, pool, use.kv_tokens) +
+               sample_seconds * work->prompts * work->group;
+    bool learns = role_table[role].kind == KIND_LEARNER;
+    double scoring = !learns || profile->scores_first
+                         ? passes_seconds(problem, profile, pool, work->prompts, PASS_SCORE, 0)
+                         : 0;
+    if (profile->gate_samples > 0)
+        return scoring + gate_seconds(problem, profile, pool, use.kv_tokens);
+    if (!learns && use.offloads)
+        return scoring + fetching_seconds(problem, profile, pool, scoring);
+    return scoring +
+           (learns ? (double)work->epochs * work->updates * update_seconds(problem, profile, pool, use) : 0);
+}
+
+// Samples are scored as they end: those of one length all at once, and uneven ones along the way.
+static double env_hidden(const Workload *work, double sampling) {
+    return sampling * (1 - work->lengths.mean / work->lengths.longest);
+}
+
+static double env_rounds(const Workload *work) {
+    return ceil((double)work->prompts * work->group / work->env_workers);
+}
+
+double env_seconds_behind(const Workload *work, double sampling, double wait) {
+    return fmin(wait, (wait + env_hidden(work, sampling)) / env_rounds(work));
+}
+
+double role_correction(const Problem *problem, Role role, Mesh mesh) {
+    const RoleProfile *profile = &problem->roles[role];
+    const ReplicaSize *size = replica_size(profile, mesh);
+    const Corrections *corrections = &problem->corrections;
+    return exp(corrections->roles[role] + (size ? corrections->sizes[role][size - profile->sizes] : 0));
+}
+
+double phase_seconds(const Problem *problem, Role role, Pool pool, MemoryUse use) {
+    const Workload *work = &problem->work;
+    double seconds = plain_seconds(problem, role, pool, use) * role_correction(problem, role, pool.mesh);
+    if (role_table[role].kind != KIND_SAMPLER)
+        return seconds;
+    return seconds +
+           fmax(env_rounds(work) * work->env_seconds - env_hidden(work, seconds), work->env_seconds);
+}
+
+// The share of sampler shard `to` that policy shard `from` holds.
+static double shard_overlap(int32_t from, int32_t from_tp, int32_t to, int32_t to_tp) {
+    double start = fmax((double)from / from_tp, (double)to / to_tp);
+    return fmax(0, fmin((from + 1.0) / from_tp, (to + 1.0) / to_tp) - start) * to_tp;
+}
+
+// As in reshard/plan.h, a host that has no policy receives each weight once, and passes it on.
+double sync_seconds(const Problem *problem, Pool policy, Pool sampler) {
+    if (pools_equal(&policy, &sampler))
+        return 0;
+    const Cluster *cluster = &problem->cluster;
+    const RoleProfile *profile = &problem->roles[ROLE_TRAINER];
+    const DeviceType *type = cluster_type(cluster, sampler.ranks[0]);
+    size_t ranks = cluster->ranks.count;
+    int32_t *shards = NEW(int32_t, 3 * ranks), *holders = shards + ranks, *wanters = holders + ranks;
+    for (int32_t i = 0; i < policy.count; i++) {
+        shards[policy.ranks[i]] = 1 + mesh_coordinate(policy.mesh, i, AXIS_TP);
+        holders[cluster_host(cluster, policy.ranks[i])]++;
+    }
+    double shard =
+        shard_weights(profile->config, sampler.mesh.tp) * learning_share(profile) * operand_bytes(type->kind);
+    double most = 0, all = 0, from_afar = 0, most_from_afar = 0; // in shards
+    for (int32_t i = 0; i < sampler.count; i++) {
+        int32_t held = shards[sampler.ranks[i]];
+        double lacking = held ? 1 - shard_overlap(held - 1, policy.mesh.tp,
+                                                  mesh_coordinate(sampler.mesh, i, AXIS_TP), sampler.mesh.tp)
+                              : 1;
+        most = LARGER(most, lacking);
+        all += lacking;
+        wanters[cluster_host(cluster, sampler.ranks[i])]++;
+    }
+    for (size_t host = 0; host < ranks; host++) {
+        if (wanters[host] == 0 || holders[host] >= policy.mesh.tp)
+            continue;
+        double lacking =
+            SMALLER(wanters[host], sampler.mesh.tp) * (1 - (double)holders[host] / policy.mesh.tp);
+        from_afar += lacking;
+        most_from_afar = fmax(most_from_afar, lacking / wanters[host]);
+    }
+    free(shards);
+    double near = fmax(most, all / LARGER(policy.count, sampler.count)) * shard / type->link.bandwidth;
+    double far = fmax(most_from_afar, from_afar / policy.count) * shard / type->network.bandwidth;
+    double latency = (from_afar > 0 ? type->network : type->link).latency * profile->table->blocks;
+    double copies = 2 * shard / type->rates.memory_bandwidth;
+    return (fmax(near, far) + (most > 0 ? latency : 0) + copies) * exp(problem->corrections.sync);
+}

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "reshard/placement.h"

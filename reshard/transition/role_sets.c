@@ -1,0 +1,27 @@
+#include "reshard/transition/role_sets.h"
+
+#include "base/memory.h"
+
+static void mark_loans(RoleSet *held, size_t ranks, const Pool *lender, const Pool *borrower, RoleSet mark) {
+    if (lender == borrower || lender->count == 0 || !meshes_cut_alike(lender->mesh, borrower->mesh))
+        return;
+    int32_t *lent = NEW(int32_t, ranks), shards = mesh_shards(lender->mesh); // counted from 1
+    for (int32_t i = 0, shard = 1; i < lender->count; i++, shard = shard == shards ? 1 : shard + 1)
+        lent[lender->ranks[i]] = shard;
+    for (int32_t i = 0, shard = 1; i < borrower->count; i++, shard = shard == shards ? 1 : shard + 1)
+        held[borrower->ranks[i]] |= lent[borrower->ranks[i]] == shard ? mark : 0;
+    free(lent);
+}
+
+RoleSet *roles_by_rank(const Placement *placement, WeightSharing sharing, size_t ranks) {
+    RoleSet *held = NEW(RoleSet, ranks);
+    for (int32_t role = 0; role < MAX_ROLES; role++) {
+        const Pool *pool = &placement->pools[role];
+        for (int32_t member = 0; member < pool->count; member++)
+            held[pool->ranks[member]] |= 1U << role;
+        for (int32_t lender = 0; sharing.borrowers >> role & 1 && lender < MAX_ROLES; lender++)
+            if (sharing.lenders >> lender & 1)
+                mark_loans(held, ranks, &placement->pools[lender], pool, borrowing(role));
+    }
+    return held;
+}
