@@ -114,7 +114,7 @@ static json_t *edited_since(const History *history, const json_t *line) {
 static bool is_move_of_model(const json_t *line, const json_t *change) {
     const char *from = json_string_value(json_object_get(change, "from")),
                *to = json_string_value(json_object_get(change, "to"));
-    if (!from || !to || fnmatch("?(critic.|teacher.)model", change_key(change), FNM_EXTMATCH) != 0)
+    if (!from || !to || fnmatch("?(critic.|teacher.|reference.)model", change_key(change), FNM_EXTMATCH) != 0)
         return false;
     size_t size = strcspn(from, "@");
     return json_object_get(line, "files") ||
@@ -228,6 +228,21 @@ bool history_check_finished(const History *history, const Job *job, int32_t step
     return ok;
 }
 
+// So that later exports and launches find them.
+static void note_moved_models(json_t *settings, const json_t *line, const Job *job) {
+    json_t *changes = changes_since(line, job), *change;
+    size_t index;
+    json_array_foreach(changes, index, change) {
+        const char *key = change_key(change);
+        char *role = string_format("%.*s", (int)strcspn(key, "."), key);
+        if (is_move_of_model(line, change))
+            json_object_set(strchr(key, '.') ? json_object_get(settings, role) : settings, "model",
+                            json_object_get(change, "to"));
+        free(role);
+    }
+    json_decref(changes);
+}
+
 // All that such a launch does is to end the run there, and to export it.
 static json_t *stay(const History *history, const json_t *line, const Job *job) {
     json_t *edited = edited_since(history, line), *now = job_public_settings(job);
@@ -237,6 +252,7 @@ static json_t *stay(const History *history, const json_t *line, const Job *job) 
         log_warning("%s has changed since these results were made, and no step is left to use it",
                     json_string_value(json_array_get(edited, i)));
     json_object_set(settings, "steps", json_object_get(now, "steps"));
+    note_moved_models(settings, line, job);
     if (job->export.dtype != JOB_EXPORT_NONE)
         json_object_set(settings, "export", json_object_get(now, "export"));
     json_decref(now);

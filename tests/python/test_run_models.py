@@ -168,6 +168,16 @@ def test_a_run_follows_its_model_to_another_folder_but_takes_no_other(baton, tmp
     assert len(baton.run(job, run, "steps=2", f"model={moved}").metrics) == 2
 
 
+@pytest.mark.parametrize("place", ["model", "reference.model"])
+def test_a_finished_run_remembers_where_its_model_went(baton, tmp_path, place):
+    old = write_model(tmp_path / "old", seed=1)
+    job, run = write_job(tmp_path), tmp_path / "run"
+    baton.run(job, run, f"{place}={old}")
+    baton.run(job, run, f"{place}={old.rename(tmp_path / 'moved')}")
+    baton.call("export", run, "--to", tmp_path / "export")
+    assert len(baton.run(run / "job.yaml", run, "steps=2").metrics) == 2
+
+
 def test_a_resumed_job_may_name_another_reward_model(baton, tmp_path):
     for seed, name in enumerate(["old", "new"]):
         write_model(tmp_path / name, seed=seed, classifier=True)
