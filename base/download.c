@@ -23,8 +23,8 @@ typedef struct {
     int64_t have, size;
     double next_report;
     char *version; // of the file that the bytes are from, as download_version gives it
-    bool hopeless; // another attempt would end the same way
-} Arrival;
+    bool is_final; // another attempt would end the same way
+} Download;
 
 // What the attempts at one request have used up.
 typedef struct {
@@ -37,12 +37,12 @@ typedef struct {
     const DownloadRequest *request;
     json_t *headers;
     const char *enough; // for HEAD
-    Arrival *arrival;   // for GET
+    Download *download; // for GET
     Error *error;
     CURL *curl;
     long status;
     bool in_body;
-} Exchange;
+} Transfer;
 
 static void start_library(void) {
     REQUIRE(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
@@ -72,14 +72,14 @@ static bool same_origin(const char *left, const char *right) {
 }
 
 static size_t take_header(char *line, size_t one, size_t size, void *context) {
-    Exchange *exchange = context;
+    Transfer *transfer = context;
     char *name = string_format("%.*s", (int)(one * size), line), *value = strchr(name, ':');
-    if (value && json_object_size(exchange->headers) < MAX_HEADERS) {
+    if (value && json_object_size(transfer->headers) < MAX_HEADERS) {
         *value++ = '\0';
         for (char *at = name; *at; at++)
             *at = (char)tolower((unsigned char)*at);
         value += strspn(value, " \t");
-        json_object_set_new(exchange->headers, name, json_stringn(value, strcspn(value, "\r\n")));
+        json_object_set_new(transfer->headers, name, json_stringn(value, strcspn(value, "\r\n")));
     }
     free(name);
     return one * size;
@@ -130,64 +130,64 @@ static bool wait_to_retry(Retries *retries, const json_t *headers, Error *error)
     return true;
 }
 
-static bool give_up(Arrival *arrival, Error *error) {
-    arrival->hopeless = true;
-    return file_error(error, arrival->path, "write");
+static bool write_failed(Download *download, Error *error) {
+    download->is_final = true;
+    return file_error(error, download->path, "write");
 }
 
-static bool start_over(Arrival *arrival, Error *error) {
-    arrival->have = 0;
-    return ftruncate(fileno(arrival->file), 0) == 0 || give_up(arrival, error);
+static bool start_over(Download *download, Error *error) {
+    download->have = 0;
+    return ftruncate(fileno(download->file), 0) == 0 || write_failed(download, error);
 }
 
 // A server may ignore the range, and send the whole file. And its file may have changed meanwhile.
-static bool begin_body(Exchange *exchange) {
-    Arrival *arrival = exchange->arrival;
-    const char *label = exchange->request->label;
-    exchange->in_body = true;
-    char *version = download_version(exchange->headers);
+static bool begin_body(Transfer *transfer) {
+    Download *download = transfer->download;
+    const char *label = transfer->request->label;
+    transfer->in_body = true;
+    char *version = download_version(transfer->headers);
     bool is_same =
-        exchange->request->has_hash || (arrival->version && strcmp(arrival->version, version) == 0);
-    free(arrival->version);
-    arrival->version = version;
-    if (exchange->status == 200)
-        return start_over(arrival, exchange->error);
+        transfer->request->has_hash || (download->version && strcmp(download->version, version) == 0);
+    free(download->version);
+    download->version = version;
+    if (transfer->status == 200)
+        return start_over(download, transfer->error);
     if (!is_same)
-        return start_over(arrival, exchange->error) &&
-               error_set(exchange->error, "%s: the file changed during its download", label);
-    char *wanted = string_format("bytes %" PRId64 "-", arrival->have);
-    arrival->hopeless =
-        strncmp(download_header(exchange->headers, "content-range", ""), wanted, strlen(wanted)) != 0;
+        return start_over(download, transfer->error) &&
+               error_set(transfer->error, "%s: the file changed during its download", label);
+    char *wanted = string_format("bytes %" PRId64 "-", download->have);
+    download->is_final =
+        strncmp(download_header(transfer->headers, "content-range", ""), wanted, strlen(wanted)) != 0;
     free(wanted);
-    return !arrival->hopeless || error_set(exchange->error, "%s: the server sent the wrong range", label);
+    return !download->is_final || error_set(transfer->error, "%s: the server sent the wrong range", label);
 }
 
-static bool append(Exchange *exchange, const char *bytes, size_t size) {
-    Arrival *arrival = exchange->arrival;
-    if (arrival->size != DOWNLOAD_UNKNOWN_SIZE && (int64_t)size > arrival->size - arrival->have) {
-        arrival->hopeless = true;
-        return start_over(arrival, exchange->error) &&
-               error_set(exchange->error,
+static bool append(Transfer *transfer, const char *bytes, size_t size) {
+    Download *download = transfer->download;
+    if (download->size != DOWNLOAD_UNKNOWN_SIZE && (int64_t)size > download->size - download->have) {
+        download->is_final = true;
+        return start_over(download, transfer->error) &&
+               error_set(transfer->error,
                          "%s: the server sent more than the %" PRId64 " bytes that it announced",
-                         exchange->request->label, arrival->size);
+                         transfer->request->label, download->size);
     }
-    if (fwrite(bytes, 1, size, arrival->file) != size)
-        return give_up(arrival, exchange->error);
-    arrival->have += (int64_t)size;
-    if (clock_now() >= arrival->next_report) {
-        log_info("downloading %s: %.0f of %.0f MB", exchange->request->label, (double)arrival->have / 1e6,
-                 (double)arrival->size / 1e6);
-        arrival->next_report = clock_now() + REPORT_SECONDS;
+    if (fwrite(bytes, 1, size, download->file) != size)
+        return write_failed(download, transfer->error);
+    download->have += (int64_t)size;
+    if (clock_now() >= download->next_report) {
+        log_info("downloading %s: %.0f of %.0f MB", transfer->request->label, (double)download->have / 1e6,
+                 (double)download->size / 1e6);
+        download->next_report = clock_now() + REPORT_SECONDS;
     }
     return true;
 }
 
 static size_t take_body(char *bytes, size_t one, size_t size, void *context) {
-    Exchange *exchange = context;
-    curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
-    if (exchange->status != 200 && exchange->status != 206)
+    Transfer *transfer = context;
+    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    if (transfer->status != 200 && transfer->status != 206)
         return one * size; // the page of a redirect or an error
-    return (exchange->in_body || begin_body(exchange)) && append(exchange, bytes, one * size) ? one * size
+    return (transfer->in_body || begin_body(transfer)) && append(transfer, bytes, one * size) ? one * size
                                                                                               : 0;
 }
 
@@ -205,24 +205,24 @@ void download_trust_certificates(CURL *curl) {
         curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
 }
 
-static CURL *create_handle(Exchange *exchange) {
+static CURL *create_handle(Transfer *transfer) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
     CURL *curl = curl_easy_init();
     REQUIRE(curl);
-    long seconds = (long)ceil(fmin(exchange->request->timeout, 86400));
+    long seconds = (long)ceil(fmin(transfer->request->timeout, 86400));
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "baton/" BATON_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, seconds);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
-    curl_easy_setopt(curl, CURLOPT_NOBODY, exchange->arrival ? 0L : 1L);
-    if (exchange->arrival && exchange->arrival->have > 0) {
-        char *range = string_format("%" PRId64 "-", exchange->arrival->have);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, transfer->download ? 0L : 1L);
+    if (transfer->download && transfer->download->have > 0) {
+        char *range = string_format("%" PRId64 "-", transfer->download->have);
         curl_easy_setopt(curl, CURLOPT_RANGE, range);
         free(range);
     }
@@ -230,92 +230,92 @@ static CURL *create_handle(Exchange *exchange) {
     return curl;
 }
 
-static bool visit(Exchange *exchange, const char *url) {
-    const DownloadRequest *request = exchange->request;
+static bool visit(Transfer *transfer, const char *url) {
+    const DownloadRequest *request = transfer->request;
     if (strncmp(url, "https://", 8) != 0 && strncmp(url, "http://", 7) != 0)
-        return error_set(exchange->error, "%s: it leads to neither HTTP nor HTTPS", request->label);
+        return error_set(transfer->error, "%s: it leads to neither HTTP nor HTTPS", request->label);
     struct curl_slist *lines = NULL;
     if (request->token[0] && same_origin(url, request->url)) {
         char *line = string_format("Authorization: Bearer %s", request->token);
         lines = curl_slist_append(NULL, line);
         free(line);
     }
-    json_object_del(exchange->headers, "content-length"); // a redirect's own
-    curl_easy_setopt(exchange->curl, CURLOPT_URL, url);
-    curl_easy_setopt(exchange->curl, CURLOPT_HTTPHEADER, lines);
-    CURLcode code = curl_easy_perform(exchange->curl);
+    json_object_del(transfer->headers, "content-length"); // a redirect's own
+    curl_easy_setopt(transfer->curl, CURLOPT_URL, url);
+    curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, lines);
+    CURLcode code = curl_easy_perform(transfer->curl);
     curl_slist_free_all(lines);
-    curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
+    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
     if (code == CURLE_WRITE_ERROR) // take_body has said why
         return false;
-    return code == CURLE_OK || error_set(exchange->error, "%s: %s", request->label, curl_easy_strerror(code));
+    return code == CURLE_OK || error_set(transfer->error, "%s: %s", request->label, curl_easy_strerror(code));
 }
 
 // Redirects are followed here, not by libcurl, whose versions differ in where they send a token.
-static bool perform(Exchange *exchange) {
-    exchange->curl = create_handle(exchange);
-    char *url = string_clone(exchange->request->url);
+static bool perform(Transfer *transfer) {
+    transfer->curl = create_handle(transfer);
+    char *url = string_clone(transfer->request->url);
     bool ok = true;
     for (int redirects = 0; ok && url; redirects++) {
         ok = redirects <= MAX_REDIRECTS
-                 ? visit(exchange, url)
-                 : error_set(exchange->error, "%s: too many redirects", exchange->request->label);
+                 ? visit(transfer, url)
+                 : error_set(transfer->error, "%s: too many redirects", transfer->request->label);
         char *next = NULL;
-        curl_easy_getinfo(exchange->curl, CURLINFO_REDIRECT_URL, &next);
+        curl_easy_getinfo(transfer->curl, CURLINFO_REDIRECT_URL, &next);
         free(url);
-        url = next && !json_object_get(exchange->headers, exchange->enough) ? string_clone(next) : NULL;
+        url = next && !json_object_get(transfer->headers, transfer->enough) ? string_clone(next) : NULL;
     }
     free(url);
-    curl_easy_cleanup(exchange->curl);
+    curl_easy_cleanup(transfer->curl);
     return ok;
 }
 
-static bool refuse_status(const Exchange *exchange) {
-    return error_set(exchange->error, "%s: HTTP %ld", exchange->request->label, exchange->status);
+static bool refuse_status(const Transfer *transfer) {
+    return error_set(transfer->error, "%s: HTTP %ld", transfer->request->label, transfer->status);
 }
 
 bool download_headers(const DownloadRequest *request, const char *enough, long *status, json_t *headers,
                       Error *error) {
     for (Retries retries = {0};; json_object_clear(headers)) {
-        Exchange exchange = {request, headers, enough, .error = error};
-        bool is_answered = perform(&exchange);
-        *status = is_answered ? exchange.status : 0;
+        Transfer transfer = {request, headers, enough, .error = error};
+        bool is_answered = perform(&transfer);
+        *status = is_answered ? transfer.status : 0;
         if (!is_transient(*status))
             return is_answered;
-        refuse_status(&exchange);
+        refuse_status(&transfer);
         if (!wait_to_retry(&retries, headers, error))
             return false;
     }
 }
 
-static bool attempt(const DownloadRequest *request, Arrival *arrival, json_t *headers, Error *error) {
+static bool attempt(const DownloadRequest *request, Download *download, json_t *headers, Error *error) {
     json_object_clear(headers);
-    Exchange exchange = {request, headers, .arrival = arrival, .error = error};
-    bool ok = perform(&exchange);
-    if (ok && exchange.status != 200 && exchange.status != 206) {
-        arrival->hopeless = !is_transient(exchange.status);
-        return refuse_status(&exchange);
+    Transfer transfer = {request, headers, .download = download, .error = error};
+    bool ok = perform(&transfer);
+    if (ok && transfer.status != 200 && transfer.status != 206) {
+        download->is_final = !is_transient(transfer.status);
+        return refuse_status(&transfer);
     }
-    return ok && (arrival->have == arrival->size || arrival->size == DOWNLOAD_UNKNOWN_SIZE ||
+    return ok && (download->have == download->size || download->size == DOWNLOAD_UNKNOWN_SIZE ||
                   error_set(error, "%s: only %" PRId64 " of %" PRId64 " bytes arrived", request->label,
-                            arrival->have, arrival->size));
+                            download->have, download->size));
 }
 
 // Something must show that two pieces are of one file.
-static bool can_go_on(const DownloadRequest *request, const Arrival *arrival) {
-    return arrival->size != DOWNLOAD_UNKNOWN_SIZE &&
-           (request->has_hash || (arrival->version && *arrival->version));
+static bool can_go_on(const DownloadRequest *request, const Download *download) {
+    return download->size != DOWNLOAD_UNKNOWN_SIZE &&
+           (request->has_hash || (download->version && *download->version));
 }
 
-static bool receive(const DownloadRequest *request, Arrival *arrival, Error *error) {
+static bool receive(const DownloadRequest *request, Download *download, Error *error) {
     json_t *headers = json_object();
     Retries retries = {0};
     bool ok = true;
-    for (int64_t furthest = arrival->have;
-         ok && arrival->have != arrival->size && !attempt(request, arrival, headers, error);) {
-        ok = !arrival->hopeless && (can_go_on(request, arrival) || start_over(arrival, error));
-        if (arrival->have > furthest) {
-            furthest = arrival->have;
+    for (int64_t furthest = download->have;
+         ok && download->have != download->size && !attempt(request, download, headers, error);) {
+        ok = !download->is_final && (can_go_on(request, download) || start_over(download, error));
+        if (download->have > furthest) {
+            furthest = download->have;
             retries = (Retries){0};
         }
         ok = ok && wait_to_retry(&retries, headers, error);
@@ -325,16 +325,16 @@ static bool receive(const DownloadRequest *request, Arrival *arrival, Error *err
 }
 
 bool download_file(const DownloadRequest *request, const char *path, int64_t size, Error *error) {
-    Arrival arrival = {fopen(path, "abe"), path, .size = size,
-                       .next_report = size < REPORTED_BYTES ? INFINITY : 0};
-    if (!arrival.file)
-        return give_up(&arrival, error);
-    setvbuf(arrival.file, NULL, _IONBF, 0); // so that starting over leaves nothing behind in a buffer
-    arrival.have = lseek(fileno(arrival.file), 0, SEEK_END);
-    bool ok = ((arrival.have >= 0 && arrival.have <= size) || start_over(&arrival, error)) &&
-              receive(request, &arrival, error) &&
-              (fsync(fileno(arrival.file)) == 0 || give_up(&arrival, error));
-    fclose(arrival.file);
-    free(arrival.version);
+    Download download = {fopen(path, "abe"), path, .size = size,
+                         .next_report = size < REPORTED_BYTES ? INFINITY : 0};
+    if (!download.file)
+        return write_failed(&download, error);
+    setvbuf(download.file, NULL, _IONBF, 0); // so that starting over leaves nothing behind in a buffer
+    download.have = lseek(fileno(download.file), 0, SEEK_END);
+    bool ok = ((download.have >= 0 && download.have <= size) || start_over(&download, error)) &&
+              receive(request, &download, error) &&
+              (fsync(fileno(download.file)) == 0 || write_failed(&download, error));
+    fclose(download.file);
+    free(download.version);
     return ok;
 }

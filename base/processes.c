@@ -2,7 +2,6 @@
 
 #include "base/files.h"
 
-#include <dirent.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -44,16 +43,13 @@ static bool read_process(pid_t pid, ProcessEntry *process) {
 
 ProcessList processes_list(void) {
     ProcessList list = {0};
-    DIR *folder = opendir("/proc");
-    if (!folder)
-        return list;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        ProcessEntry process;
-        if (pid > 0 && read_process(pid, &process))
+    Words ids;
+    folder_list(&ids, "/proc", "+([0-9])", &(Error){0});
+    ProcessEntry process;
+    for (size_t i = 0; i < ids.count; i++)
+        if (read_process((pid_t)strtol(ids.items[i], NULL, 10), &process))
             PUSH(&list, process);
-    }
-    closedir(folder);
+    words_free(&ids);
     return list;
 }
 

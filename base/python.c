@@ -71,17 +71,14 @@ char **python_command(const char *python, const char *module, const char *const 
         return NULL;
     }
     char *package = path_parent(marker), *interpreter = python_find(python, error);
-    VECTOR(char *) words = {0};
-    if (interpreter) {
-        PUSH(&words, interpreter);
-        PUSH(&words, string_clone("-c"));
-        PUSH(&words, string_clone(bootstrap));
-        PUSH(&words, path_parent(package));
-        PUSH(&words, string_clone(module));
-        for (; arguments && *arguments; arguments++)
-            PUSH(&words, string_clone(*arguments));
-        PUSH(&words, NULL);
-    }
+    char *root = path_parent(package);
+    Words words = {0};
+    if (interpreter)
+        words_add(&words, interpreter, "-c", bootstrap, root, module, NULL);
+    for (; interpreter && arguments && *arguments; arguments++)
+        words_add(&words, *arguments, NULL);
+    free(root);
+    free(interpreter);
     free(package);
     free(marker);
     return words.items;

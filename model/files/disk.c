@@ -49,8 +49,8 @@ bool disk_write(const DiskFile *file, const void *bytes, size_t size, int64_t of
 }
 
 bool disk_sync(const DiskFile *file, Error *error) {
-    return fsync(file->descriptor) == 0 || errno == EINVAL /* it has nothing to sync */ ||
-           file_error(error, file->path, "sync");
+    // Some network file systems cannot sync, and say so with EINVAL.
+    return fsync(file->descriptor) == 0 || errno == EINVAL || file_error(error, file->path, "sync");
 }
 
 bool disk_finish(DiskFile *file, Error *error) {
