@@ -2,18 +2,8 @@
 // tokenized again, and the chat template supplies just what lies between two turns.
 #pragma once
 
-#include "text/dialogue/calls.h"
+#include "text/dialogue/format.h"
 #include "text/prompt.h"
-
-// How a model writes a conversation with tools. It borrows what it points to.
-typedef struct {
-    const Tokenizer *tokenizer;
-    const ChatTemplate *chat;
-    const json_t *variables; // for the template; may be NULL
-    const CallForm *form;
-    int32_t turn_closer; // the token with which the template ends a turn of calls, or -1
-    bool shows_tools;    // whether the template tells the model about its tools
-} DialogueFormat;
 
 // Tries the template on a small conversation. It refuses one whose calls cannot be read back, or that cannot
 // show a tool's reply.

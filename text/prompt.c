@@ -2,6 +2,7 @@
 
 #include "text/conversation.h"
 #include "text/data/row.h"
+#include "text/tokenizer/fields.h"
 #include "text/tokenizer/parts.h"
 
 #include <string.h>
@@ -14,8 +15,7 @@ typedef struct {
 } Builder;
 
 static bool has_role(const json_t *message, const char *role) {
-    const char *text = json_string_value(json_object_get(message, "role"));
-    return text && strcmp(text, role) == 0;
+    return field_equals(message, "role", role);
 }
 
 static bool add_message(json_t *messages, size_t index, const char *role, const char *content, Error *error) {

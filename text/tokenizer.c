@@ -1,9 +1,59 @@
 #include "text/tokenizer.h"
 
-#include "text/tokenizer/parts.h"
+#include "base/files.h"
+#include "text/tokenizer/builtin.h"
+#include "text/tokenizer/read.h"
 #include "text/tokenizer/unicode.h"
 
+#include <string.h>
+
 enum { MAX_TEXT_BYTES = 256 << 20 };
+
+static Tokenizer *unless_failed(Tokenizer *tokenizer, bool ok) {
+    if (!ok)
+        tokenizer_free(tokenizer);
+    return ok ? tokenizer : NULL;
+}
+
+Tokenizer *tokenizer_load(const char *folder, Error *error) {
+    Tokenizer *tokenizer = NEW(Tokenizer, 1);
+    return unless_failed(tokenizer, read_tokenizer_folder(tokenizer, folder, error));
+}
+
+Tokenizer *tokenizer_parse(const char *json, const char *config_json, Error *error) {
+    Tokenizer *tokenizer = NEW(Tokenizer, 1);
+    return unless_failed(tokenizer, read_tokenizer_texts(tokenizer, json, config_json, error));
+}
+
+bool tokenizer_is_in(const char *folder) {
+    char *newer = path_join(folder, "tokenizer.json"), *older = path_join(folder, "vocab.json");
+    bool found = file_exists(newer) || file_exists(older);
+    free(newer);
+    free(older);
+    return found;
+}
+
+Tokenizer *tokenizer_builtin(const char *alphabet, Error *error) {
+    char *text = builtin_tokenizer_json(alphabet, error);
+    Tokenizer *tokenizer = text ? tokenizer_parse(text, BUILTIN_TOKENIZER_CONFIG, error) : NULL;
+    free(text);
+    return tokenizer;
+}
+
+static bool save_text(const char *folder, const char *name, const char *text, Error *error) {
+    char *path = path_join(folder, name);
+    bool ok = file_write_atomic(path, text, strlen(text), error);
+    free(path);
+    return ok;
+}
+
+bool tokenizer_builtin_save(const char *alphabet, const char *folder, Error *error) {
+    char *text = builtin_tokenizer_json(alphabet, error);
+    bool ok = text && save_text(folder, "tokenizer.json", text, error) &&
+              save_text(folder, "tokenizer_config.json", BUILTIN_TOKENIZER_CONFIG, error);
+    free(text);
+    return ok;
+}
 
 typedef struct {
     const Tokenizer *tokenizer;

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/memory.h"
+#include "text/tokenizer/token_list.h"
 
 typedef struct Tokenizer Tokenizer;
-typedef VECTOR(int32_t) TokenList;
 
 // Each gives NULL on failure, and names any part of the format that it does not know.
 // Reads tokenizer.json, or else vocab.json and merges.txt, and the files that configure them.

@@ -31,10 +31,6 @@ bool assets_open_roles(Assets *assets, const Job *job, bool random_weights, Erro
 const ModelSource *assets_source(const Assets *assets, Role role);
 RoleConfigs assets_configs(const Assets *assets);
 
-// The steps of assets_open. A source is left as it was by a failure.
-bool assets_open_source(ModelSource *source, JobModel model, bool random_weights, Error *error);
-bool assets_open_tokenizer(Assets *assets, const char *alphabet, Error *error);
-
 // Refuses ids that the model has no embedding for.
 bool assets_check_ids(const Assets *assets, const TokenList *ids, Error *error);
 // Refuses a model whose shape a kind of device cannot run.

@@ -1,16 +1,15 @@
-// Attributes, items and slices. What is not there is undefined, but only a defined value can be asked.
-#include "text/jinja/operators.h"
+#include "text/jinja/access.h"
 
 #include "base/integers.h"
-#include "text/jinja/interpreter.h"
+#include "text/jinja/loop.h"
+#include "text/jinja/methods.h"
 #include "text/jinja/print.h"
 
 // VALUE_ABSENT if there is none.
 static Value find_attribute(Pass *pass, Value subject, Str name) {
-    if (subject.kind == VALUE_LOOP)
-        return loop_attribute(pass, subject, name);
+    Value of_loop = subject.kind == VALUE_LOOP ? loop_attribute(pass, subject.loop, name) : (Value){0};
     if (subject.kind != VALUE_NAMESPACE)
-        return builtin_method(pass, subject, name);
+        return of_loop.kind != VALUE_ABSENT ? of_loop : builtin_method(pass, subject, name);
     // The sandbox hides private attributes.
     return str_starts(name, str_of("_")) ? (Value){0} : value_lookup(pass, subject.dict, value_string(name));
 }

@@ -42,7 +42,5 @@ Value builtin_call(Pass *pass, const Builtin *builtin, Value self, const Argumen
 
 Value builtin_filter(Pass *pass, Str name, Value input, const Arguments *arguments);
 bool builtin_test(Pass *pass, Str name, Value subject, const Arguments *arguments);
-// VALUE_ABSENT if there is none.
-Value builtin_method(Pass *pass, Value self, Str name);
 
 Value builtin_given_or(const Call *call, int index, Value fallback);

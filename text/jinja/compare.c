@@ -4,56 +4,8 @@
 
 #include <string.h>
 
-// Wide enough for every integer and every float.
-static long double exact(Value number) {
-    return number.kind == VALUE_FLOAT ? (long double)number.real : (long double)number.integer;
-}
-
-static size_t common_prefix(Pass *pass, const List *a, const List *b) {
-    size_t count = 0;
-    while (count < a->count && count < b->count && value_equal(pass, a->items[count], b->items[count]))
-        count++;
-    return count;
-}
-
-static bool dicts_equal(Pass *pass, const Dict *a, const Dict *b) {
-    if (a->keys.count != b->keys.count)
-        return false;
-    for (size_t i = 0; i < a->keys.count; i++)
-        if (!value_equal(pass, a->values.items[i], value_lookup(pass, b, a->keys.items[i])))
-            return false;
-    return true;
-}
-
-static bool equal_of_one_kind(Pass *pass, Value a, Value b) {
-    if (value_is_indexed(a))
-        return a.list->count == b.list->count && common_prefix(pass, a.list, b.list) == a.list->count;
-    switch (a.kind) {
-    case VALUE_STRING:
-        pass_spend(pass, SMALLER(a.string.size, b.string.size) / JINJA_BYTES_PER_STEP);
-        return str_equal(a.string, b.string);
-    case VALUE_DICT:
-        return dicts_equal(pass, a.dict, b.dict);
-    case VALUE_NAMESPACE:
-        return a.dict == b.dict;
-    case VALUE_NONE:
-    case VALUE_UNDEFINED:
-        return true;
-    default:
-        pass_fail(pass, "comparing one %s with another is not supported", value_type_name(a));
-    }
-}
-
-bool value_equal(Pass *pass, Value a, Value b) {
-    pass_enter(pass);
-    bool equal = value_is_number(a) && value_is_number(b) ? exact(a) == exact(b)
-                                                          : a.kind == b.kind && equal_of_one_kind(pass, a, b);
-    pass_leave(pass);
-    return equal;
-}
-
 static bool list_less(Pass *pass, const List *a, const List *b) {
-    size_t at = common_prefix(pass, a, b);
+    size_t at = value_common_prefix(pass, a, b);
     if (at == a->count || at == b->count)
         return a->count < b->count;
     pass_enter(pass);
@@ -64,7 +16,7 @@ static bool list_less(Pass *pass, const List *a, const List *b) {
 
 bool value_less(Pass *pass, Value a, Value b) {
     if (value_is_number(a) && value_is_number(b))
-        return exact(a) < exact(b);
+        return value_exact(a) < value_exact(b);
     if (a.kind == VALUE_STRING && b.kind == VALUE_STRING) {
         // UTF-8 bytes sort as their code points do.
         size_t shared = SMALLER(a.string.size, b.string.size);

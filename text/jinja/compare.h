@@ -1,9 +1,8 @@
-// Equality, order and membership of values.
+// Order and membership of values.
 #pragma once
 
 #include "text/jinja/value.h"
 
-bool value_equal(Pass *pass, Value a, Value b);
 // Fails the pass if the two have no order.
 bool value_less(Pass *pass, Value a, Value b);
 bool value_contains(Pass *pass, Value container, Value item);

@@ -1,7 +1,10 @@
 // The filters that take their input whole: as a text, a number or any value.
 #include "text/jinja/builtins.h"
+#include "text/jinja/format.h"
+#include "text/jinja/letter_case.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/tojson.h"
 
 #include <errno.h>
 #include <math.h>

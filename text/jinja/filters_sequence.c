@@ -1,6 +1,8 @@
 // The filters that go through the items of their input.
+#include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/compare.h"
+#include "text/jinja/letter_case.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 

@@ -1,4 +1,5 @@
-// The plain cases of Python's two kinds of string formatting.
+#include "text/jinja/format.h"
+
 #include "text/jinja/print.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "text/jinja/interpreter.h"
-#include "text/jinja/parser.h"
+#include "text/jinja/parse_statement.h"
 
 struct JinjaTemplate {
     char *name;
@@ -38,10 +38,7 @@ bool jinja_compile(JinjaTemplate **out, const char *name, const char *source, si
 
 static void render(Pass *pass, void *argument) {
     const Rendering *rendering = argument;
-    Scope *scope = scope_new(pass, NULL);
-    scope->variables = *value_from_json(pass, rendering->variables).dict;
-    StrBuilder text = {.pass = pass};
-    execute_block(pass, scope, rendering->body, &text);
+    Str text = interpret_template(pass, rendering->body, *value_from_json(pass, rendering->variables).dict);
     buffer_append(rendering->out, text.data, text.size);
 }
 

@@ -1,5 +1,4 @@
-// Upper and lower case as in Python, where one letter may become several.
-#include "text/jinja/str.h"
+#include "text/jinja/letter_case.h"
 
 #include <string.h>
 #include <utf8proc.h>

@@ -1,6 +1,7 @@
 #include "text/jinja/lexer.h"
 
 #include "base/memory.h"
+#include "text/jinja/literals.h"
 
 #include <ctype.h>
 #include <string.h>

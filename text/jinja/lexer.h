@@ -24,7 +24,3 @@ typedef struct Token {
 
 // The tokens do not point into `source`.
 const Token *lex_template(Pass *pass, Str source);
-
-// Each reads the literal that `rest` begins with, and returns its size.
-size_t lex_string(Pass *pass, Str rest, Value *out);
-size_t lex_number(Pass *pass, Str rest, bool integer_only, Value *out);

@@ -1,5 +1,4 @@
-// String and number literals. The text that they are read from is followed by a NUL.
-#include "text/jinja/lexer.h"
+#include "text/jinja/literals.h"
 
 #include <ctype.h>
 #include <errno.h>

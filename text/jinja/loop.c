@@ -1,17 +1,9 @@
-#include "text/jinja/interpreter.h"
-
-static bool meets_condition(Pass *pass, const Loop *loop, Value candidate) {
-    if (!loop->statement->condition)
-        return true;
-    Scope *scope = scope_new(pass, loop->scope);
-    scope_assign(pass, scope, loop->statement->target, candidate);
-    return value_truth(evaluate_expression(pass, scope, loop->statement->condition));
-}
+#include "text/jinja/loop.h"
 
 bool loop_has_item(Pass *pass, Loop *loop, size_t index) {
     while (index >= loop->items.count && loop->examined < loop->candidates.count) {
         Value candidate = loop->candidates.items[loop->examined++];
-        if (meets_condition(pass, loop, candidate))
+        if (loop->meets_condition(pass, loop, candidate))
             value_push(pass, &loop->items, candidate);
     }
     return index < loop->items.count;
@@ -22,8 +14,7 @@ static int64_t loop_length(Pass *pass, Loop *loop) {
     return (int64_t)loop->items.count;
 }
 
-Value loop_attribute(Pass *pass, Value subject, Str name) {
-    Loop *loop = subject.loop;
+Value loop_attribute(Pass *pass, Loop *loop, Str name) {
     int64_t index = (int64_t)loop->index;
     if (str_is(name, "index0"))
         return value_int(index);
@@ -45,5 +36,5 @@ Value loop_attribute(Pass *pass, Value subject, Str name) {
         return loop->items.items[index + 1];
     if (str_is(name, "depth") || str_is(name, "depth0"))
         return value_int(str_is(name, "depth")); // only recursive loops go deeper
-    return builtin_method(pass, subject, name);
+    return (Value){0};
 }

@@ -1,7 +1,8 @@
-// Finds methods, and holds those of lists, dicts and loops.
+#include "text/jinja/methods.h"
+
 #include "base/memory.h"
-#include "text/jinja/compare.h"
-#include "text/jinja/interpreter.h"
+#include "text/jinja/builtins.h"
+#include "text/jinja/loop.h"
 
 static Value copy(const Call *call) {
     return call->self; // nothing can change either of them

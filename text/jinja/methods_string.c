@@ -1,7 +1,8 @@
 // The methods of Python's str.
+#include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
-#include "text/jinja/operators.h"
-#include "text/jinja/print.h"
+#include "text/jinja/format.h"
+#include "text/jinja/letter_case.h"
 
 static Str string_at(const Call *call, int index) {
     return value_need_string(call->pass, call->given[index]);

@@ -1,6 +1,7 @@
 #include "text/jinja/operators.h"
 
 #include "text/jinja/compare.h"
+#include "text/jinja/format.h"
 #include "text/jinja/print.h"
 
 #include <math.h>

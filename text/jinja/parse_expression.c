@@ -1,4 +1,4 @@
-#include "text/jinja/parser.h"
+#include "text/jinja/parse_expression.h"
 
 #include "base/memory.h"
 

@@ -1,6 +1,7 @@
-#include "text/jinja/parser.h"
+#include "text/jinja/parse_statement.h"
 
 #include "base/memory.h"
+#include "text/jinja/parse_expression.h"
 
 static Statement *parse_statement(Parser *parser);
 

@@ -1,4 +1,4 @@
-// Recursive descent from tokens to the tree, with Jinja's grammar and precedence.
+// The steps of recursive descent, from tokens to the tree.
 #pragma once
 
 #include "text/jinja/lexer.h"
@@ -9,16 +9,6 @@ typedef struct {
     const Token *token;
     bool in_loop;
 } Parser;
-
-Statement *parse_template(Parser *parser);
-
-Expression *parse_expression(Parser *parser);
-// An expression that leaves a following `if` alone.
-Expression *parse_disjunction(Parser *parser);
-// One `item`, or a tuple of them if there is a comma.
-Expression *parse_tuple(Parser *parser, Expression *(*item)(Parser *));
-// `name` or `name(arguments)`, after the bar.
-Expression *parse_filter(Parser *parser, Expression *input);
 
 Expression *parser_node(Parser *parser, ExpressionKind kind, Expression *left);
 const Token *parser_advance(Parser *parser);

@@ -1,6 +1,7 @@
 // Jinja's tests: what may follow `is`.
 #include "text/jinja/builtins.h"
 #include "text/jinja/compare.h"
+#include "text/jinja/letter_case.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
 

@@ -1,4 +1,6 @@
-#include "text/jinja/interpreter.h"
+#include "text/jinja/scope.h"
+
+#include "text/jinja/builtins.h"
 
 Scope *scope_new(Pass *pass, Scope *outer) {
     Scope *scope = PASS_NEW(pass, Scope);

@@ -42,16 +42,6 @@ Str str_take_line(Str *rest, bool keep_end);
 // Replaces all if `limit` is negative.
 Str str_replace(Pass *pass, Str str, Str old, Str replacement, int64_t limit);
 
-typedef enum {
-    CASE_LOWER,
-    CASE_UPPER,
-    CASE_CAPITALIZED,
-    CASE_PYTHON_TITLE, // a word begins after anything but a cased letter
-    CASE_JINJA_TITLE,  // a word begins after a space, a hyphen or an opening bracket
-} LetterCase;
-
-Str str_change_case(Pass *pass, Str str, LetterCase wanted);
-
 // Set `pass`, and leave the rest zero.
 typedef struct {
     Pass *pass;

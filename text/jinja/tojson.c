@@ -1,4 +1,5 @@
-// Python's json.dumps, byte for byte. Jansson prints floats and separators differently.
+#include "text/jinja/tojson.h"
+
 #include "text/jinja/compare.h"
 #include "text/jinja/print.h"
 

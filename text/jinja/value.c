@@ -1,6 +1,6 @@
 #include "text/jinja/value.h"
 
-#include "text/jinja/compare.h"
+#include "base/integers.h"
 
 Value value_undefined(Str name) {
     return (Value){.kind = VALUE_UNDEFINED, .string = name};
@@ -81,6 +81,53 @@ Value value_from_json(Pass *pass, const json_t *json) {
 void value_push(Pass *pass, List *list, Value item) {
     list->items = pass_grow(pass, list->items, &list->capacity, list->count + 1, sizeof(Value));
     list->items[list->count++] = item;
+}
+
+long double value_exact(Value number) {
+    return number.kind == VALUE_FLOAT ? (long double)number.real : (long double)number.integer;
+}
+
+size_t value_common_prefix(Pass *pass, const List *a, const List *b) {
+    size_t count = 0;
+    while (count < a->count && count < b->count && value_equal(pass, a->items[count], b->items[count]))
+        count++;
+    return count;
+}
+
+static bool dicts_equal(Pass *pass, const Dict *a, const Dict *b) {
+    if (a->keys.count != b->keys.count)
+        return false;
+    for (size_t i = 0; i < a->keys.count; i++)
+        if (!value_equal(pass, a->values.items[i], value_lookup(pass, b, a->keys.items[i])))
+            return false;
+    return true;
+}
+
+static bool equal_of_one_kind(Pass *pass, Value a, Value b) {
+    if (value_is_indexed(a))
+        return a.list->count == b.list->count && value_common_prefix(pass, a.list, b.list) == a.list->count;
+    switch (a.kind) {
+    case VALUE_STRING:
+        pass_spend(pass, SMALLER(a.string.size, b.string.size) / JINJA_BYTES_PER_STEP);
+        return str_equal(a.string, b.string);
+    case VALUE_DICT:
+        return dicts_equal(pass, a.dict, b.dict);
+    case VALUE_NAMESPACE:
+        return a.dict == b.dict;
+    case VALUE_NONE:
+    case VALUE_UNDEFINED:
+        return true;
+    default:
+        pass_fail(pass, "comparing one %s with another is not supported", value_type_name(a));
+    }
+}
+
+bool value_equal(Pass *pass, Value a, Value b) {
+    pass_enter(pass);
+    bool equal = value_is_number(a) && value_is_number(b) ? value_exact(a) == value_exact(b)
+                                                          : a.kind == b.kind && equal_of_one_kind(pass, a, b);
+    pass_leave(pass);
+    return equal;
 }
 
 static Value *find_slot(Pass *pass, const Dict *dict, Value key) {

@@ -72,6 +72,12 @@ Value value_dict(Pass *pass);
 // Borrows the strings of `json`.
 Value value_from_json(Pass *pass, const json_t *json);
 
+// Wide enough for every integer and every float.
+long double value_exact(Value number);
+bool value_equal(Pass *pass, Value a, Value b);
+// How many items at the start are equal.
+size_t value_common_prefix(Pass *pass, const List *a, const List *b);
+
 void value_push(Pass *pass, List *list, Value item);
 // VALUE_ABSENT if there is no such key.
 Value value_lookup(Pass *pass, const Dict *dict, Value key);

@@ -1,7 +1,8 @@
 // Byte-pair encoding: the ids of one word.
 #pragma once
 
-#include "text/tokenizer.h"
+#include "base/fail.h"
+#include "text/tokenizer/token_list.h"
 
 #include <jansson.h>
 

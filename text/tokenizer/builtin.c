@@ -1,7 +1,5 @@
-// The tokenizer of models with random weights. It exists as the text of its two files, so that a
-// run and its exported model read the same thing.
-#include "base/files.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/builtin.h"
+
 #include "text/tokenizer/unicode.h"
 
 #include <jansson.h>
@@ -9,12 +7,12 @@
 
 #define END_TOKEN "<|endoftext|>"
 
-static const char CONFIG[] = "{\n"
-                             "  \"tokenizer_class\": \"PreTrainedTokenizerFast\",\n"
-                             "  \"eos_token\": \"" END_TOKEN "\",\n"
-                             "  \"pad_token\": \"" END_TOKEN "\",\n"
-                             "  \"clean_up_tokenization_spaces\": false\n"
-                             "}\n";
+const char BUILTIN_TOKENIZER_CONFIG[] = "{\n"
+                                        "  \"tokenizer_class\": \"PreTrainedTokenizerFast\",\n"
+                                        "  \"eos_token\": \"" END_TOKEN "\",\n"
+                                        "  \"pad_token\": \"" END_TOKEN "\",\n"
+                                        "  \"clean_up_tokenization_spaces\": false\n"
+                                        "}\n";
 
 static bool fill_vocabulary(json_t *vocabulary, const char *alphabet, Error *error) {
     size_t count = alphabet ? strlen(alphabet) : 256;
@@ -33,9 +31,8 @@ static bool fill_vocabulary(json_t *vocabulary, const char *alphabet, Error *err
     return true;
 }
 
-// The text of tokenizer.json, or NULL. It normalises to NFC because transformers does so for any
-// tokenizer beside a qwen2 model.
-static char *describe(const char *alphabet, Error *error) {
+// It normalises to NFC because transformers does so for any tokenizer beside a qwen2 model.
+char *builtin_tokenizer_json(const char *alphabet, Error *error) {
     json_t *vocabulary = json_object();
     if (!fill_vocabulary(vocabulary, alphabet, error)) {
         json_decref(vocabulary);
@@ -54,26 +51,4 @@ static char *describe(const char *alphabet, Error *error) {
     REQUIRE(text);
     json_decref(file);
     return text;
-}
-
-Tokenizer *tokenizer_builtin(const char *alphabet, Error *error) {
-    char *text = describe(alphabet, error);
-    Tokenizer *tokenizer = text ? tokenizer_parse(text, CONFIG, error) : NULL;
-    free(text);
-    return tokenizer;
-}
-
-static bool save_text(const char *folder, const char *name, const char *text, Error *error) {
-    char *path = path_join(folder, name);
-    bool ok = file_write_atomic(path, text, strlen(text), error);
-    free(path);
-    return ok;
-}
-
-bool tokenizer_builtin_save(const char *alphabet, const char *folder, Error *error) {
-    char *text = describe(alphabet, error);
-    bool ok = text && save_text(folder, "tokenizer.json", text, error) &&
-              save_text(folder, "tokenizer_config.json", CONFIG, error);
-    free(text);
-    return ok;
 }

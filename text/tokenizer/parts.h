@@ -2,7 +2,6 @@
 #pragma once
 
 #include "text/tokenizer/added.h"
-#include "text/tokenizer/config.h"
 #include "text/tokenizer/splitter.h"
 
 enum { TOKENIZER_MAX_IDS = 1 << 22, TOKENIZER_MAX_ADDED = 1 << 16 };
@@ -12,7 +11,7 @@ typedef struct {
     bool added, special;
 } Token;
 
-struct Tokenizer {
+typedef struct Tokenizer {
     AddedTokens added;
     bool nfc;
     Splitter splitter;
@@ -21,7 +20,4 @@ struct Tokenizer {
     VECTOR(Token) tokens;    // by id
     Buffer bytes;
     int32_t bos, eos; // or -1
-};
-
-// Fills `tokens`, `bytes`, `added`, `bos` and `eos`. `file` is tokenizer.json. `nfc` must be set already.
-bool vocabulary_read(Tokenizer *tokenizer, const json_t *file, const TokenizerConfig *config, Error *error);
+} Tokenizer;

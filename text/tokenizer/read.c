@@ -1,6 +1,7 @@
-// Builds a tokenizer from its files, in the way that AutoTokenizer does.
+#include "text/tokenizer/read.h"
+
 #include "base/files.h"
-#include "text/tokenizer/parts.h"
+#include "text/tokenizer/vocabulary.h"
 
 // The normaliser and the pre-tokenizer that a class brings, in the form of tokenizer.json.
 static json_t *class_pipeline(const TokenizerConfig *config) {
@@ -47,7 +48,7 @@ static bool read_template(Tokenizer *tokenizer, const json_t *template, Error *e
         TokenList *side = texts ? &tokenizer->after : &tokenizer->before;
         for (size_t j = 0; j < json_array_size(ids); j++) {
             json_int_t id = json_integer_value(json_array_get(ids, j));
-            if (!json_is_integer(json_array_get(ids, j)) || id < 0 || id >= tokenizer_size(tokenizer))
+            if (!json_is_integer(json_array_get(ids, j)) || id < 0 || (size_t)id >= tokenizer->tokens.count)
                 return error_set(error, "TemplateProcessing gives \"%s\" an id that no token has", name);
             PUSH(side, (int32_t)id);
         }
@@ -85,8 +86,7 @@ static bool check_kind(const json_t *file, const json_t *config, Error *error) {
     return true;
 }
 
-static Tokenizer *build(const json_t *file, const TokenizerConfig *config, Error *error) {
-    Tokenizer *tokenizer = NEW(Tokenizer, 1);
+static bool build(Tokenizer *tokenizer, const json_t *file, const TokenizerConfig *config, Error *error) {
     json_t *from_class = config->class ? class_pipeline(config) : NULL;
     const json_t *pipeline = from_class ? from_class : file;
     bool ignore_merges = field_flag(json_object_get(pipeline, "model"), "ignore_merges", false);
@@ -97,24 +97,19 @@ static Tokenizer *build(const json_t *file, const TokenizerConfig *config, Error
               bpe_read(&tokenizer->bpe, json_object_get(file, "model"), ignore_merges, error) &&
               read_post_processor(tokenizer, field_value(file, "post_processor"), error);
     json_decref(from_class);
-    if (ok)
-        return tokenizer;
-    tokenizer_free(tokenizer);
-    return NULL;
+    return ok;
 }
 
-Tokenizer *tokenizer_parse(const char *json, const char *config_json, Error *error) {
+bool read_tokenizer_texts(Tokenizer *tokenizer, const char *json, const char *config_json, Error *error) {
     json_t *file = NULL, *settings = NULL;
     bool ok = tokenizer_file_parse("tokenizer.json", json, strlen(json), &file, error) &&
               (!config_json || tokenizer_file_parse("tokenizer_config.json", config_json, strlen(config_json),
                                                     &settings, error));
     TokenizerConfig config = tokenizer_config_from(settings);
-    Tokenizer *tokenizer = ok ? build(file, &config, error) : NULL;
-    if (ok && !tokenizer)
-        error_prepend(error, "tokenizer.json");
+    ok = ok && (build(tokenizer, file, &config, error) || error_wrap(error, "tokenizer.json"));
     json_decref(file);
     tokenizer_config_free(&config);
-    return tokenizer;
+    return ok;
 }
 
 // A line is "left right".
@@ -159,27 +154,19 @@ static void add_configured_ends(Tokenizer *tokenizer, const json_t *settings) {
         PUSH(&tokenizer->after, tokenizer->eos);
 }
 
-Tokenizer *tokenizer_load(const char *folder, Error *error) {
+bool read_tokenizer_folder(Tokenizer *tokenizer, const char *folder, Error *error) {
     TokenizerConfig config;
     json_t *file = NULL;
     bool ok = tokenizer_config_load(&config, folder, error) &&
               tokenizer_file_load(folder, "tokenizer.json", &file, error);
     bool is_older = !file;
     ok = ok && (file || load_older_files(folder, &config, &file, error));
-    Tokenizer *tokenizer = ok ? build(file, &config, error) : NULL;
-    if (ok && !tokenizer)
-        error_prepend(error, "%s/%s", folder, is_older ? "vocab.json and merges.txt" : "tokenizer.json");
-    if (tokenizer && is_older)
+    ok =
+        ok && (build(tokenizer, file, &config, error) ||
+               error_wrap(error, "%s/%s", folder, is_older ? "vocab.json and merges.txt" : "tokenizer.json"));
+    if (ok && is_older)
         add_configured_ends(tokenizer, config.settings);
     json_decref(file);
     tokenizer_config_free(&config);
-    return tokenizer;
-}
-
-bool tokenizer_is_in(const char *folder) {
-    char *newer = path_join(folder, "tokenizer.json"), *older = path_join(folder, "vocab.json");
-    bool found = file_exists(newer) || file_exists(older);
-    free(newer);
-    free(older);
-    return found;
+    return ok;
 }

@@ -1,5 +1,6 @@
 #include "text/tokenizer/splitter.h"
 
+#include "base/buffer.h"
 #include "text/tokenizer/fields.h"
 
 static const char GPT2_PATTERN[] =

@@ -1,5 +1,5 @@
-// Gives each id its token: first the model's, then those that the files add.
-#include "text/tokenizer/parts.h"
+#include "text/tokenizer/vocabulary.h"
+
 #include "text/tokenizer/unicode.h"
 
 typedef struct {
@@ -44,7 +44,7 @@ static AddedToken *find_added(const Reading *reading, const char *content) {
 // As in transformers, a token that the model lacks takes the next id, whichever its file gives it.
 static bool list_token(const Reading *reading, const char *content) {
     Tokenizer *tokenizer = reading->tokenizer;
-    json_int_t id = tokenizer_size(tokenizer);
+    json_int_t id = (json_int_t)tokenizer->tokens.count;
     if (tokenizer->added.list.count == TOKENIZER_MAX_ADDED)
         return error_set(reading->error, "there are more than %d added tokens", TOKENIZER_MAX_ADDED);
     const json_t *known = json_object_get(reading->vocabulary, content);
@@ -139,7 +139,7 @@ static bool read_added_tokens(const Reading *reading, const json_t *list, const 
 // A class's default is left out where the model has no embedding for it.
 static bool fits_model(const Reading *reading, const json_t *token) {
     const json_t *size = json_object_get(token, "vocab_size");
-    return !size || tokenizer_size(reading->tokenizer) < json_integer_value(size) ||
+    return !size || (json_int_t)reading->tokenizer->tokens.count < json_integer_value(size) ||
            json_object_get(reading->vocabulary, token_content(token));
 }
 

@@ -1,5 +1,21 @@
 #include "text/jinja/interpreter.h"
+
+#include "text/jinja/access.h"
+#include "text/jinja/builtins.h"
+#include "text/jinja/loop.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/print.h"
+
+struct Macro {
+    const Statement *definition;
+    Scope *scope;
+};
+
+typedef enum { FLOW_ONWARD, FLOW_BREAK, FLOW_CONTINUE } Flow;
+
+static Value evaluate_expression(Pass *pass, Scope *scope, const Expression *expression);
+static Flow execute_block(Pass *pass, Scope *scope, const Statement *first, StrBuilder *out);
+static Value execute_macro(Pass *pass, const Macro *macro, const Arguments *arguments);
 
 static List evaluate_items(Pass *pass, Scope *scope, const Expression *first) {
     List items = {0};
@@ -134,7 +150,7 @@ static Value evaluate_node(Pass *pass, Scope *scope, const Expression *node) {
     }
 }
 
-Value evaluate_expression(Pass *pass, Scope *scope, const Expression *expression) {
+static Value evaluate_expression(Pass *pass, Scope *scope, const Expression *expression) {
     int outer_line = pass->line;
     pass->line = expression->line;
     pass_enter(pass);
@@ -145,4 +161,129 @@ Value evaluate_expression(Pass *pass, Scope *scope, const Expression *expression
     pass_leave(pass);
     pass->line = outer_line;
     return value;
+}
+
+static bool meets_condition(Pass *pass, const Loop *loop, Value candidate) {
+    if (!loop->statement->condition)
+        return true;
+    Scope *scope = scope_new(pass, loop->scope);
+    scope_assign(pass, scope, loop->statement->target, candidate);
+    return value_truth(evaluate_expression(pass, scope, loop->statement->condition));
+}
+
+static Flow execute_for(Pass *pass, Scope *scope, const Statement *statement, StrBuilder *out) {
+    Loop *loop = PASS_NEW(pass, Loop);
+    *loop = (Loop){statement, scope, meets_condition};
+    loop->candidates = value_iterate(pass, evaluate_expression(pass, scope, statement->value));
+    // Jinja runs the `else` unless some turn reached the end of the body.
+    bool finished_a_turn = false;
+    Flow flow = FLOW_ONWARD;
+    for (size_t index = 0; flow != FLOW_BREAK && loop_has_item(pass, loop, index); index++) {
+        loop->index = index;
+        Scope *turn = scope_new(pass, scope);
+        scope_define(pass, turn, str_of("loop"), (Value){.kind = VALUE_LOOP, .loop = loop});
+        scope_assign(pass, turn, statement->target, loop->items.items[index]);
+        flow = execute_block(pass, turn, statement->body, out);
+        finished_a_turn |= flow == FLOW_ONWARD;
+    }
+    return finished_a_turn ? FLOW_ONWARD
+                           : execute_block(pass, scope_new(pass, scope), statement->otherwise, out);
+}
+
+static Flow execute_capture(Pass *pass, Scope *scope, const Statement *statement, StrBuilder *out) {
+    Scope *inner = scope_new(pass, scope);
+    StrBuilder text = {.pass = pass};
+    Flow flow = execute_block(pass, inner, statement->body, &text);
+    if (flow != FLOW_ONWARD)
+        return flow;
+    inner->captured = value_string(str_built(&text));
+    Value value = evaluate_expression(pass, inner, statement->value);
+    if (statement->target)
+        scope_assign(pass, scope, statement->target, value);
+    else
+        str_add(out, value_need_string(pass, value));
+    return FLOW_ONWARD;
+}
+
+static void define_macro(Pass *pass, Scope *scope, const Statement *definition) {
+    Macro *macro = PASS_NEW(pass, Macro);
+    *macro = (Macro){definition, scope};
+    scope_define(pass, scope, definition->name, (Value){.kind = VALUE_MACRO, .macro = macro});
+}
+
+static Flow execute_statement(Pass *pass, Scope *scope, const Statement *statement, StrBuilder *out) {
+    switch (statement->kind) {
+    case STATEMENT_OUTPUT:
+        str_add(out, value_text(pass, evaluate_expression(pass, scope, statement->value)));
+        break;
+    case STATEMENT_SET:
+        scope_assign(pass, scope, statement->target, evaluate_expression(pass, scope, statement->value));
+        break;
+    case STATEMENT_MACRO:
+        define_macro(pass, scope, statement);
+        break;
+    case STATEMENT_IF: {
+        bool holds = value_truth(evaluate_expression(pass, scope, statement->value));
+        return execute_block(pass, scope, holds ? statement->body : statement->otherwise, out);
+    }
+    case STATEMENT_FOR:
+        return execute_for(pass, scope, statement, out);
+    case STATEMENT_CAPTURE:
+        return execute_capture(pass, scope, statement, out);
+    case STATEMENT_BREAK:
+        return FLOW_BREAK;
+    case STATEMENT_CONTINUE:
+        return FLOW_CONTINUE;
+    }
+    return FLOW_ONWARD;
+}
+
+static Flow execute_block(Pass *pass, Scope *scope, const Statement *first, StrBuilder *out) {
+    int outer_line = pass->line;
+    pass_enter(pass);
+    Flow flow = FLOW_ONWARD;
+    for (const Statement *statement = first; statement && flow == FLOW_ONWARD; statement = statement->next) {
+        pass->line = statement->line;
+        flow = execute_statement(pass, scope, statement, out);
+    }
+    pass_leave(pass);
+    pass->line = outer_line;
+    return flow;
+}
+
+static void bind_parameters(Pass *pass, Scope *scope, const Statement *definition,
+                            const Arguments *arguments) {
+    size_t by_position = 0;
+    size_t by_name = 0;
+    for (const Expression *parameter = definition->target; parameter; parameter = parameter->next) {
+        Value value = value_lookup(pass, &arguments->named, value_string(parameter->name));
+        if (by_position < arguments->positional.count)
+            value = arguments->positional.items[by_position++];
+        else if (value.kind != VALUE_ABSENT)
+            by_name++;
+        else if (parameter->right)
+            value = evaluate_expression(pass, scope, parameter->right);
+        else
+            value = value_undefined(parameter->name);
+        scope_define(pass, scope, parameter->name, value);
+    }
+    if (by_position < arguments->positional.count || by_name < arguments->named.keys.count)
+        pass_fail(pass, "the macro '%.*s' got an argument that it does not take",
+                  STR_SHOWN(definition->name));
+}
+
+static Value execute_macro(Pass *pass, const Macro *macro, const Arguments *arguments) {
+    Scope *scope = scope_new(pass, macro->scope);
+    bind_parameters(pass, scope, macro->definition, arguments);
+    StrBuilder text = {.pass = pass};
+    execute_block(pass, scope, macro->definition->body, &text);
+    return value_string(str_built(&text));
+}
+
+Str interpret_template(Pass *pass, const Statement *body, Dict variables) {
+    Scope *scope = scope_new(pass, NULL);
+    scope->variables = variables;
+    StrBuilder text = {.pass = pass};
+    execute_block(pass, scope, body, &text);
+    return str_built(&text);
 }

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "base/memory.h"
+
+typedef VECTOR(int32_t) TokenList;
