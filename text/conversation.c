@@ -157,27 +157,28 @@ json_t *conversation_trial_tools(void) {
                      "description", "A tool.", "parameters", parameters);
 }
 
+// A tokenizer may also add an ordinary word, at which no sample must stop.
+static bool is_markup(const Tokenizer *tokenizer, int32_t id) {
+    size_t size;
+    const char *bytes = tokenizer_bytes(tokenizer, id, &size);
+    return tokenizer_is_special(tokenizer, id) || memchr(bytes, '<', size) || memchr(bytes, '[', size);
+}
+
 // Some templates open the next turn unasked, and so end with <think> or a role's name. A sample must not stop
 // there: the token that ends the answer then comes straight after it.
 static int32_t end_of_answer(const Tokenizer *tokenizer, const char *before, const char *after) {
-    int32_t closing = conversation_closing_token(tokenizer, after);
-    if (closing < 0 || closing != conversation_closing_token(tokenizer, before))
-        return closing;
-    TokenList ids = {0};
-    Error ignored;
-    after += strspn(after, " \n");
-    tokenizer_encode(tokenizer, after, strlen(after), false, &ids, &ignored);
-    int32_t first = ids.count > 0 ? ids.items[0] : -1;
-    free(ids.items);
-    return tokenizer_is_added(tokenizer, first) ? first : -1;
+    int32_t end = conversation_closing_token(tokenizer, after);
+    if (end >= 0 && end == conversation_closing_token(tokenizer, before)) {
+        after += strspn(after, " \n");
+        end = tokenizer_added_at_start(tokenizer, after, strlen(after));
+    }
+    return is_markup(tokenizer, end) ? end : -1;
 }
 
-int32_t conversation_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer, bool with_tools) {
+// Takes over `messages`, which end with the user's. -1 too if the template refuses them.
+static int32_t try_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer, json_t *messages,
+                            const json_t *tools) {
     static const char ANSWER[] = "BatonAnswer";
-    if (!chat)
-        return -1;
-    json_t *tools = with_tools ? conversation_trial_tools() : NULL;
-    json_t *messages = json_pack("[{ss ss}]", "role", "user", "content", "?");
     Buffer prompt = {0}, whole = {0};
     Error ignored;
     chat_template_render(chat, messages, tools, true, NULL, &prompt, &ignored);
@@ -188,6 +189,19 @@ int32_t conversation_turn_end(const ChatTemplate *chat, const Tokenizer *tokeniz
     buffer_free(&prompt);
     buffer_free(&whole);
     json_decref(messages);
+    return end;
+}
+
+int32_t conversation_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer, bool with_tools) {
+    if (!chat)
+        return -1;
+    json_t *tools = with_tools ? conversation_trial_tools() : NULL;
+    json_t *user = json_pack("{ss ss}", "role", "user", "content", "?");
+    int32_t end = try_turn_end(chat, tokenizer, json_pack("[O]", user), tools);
+    if (end < 0) // it may insist on a system message
+        end = try_turn_end(chat, tokenizer, json_pack("[{ss ss} O]", "role", "system", "content", "?", user),
+                           tools);
+    json_decref(user);
     json_decref(tools);
     return end;
 }

@@ -23,7 +23,8 @@ json_t *conversation_with_replies(const json_t *messages, const json_t *replies,
 
 // The added token that a rendering ends with, but for white space, or -1.
 int32_t conversation_closing_token(const Tokenizer *tokenizer, const char *text);
-// The added token with which the template ends the model's answer, or -1. `chat` may be NULL.
+// The added token with which the template ends the model's answer, or -1. An ordinary word is none.
+// `chat` may be NULL.
 int32_t conversation_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer, bool with_tools);
 
 // A list of one tool, CONVERSATION_TRIAL_TOOL(text), to try templates with.

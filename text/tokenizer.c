@@ -145,15 +145,23 @@ bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id) {
     return token_of(tokenizer, id).special;
 }
 
-int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, size_t size) {
+static int32_t longest_added(const Tokenizer *tokenizer, const char *text, size_t size, bool at_end) {
     AddedToken longest = {.id = -1};
     for (size_t i = 0; i < tokenizer->added.list.count; i++) {
         Buffer content = tokenizer->added.list.items[i].content;
         if (content.size > longest.content.size && content.size <= size &&
-            memcmp(text + size - content.size, content.data, content.size) == 0)
+            memcmp(at_end ? text + size - content.size : text, content.data, content.size) == 0)
             longest = tokenizer->added.list.items[i];
     }
     return longest.id;
+}
+
+int32_t tokenizer_added_at_start(const Tokenizer *tokenizer, const char *text, size_t size) {
+    return longest_added(tokenizer, text, size, false);
+}
+
+int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, size_t size) {
+    return longest_added(tokenizer, text, size, true);
 }
 
 size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *ids, size_t count) {

@@ -33,7 +33,8 @@ const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size
 
 bool tokenizer_is_added(const Tokenizer *tokenizer, int32_t id);
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
-// The longest added token that the text ends with, or -1. The rest of the text may lie outside an alphabet.
+// The longest added token that the text starts or ends with, or -1. The rest may lie outside an alphabet.
+int32_t tokenizer_added_at_start(const Tokenizer *tokenizer, const char *text, size_t size);
 int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, size_t size);
 // How many ids are left without those at the end that are only white space.
 size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *ids, size_t count);

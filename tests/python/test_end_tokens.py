@@ -99,3 +99,29 @@ def test_a_template_that_always_opens_a_turn_does_not_end_with_its_opener(build,
         tmp_path, SPECIAL, "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}<|im_start|>\n"
     )
     assert turn_end(build, tmp_path) == TURN_END
+
+
+def test_the_end_of_turn_is_found_though_the_alphabet_lacks_the_rest_of_the_template(build, tmp_path):
+    template = "{% for m in messages %}{{ m.content }}<|im_end|>~{% endfor %}<|im_start|>"
+    write_byte_tokenizer(tmp_path, SPECIAL, template)
+    stored = json.loads((tmp_path / "tokenizer.json").read_text())
+    stored["model"]["vocab"]["~~"] = stored["model"]["vocab"].pop("~")
+    write_json(tmp_path / "tokenizer.json", stored)
+    assert turn_end(build, tmp_path) == TURN_END
+
+
+def test_a_template_may_insist_on_a_system_message(build, tmp_path):
+    check = "{% if messages[0].role != 'system' %}{{ raise_exception('no system message') }}{% endif %}"
+    write_byte_tokenizer(tmp_path, SPECIAL, check + TEMPLATE)
+    assert turn_end(build, tmp_path) == TURN_END
+
+
+@pytest.mark.parametrize(("ending", "is_markup"), [("Done", False), ("\n\n", False), ("</turn>", True)])
+def test_a_word_or_a_line_end_stops_no_sample(build, tmp_path, ending, is_markup):
+    write_byte_tokenizer(tmp_path, SPECIAL, "")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.add_tokens([ending])
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }} " + ending + "{% endfor %}"
+    tokenizer.chat_template += "{% if add_generation_prompt %}AI:{% endif %}"
+    tokenizer.save_pretrained(tmp_path)
+    assert turn_end(build, tmp_path) == (tokenizer.convert_tokens_to_ids(ending) if is_markup else -1)
