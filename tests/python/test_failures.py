@@ -49,6 +49,32 @@ def test_a_failed_sample_never_comes_out_ahead(baton, tmp_path, size, overrides)
     assert below_zero > 3
 
 
+def test_failures_give_the_same_weights_on_one_worker_and_on_three(baton, tmp_path):
+    job = write_crashing_job(tmp_path)
+    one, three = (baton.run(job, tmp_path / str(ranks), ranks=ranks) for ranks in (1, 3))
+    assert three.series("workers") == [3] * 3 and min(one.series("env/failures")) > 0
+    assert len(set(one.series("weights_hash"))) == 3
+    assert one.series("weights_hash") == three.series("weights_hash") and one.samples == three.samples
+
+
+def test_under_zero_a_reward_model_adds_nothing_to_a_failed_sample(baton, tmp_path):
+    job = write_crashing_job(tmp_path, on_failure="zero")
+    run = baton.run(job, tmp_path / "run", f"reward_model={json.dumps({'model': CLASSIFIER})}")
+    assert {sample["reward"] for sample in run.samples if "failures" in sample} == {0}
+
+
+def test_a_teacher_does_not_pass_its_gate_by_crashing_the_grader(baton, tmp_path):
+    """A failure's total is -1, which would reach the threshold."""
+    settings = {"steps": 1, "rollout": SETTINGS["rollout"], "algorithm": {"name": "distill"}}
+    settings["teacher"] = {"model": MODEL, "gate_samples": 2, "gate_threshold": -1}
+    job = write_job(tmp_path, [reader(tmp_path, "x")], settings, max_failure_rate=1)
+    write_rows(tmp_path / "train.jsonl", [{"prompt": "p", "x": x} for x in (1, -1, "broken", -1)])
+    run = baton.run(job, tmp_path / "run")
+    assert run.series("teacher/gate_fraction") == [0.75]
+    assert "failed for 2 of 8 answers of the teacher" in run.messages
+    assert [sample["advantage"] for sample in run.samples if "failures" in sample] == [0] * 4
+
+
 def test_baton_reward_compares_a_failure_with_its_group(baton, tmp_path):
     rows = ["a", "abc", "ab", {"prompt": "other", "completion": "abc"}]
     for policy, expected in [("lowest", [-1, -1, 1, 0]), ("zero", [-1, 0, 1, 0])]:

@@ -1,12 +1,14 @@
 """Reward models against the sequence classifiers of transformers, called as TRL calls them."""
 
 import json
+import math
 import shutil
 
 import pytest
 import torch
 from algorithm_jobs import REWARDS, run_job
 from jobs import write_json, write_rows
+from safetensors.torch import load_file, save_file
 from tiny_models import DEVICE, ON_GPU, PRECISIONS, assert_agrees, write_model
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -95,6 +97,24 @@ def test_prompts_that_are_only_ids_are_judged(baton, workshop, tmp_path):
     (step,) = run_job(baton, tmp_path, job).metrics
     assert step["reward/mean"] == pytest.approx(step["rewards/task"] + step["reward_model/score"])
     assert step["eval/reward_model/score"] != 0
+
+
+def test_a_score_that_is_not_finite_is_a_failure(baton, workshop, tmp_path):
+    judge = shutil.copytree(workshop.judge, tmp_path / "judge")
+    weights = load_file(judge / "model.safetensors")
+    weights["model.embed_tokens.weight"][AutoTokenizer.from_pretrained(judge).encode("1")[-1]] = math.nan
+    save_file(weights, judge / "model.safetensors", {"format": "pt"})
+    job = judged_job(workshop, judge)
+    run = run_job(baton, tmp_path, job, "env.max_failure_rate=1")
+    theirs = their_scores(judge, [sample["prompt"] + sample["completion"] for sample in run.samples])[0]
+    finite = [score for score in theirs if math.isfinite(score)]
+    assert 0 < run.series("env/failures")[0] == len(theirs) - len(finite) < len(theirs)
+    assert run.series("reward_model/score") == pytest.approx([sum(finite) / len(finite)], abs=0.05)
+    assert all(s["advantage"] <= 0 for s, score in zip(run.samples, theirs, strict=True) if math.isnan(score))
+    assert run.series("skipped_updates") == [0]
+    for at, setting in enumerate(["on_failure=stop", "max_failure_rate=0.1"]):
+        ended = run_job(baton, tmp_path / str(at), job, f"env.{setting}", status=1)
+        assert "score was not finite" in ended.messages and setting.partition("=")[0] in ended.messages
 
 
 @pytest.mark.skipif(ON_GPU, reason="these are refused before any device is opened")

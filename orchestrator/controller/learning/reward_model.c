@@ -60,14 +60,24 @@ static Episode text_for(const EpisodeBatch *batch, int32_t episode, int32_t most
     return made;
 }
 
-// A score that is not a number counts as a reward that failed.
-static void add_score(Episode *episode, Scores *scores, double score, double weight) {
+// A score that is not finite is a failure like any reward's, and a sample with a failure has no total.
+static void add_score(Episode *episode, Scores *scores, double score, const Job *job) {
     scores->model_score = score;
-    if (isfinite(score))
-        episode->reward += weight * score;
-    else
-        scores->failed = episode->unscored = true;
-    episode->unscored &= scores->failed;
+    scores->failed |= !isfinite(score);
+    episode->reward = scores->failed ? 0 : episode->reward + job->reward_model.weight * score;
+    episode->unscored = scores->failed && job->env.on_failure == JOB_FAILURE_IGNORE;
+}
+
+static void check_failures(const JobEnv *env, int32_t failures, int32_t count) {
+    if (failures == 0)
+        return;
+    Error text;
+    error_format(&text, "the reward model's score was not finite for %d of %d samples", failures, count);
+    if (env->on_failure == JOB_FAILURE_STOP)
+        fatal("%s, and env.on_failure is `stop`", text.message);
+    if (failures > env->max_failure_rate * count)
+        fatal("%s, which is over env.max_failure_rate", text.message);
+    log_warning("%s, which count as failed", text.message);
 }
 
 void reward_model_judge(EpisodeBatch *batch, Workers *workers) {
@@ -84,12 +94,9 @@ void reward_model_judge(EpisodeBatch *batch, Workers *workers) {
     int32_t failures = 0;
     for (int32_t i = 0; i < count; i++) {
         failures += !isfinite(texts[i].values[0]);
-        add_score(&batch->episodes[i], &batch->groups[i / group]->scores[i % group], texts[i].values[0],
-                  job->reward_model.weight);
+        add_score(&batch->episodes[i], &batch->groups[i / group]->scores[i % group], texts[i].values[0], job);
     }
     free(list);
-    if (failures > 0)
-        log_warning("the reward model's score was not finite for %d of %d samples, which count as failed",
-                    failures, count);
     episodes_free(texts, count);
+    check_failures(&job->env, failures, count);
 }

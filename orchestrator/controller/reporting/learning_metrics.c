@@ -93,8 +93,9 @@ void learning_add_metrics(json_t *metrics, const EpisodeBatch *batch, const Upda
 void learning_add_model_score(json_t *metrics, const EpisodeBatch *batch) {
     if (!job_needs_role(batch->job, ROLE_REWARD_MODEL))
         return;
-    double sum = 0;
+    Sums scores = {0};
     for (int32_t i = 0; i < batch->count; i++)
-        sum += batch_scores(batch, i)->model_score;
-    metric_set(metrics, "reward_model/score", sum / batch->count);
+        if (isfinite(batch_scores(batch, i)->model_score))
+            add_value(&scores, batch_scores(batch, i)->model_score);
+    metric_set(metrics, "reward_model/score", scores.sum / scores.count);
 }
