@@ -189,11 +189,9 @@ void generation_begin(Generation *run, const Engine *engine, Sampling sampling, 
                         .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
                         .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
     Parking parking = {PARKING_AUTO};
-    if (engine->limits.parks) {
-        run->sampling.reads_late = false;
+    if (engine->limits.parks)
         parking = (Parking){sampling.parking,
                             (int64_t)(sampling.host_bytes / (double)swap_page_bytes(engine->model))};
-    }
     run->scheduler = scheduler_create(
         engine->limits, paged_cache_open(engine->limits.pages, swap_mover(&run->swap)), parking);
 }
@@ -209,7 +207,9 @@ bool generation_step(Generation *run) {
     double began = clock_now(), rows = (double)scheduler->batch.tokens.count;
     start_batch(run);
     read_tokens(run);
-    bool must_wait = expect_tokens(run) || !run->sampling.reads_late;
+    // The next batch starts before this one's tokens are read, so that the device never waits for the host. A
+    // sample that ends early then costs one row more. Samples that park cannot do this.
+    bool must_wait = expect_tokens(run) || run->engine->limits.parks;
     if (must_wait && run->draws > 0) {
         read_tokens(run);
         run->token_seconds = quickest(run->token_seconds, (clock_now() - began) / rows);

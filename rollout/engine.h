@@ -15,9 +15,6 @@ typedef struct {
     int32_t version; // of the weights
     ParkingPolicy parking;
     double host_bytes; // for the KV of parked samples
-    // Starts each batch before it has read the tokens of the last, so that the device never waits for the
-    // host. A sample that ends early then costs one row more. Samples that park cannot do this.
-    bool reads_late;
 } Sampling;
 
 // Any of these may be NULL.

@@ -78,18 +78,16 @@ static Sampling sampling_for(Roles *roles, const Message *request) {
     int stream = is_evaluation                    ? STREAM_EVALUATION
                  : !role_is_policy(request->role) ? STREAM_GATE
                                                   : STREAM_SAMPLING;
-    Sampling sampling = {
-        .key = random_at(job->seed, stream),
-        .temperature = (float)(is_evaluation ? job->eval.temperature : job->rollout.temperature),
-        .keep = {job->rollout.top_k, (float)job->rollout.top_p},
-        .max_new_tokens = job->rollout.max_new_tokens,
-        .eos_ids = source->eos_ids.items,
-        .eos_count = job->rollout.ignore_eos ? 0 : (int32_t)source->eos_ids.count,
-        .version = request->sample.version,
-        .parking = job->rollout.waiting_kv,
-        .host_bytes = job->rollout.host_kv_gib * (1 << 30),
-        // A CPU gains nothing by it, but tests have no GPU.
-        .reads_late = roles->device->kind == DEVICE_CUDA || getenv("BATON_READ_LATE") != NULL};
+    Sampling sampling = {.key = random_at(job->seed, stream),
+                         .temperature =
+                             (float)(is_evaluation ? job->eval.temperature : job->rollout.temperature),
+                         .keep = {job->rollout.top_k, (float)job->rollout.top_p},
+                         .max_new_tokens = job->rollout.max_new_tokens,
+                         .eos_ids = source->eos_ids.items,
+                         .eos_count = job->rollout.ignore_eos ? 0 : (int32_t)source->eos_ids.count,
+                         .version = request->sample.version,
+                         .parking = job->rollout.waiting_kv,
+                         .host_bytes = job->rollout.host_kv_gib * (1 << 30)};
     if (sampling.temperature < FLT_EPSILON) { // dividing by it could overflow
         sampling.temperature = 1;
         sampling.keep = (Truncation){.top_k = 1, .top_p = 1};

@@ -72,14 +72,9 @@ def test_the_number_of_ranks_changes_no_result(baton, long_job, alone, tmp_path,
     assert exports[0] == exports[1]
 
 
-@pytest.mark.parametrize("kv_tokens", [100000, 1024], ids=["roomy", "pre-empted"])
-def test_reading_tokens_late_changes_no_result(baton, long_job, alone, tmp_path, monkeypatch, kv_tokens):
-    """A GPU always does."""
-    monkeypatch.setenv("BATON_READ_LATE", "1")
-    run = baton.run(
-        long_job, tmp_path / "run", f"rollout.kv_tokens={kv_tokens}", "rollout.prefill_tokens=100"
-    )
-    assert (min(run.series("rollout/preemptions")) > 0) == (kv_tokens == 1024)
+def test_preemptions_change_no_result(baton, long_job, alone, tmp_path):
+    run = baton.run(long_job, tmp_path / "run", "rollout.kv_tokens=1024", "rollout.prefill_tokens=100")
+    assert min(run.series("rollout/preemptions")) > 0
     run.assert_same_results(alone)
 
 
