@@ -1,6 +1,6 @@
 #include "trainer/policy_loss.h"
 
-#include "trainer/goals.h"
+#include "trainer/loss_inputs.h"
 
 #include <math.h>
 
@@ -18,42 +18,42 @@ typedef struct {
     bool needs_scores;
     const Episode *next; // the first episode without goals,
     int32_t done;        // and the sampled tokens before it
-} Aiming;
+} GoalCursor;
 
 // Where the episode that holds token `end - 1` ends.
-static int32_t episode_boundary(const Aiming *aiming, int32_t end) {
-    int32_t boundary = aiming->done;
-    for (const Episode *episode = aiming->next; boundary < end; episode++)
+static int32_t episode_boundary(const GoalCursor *cursor, int32_t end) {
+    int32_t boundary = cursor->done;
+    for (const Episode *episode = cursor->next; boundary < end; episode++)
         boundary += episode_sampled_length(episode);
     return boundary;
 }
 
-static void upload_goals(Aiming *aiming, int32_t boundary) {
-    Device *device = aiming->scorer->model->device;
-    int32_t count = boundary - aiming->done;
+static void upload_goals(GoalCursor *cursor, int32_t boundary) {
+    Device *device = cursor->scorer->model->device;
+    int32_t count = boundary - cursor->done;
     if (count == 0)
         return;
-    TokenScore *scores = aiming->needs_scores ? scorer_download(aiming->scorer, aiming->done, count) : NULL;
+    TokenScore *scores = cursor->needs_scores ? scorer_download(cursor->scorer, cursor->done, count) : NULL;
     TokenGoal *goals = NEW(TokenGoal, count);
-    for (int32_t at = 0; at < count; at += episode_sampled_length(aiming->next++))
-        aiming->loss->stale_weight +=
-            goals_fill(goals + at, aiming->next, scores ? scores + at : NULL, aiming->objective);
-    device->ops->upload(device, aiming->loss->goals + aiming->done, goals, (size_t)count * sizeof *goals);
-    aiming->done = boundary;
+    for (int32_t at = 0; at < count; at += episode_sampled_length(cursor->next++))
+        cursor->loss->stale_weight +=
+            loss_inputs_fill(goals + at, cursor->next, scores ? scores + at : NULL, cursor->objective);
+    device->ops->upload(device, cursor->loss->goals + cursor->done, goals, (size_t)count * sizeof *goals);
+    cursor->done = boundary;
     free(goals);
     free(scores);
 }
 
 // Where goals depend on scores, the rest of the chunk's last episode is scored first, since the head
 // holds one chunk's logits.
-static Logits aim_chunk(Aiming *aiming, int32_t first, int32_t end) {
-    const Scorer *scorer = aiming->scorer;
-    float temperature = aiming->objective->temperature;
-    int32_t boundary = episode_boundary(aiming, end);
-    for (int32_t at = LARGER(end, aiming->done); at < boundary; at += scorer->head.capacity)
+static Logits score_chunk_with_goals(GoalCursor *cursor, int32_t first, int32_t end) {
+    const Scorer *scorer = cursor->scorer;
+    float temperature = cursor->objective->temperature;
+    int32_t boundary = episode_boundary(cursor, end);
+    for (int32_t at = LARGER(end, cursor->done); at < boundary; at += scorer->head.capacity)
         scorer_chunk(scorer, at, SMALLER(boundary - at, scorer->head.capacity), temperature);
     Logits logits = scorer_chunk(scorer, first, end - first, temperature);
-    upload_goals(aiming, boundary);
+    upload_goals(cursor, boundary);
     return logits;
 }
 
@@ -62,14 +62,15 @@ void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *back
                           const Objective *objective) {
     Device *device = scorer->model->device;
     int32_t tokens = scorer_tokens(scorer);
-    Aiming aiming = {loss, scorer, objective, .next = micro.episodes};
+    GoalCursor cursor = {loss, scorer, objective, .next = micro.episodes};
     loss->stale_weight = 0;
     for (int32_t i = 0; i < micro.count; i++)
-        aiming.needs_scores |= goals_need_scores(&micro.episodes[i], objective);
-    if (!aiming.needs_scores)
-        upload_goals(&aiming, tokens);
+        cursor.needs_scores |= loss_inputs_need_logprobs(&micro.episodes[i], objective);
+    if (!cursor.needs_scores)
+        upload_goals(&cursor, tokens);
     for (int32_t first = 0; first < tokens; first += scorer->head.capacity) {
-        Logits logits = aim_chunk(&aiming, first, SMALLER(first + scorer->head.capacity, tokens));
+        Logits logits =
+            score_chunk_with_goals(&cursor, first, SMALLER(first + scorer->head.capacity, tokens));
         const TokenScore *scores = scorer->scores + first;
         TokenLoss *losses = loss->losses + first;
         device->ops->loss(device, losses, scores, loss->goals + first, logits.rows,

@@ -1,4 +1,6 @@
-// The policy's loss, from the hidden states of a micro-batch through the head and back.
+// The policy's loss, from the hidden states of a micro-batch through the head and back. One
+// token's loss (the clipped surrogate, KL and entropy) is token_loss in kernels/formulas.h, which every back
+// end shares. Its inputs come from loss_inputs.h, and its advantage and weight from advantages.h.
 #pragma once
 
 #include "model/backward.h"

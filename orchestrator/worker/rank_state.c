@@ -4,7 +4,7 @@
 #include "orchestrator/worker/sync.h"
 #include "reshard/cluster.h"
 
-// Each deployment has a device of its own, since its threads and its recorded graphs suit one placement.
+// A device is opened for each placement, since its threads and its recorded graphs suit only one.
 static bool open_device(const RankState *rank_state, Roles *roles, Error *error) {
     const Placement *placement = roles->placement;
     if (roles->rank >= placement->workers)
@@ -31,7 +31,7 @@ static size_t bytes_to_be_freed(const RankState *rank_state, const Roles *roles)
     if (roles->device)
         mine = (Block){rank_state->sites.hosts[roles->rank],
                        site_of(roles->placement, &rank_state->sites, roles->rank).gpu, roles->device->kind,
-                       rank_state->deployment ? rank_state_roles(rank_state)->plan.total_bytes : 0};
+                       rank_state->roles ? rank_state->roles->plan.total_bytes : 0};
     world_share(rank_state->world, all, &mine, sizeof mine);
     size_t bytes = 0;
     for (const Block *other = all; other < all + rank_state->world->size; other++)
@@ -54,33 +54,31 @@ static int32_t count_workers_here(const RankState *rank_state, const Roles *role
     return LARGER(count, 1);
 }
 
-// A move connects its groups only once the old ones are closed, since a full device has no room for both.
+// A rescale connects its groups only once the old ones are closed, since a full device has no room for both.
 static size_t nccl_growth(const RankState *rank_state, const Roles *next) {
-    if (!rank_state->deployment || next->device->kind == DEVICE_CPU)
+    if (!rank_state->roles || next->device->kind == DEVICE_CPU)
         return 0;
-    size_t before =
-        groups_nccl_bytes(&rank_state_roles(rank_state)->groups, rank_state->sites.hosts, next->rank);
+    size_t before = groups_nccl_bytes(&rank_state->roles->groups, rank_state->sites.hosts, next->rank);
     return LARGER(groups_nccl_bytes(&next->groups, rank_state->sites.hosts, next->rank), before) - before;
 }
 
 // No rank allocates before all have planned, so those that share a device see the same free memory.
-static bool plan_memory(const RankState *rank_state, Deployment *deployment, Error *error) {
-    Roles *roles = &deployment->roles;
+static bool plan_memory(const RankState *rank_state, Roles *roles, FreeMemory *memory, Error *error) {
     size_t to_be_freed = bytes_to_be_freed(rank_state, roles);
     if (!roles->device)
         return true;
     size_t free_now = roles->device->ops->free_bytes(roles->device);
     int32_t sharers = site_of(roles->placement, &rank_state->sites, roles->rank).sharers;
-    deployment->free_share = share_of(free_now, sharers);
-    deployment->cleared_share = share_of(free_now + to_be_freed, sharers);
-    deployment->cleared_share -= SMALLER(nccl_growth(rank_state, roles), deployment->cleared_share);
-    deployment->host_share = share_of(host_memory_available(), count_workers_here(rank_state, roles));
-    return roles_plan(roles, (Budget){deployment->cleared_share, deployment->host_share}, error);
+    memory->now = share_of(free_now, sharers);
+    memory->cleared = share_of(free_now + to_be_freed, sharers);
+    memory->cleared -= SMALLER(nccl_growth(rank_state, roles), memory->cleared);
+    size_t host_share = share_of(host_memory_available(), count_workers_here(rank_state, roles));
+    return roles_plan(roles, (Budget){memory->cleared, host_share}, error);
 }
 
-void deployment_connect(const Deployment *deployment) {
-    bool is_exact = deployment->roles.job->numerics == JOB_NUMERICS_EXACT;
-    groups_connect(&deployment->roles.groups, is_exact ? TRAFFIC_EVERY_STEP : TRAFFIC_WITH_SUMS);
+static void connect_groups(const Roles *roles) {
+    groups_connect(&roles->groups,
+                   roles->job->numerics == JOB_NUMERICS_EXACT ? TRAFFIC_EVERY_STEP : TRAFFIC_WITH_SUMS);
 }
 
 // A CPU's peer may be in one pass for longer than `timeout`, and only the controller can tell that from a
@@ -89,26 +87,27 @@ static double group_time_limit(const Job *job, const Device *device) {
     return device->kind == DEVICE_CPU ? LARGER(job->timeout, job->startup_timeout) : job->timeout;
 }
 
-Deployment *deployment_plan(const RankState *rank_state, const Placement *placement, Error *error) {
+Roles *rank_state_plan(const RankState *rank_state, const Placement *placement, FreeMemory *memory,
+                       Error *error) {
     World *world = rank_state->world;
-    Deployment *deployment = NEW(Deployment, 1);
-    deployment->placement = placement_clone(placement);
-    Roles *roles = &deployment->roles;
-    *roles = (Roles){rank_state->job, rank_state->assets, rank_state->outline, &deployment->placement,
+    Placement copy = placement_clone(placement);
+    Roles *roles = NEW(Roles, 1);
+    *roles = (Roles){rank_state->job, rank_state->assets, rank_state->outline, CLONE(Placement, &copy, 1),
                      world->rank};
+    *memory = (FreeMemory){0};
     bool ok = world_agree(world, open_device(rank_state, roles, error), error);
     if (ok && roles->device) {
         roles->groups = groups_open(world, roles->device, roles->placement,
                                     group_time_limit(rank_state->job, roles->device));
         sync_plan(roles, rank_state->sites.hosts);
-        if (!rank_state->deployment)
-            deployment_connect(deployment);
+        if (!rank_state->roles) // so that the plan has only what NCCL has left
+            connect_groups(roles);
     }
     // The trials take memory, so they wait until all ranks have read what is free.
-    if (ok && world_agree(world, plan_memory(rank_state, deployment, error), error) &&
+    if (ok && world_agree(world, plan_memory(rank_state, roles, memory, error), error) &&
         world_agree(world, !roles->device || roles_check_invariance(roles, error), error))
-        return deployment;
-    deployment_free(deployment);
+        return roles;
+    rank_state_discard(roles);
     return NULL;
 }
 
@@ -126,8 +125,8 @@ static bool hold_same_models(const RankState *rank_state, const Roles *old, cons
                 site_of(new->placement, &rank_state->sites, new->rank).index);
 }
 
-bool deployment_allocate(const RankState *rank_state, Deployment *deployment, Error *error) {
-    Roles *old = rank_state_roles(rank_state), *new = &deployment->roles;
+bool rank_state_allocate(const RankState *rank_state, Roles *new, Error *error) {
+    Roles *old = rank_state->roles;
     bool inherits = old->model_memory && hold_same_models(rank_state, old, new);
     if (inherits) {
         REQUIRE(new->plan.model_bytes == old->plan.model_bytes);
@@ -139,29 +138,35 @@ bool deployment_allocate(const RankState *rank_state, Deployment *deployment, Er
     return ok;
 }
 
-void deployment_free(Deployment *deployment) {
-    if (!deployment)
+void rank_state_discard(Roles *roles) {
+    if (!roles)
         return;
-    Roles *roles = &deployment->roles;
     roles_free(roles);
     groups_close(&roles->groups);
     if (roles->device)
         roles->device->ops->close(roles->device);
-    placement_free(&deployment->placement);
-    free(deployment);
+    placement_free((Placement *)roles->placement);
+    free((void *)roles->placement);
+    free(roles);
+}
+
+void rank_state_replace(RankState *rank_state, Roles *next) {
+    rank_state_discard(rank_state->roles);
+    rank_state->roles = next;
+    connect_groups(next);
 }
 
 bool rank_state_open(RankState *rank_state, const Placement *placement, Error *error) {
     rank_state->sites = sites_find(rank_state->world, placement);
-    rank_state->deployment = deployment_plan(rank_state, placement, error);
-    if (!rank_state->deployment || !deployment_allocate(rank_state, rank_state->deployment, error))
+    rank_state->roles = rank_state_plan(rank_state, placement, &(FreeMemory){0}, error);
+    if (!rank_state->roles || !rank_state_allocate(rank_state, rank_state->roles, error))
         return false;
-    roles_load_frozen(rank_state_roles(rank_state));
+    roles_load_frozen(rank_state->roles);
     return true;
 }
 
 void rank_state_close(RankState *rank_state) {
-    deployment_free(rank_state->deployment);
+    rank_state_discard(rank_state->roles);
     sites_free(&rank_state->sites);
     *rank_state = (RankState){0};
 }

@@ -1,7 +1,7 @@
 #include "orchestrator/worker/roles.h"
 
 #include "base/random.h"
-#include "orchestrator/worker/sync.h"
+#include "reshard/executor.h"
 
 #include <string.h>
 
@@ -119,7 +119,8 @@ Footprint roles_lay_out(Roles *roles, Arena arena) {
     place_models(roles, &models, &host);
     place_optimizers(roles, &arena, &host);
     Footprint footprint = {models.used, models.used + arena.used, .host = host.used};
-    footprint.total = footprint.lasting + LARGER(sync_scratch_bytes(roles), (size_t)MODEL_LOAD_SCRATCH);
+    size_t sync_scratch = roles->groups.sync ? reshard_scratch_bytes(roles_sync_bucket_bytes(roles)) : 0;
+    footprint.total = footprint.lasting + LARGER(sync_scratch, (size_t)MODEL_LOAD_SCRATCH);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         footprint.sampling[role] = models.used + place_engine(roles, role, arena);
         footprint.passes[role] = models.used + place_passes(roles, role, arena);

@@ -60,6 +60,10 @@ static inline bool roles_samples(const Roles *roles, Role role) {
     return job_role_samples(roles->job, role) > 0 && roles_holds(roles, role);
 }
 
+static inline size_t roles_sync_bucket_bytes(const Roles *roles) {
+    return (size_t)roles->job->sync.bucket_mb << 20;
+}
+
 // Memory that is free between phases: at least what loading and the sync need.
 static inline void *roles_scratch(const Roles *roles) {
     return roles->memory + (roles->plan.lasting_bytes - roles->plan.model_bytes);

@@ -82,14 +82,14 @@ static bool propose(Candidates *candidates, const Roles *roles, Candidate *candi
     while (candidates->next < candidates->list.count) {
         const StoredCheckpoint *checkpoint = &candidates->list.items[candidates->next++];
         manifest_free(&candidates->manifest);
-        ManifestVerdict scores = checkpoint_store_read(&candidates->manifest, checkpoint, error);
-        if (scores == MANIFEST_DAMAGED) {
+        ManifestVerdict verdict = checkpoint_store_read(&candidates->manifest, checkpoint, error);
+        if (verdict == MANIFEST_DAMAGED) {
             pass_over(candidates, error);
             continue;
         }
         snprintf(candidate->name, sizeof candidate->name, "%s", strrchr(checkpoint->folder, '/') + 1);
         candidate->step = (int32_t)checkpoint->step;
-        return scores == MANIFEST_WHOLE && check_inputs(roles, checkpoint, &candidates->manifest, error);
+        return verdict == MANIFEST_WHOLE && check_inputs(roles, checkpoint, &candidates->manifest, error);
     }
     return candidates->list.count == 0 || error_wrap(error, "no checkpoint is whole");
 }

@@ -3,38 +3,37 @@
 #include "base/trace.h"
 #include "reshard/executor.h"
 
-static size_t bucket_bytes(const Roles *roles) {
-    return (size_t)roles->job->sync.bucket_mb << 20;
-}
-
-size_t sync_scratch_bytes(const Roles *roles) {
-    return roles->groups.sync ? reshard_scratch_bytes(bucket_bytes(roles)) : 0;
+TransferPlan *plan_between_pools(PoolPair pair, const ParamTable *table, Dtype dtype, bool partitioned,
+                                 size_t bucket_bytes) {
+    int32_t *givers = NEW(int32_t, pair.from->count), *takers = NEW(int32_t, pair.to->count);
+    int32_t *hosts = NEW(int32_t, pair.count);
+    for (int32_t member = 0; member < pair.count; member++) {
+        int32_t gives = pool_member(pair.from, pair.ranks[member]),
+                takes = pool_member(pair.to, pair.ranks[member]);
+        if (gives >= 0)
+            givers[gives] = member;
+        if (takes >= 0)
+            takers[takes] = member;
+        hosts[member] = pair.hosts[pair.ranks[member]];
+    }
+    Placed from = {pair.from->mesh, givers, dtype}, to = {pair.to->mesh, takers, dtype};
+    from.mesh.partitioned = to.mesh.partitioned = partitioned;
+    TransferPlan *plan = plan_create(table, from, to, (Topology){pair.count, hosts}, bucket_bytes);
+    free(hosts);
+    free(takers);
+    free(givers);
+    return plan;
 }
 
 void sync_plan(Roles *roles, const int32_t *hosts) {
     const Group *group = roles->groups.sync;
     if (!group)
         return;
-    const Pool *trainer = &roles->placement->pools[ROLE_TRAINER],
-               *rollout = &roles->placement->pools[ROLE_ROLLOUT];
-    const int32_t *ranks = groups_ranks(&roles->groups, group);
-    int32_t *from = NEW(int32_t, trainer->count), *to = NEW(int32_t, rollout->count);
-    int32_t *member_hosts = NEW(int32_t, group->size);
-    for (int32_t member = 0; member < group->size; member++) {
-        int32_t trains = pool_member(trainer, ranks[member]), samples = pool_member(rollout, ranks[member]);
-        if (trains >= 0)
-            from[trains] = member;
-        if (samples >= 0)
-            to[samples] = member;
-        member_hosts[member] = hosts[ranks[member]];
-    }
-    Dtype dtype = roles->device->operand;
-    roles->sync = plan_create(model_source_trained(&roles->assets->source),
-                              (Placed){trainer->mesh, from, dtype}, (Placed){rollout->mesh, to, dtype},
-                              (Topology){group->size, member_hosts}, bucket_bytes(roles));
-    free(member_hosts);
-    free(to);
-    free(from);
+    const Pool *pools = roles->placement->pools;
+    PoolPair pair = {&pools[ROLE_TRAINER], &pools[ROLE_ROLLOUT], groups_ranks(&roles->groups, group),
+                     group->size, hosts};
+    roles->sync = plan_between_pools(pair, model_source_trained(&roles->assets->source),
+                                     roles->device->operand, false, roles_sync_bucket_bytes(roles));
 }
 
 static const Shards *weights_of(const Roles *roles, Role role) {

@@ -3,7 +3,17 @@
 
 #include "orchestrator/worker/roles.h"
 
-size_t sync_scratch_bytes(const Roles *roles);
+// Two pools, and the group in which they talk.
+typedef struct {
+    const Pool *from, *to;
+    const int32_t *ranks; // [count] the group's, by member
+    int32_t count;
+    const int32_t *hosts; // by rank
+} PoolPair;
+
+// A sync is such a transfer, and so is each part of a rescale.
+TransferPlan *plan_between_pools(PoolPair pair, const ParamTable *table, Dtype dtype, bool partitioned,
+                                 size_t bucket_bytes);
 
 // Sets Roles.sync. `hosts` is by rank.
 void sync_plan(Roles *roles, const int32_t *hosts);

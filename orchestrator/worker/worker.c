@@ -1,7 +1,7 @@
 #include "orchestrator/worker/worker.h"
 
 #include "base/trace.h"
-#include "orchestrator/worker/move.h"
+#include "orchestrator/worker/rescale.h"
 #include "orchestrator/worker/sampling.h"
 #include "orchestrator/worker/storage.h"
 #include "orchestrator/worker/sync.h"
@@ -13,7 +13,7 @@ typedef struct {
     Roles *roles; // the rank state's
     Writer *writer;
     Inbox inbox;
-    Error refusal; // of the last move or export
+    Error refusal; // of the last rescale or export
 } Worker;
 
 static void sample(Worker *worker, Message *request, Message *answer) {
@@ -89,10 +89,10 @@ static void rescale(Worker *worker, Message *request, Message *answer) {
     if (!request->rescale.is_dry_run)
         writer_release(worker->writer);
     bool ok = request->rescale.is_dry_run
-                  ? move_try(worker->rank_state, &target, &worker->refusal)
-                  : move_to(worker->rank_state, &target, &answer->rescaled.sent_bytes, &worker->refusal);
+                  ? rescale_check(worker->rank_state, &target, &worker->refusal)
+                  : rescale_to(worker->rank_state, &target, &answer->rescaled.sent_bytes, &worker->refusal);
     placement_free(&target);
-    worker->roles = rank_state_roles(worker->rank_state);
+    worker->roles = worker->rank_state->roles;
     heartbeat_watch(&worker->inbox.heartbeat, gpu_gauge_open(worker->roles->device));
     if (!ok)
         message_fail(answer, &worker->refusal);
@@ -149,7 +149,7 @@ static void serve(Worker *worker, Message *request) {
 }
 
 int worker_serve(RankState *rank_state, Writer *writer, Link *link) {
-    Worker worker = {rank_state, rank_state_roles(rank_state), writer};
+    Worker worker = {rank_state, rank_state->roles, writer};
     inbox_open(&worker.inbox, link, rank_state->job->timeout);
     heartbeat_watch(&worker.inbox.heartbeat, gpu_gauge_open(worker.roles->device));
     Message request;

@@ -4,7 +4,7 @@
 #include "orchestrator/episodes/failures.h"
 #include "orchestrator/episodes/forward_only.h"
 #include "trainer/advantages.h"
-#include "trainer/goals.h"
+#include "trainer/loss_inputs.h"
 
 static bool has_gate(const Job *job) {
     return job->teacher.gate_samples > 0;
@@ -57,7 +57,8 @@ static bool passed_gate(const EpisodeBatch *batch, int32_t episode) {
 static bool needs_start_logprobs(const EpisodeBatch *batch, int32_t episode, int32_t version) {
     const Job *job = batch->job;
     return (job->trainer.epochs > 1 || episode >= episode_batch_part(batch, job->trainer.updates, 0).count) &&
-           goals_weigh_stale(&batch->episodes[episode], &(Objective){&job->algorithm, .version = version});
+           episode_has_stale_weights(&batch->episodes[episode],
+                                     &(Objective){&job->algorithm, .version = version});
 }
 
 void score_batch(Run *run, EpisodeBatch *batch, Collector *gate) {

@@ -1,5 +1,6 @@
-// Turns an episode into the inputs of its tokens' losses. Whatever depends on a whole sample is
-// settled here, so that a device sees one token at a time.
+// Turns an episode into a TokenGoal for each token: its old and reference log-probabilities, its advantage
+// and its weight. Whatever depends on a whole sample, such as GSPO's ratio, is settled here,
+// so that a device sees one token at a time.
 //
 // The sampler's log-probabilities are the old policy's, bit for bit, so no pass recomputes them.
 // Only a stale token has an old log-probability of its own: that under the weights at the step's
@@ -17,11 +18,11 @@ static inline bool token_is_stale(const Episode *episode, int32_t token, const O
 }
 
 // Whether some of its tokens are stale, and take an importance weight.
-bool goals_weigh_stale(const Episode *episode, const Objective *objective);
+bool episode_has_stale_weights(const Episode *episode, const Objective *objective);
 // Whether its goals depend on the trainer's present log-probabilities.
-bool goals_need_scores(const Episode *episode, const Objective *objective);
+bool loss_inputs_need_logprobs(const Episode *episode, const Objective *objective);
 
 // `goals` and `scores` have one item for each sampled token. `scores` is read only if they are needed.
 // Returns the sum of the stale tokens' importance weights.
-double goals_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
-                  const Objective *objective);
+double loss_inputs_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
+                        const Objective *objective);

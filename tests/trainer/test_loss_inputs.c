@@ -1,7 +1,7 @@
 // Tokens that older weights sampled, and tokens that the model did not write.
 #include "tests/support/suite.h"
 #include "trainer/advantages.h"
-#include "trainer/goals.h"
+#include "trainer/loss_inputs.h"
 
 #include "base/memory.h"
 
@@ -37,8 +37,8 @@ START_TEST(stale_tokens_take_their_importance_weight) {
                            .advantage = -2,
                            .start_logprobs = is_first_update ? NULL : at_start};
         TokenGoal goals[SAMPLED];
-        goals_fill(goals, &episode, is_first_update ? unmoved : moved,
-                   &(Objective){&algorithm, .version = NOW});
+        loss_inputs_fill(goals, &episode, is_first_update ? unmoved : moved,
+                         &(Objective){&algorithm, .version = NOW});
         for (int i = 0; i < SAMPLED; i++)
             ck_assert_float_eq_tol(goals[i].advantage, -2 * weighings[_i].wanted[i], 1e-5);
         ck_assert_float_eq(goals[1].old_logprob,
@@ -64,8 +64,8 @@ START_TEST(a_given_token_takes_no_time_in_gae) {
 END_TEST
 
 int main(void) {
-    TCase *tests = tcase_create("goals");
+    TCase *tests = tcase_create("loss_inputs");
     tcase_add_loop_test(tests, stale_tokens_take_their_importance_weight, 0, LENGTH(weighings));
     tcase_add_test(tests, a_given_token_takes_no_time_in_gae);
-    return suite_run("goals", tests);
+    return suite_run("loss_inputs", tests);
 }

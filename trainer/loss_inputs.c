@@ -1,4 +1,4 @@
-#include "trainer/goals.h"
+#include "trainer/loss_inputs.h"
 
 #include "trainer/advantages.h"
 
@@ -16,7 +16,7 @@ LossSettings loss_settings(const Algorithm *algorithm) {
                           .entropy = (float)algorithm->entropy};
 }
 
-bool goals_weigh_stale(const Episode *episode, const Objective *objective) {
+bool episode_has_stale_weights(const Episode *episode, const Objective *objective) {
     if (objective->algorithm->stale_weight == STALE_UNWEIGHTED)
         return false;
     for (int32_t i = 0; i < episode->completion_length; i++)
@@ -25,9 +25,9 @@ bool goals_weigh_stale(const Episode *episode, const Objective *objective) {
     return false;
 }
 
-bool goals_need_scores(const Episode *episode, const Objective *objective) {
+bool loss_inputs_need_logprobs(const Episode *episode, const Objective *objective) {
     return objective->algorithm->ratio != RATIO_TOKEN ||
-           (!episode->start_logprobs && goals_weigh_stale(episode, objective));
+           (!episode->start_logprobs && episode_has_stale_weights(episode, objective));
 }
 
 static double importance(double log_ratio, const Algorithm *algorithm) {
@@ -66,10 +66,10 @@ static void share_ratio(TokenGoal *goals, const TokenScore *scores, int32_t coun
         goals[i].ratio_shift = (float)(shared - (scores[i].logprob - goals[i].old_logprob));
 }
 
-double goals_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
-                  const Objective *objective) {
+double loss_inputs_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
+                        const Objective *objective) {
     const float *reference = episode->reference_logprobs ? episode->reference_logprobs : episode->logprobs;
-    bool weighs = goals_weigh_stale(episode, objective);
+    bool weighs = episode_has_stale_weights(episode, objective);
     int32_t count = 0, stale = 0;
     for (int32_t i = 0; i < episode->completion_length; i++) {
         if (episode_is_given(episode, i))

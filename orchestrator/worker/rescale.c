@@ -1,14 +1,15 @@
-#include "orchestrator/worker/move.h"
+#include "orchestrator/worker/rescale.h"
 
 #include "base/trace.h"
 #include "kernels/cpu/host_memory.h"
-#include "orchestrator/worker/moved_state.h"
+#include "orchestrator/worker/state_transfer.h"
 #include "orchestrator/worker/sync.h"
 
 // A move that has been planned, and found to fit.
 typedef struct {
-    Deployment *next;
-    MovedState moved_state;
+    Roles *next;
+    FreeMemory memory;
+    RescaleState state;
     bool through_host; // the old memory and the new do not fit side by side, on some rank
 } Move;
 
@@ -23,52 +24,52 @@ static bool keeps_devices(const Placement *now, const Placement *target, Error *
 }
 
 // A rank that is released gives its state straight from its old memory.
-static bool must_stow(const RankState *rank_state, const Move *move) {
-    return move->through_host && rank_state_roles(rank_state)->device && move->next->roles.device;
+static bool must_copy_to_host(const RankState *rank_state, const Move *move) {
+    return move->through_host && rank_state->roles->device && move->next->device;
 }
 
-static bool make_room_for_moved_state(const RankState *rank_state, Move *move, Error *error) {
-    if (!must_stow(rank_state, move))
+static bool make_room_for_state(const RankState *rank_state, Move *move, Error *error) {
+    if (!must_copy_to_host(rank_state, move))
         return true;
     const double gib = 1 << 30;
-    MemoryPlan *plan = &move->next->roles.plan;
+    MemoryPlan *plan = &move->next->plan;
     plan->total_bytes =
-        LARGER(plan->total_bytes, plan->lasting_bytes + moved_state_scratch_bytes(&move->moved_state));
-    if (plan->total_bytes > move->next->cleared_share)
+        LARGER(plan->total_bytes, plan->lasting_bytes + rescale_state_scratch_bytes(&move->state));
+    if (plan->total_bytes > move->memory.cleared)
         return error_set(error, "the move needs %.1f GiB on rank %d's device, which has %.1f GiB",
                          (double)plan->total_bytes / gib, rank_state->world->rank,
-                         (double)move->next->cleared_share / gib);
+                         (double)move->memory.cleared / gib);
     size_t host_share = host_memory_available() / (size_t)rank_state->world->local_size;
-    size_t freed = rank_state_roles(rank_state)->plan.host_bytes; // before the new host block is taken
-    size_t needed = move->moved_state.bytes + LARGER(plan->host_bytes, freed) - freed;
+    size_t freed = rank_state->roles->plan.host_bytes; // before the new host block is taken
+    size_t needed = move->state.bytes + LARGER(plan->host_bytes, freed) - freed;
     return needed <= host_share ||
            error_set(error, "the move needs %.1f GiB of host memory on rank %d, which has %.1f GiB",
                      (double)needed / gib, rank_state->world->rank, (double)host_share / gib);
 }
 
 static void abandon(Move *move) {
-    moved_state_free(&move->moved_state);
-    deployment_free(move->next);
+    rescale_state_free(&move->state);
+    rank_state_discard(move->next);
 }
 
 static bool prepare(Move *move, const RankState *rank_state, const Placement *target, Error *error) {
-    if (!keeps_devices(&rank_state->deployment->placement, target, error))
+    if (!keeps_devices(rank_state->roles->placement, target, error))
         return false;
-    *move = (Move){deployment_plan(rank_state, target, error)};
+    *move = (Move){0};
+    move->next = rank_state_plan(rank_state, target, &move->memory, error);
     if (!move->next)
         return false;
-    move->moved_state = moved_state_of(rank_state_roles(rank_state));
-    // Tests set the variable, since their models always fit.
-    bool fits_beside =
-        move->next->roles.plan.total_bytes <= move->next->free_share && !getenv("BATON_MOVE_THROUGH_HOST");
+    move->state = rescale_state_of(rank_state->roles);
+    // Tests set the variable, since a model that does not fit twice is too large for a test.
+    bool fits_beside = move->next->plan.total_bytes <= move->memory.now && !getenv("BATON_MOVE_THROUGH_HOST");
     move->through_host = !world_agree(rank_state->world, fits_beside, &(Error){0});
-    if (world_agree(rank_state->world, make_room_for_moved_state(rank_state, move, error), error))
+    if (world_agree(rank_state->world, make_room_for_state(rank_state, move, error), error))
         return true;
     abandon(move);
     return false;
 }
 
-bool move_try(const RankState *rank_state, const Placement *target, Error *error) {
+bool rescale_check(const RankState *rank_state, const Placement *target, Error *error) {
     Move move;
     if (!prepare(&move, rank_state, target, error))
         return false;
@@ -78,13 +79,13 @@ bool move_try(const RankState *rank_state, const Placement *target, Error *error
 
 static bool take_memory(const RankState *rank_state, Move *move, Error *error) {
     if (!move->through_host)
-        return deployment_allocate(rank_state, move->next, error);
-    if (must_stow(rank_state, move)) {
-        moved_state_stow(&move->moved_state);
-        roles_free(rank_state_roles(rank_state));
+        return rank_state_allocate(rank_state, move->next, error);
+    if (must_copy_to_host(rank_state, move)) {
+        rescale_state_to_host(&move->state);
+        roles_free(rank_state->roles);
     }
     world_agree(rank_state->world, true, error); // ranks that share a device have all freed theirs
-    if (!deployment_allocate(rank_state, move->next, error))
+    if (!rank_state_allocate(rank_state, move->next, error))
         fatal("%s, after the old memory was given up", error->message);
     return true;
 }
@@ -93,7 +94,7 @@ static bool take_memory(const RankState *rank_state, Move *move, Error *error) {
 static int64_t total_sent(const RankState *rank_state, int64_t sent_bytes[ROLE_COUNT]) {
     int64_t total = 0;
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        const Pool *pool = &rank_state->deployment->placement.pools[role];
+        const Pool *pool = &rank_state->roles->placement->pools[role];
         if (pool->count > 0)
             world_broadcast(rank_state->world, &sent_bytes[role], sizeof *sent_bytes, pool->ranks[0]);
         total += sent_bytes[role];
@@ -101,11 +102,11 @@ static int64_t total_sent(const RankState *rank_state, int64_t sent_bytes[ROLE_C
     return total;
 }
 
-bool move_to(RankState *rank_state, const Placement *target, int64_t *sent_bytes, Error *error) {
+bool rescale_to(RankState *rank_state, const Placement *target, int64_t *sent_bytes, Error *error) {
     Move move;
     if (!prepare(&move, rank_state, target, error))
         return false;
-    Roles *old = rank_state_roles(rank_state), *new = &move.next->roles;
+    Roles *old = rank_state->roles, *new = move.next;
     int64_t updates[ROLE_COUNT] = {0}, sent[ROLE_COUNT];
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &old->placement->pools[role];
@@ -122,15 +123,13 @@ bool move_to(RankState *rank_state, const Placement *target, int64_t *sent_bytes
         if (roles_trains(new, role))
             optimizer_reset(&new->optimizers[role]);
     TraceSpan span = trace_begin(TRACK_TRANSFER, "state");
-    moved_state_deliver(&move.moved_state, rank_state, old, new, sent);
+    rescale_state_transfer(&move.state, rank_state, old, new, sent);
     int64_t known_bytes = 0; // of the roles that this rank had a part in
     for (Role role = 0; role < ROLE_COUNT; role++)
         known_bytes += sent[role];
     trace_end(span, known_bytes);
-    moved_state_free(&move.moved_state);
-    deployment_free(rank_state->deployment);
-    rank_state->deployment = move.next;
-    deployment_connect(move.next);
+    rescale_state_free(&move.state);
+    rank_state_replace(rank_state, new);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (roles_trains(new, role)) {
             new->optimizers[role].updates = updates[role];
