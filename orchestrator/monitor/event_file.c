@@ -73,32 +73,32 @@ static uint32_t checksum(const void *bytes, size_t size) {
     return (crc >> 15 | crc << 17) + 0xa282ead8U;
 }
 
-static void put_checked(Buffer *file, const void *bytes, size_t size) {
-    buffer_append(file, bytes, size);
-    buffer_append(file, &(uint32_t){checksum(bytes, size)}, sizeof(uint32_t));
+static void write_checked(FILE *file, const void *bytes, size_t size) {
+    fwrite(bytes, 1, size, file);
+    fwrite(&(uint32_t){checksum(bytes, size)}, sizeof(uint32_t), 1, file);
 }
 
-static void add_event(Buffer *file, double wall_time, int64_t step, int field, const char *bytes,
-                      size_t size) {
+static void write_event(FILE *file, double wall_time, int64_t step, int field, const char *bytes,
+                        size_t size) {
     Buffer event = {0};
     put_key(&event, EVENT_WALL_TIME, WIRE_64_BITS);
     buffer_append(&event, &wall_time, sizeof wall_time);
     put_key(&event, EVENT_STEP, WIRE_VARINT);
     put_varint(&event, (uint64_t)step);
     put_bytes(&event, field, bytes, size);
-    put_checked(file, &(uint64_t){event.size}, sizeof(uint64_t));
-    put_checked(file, event.data, event.size);
+    write_checked(file, &(uint64_t){event.size}, sizeof(uint64_t));
+    write_checked(file, event.data, event.size);
     buffer_free(&event);
 }
 
-void event_file_add_header(Buffer *file, double wall_time) {
+void event_file_write_header(FILE *file, double wall_time) {
     static const char version[] = "brain.Event:2";
-    add_event(file, wall_time, 0, EVENT_FILE_VERSION, version, strlen(version));
+    write_event(file, wall_time, 0, EVENT_FILE_VERSION, version, strlen(version));
     // It makes a reader forget the steps that it has from earlier files.
     static const char start[] = {SESSION_STATUS << 3 | WIRE_VARINT, STATUS_START};
-    add_event(file, wall_time, 0, EVENT_SESSION, start, sizeof start);
+    write_event(file, wall_time, 0, EVENT_SESSION, start, sizeof start);
 }
 
-void event_file_add_summary(Buffer *file, double wall_time, int64_t step, const Buffer *summary) {
-    add_event(file, wall_time, step, EVENT_SUMMARY, buffer_text(summary), summary->size);
+void event_file_write_summary(FILE *file, double wall_time, int64_t step, const Buffer *summary) {
+    write_event(file, wall_time, step, EVENT_SUMMARY, buffer_text(summary), summary->size);
 }

@@ -84,7 +84,9 @@ static void add_metric(json_t *families, const RunView *run, const char *key, js
 }
 
 static void merge_last_row(json_t *newest, const RunView *run, LogFile log) {
-    json_t *row = run_view_last_row(run, log);
+    LogReader reader = run_view_log(run, log);
+    json_t *row = log_reader_last_row(&reader);
+    log_reader_close(&reader);
     if (row)
         json_object_update_new(newest, row);
 }

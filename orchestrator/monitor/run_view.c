@@ -4,7 +4,10 @@
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/client.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <string.h>
+#include <unistd.h>
 
 static char *name_of(const char *folder) {
     char *path = realpath(folder, NULL), *name = string_clone(path ? strrchr(path, '/') + 1 : folder);
@@ -57,13 +60,6 @@ json_t *run_view_rows(const RunView *run, LogFile log) {
     return rows;
 }
 
-json_t *run_view_last_row(const RunView *run, LogFile log) {
-    LogReader reader = run_view_log(run, log);
-    json_t *row = log_reader_last_row(&reader);
-    log_reader_close(&reader);
-    return row;
-}
-
 CurveReader curve_reader_open(const RunView *run, int64_t offset) {
     CurveReader reader = {run_view_log(run, LOG_METRICS), offset == 0 ? run : NULL};
     log_reader_seek(&reader.metrics, offset);
@@ -87,6 +83,14 @@ static json_t *take_step_0(CurveReader *reader) {
 json_t *curve_reader_next(CurveReader *reader) {
     json_t *row = reader->run ? take_step_0(reader) : NULL;
     return row || reader->run ? row : log_reader_next_row(&reader->metrics);
+}
+
+json_t *curve_reader_await(CurveReader *reader, int ending) {
+    enum { PAUSE_MILLISECONDS = 1000 };
+    json_t *row;
+    for (bool has_ended = false; !(row = curve_reader_next(reader)) && !has_ended;)
+        has_ended = TEMP_FAILURE_RETRY(poll(&(struct pollfd){ending, POLLIN}, 1, PAUSE_MILLISECONDS)) != 0;
+    return row;
 }
 
 void curve_reader_close(CurveReader *reader) {

@@ -18,9 +18,8 @@ bool run_view_open(RunView *run, const char *folder, Error *error);
 void run_view_free(RunView *run);
 
 LogReader run_view_log(const RunView *run, LogFile log);
-// The caller releases each of these.
-json_t *run_view_rows(const RunView *run, LogFile log);     // an array
-json_t *run_view_last_row(const RunView *run, LogFile log); // or NULL
+// An array, which the caller releases.
+json_t *run_view_rows(const RunView *run, LogFile log);
 
 // The points of the curves: the evaluation before training, as step 0, and then each step's metrics.
 typedef struct {
@@ -32,4 +31,6 @@ typedef struct {
 CurveReader curve_reader_open(const RunView *run, int64_t offset);
 // The caller releases the row. NULL if there is no more for now.
 json_t *curve_reader_next(CurveReader *reader);
+// The same, but it waits for a row until the descriptor `ending` can be read.
+json_t *curve_reader_await(CurveReader *reader, int ending);
 void curve_reader_close(CurveReader *reader);

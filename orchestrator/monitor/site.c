@@ -1,14 +1,13 @@
 #include "orchestrator/monitor/site.h"
 
 #include "orchestrator/monitor/page.h"
-#include "orchestrator/monitor/page_data.h"
 #include "orchestrator/monitor/prometheus.h"
 
 #include <arpa/inet.h>
 #include <string.h>
 
 enum { OK = 200, BAD_REQUEST = 400, FORBIDDEN = 403, NOT_FOUND = 404, NOT_ALLOWED = 405 };
-enum { SAMPLE_BYTES = 3 << 20, TIMELINE_BYTES = 4 << 20 };
+enum { MOST_LOG_BYTES = 4 << 20 }; // that one answer reads
 
 // A tunnel may have changed the port.
 static bool names_loopback(const char *host) {
@@ -37,29 +36,15 @@ static SiteAnswer refusal(unsigned status, const char *reason) {
     return answer;
 }
 
-static json_t *find_data(const RunView *run, const char *path, int64_t from, int64_t to) {
-    if (strcmp(path, "/data/run") == 0)
-        return page_data_run(run);
-    if (strcmp(path, "/data/stamp") == 0)
-        return page_data_stamp(run);
-    if (strcmp(path, "/data/curves") == 0)
-        return page_data_curves(run, from);
-    if (strcmp(path, "/data/samples") == 0)
-        return page_data_samples(run, (SampleWish){LOG_SAMPLES, from, to, SAMPLE_BYTES});
-    if (strcmp(path, "/data/eval_samples") == 0)
-        return page_data_samples(run, (SampleWish){LOG_EVAL_SAMPLES, from, to, SAMPLE_BYTES});
-    return strcmp(path, "/data/timeline") == 0 ? page_data_timeline(run, TIMELINE_BYTES) : NULL;
-}
-
 static SiteAnswer answer_with_data(const RunView *run, const char *path, const SiteRequest *request) {
-    int64_t from = 0, to = INT32_MAX;
-    if (!read_number(request->from, &from) || !read_number(request->to, &to))
+    static const char folder[] = "/data/";
+    PageQuery query = {0, INT32_MAX, MOST_LOG_BYTES};
+    if (!read_number(request->from, &query.from) || !read_number(request->to, &query.to))
         return refusal(BAD_REQUEST, "`from` and `to` must be whole numbers.");
-    json_t *data = find_data(run, path, from, to);
-    if (!data)
-        return refusal(NOT_FOUND, "The page is at /, and Prometheus's metrics are at /metrics.");
     SiteAnswer answer = {OK, "application/json"};
-    page_write_data(data, &answer.body);
+    if (strncmp(path, folder, strlen(folder)) != 0 ||
+        !page_write_part(run, path + strlen(folder), query, &answer.body))
+        return refusal(NOT_FOUND, "The page is at /, and Prometheus's metrics are at /metrics.");
     return answer;
 }
 

@@ -33,47 +33,17 @@ static void retire_earlier_files(const char *folder) {
         closedir(listing);
 }
 
-static bool check_written(const Tensorboard *board, bool ok, Error *error) {
-    return ok || error_set(error, "%s: cannot write: %s", board->path, strerror(errno));
-}
-
-static bool write_and_free(Tensorboard *board, Buffer *records, Error *error) {
-    bool ok = check_written(board, fwrite(records->data, records->size, 1, board->file) == 1, error);
-    buffer_free(records);
-    return ok;
-}
-
-static bool create_file(Tensorboard *board, Error *error) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    char *folder = path_join(board->run->folder, "tensorboard");
-    // TensorBoard reads files in the order of their names.
-    board->path = string_format("%s/events.out.tfevents.%010lld.%09ld.baton", folder, (long long)now.tv_sec,
-                                now.tv_nsec);
-    retire_earlier_files(folder);
-    bool ok = folder_create(folder, error) &&
-              check_written(board, (board->file = fopen(board->path, "we")) != NULL, error);
-    free(folder);
-    return ok;
-}
-
-bool tensorboard_open(Tensorboard *board, const RunView *run, Error *error) {
-    *board =
-        (Tensorboard){run, .curves = curve_reader_open(run, 0), .samples = run_view_log(run, LOG_SAMPLES),
-                      .eval_samples = run_view_log(run, LOG_EVAL_SAMPLES)};
-    if (!create_file(board, error))
-        return false;
-    // Step 0 has no time of its own.
+// Step 0 has no time of its own.
+static double time_of_start(const RunView *run) {
     json_t *launches = run_view_rows(run, LOG_LAUNCHES), *launch;
+    double wall_time = 0;
     size_t index;
     json_array_foreach(launches, index, launch) {
         if (row_step(launch) == 0)
-            board->wall_time = json_number_value(json_object_get(launch, "unix_time"));
+            wall_time = json_number_value(json_object_get(launch, "unix_time"));
     }
     json_decref(launches);
-    Buffer header = {0};
-    event_file_add_header(&header, board->wall_time);
-    return write_and_free(board, &header, error);
+    return wall_time;
 }
 
 static void describe_text(Buffer *markdown, const json_t *sample, const char *key) {
@@ -92,12 +62,12 @@ static void describe_sample(Buffer *markdown, const json_t *sample) {
     describe_text(markdown, sample, "completion");
 }
 
-// A step's samples are logged before its metrics.
-static void add_samples(Buffer *summary, const char *tag, LogReader *samples, int64_t step) {
+// A step's samples are logged before its metrics. This closes their log.
+static void add_samples(Buffer *summary, const char *tag, LogReader samples, int64_t step) {
     Buffer markdown = {0};
-    log_reader_seek_step(samples, step);
+    log_reader_seek_step(&samples, step);
     json_t *sample;
-    for (int i = 0; i < SAMPLES_A_STEP && (sample = log_reader_next_row(samples)); i++) {
+    for (int i = 0; i < SAMPLES_A_STEP && (sample = log_reader_next_row(&samples)); i++) {
         if (row_step(sample) == step)
             describe_sample(&markdown, sample);
         json_decref(sample);
@@ -105,43 +75,56 @@ static void add_samples(Buffer *summary, const char *tag, LogReader *samples, in
     if (markdown.size > 0)
         summary_add_markdown(summary, tag, &markdown);
     buffer_free(&markdown);
+    log_reader_close(&samples);
 }
 
-static bool write_step(Tensorboard *board, json_t *metrics, Error *error) {
-    Buffer summary = {0}, record = {0};
+static void describe_step(Buffer *summary, const RunView *run, json_t *metrics) {
     const char *name;
     json_t *value;
     json_object_foreach(metrics, name, value) {
-        if (!json_is_number(value) || strcmp(name, "step") == 0)
-            continue;
-        if (strcmp(name, "unix_time") == 0)
-            board->wall_time = json_number_value(value);
-        else
-            summary_add_scalar(&summary, name, (float)json_number_value(value));
+        if (json_is_number(value) && strcmp(name, "step") != 0 && strcmp(name, "unix_time") != 0)
+            summary_add_scalar(summary, name, (float)json_number_value(value));
     }
-    int64_t step = row_step(metrics), steps = board->run->steps;
-    if (step == 1 || step == steps || step % LARGER(steps / STEPS_WITH_SAMPLES, 1) == 0)
-        add_samples(&summary, "samples", &board->samples, step);
+    int64_t step = row_step(metrics);
+    if (step == 1 || step == run->steps || step % LARGER(run->steps / STEPS_WITH_SAMPLES, 1) == 0)
+        add_samples(summary, "samples", run_view_log(run, LOG_SAMPLES), step);
     if (json_object_get(metrics, "eval/time"))
-        add_samples(&summary, "eval/samples", &board->eval_samples, step);
-    event_file_add_summary(&record, board->wall_time, step, &summary);
-    buffer_free(&summary);
-    return write_and_free(board, &record, error);
+        add_samples(summary, "eval/samples", run_view_log(run, LOG_EVAL_SAMPLES), step);
 }
 
-bool tensorboard_catch_up(Tensorboard *board, Error *error) {
-    bool ok = true;
-    for (json_t *metrics; ok && (metrics = curve_reader_next(&board->curves)); json_decref(metrics))
-        ok = write_step(board, metrics, error);
-    return ok && check_written(board, fflush(board->file) == 0, error);
+// Stops at the first write that fails.
+static void write_events(FILE *file, const RunView *run, int ending) {
+    double wall_time = time_of_start(run);
+    event_file_write_header(file, wall_time);
+    CurveReader curves = curve_reader_open(run, 0);
+    for (json_t *row; fflush(file) == 0 && !ferror(file) && (row = curve_reader_await(&curves, ending));
+         json_decref(row)) {
+        json_unpack(row, "{s:F}", "unix_time", &wall_time);
+        Buffer summary = {0};
+        describe_step(&summary, run, row);
+        event_file_write_summary(file, wall_time, row_step(row), &summary);
+        buffer_free(&summary);
+    }
+    curve_reader_close(&curves);
 }
 
-void tensorboard_close(Tensorboard *board) {
-    if (board->file)
-        fclose(board->file);
-    free(board->path);
-    curve_reader_close(&board->curves);
-    log_reader_close(&board->samples);
-    log_reader_close(&board->eval_samples);
-    *board = (Tensorboard){0};
+bool tensorboard_follow(const RunView *run, int ending, Error *error) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char *folder = path_join(run->folder, "tensorboard");
+    // TensorBoard reads files in the order of their names.
+    char *path = string_format("%s/events.out.tfevents.%010lld.%09ld.baton", folder, (long long)now.tv_sec,
+                               now.tv_nsec);
+    retire_earlier_files(folder);
+    bool ok = folder_create(folder, error);
+    FILE *file = ok ? fopen(path, "we") : NULL;
+    if (file)
+        write_events(file, run, ending);
+    if (ok && (!file || ferror(file)))
+        ok = error_set(error, "%s: cannot write: %s", path, strerror(errno));
+    if (file)
+        fclose(file);
+    free(path);
+    free(folder);
+    return ok;
 }

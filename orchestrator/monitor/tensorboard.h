@@ -6,17 +6,5 @@
 
 #include "orchestrator/monitor/run_view.h"
 
-typedef struct {
-    const RunView *run;
-    char *path;
-    FILE *file;
-    CurveReader curves;
-    LogReader samples, eval_samples;
-    double wall_time;
-} Tensorboard;
-
-// Close it after a failure too.
-bool tensorboard_open(Tensorboard *board, const RunView *run, Error *error);
-// Writes what has been logged since the last call.
-bool tensorboard_catch_up(Tensorboard *board, Error *error);
-void tensorboard_close(Tensorboard *board);
+// Returns once the descriptor `ending` can be read and the last step is written.
+bool tensorboard_follow(const RunView *run, int ending, Error *error);

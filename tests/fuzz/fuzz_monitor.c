@@ -1,7 +1,6 @@
 // What the page, the sinks and the exporting commands read. Parts: metrics.jsonl, samples.jsonl, eval.jsonl,
 // launches.jsonl, a rank's trace, and a request's path, Host, `from` and `to`.
 #include "orchestrator/monitor/page.h"
-#include "orchestrator/monitor/page_data.h"
 #include "orchestrator/monitor/perfetto.h"
 #include "orchestrator/monitor/prometheus.h"
 #include "orchestrator/monitor/site.h"
@@ -10,7 +9,9 @@
 #include "orchestrator/monitor/tensorboard.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 static void print_table(const RunView *run, LogFile log, void (*print)(LogReader *log, FILE *out)) {
     char *text;
@@ -25,9 +26,9 @@ static void print_table(const RunView *run, LogFile log, void (*print)(LogReader
     free(text);
 }
 
-static void check_data(json_t *data) {
+static void check_data(const RunView *run, const char *part, int64_t most_bytes) {
     Buffer text = {0};
-    page_write_data(data, &text);
+    REQUIRE(page_write_part(run, part, (PageQuery){0, INT32_MAX, most_bytes}, &text));
     REQUIRE(!memchr(text.data, '<', text.size));
     buffer_free(&text);
 }
@@ -44,16 +45,16 @@ static void export_all(const RunView *run) {
                 strncmp(line, "# TYPE ", strlen("# TYPE ")) == 0);
     buffer_free(&text);
 
-    Tensorboard board;
-    REQUIRE(tensorboard_open(&board, run, &(Error){0}) && tensorboard_catch_up(&board, &(Error){0}));
-    tensorboard_close(&board);
+    int ended = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    REQUIRE(ended >= 0 && tensorboard_follow(run, ended, &(Error){0}));
+    close(ended);
 
-    check_data(page_data_run(run));
-    check_data(page_data_curves(run, 0));
-    check_data(page_data_samples(run, (SampleWish){LOG_SAMPLES, 0, INT32_MAX, .most_bytes = 128}));
+    check_data(run, "run", 0);
+    check_data(run, "curves", 0);
+    check_data(run, "samples", 128);
     if (spans_rank_count(run) > 4) // more would only be slow
         return;
-    check_data(page_data_timeline(run, 512));
+    check_data(run, "timeline", 512);
     FILE *nowhere = fopen("/dev/null", "we");
     REQUIRE(nowhere);
     perfetto_write(run, nowhere);

@@ -1,4 +1,4 @@
-// The run's data: from this file if it is a report, and otherwise from the job. page_data.h describes it.
+// The run's data: from this file if it is a report, and otherwise from the job. page.c describes it.
 
 const embedded = JSON.parse($("data").textContent);
 
