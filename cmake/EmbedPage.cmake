@@ -16,10 +16,13 @@ string(FIND "${manual}" "\n## Every metric" start)
 string(SUBSTRING "${manual}" ${start} -1 meanings)
 string(REPLACE "{{meanings}}" "${meanings}" page "${page}")
 
+file(READ ${CHART_JS} library) # which begins with its licence's notice
+string(REPLACE "{{library}}" "${library}" page "${page}")
+
 function(append_array name text)
   string(HEX "${text}" digits)
-  string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
-  file(APPEND ${OUTPUT} "const unsigned char ${name}[] = {${bytes}0};\n")
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${digits}")
+  file(APPEND ${OUTPUT} "const char ${name}[] = {${bytes}0};\n")
 endfunction()
 
 string(FIND "${page}" "{{data}}" at)

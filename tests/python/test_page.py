@@ -64,7 +64,7 @@ def tour(browser):
     browser.wait("document.querySelector('.sample')")
     browser.fill("#sample-filter", "ONERROR")
     assert set(browser.texts("pre[data-label=prompt]")) == {SPELT_OUT}
-    assert browser.value("[window.hacked ?? 0, document.images.length, document.scripts.length]") == [0, 0, 3]
+    assert browser.value("[window.hacked ?? 0, document.images.length, document.scripts.length]") == [0, 0, 4]
     assert browser.errors == []
 
 
@@ -108,6 +108,7 @@ def test_a_job_is_followed_live_through_a_move_and_a_resume_and_then_reported(ba
     assert [url for url in browser.requests if not url.startswith("data:")] == [
         (folder / "report.html").as_uri()
     ]
+    assert "Chart.js Contributors" in (folder / "report.html").read_text(), "its licence asks for the notice"
     shown = shown_curves(browser)
     for name, curve in curves_of(folder).items():
         assert shown[name] == [(step, pytest.approx(value, rel=1e-5)) for step, value in curve], name
@@ -170,12 +171,14 @@ def test_the_work_of_drawing_depends_on_the_screen_and_not_on_the_steps(browser,
     assert browser.texts("#progress") == ["step 10,000"]
     charts, strokes = browser.value("""(() => {
         let strokes = 0;
-        const pen = CanvasRenderingContext2D.prototype, lineTo = pen.lineTo;
-        pen.lineTo = function (x, y) { strokes++; lineTo.call(this, x, y); };
+        for (const pen of [CanvasRenderingContext2D.prototype, Path2D.prototype]) {
+            const { lineTo } = pen;
+            pen.lineTo = function (x, y) { strokes++; lineTo.call(this, x, y); };
+        }
         view.visible.forEach(chart => chart.draw());
         return [view.visible.size, strokes];
     })()""")
-    assert 0 < charts <= 12 < len(browser.texts(".chart")) and 1000 < strokes / charts < 2500
+    assert 0 < charts <= 12 < len(browser.texts(".chart")) and 1000 < strokes / charts < 4000
     top_of_curve = browser.value("""(canvas => {
         const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
         return data.findIndex((blue, at) => at % 4 == 2 && blue > data[at - 2] + 100) / 4 / canvas.width;
@@ -187,7 +190,7 @@ def test_the_work_of_drawing_depends_on_the_screen_and_not_on_the_steps(browser,
 
 def test_charts_zoom_together_and_name_the_value_under_the_cursor(browser, long_run):
     browser.open(long_run)
-    browser.drag(*(browser.point_in(f"{REWARD_CHART} .plot", across) for across in (0.5, 0.7)))
+    browser.drag(*(browser.point_in(f"{REWARD_CHART} .plot", across) for across in (0.45, 0.65)))
     first, last = browser.value("view.zoom")
     assert 3000 < first < 5000 < last < 7000
     browser.mouse("mouseMoved", browser.point_in(f"{REWARD_CHART} .plot", 0.2))

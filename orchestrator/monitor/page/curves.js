@@ -42,7 +42,7 @@ function chartGroup(title, charts, constants = []) {
   if (!charts.length && !constants.length) return null;
   const chips = constants.map((name) =>
     make("span", { title: `At every step. ${meaningOf(name)}` }, name, make("b", {}, formatterOf(name)(latest(name)))));
-  const body = [make("div.grid", {}, charts.map((chart) => new Chart(chart).node)), chips.length > 0 && make("div.constants", {}, chips)];
+  const body = [make("div.grid", {}, charts.map((chart) => new Plot(chart).node)), chips.length > 0 && make("div.constants", {}, chips)];
   return title ? make("details", { open: "" }, make("summary", {}, title), body) : make("div", {}, body);
 }
 
@@ -56,6 +56,7 @@ function arrangeCharts() {
   shownCharts = key;
   onScreen.disconnect();
   view.visible.clear();
+  Object.values(Chart.instances).forEach((chart) => chart.destroy());
   const overview = OVERVIEW
     .map((chart) => ({ ...chart, lines: chart.lines.filter((line) => names.includes(line.name)) }))
     .filter((chart) => !wanted && chart.lines.some((line) => varying.includes(line.name)));

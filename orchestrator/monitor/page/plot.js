@@ -1,7 +1,6 @@
-// One chart. All share a range of steps, a smoothing and a cursor, and only those on the screen are drawn.
+// One chart, which Chart.js draws. All share a range of steps, a smoothing and a cursor, and only those on the screen are drawn.
 
 const view = { zoom: null, smoothing: 0.3, visible: new Set() };
-const MARGIN = { left: 52, right: 8, top: 6, bottom: 20 };
 
 const stepRange = () => view.zoom ?? [0, Math.max(run.step, 1)];
 const drawCharts = oncePerFrame(() => view.visible.forEach((chart) => chart.draw()));
@@ -29,18 +28,19 @@ function smoothed(values, reach) {
   });
 }
 
-// Of the points in one column of pixels only the extremes are drawn, so a spike shows however long the run is.
-function tracePath(pen, steps, values, x, y) {
-  for (let i = 0; i < steps.length; ) {
-    const column = Math.floor(x(steps[i]));
-    let low = i, high = i;
-    for (i++; i < steps.length && Math.floor(x(steps[i])) === column; i++) {
-      if (values[i] < values[low]) low = i;
-      if (values[i] > values[high]) high = i;
-    }
-    for (const at of low < high ? [low, high] : [high, low]) pen.lineTo(x(steps[at]), y(values[at]));
-  }
-}
+// Dashed lines where the job moved or resumed.
+const eventLines = {
+  id: "events",
+  afterDatasetsDraw({ ctx: pen, chartArea: { left, right, top, bottom }, scales }) {
+    const places = run.events.filter((event) => event.step > 0 && tookPlace(event))
+      .map(({ step }) => Math.round(scales.x.getPixelForValue(step + 0.5))).filter((x) => x >= left && x <= right);
+    pen.save();
+    Object.assign(pen, { strokeStyle: colour("grey"), lineWidth: 1, globalAlpha: places.length > 20 ? 0.25 : 0.8 });
+    pen.setLineDash([3, 4]);
+    pen.stroke(new Path2D(places.map((x) => `M${x + 0.5} ${top}V${bottom}`).join("")));
+    pen.restore();
+  },
+};
 
 const chartOfPlot = new WeakMap();
 const onScreen = new IntersectionObserver((entries) => {
@@ -48,7 +48,7 @@ const onScreen = new IntersectionObserver((entries) => {
   drawCharts();
 }, { rootMargin: "200px" });
 
-class Chart {
+class Plot {
   // Each line is { name, label, colour }.
   constructor({ title, lines, isStacked }) {
     Object.assign(this, { lines, isStacked, format: formatterOf(lines[0].name) });
@@ -71,98 +71,45 @@ class Chart {
     onScreen.observe(this.plot);
   }
 
-  // Each line's points in the range, with one more on each side.
-  visiblePoints() {
+  // Each line's points in the range, with one more on each side. A smoothed line has the raw one behind it.
+  datasets() {
     const [first, last] = stepRange();
     let below = [];
-    return this.lines.map((line) => {
-      const all = run.series.get(line.name);
+    return this.lines.flatMap((line) => {
+      const all = run.series.get(line.name), tint = colour(line.colour);
       const start = Math.max(bisect(all.steps.length, (i) => all.steps[i] >= first) - 1, 0);
       const end = bisect(all.steps.length, (i) => all.steps[i] > last) + 1;
       const steps = all.steps.slice(start, end), raw = all.values.slice(start, end);
       const reach = Math.round((view.smoothing ** 2 * steps.length) / 10);
+      const points = (values) => values.map((y, i) => ({ x: steps[i], y }));
       let values = reach ? smoothed(raw, reach) : raw;
+      // Chart.js cannot stack lines that it has decimated, since each keeps other steps.
       if (this.isStacked) below = values = values.map((value, i) => value + (below[i] ?? 0));
-      return { line, steps, values, raw: reach && !this.isStacked ? raw : null };
+      const curve = {
+        data: points(values), borderColor: tint, backgroundColor: tint, borderWidth: 1.75,
+        pointRadius: steps.length <= 30 ? 2 : 0, fill: this.isStacked,
+      };
+      return reach && !this.isStacked ? [curve, { data: points(raw), borderColor: `${tint}40`, borderWidth: 1, pointRadius: 0 }] : [curve];
     });
   }
 
-  valueRange(curves) {
-    let low = this.isStacked ? 0 : Infinity, high = -Infinity;
-    for (const curve of curves) {
-      for (const value of curve.raw ?? curve.values) {
-        low = Math.min(low, value);
-        high = Math.max(high, value);
-      }
-    }
-    const room = (high - low) * 0.06 || Math.abs(high) * 0.1 || 1;
-    return [low >= 0 ? Math.max(low - room, 0) : low - room, high + room];
-  }
-
-  drawAxes(pen, x, y, [low, high]) {
-    const { width, height } = this;
-    pen.textAlign = "right";
-    for (const tick of ticks(low, high, 4)) {
-      pen.fillStyle = colour("line");
-      pen.fillRect(MARGIN.left, Math.round(y(tick)), width - MARGIN.left - MARGIN.right, 1);
-      pen.fillStyle = colour("faint");
-      pen.fillText(this.format(tick, this.format === bytes ? 3 : 5), MARGIN.left - 6, y(tick), MARGIN.left - 6);
-    }
-    pen.textAlign = "center";
-    for (const tick of ticks(...stepRange(), width / 90, 1)) {
-      const label = whole(tick);
-      pen.fillText(label, Math.min(x(tick), width - pen.measureText(label).width / 2), height - 7);
-    }
-  }
-
-  drawEvents(pen, x) {
-    const events = run.events.filter((event) => event.step > 0 && tookPlace(event));
-    pen.beginPath();
-    for (const { step } of events) {
-      pen.moveTo(Math.round(x(step + 0.5)) + 0.5, MARGIN.top);
-      pen.lineTo(Math.round(x(step + 0.5)) + 0.5, this.height - MARGIN.bottom);
-    }
-    pen.setLineDash([3, 4]);
-    Object.assign(pen, { strokeStyle: colour("grey"), lineWidth: 1, globalAlpha: events.length > 20 ? 0.25 : 0.8 });
-    pen.stroke();
-    pen.setLineDash([]);
-  }
-
-  drawCurve(pen, { line, steps, values, raw }, x, y) {
-    pen.strokeStyle = pen.fillStyle = colour(line.colour);
-    for (const [points, globalAlpha, lineWidth] of [[raw, 0.25, 1], [values, 1, 1.75]]) {
-      if (!points) continue;
-      Object.assign(pen, { globalAlpha, lineWidth, lineJoin: "round" });
-      pen.beginPath();
-      tracePath(pen, steps, points, x, y);
-      if (!this.isStacked) pen.stroke();
-    }
-    if (this.isStacked) {
-      pen.lineTo(x(steps.at(-1)), y(0));
-      pen.lineTo(x(steps[0]), y(0));
-      pen.fill();
-    }
-    for (let i = 0; steps.length <= (this.isStacked ? 1 : 30) && i < steps.length; i++) {
-      pen.beginPath();
-      pen.arc(x(steps[i]), y(values[i]), 2.75, 0, 2 * Math.PI);
-      pen.fill();
-    }
-  }
-
   draw() {
-    const width = (this.width = this.plot.clientWidth), height = (this.height = this.plot.clientHeight);
-    if (!width) return;
-    const pen = penFor(this.canvas, width, height), curves = this.visiblePoints();
-    const [low, high] = this.valueRange(curves), [first, last] = stepRange();
-    const x = (this.x = (step) => MARGIN.left + ((step - first) / (last - first)) * (width - MARGIN.left - MARGIN.right));
-    const y = (value) => MARGIN.top + ((high - value) / (high - low)) * (height - MARGIN.top - MARGIN.bottom);
-    this.drawAxes(pen, x, y, [low, high]);
-    pen.beginPath();
-    pen.rect(MARGIN.left - 3, 0, width - MARGIN.left - MARGIN.right + 6, height - MARGIN.bottom + 3);
-    pen.clip();
-    for (const curve of this.isStacked ? curves.reverse() : curves) this.drawCurve(pen, curve, x, y);
-    this.drawEvents(pen, x);
+    if (!this.plot.clientWidth) return;
+    const [min, max] = stepRange(), label = { color: colour("faint"), font: { size: 11 }, includeBounds: false };
+    const x = { type: "linear", min, max, grid: { display: false, drawBorder: false },
+      ticks: { ...label, maxTicksLimit: 6, maxRotation: 0, precision: 0, callback: whole } };
+    const y = { beginAtZero: this.isStacked, grid: { color: colour("line"), drawBorder: false, drawTicks: false },
+      ticks: { ...label, maxTicksLimit: 6, padding: 6, callback: (value) => this.format(value, this.format === bytes ? 3 : 5) } };
+    // Decimation keeps the extremes of each column of pixels, so a spike shows however long the run is.
+    const options = { scales: { x, y }, parsing: false, animation: false, events: [], maintainAspectRatio: false,
+      elements: { line: { borderJoinStyle: "round" } }, plugins: { legend: false, decimation: { enabled: true } } };
+    this.chart ??= new Chart(this.canvas, { type: "line", options, plugins: [eventLines] });
+    Object.assign(this.chart, { options, data: { datasets: this.datasets() } }).update();
     this.point(this.pointedAt);
+  }
+
+  x(step) {
+    return this.chart.scales.x.getPixelForValue(step);
   }
 
   // Each line's point that is nearest to a step.
@@ -179,7 +126,7 @@ class Chart {
     this.pointedAt = step;
     const values = this.nearest(step ?? stepRange()[1]).map(({ value }) => value);
     this.value.textContent = this.format(this.isStacked ? values.reduce((a, b) => a + b) : values[0]);
-    this.cursor.hidden = step === undefined || !this.x;
+    this.cursor.hidden = step === undefined || !this.chart;
     if (this.cursor.hidden) return;
     const ends = [this.x(step), this.x(this.dragFrom ?? step)];
     this.cursor.style.left = `${Math.min(...ends)}px`;
@@ -187,9 +134,8 @@ class Chart {
   }
 
   stepAt(event) {
-    const [first, last] = stepRange();
-    const share = (event.clientX - this.plot.getBoundingClientRect().left - MARGIN.left) / (this.width - MARGIN.left - MARGIN.right);
-    return Math.round(first + clamp(share, 0, 1) * (last - first));
+    const step = this.chart.scales.x.getValueForPixel(event.clientX - this.plot.getBoundingClientRect().left);
+    return Math.round(clamp(step, ...stepRange()));
   }
 
   hover(event) {
