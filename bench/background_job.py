@@ -105,8 +105,3 @@ def family(pid: int) -> list[int]:
 def thread_seconds(thread: Path) -> float:
     """The CPU time of /proc/PID/task/TID, or of the first thread of /proc/PID."""
     return int((thread / "schedstat").read_text().split()[0]) / 1e9
-
-
-def stat_field(pid: int, number: int) -> int:
-    """The fields of /proc/PID/stat are numbered as in proc(5)."""
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[number - 3])
