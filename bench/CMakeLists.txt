@@ -1,7 +1,5 @@
 add_executable(bench_reshard reshard.c)
 target_link_libraries(bench_reshard PRIVATE baton_reshard)
-add_executable(bench_rewards rewards.c)
-target_link_libraries(bench_rewards PRIVATE baton_envs)
 if(TARGET baton_cuda AND TARGET CUDA::cupti)
   add_library(kernel_times MODULE cuda/kernel_times.c)
   target_link_libraries(kernel_times PRIVATE CUDA::cupti)

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import pytest
 from jobs import ROOT
-from transformers.utils import get_json_schema
 from user_code import EXAMPLES, outcomes, python_item, refusal, score
 
 ANYTHING = {"type": "regex", "pattern": "^"}
@@ -69,6 +68,7 @@ def nothing():
 
 
 def test_a_tool_is_described_as_transformers_does_it(monkeypatch):
+    get_json_schema = importlib.import_module("transformers.utils").get_json_schema  # which is slow to import
     monkeypatch.syspath_prepend(ROOT / "python")
     schema_of = importlib.import_module("baton.bridge.schemas").schema_of
     example = runpy.run_path(str(EXAMPLES / "trl_tools.py"))
