@@ -63,17 +63,22 @@ json_t *model_records(const Assets *assets) {
     return records;
 }
 
-static bool check_files(const char *key, const json_t *now, json_t *saved, Error *error) {
+// A run may begin offline, on a cache with part of a commit. Whatever fetches the rest must not end that run.
+static bool check_files(const char *key, const json_t *record, const json_t *saved, Error *error) {
+    bool is_same_commit = json_equal(json_object_get(record, "commit"), json_object_get(saved, "commit"));
     const char *name;
     json_t *before;
-    json_object_foreach(saved, name, before) {
-        const json_t *after = json_object_get(now, name);
+    json_object_foreach(json_object_get(saved, "files"), name, before) {
+        const json_t *after = json_object_get(json_object_get(record, "files"), name);
         if (json_equal(before, after ? after : json_null()))
             continue;
-        return error_set(error, "the contents of `%s` have changed since it was saved: its %s %s", key, name,
-                         !json_is_string(before)  ? "is new"
-                         : !json_is_string(after) ? "is gone"
-                                                  : "is not the same");
+        if (!is_same_commit || json_is_string(before))
+            return error_set(error, "the contents of `%s` have changed since it was saved: its %s %s", key,
+                             name,
+                             !json_is_string(before)  ? "is new"
+                             : !json_is_string(after) ? "is gone"
+                                                      : "is not the same");
+        log_warning("the cache lacked %s of `%s` when the run was saved; it is used from here on", name, key);
     }
     return true;
 }
@@ -91,8 +96,7 @@ bool model_records_check(json_t *now, const json_t *saved, Error *error) {
         // A resumed job may name another reward model, as it may other rewards.
         bool is_replaced = strcmp(key, key_of(ROLE_REWARD_MODEL).text) == 0 &&
                            !has_name(before, json_string_value(json_object_get(record, "name")));
-        if (!is_replaced &&
-            !check_files(key, json_object_get(record, "files"), json_object_get(before, "files"), error))
+        if (!is_replaced && !check_files(key, record, before, error))
             return false;
     }
     return true;

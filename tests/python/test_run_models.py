@@ -121,6 +121,20 @@ def test_an_adapter_beside_the_weights_stops_only_a_new_run(baton, tmp_path):
     resumed.assert_same_results(unbroken)
 
 
+def test_a_run_that_began_offline_goes_on_when_the_cache_has_more_of_its_commit(
+    baton, hub, tmp_path, monkeypatch
+):
+    hub.publish("a/b", FIRST, model_files(1) | {"merges.txt": b"#version: 0.2\n"})
+    job, run = write_job(tmp_path, model="a/b"), tmp_path / "run"
+    unbroken = baton.run(job, tmp_path / "unbroken", "steps=2")
+    next((tmp_path / "home").rglob("merges.txt")).unlink()
+    with monkeypatch.context() as offline:
+        offline.setenv("HF_HUB_OFFLINE", "1")
+        baton.run(job, run)
+    assert "the cache lacked merges.txt" in baton.call("export", run, "--to", tmp_path / "export")[1]
+    baton.run(job, run, "steps=2").assert_same_results(unbroken)
+
+
 def test_an_export_takes_the_runs_commit(baton, hub, tmp_path):
     hub.publish("a/b", FIRST, model_files(1))
     run = baton.run(write_job(tmp_path, model="a/b", lora=LORA), tmp_path / "run").folder
