@@ -86,10 +86,8 @@ static json_t *value_schema(const Setting *setting) {
         return typed("object");
     case SETTING_MODEL:
         return either(any_text(), typed("object"));
-    case SETTING_REWARDS:
-        return typed_list(&reward_settings);
-    case SETTING_TOOLS:
-        return typed_list(&tool_settings);
+    case SETTING_RECORDS:
+        return typed_list(setting->items);
     case SETTING_PLACEMENT:
         return either(one_of(setting->choices), list_of(record_schema(&pool_settings)));
     case SETTING_COUNTS:

@@ -35,13 +35,13 @@ void setting_describe(const Setting *setting, Buffer *out) {
         [SETTING_TEXTS] = "a list of texts, none empty",
         [SETTING_MAPPING] = "a mapping",
         [SETTING_MODEL] = "a hub name, a folder or a mapping",
-        [SETTING_REWARDS] = "a list of rewards",
-        [SETTING_TOOLS] = "a list of tools",
         [SETTING_PLACEMENT] = "a list of pools, ",
         [SETTING_COUNTS] = "a list of whole numbers",
         [SETTING_CHOICES] = "a list of any of ",
     };
-    if (setting->choices) {
+    if (setting->type == SETTING_RECORDS) {
+        buffer_format(out, "a list of %ss", setting->items->noun);
+    } else if (setting->choices) {
         buffer_append_text(out, phrases[setting->type]);
         describe_choices(setting->choices, out);
     } else if (setting->type == SETTING_COUNT || setting->type == SETTING_COUNTS ||

@@ -111,7 +111,7 @@ static void hide_within(json_t *value, const char *name, bool remembers) {
 
 // Other settings are text that the model reads or writes, in which a URL is no secret.
 static void hide_setting(const Setting *setting, json_t *value, bool remembers) {
-    if (setting->type != SETTING_SETS && setting->type != SETTING_REWARDS && setting->type != SETTING_TOOLS)
+    if (!setting->items)
         return;
     hide_url(value, remembers);
     size_t index;

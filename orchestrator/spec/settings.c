@@ -79,8 +79,9 @@ static const Setting job_rows[] = {
     {JOB(task.length, COUNT, "3"), "Digits in a prompt; tokens for `random`; numbers for `countdown`.",
      .fixed = true, .min = 1, .max = MAX_TOKENS},
 
-    {JOB(data.train, SETS, NULL), "The [rows](data.md) to train on. Required without a task.", .fixed = true},
-    {JOB(data.eval, SETS, NULL), "Held-out rows."},
+    {JOB(data.train, SETS, NULL), "The [rows](data.md) to train on. Required without a task.",
+     .items = &set_settings, .fixed = true},
+    {JOB(data.eval, SETS, NULL), "Held-out rows.", .items = &set_settings},
     {JOB(data.prompt_key, TEXT, "prompt"), "The column that holds the prompt: text, or a list of messages.",
      .fixed = true},
     {JOB(data.answer_key, TEXT, "answer"),
@@ -163,7 +164,7 @@ static const Setting job_rows[] = {
      .choices = WORDS("lowest", "zero", "ignore", "stop")},
     {JOB(env.max_failure_rate, REAL, "0.5"),
      "The job stops if a reward fails for more than this share of a step's samples.", .max = 1},
-    {JOB(env.tools, TOOLS, NULL), "What the model may call.", .fixed = true},
+    {JOB(env.tools, RECORDS, NULL), "What the model may call.", .items = &tool_settings, .fixed = true},
     {JOB(env.max_turns, COUNT, "0"),
      "The model's [turns](tools.md#limits) in an episode. With 0, only `rollout.max_new_tokens` ends them."},
     {JOB(env.max_calls, COUNT, "16"), "Calls that run in one turn. Further ones are answered with an error.",
@@ -186,8 +187,9 @@ static const Setting job_rows[] = {
      .max = 4096},
     {JOB(env.sandbox.output_kb, COUNT, "1024"), "A program that prints more KiB than this is ended.",
      .min = 1, .max = 1 << 14},
-    {JOB(env.rewards, REWARDS, NULL),
-     "Their weighted sum is a sample's reward. Required without a task, whose own score is the default."},
+    {JOB(env.rewards, RECORDS, NULL),
+     "Their weighted sum is a sample's reward. Required without a task, whose own score is the default.",
+     .items = &reward_settings},
 
     {JOB(algorithm.name, CHOICE, "grpo"),
      "A [preset](algorithms.md#presets): it changes the defaults below, which are `grpo`'s.", .fixed = true,
@@ -447,8 +449,8 @@ static const Setting pool_rows[] = {
     {POOL(device, CHOICE, "auto"), "`auto` is the job's `device`.", .choices = device_names},
 };
 
-const SettingTable set_settings = {set_rows, LENGTH(set_rows)};
-const SettingTable pool_settings = {pool_rows, LENGTH(pool_rows)};
+const SettingTable set_settings = {set_rows, LENGTH(set_rows), sizeof(JobSet), "set"};
+const SettingTable pool_settings = {pool_rows, LENGTH(pool_rows), sizeof(JobPool), "pool"};
 const SettingTable job_settings = {job_rows, LENGTH(job_rows)};
-const SettingTable reward_settings = {reward_rows, LENGTH(reward_rows)};
-const SettingTable tool_settings = {tool_rows, LENGTH(tool_rows)};
+const SettingTable reward_settings = {reward_rows, LENGTH(reward_rows), sizeof(RewardSpec), "reward"};
+const SettingTable tool_settings = {tool_rows, LENGTH(tool_rows), sizeof(ToolSpec), "tool"};

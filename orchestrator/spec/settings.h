@@ -17,8 +17,7 @@ typedef enum {
     SETTING_TEXTS,     // TextList
     SETTING_MAPPING,   // json_t *
     SETTING_MODEL,     // JobModel
-    SETTING_REWARDS,   // RewardList
-    SETTING_TOOLS,     // ToolList
+    SETTING_RECORDS,   // RecordList, of rewards or tools
     SETTING_PLACEMENT, // JobPlacement
     SETTING_COUNTS,    // IntegerList
     SETTING_CHOICES,   // IntegerList of an enum's values
@@ -26,6 +25,8 @@ typedef enum {
     SETTING_SETS,      // SetList
     SETTING_NODE,      // no field: the caller reads it from the document
 } SettingType;
+
+typedef struct SettingTable SettingTable;
 
 typedef struct {
     const char *key; // dotted
@@ -39,20 +40,26 @@ typedef struct {
     bool above_min, below_max;  // the bound itself is out of range
     const char *word;           // of a count: stands for -1
     const char *const *choices; // of a choice; NULL ends the list
+    const SettingTable *items;  // of a list of records
     uint32_t only;              // in a reward or a tool: a bit for each type that takes the key; 0 is all
     uint32_t needed;            // and for each type that requires it
 } Setting;
 
-typedef struct {
+struct SettingTable {
     const Setting *rows;
     size_t count;
-} SettingTable;
+    size_t record_bytes; // of one that is an item of a list
+    const char *noun;    // for such an item
+};
 
-// Of a Job, a RewardSpec and a JobPool.
-extern const SettingTable job_settings, reward_settings, pool_settings;
-extern const SettingTable set_settings; // of a JobSet
+// Any list of records, such as a RewardList or a SetList.
+typedef struct __attribute__((may_alias)) {
+    char *items;
+    int32_t count;
+} RecordList;
 
-extern const SettingTable tool_settings; // of a ToolSpec
+// Of a Job, a RewardSpec, a ToolSpec, a JobSet and a JobPool.
+extern const SettingTable job_settings, reward_settings, tool_settings, set_settings, pool_settings;
 
 // Whether a reward or a tool takes the key. Each begins with its type, which is its table's first row.
 static inline bool setting_applies(const Setting *setting, const void *record) {

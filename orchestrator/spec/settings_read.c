@@ -96,15 +96,26 @@ static bool read_model_name(const Value *value, const char *text, char **out) {
     return true;
 }
 
+// Where a list is wanted, a single value counts as a list of one.
+static size_t count_items(const Value *list) {
+    return list->node->kind == NODE_LIST ? list->node->children.count : 1;
+}
+
+static Value item_of(const Value *list, size_t index) {
+    const Node *node = list->node->kind == NODE_LIST ? list->node->children.items[index] : list->node;
+    return (Value){list->setting, node, node->in_file ? list->folder : ".", list->error};
+}
+
+// Empty for a list or a mapping, which so fails as a number, a flag, a choice or a path.
+static const char *text_of(const Value *value) {
+    return value->node->kind == NODE_SCALAR ? value->node->text : "";
+}
+
 static bool read_texts(const Value *value, TextList *out) {
-    const Node *list = value->node;
-    bool single = list->kind != NODE_LIST;
-    size_t count = single ? 1 : list->children.count;
-    out->items = NEW(char *, count);
-    for (size_t i = 0; i < count; i++) {
-        Value item = *value;
-        item.node = single ? list : list->children.items[i];
-        if (item.node->kind != NODE_SCALAR || !*item.node->text)
+    out->items = NEW(char *, count_items(value));
+    for (size_t i = 0; i < count_items(value); i++) {
+        Value item = item_of(value, i);
+        if (!*text_of(&item))
             return refuse(&item);
         out->items[out->count++] = string_clone(item.node->text);
     }
@@ -119,8 +130,10 @@ static bool read_mapping(const Value *value, json_t **out) {
 }
 
 // Reads a reward or a tool, whose type decides which keys it takes.
-static bool read_typed(const Value *value, const Node *item, const SettingTable *table, const char *noun,
-                       void *record) {
+static bool read_typed(const Value *value, void *record) {
+    const SettingTable *table = value->setting->items;
+    const Node *item = value->node;
+    const char *noun = table->noun;
     if (!settings_read(table, record, item, value->folder, value->error))
         return false;
     if (!node_find(item, "type"))
@@ -139,43 +152,26 @@ static bool read_typed(const Value *value, const Node *item, const SettingTable 
     return true;
 }
 
-static bool read_rewards(const Value *value, RewardList *out) {
-    const Node *list = value->node;
-    if (list->kind != NODE_LIST)
-        return refuse(value);
-    out->items = NEW(RewardSpec, list->children.count);
-    for (size_t i = 0; i < list->children.count; i++)
-        if (!read_typed(value, list->children.items[i], &reward_settings, "reward",
-                        &out->items[out->count++]))
+static bool read_records(const Value *value, bool (*read)(const Value *item, void *record), RecordList *out) {
+    size_t bytes = value->setting->items->record_bytes;
+    out->items = NEW(char, count_items(value) * bytes);
+    for (size_t i = 0; i < count_items(value); i++) {
+        Value item = item_of(value, i);
+        out->count++;
+        if (!read(&item, out->items + i * bytes))
             return false;
-    return true;
-}
-
-static bool read_tools(const Value *value, ToolList *out) {
-    const Node *list = value->node;
-    if (list->kind != NODE_LIST)
-        return refuse(value);
-    out->items = NEW(ToolSpec, list->children.count);
-    for (size_t i = 0; i < list->children.count; i++)
-        if (!read_typed(value, list->children.items[i], &tool_settings, "tool", &out->items[out->count++]))
-            return false;
+    }
     return true;
 }
 
 static bool read_integers(const Value *value, IntegerList *out) {
-    const Node *list = value->node;
-    bool single = list->kind != NODE_LIST;
-    if (single && !value->setting->choices)
+    if (value->node->kind != NODE_LIST && !value->setting->choices)
         return refuse(value);
-    size_t count = single ? 1 : list->children.count;
-    out->items = NEW(int32_t, count);
-    for (size_t i = 0; i < count; i++) {
-        Value item = *value;
-        item.node = single ? list : list->children.items[i];
-        if (item.node->kind != NODE_SCALAR)
-            return refuse(&item);
-        int32_t *integer = &out->items[out->count++];
-        if (!(value->setting->choices ? read_choice : read_count)(&item, item.node->text, integer))
+    out->items = NEW(int32_t, count_items(value));
+    for (size_t i = 0; i < count_items(value); i++) {
+        Value item = item_of(value, i);
+        if (!(value->setting->choices ? read_choice : read_count)(&item, text_of(&item),
+                                                                  &out->items[out->count++]))
             return false;
     }
     return true;
@@ -202,31 +198,17 @@ static bool read_location(const Value *value, const char *text, char **out) {
     return strncmp(text, "http://", 7) == 0 || strncmp(text, "https://", 8) == 0 || refuse(value);
 }
 
-static bool read_set(const Value *item, JobSet *set) {
+static bool read_set(const Value *item, void *record) {
+    JobSet *set = record;
     if (item->node->kind != NODE_MAP)
-        return read_location(item, item->node->kind == NODE_SCALAR ? item->node->text : "", &set->path);
+        return read_location(item, text_of(item), &set->path);
     return settings_read(&set_settings, set, item->node, item->folder, item->error) &&
            (set->path || error_set(item->error, "%s: a set needs a path", item->node->place));
 }
 
-static bool read_sets(const Value *value, SetList *out) {
-    bool single = value->node->kind != NODE_LIST;
-    size_t count = single ? 1 : value->node->children.count;
-    out->items = NEW(JobSet, count);
-    for (size_t i = 0; i < count; i++) {
-        Value item = *value;
-        item.node = single ? value->node : value->node->children.items[i];
-        item.folder = item.node->in_file ? value->folder : ".";
-        if (!read_set(&item, &out->items[out->count++]))
-            return false;
-    }
-    return true;
-}
-
 static bool read_value(const Value *value, void *field) {
-    // No number, flag or choice is spelt "", so a list or a mapping fails as one of those.
     bool scalar = value->node->kind == NODE_SCALAR;
-    const char *text = scalar ? value->node->text : "";
+    const char *text = text_of(value);
     switch (value->setting->type) {
     case SETTING_COUNT:
         return read_count(value, text, field);
@@ -248,7 +230,7 @@ static bool read_value(const Value *value, void *field) {
     case SETTING_LOCATION:
         return read_location(value, text, field);
     case SETTING_SETS:
-        return read_sets(value, field);
+        return read_records(value, read_set, field);
     case SETTING_TEXTS:
         return read_texts(value, field);
     case SETTING_MAPPING:
@@ -256,10 +238,8 @@ static bool read_value(const Value *value, void *field) {
     case SETTING_MODEL:
         return scalar ? read_model_name(value, text, &((JobModel *)field)->name)
                       : read_mapping(value, &((JobModel *)field)->config);
-    case SETTING_REWARDS:
-        return read_rewards(value, field);
-    case SETTING_TOOLS:
-        return read_tools(value, field);
+    case SETTING_RECORDS:
+        return value->node->kind == NODE_LIST ? read_records(value, read_typed, field) : refuse(value);
     case SETTING_PLACEMENT: // which begins with its kind
         return value->node->kind == NODE_LIST ? read_pools(value, field) : read_choice(value, text, field);
     case SETTING_COUNTS:
@@ -293,14 +273,18 @@ bool settings_read(const SettingTable *table, void *record, const Node *map, con
     return settings_check_keys(table, map, error);
 }
 
-static void free_value(SettingType type, void *field) {
+static void free_records(const SettingTable *table, RecordList list) {
+    for (int32_t i = 0; i < list.count; i++)
+        settings_free(table, list.items + (size_t)i * table->record_bytes);
+    free(list.items);
+}
+
+static void free_value(const Setting *setting, void *field) {
+    SettingType type = setting->type;
     if (type == SETTING_TEXT || type == SETTING_PATH || type == SETTING_LOCATION) {
         free(*(char **)field);
-    } else if (type == SETTING_SETS) {
-        SetList *sets = field;
-        for (int32_t i = 0; i < sets->count; i++)
-            settings_free(&set_settings, &sets->items[i]);
-        free(sets->items);
+    } else if (setting->items) {
+        free_records(setting->items, *(RecordList *)field);
     } else if (type == SETTING_MAPPING) {
         json_decref(*(json_t **)field);
     } else if (type == SETTING_MODEL) {
@@ -312,21 +296,9 @@ static void free_value(SettingType type, void *field) {
         for (int32_t i = 0; i < texts->count; i++)
             free(texts->items[i]);
         free(texts->items);
-    } else if (type == SETTING_REWARDS) {
-        RewardList *rewards = field;
-        for (int32_t i = 0; i < rewards->count; i++)
-            settings_free(&reward_settings, &rewards->items[i]);
-        free(rewards->items);
-    } else if (type == SETTING_TOOLS) {
-        ToolList *tools = field;
-        for (int32_t i = 0; i < tools->count; i++)
-            settings_free(&tool_settings, &tools->items[i]);
-        free(tools->items);
     } else if (type == SETTING_PLACEMENT) {
         JobPlacement *placement = field;
-        for (int32_t i = 0; i < placement->count; i++)
-            settings_free(&pool_settings, &placement->pools[i]);
-        free(placement->pools);
+        free_records(&pool_settings, (RecordList){(char *)placement->pools, placement->count});
     } else if (type == SETTING_COUNTS || type == SETTING_CHOICES) {
         free(((IntegerList *)field)->items);
     }
@@ -334,5 +306,5 @@ static void free_value(SettingType type, void *field) {
 
 void settings_free(const SettingTable *table, void *record) {
     for (size_t i = 0; i < table->count; i++)
-        free_value(table->rows[i].type, (char *)record + table->rows[i].offset);
+        free_value(&table->rows[i], (char *)record + table->rows[i].offset);
 }

@@ -17,17 +17,10 @@ static json_t *texts_to_json(const TextList *texts) {
     return list;
 }
 
-static json_t *rewards_to_json(const RewardList *rewards) {
+static json_t *records_to_json(const SettingTable *table, RecordList records) {
     json_t *list = json_array();
-    for (int32_t i = 0; i < rewards->count; i++)
-        json_array_append_new(list, settings_to_json(&reward_settings, &rewards->items[i]));
-    return list;
-}
-
-static json_t *tools_to_json(const ToolList *tools) {
-    json_t *list = json_array();
-    for (int32_t i = 0; i < tools->count; i++)
-        json_array_append_new(list, settings_to_json(&tool_settings, &tools->items[i]));
+    for (int32_t i = 0; i < records.count; i++)
+        json_array_append_new(list, settings_to_json(table, records.items + (size_t)i * table->record_bytes));
     return list;
 }
 
@@ -56,10 +49,7 @@ static json_t *sets_to_json(const SetList *sets) {
 static json_t *placement_to_json(const Setting *setting, const JobPlacement *placement) {
     if (placement->kind != JOB_PLACEMENT_POOLS)
         return json_string(setting->choices[placement->kind]);
-    json_t *list = json_array();
-    for (int32_t i = 0; i < placement->count; i++)
-        json_array_append_new(list, settings_to_json(&pool_settings, &placement->pools[i]));
-    return list;
+    return records_to_json(&pool_settings, (RecordList){(char *)placement->pools, placement->count});
 }
 
 static json_t *integers_to_json(const Setting *setting, const IntegerList *integers) {
@@ -103,10 +93,8 @@ json_t *setting_to_json(const Setting *setting, const void *record) {
         return mapping_to_json(*(json_t *const *)field);
     case SETTING_MODEL:
         return model->name ? text_to_json(model->name) : mapping_to_json(model->config);
-    case SETTING_REWARDS:
-        return rewards_to_json(field);
-    case SETTING_TOOLS:
-        return tools_to_json(field);
+    case SETTING_RECORDS:
+        return records_to_json(setting->items, *(const RecordList *)field);
     case SETTING_PLACEMENT:
         return placement_to_json(setting, field);
     case SETTING_COUNTS:
