@@ -6,6 +6,7 @@
 #include "comm/cores.h"
 #include "orchestrator/cli/rehearsal.h"
 #include "orchestrator/data/prompts.h"
+#include "orchestrator/data/row_rewards.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
 #include "orchestrator/worker/environments.h"
@@ -52,7 +53,7 @@ static bool check_rows(const Trial *trial, Error *error) {
     bool ok = true;
     for (int64_t i = 0; ok && i < trial->rows.count; i++) {
         json_t *row = dataset_row(set->dataset, i, error);
-        ok = row && ((rehearsal_check_row(row, error) && prompt_set_check_scorable(set, row, error)) ||
+        ok = row && ((rehearsal_check_row(row, error) && row_rewards_check(set, row, error)) ||
                      prompts_blame(&trial->rows, i, error));
         json_decref(row);
     }

@@ -2,7 +2,9 @@
 
 #include "base/integers.h"
 #include "orchestrator/data/data_file.h"
-#include "orchestrator/data/row_rewards.h"
+
+#include <string.h>
+#include <sys/stat.h>
 
 static const char *either(const char *own, const char *fallback) {
     return own ? own : fallback;
@@ -43,6 +45,56 @@ PromptSet prompt_set_create(const Job *job, const Assets *assets, PromptUse use,
     return (PromptSet){job, assets, name, format, keys_of(&format, rewards)};
 }
 
+// The last `parts` of the path, without the file's extension.
+static char *short_name(const char *location, int parts) {
+    char *label = data_file_label(location), *start = label + strlen(label), *dot = strrchr(label, '.');
+    while (start > label && (start[-1] != '/' || --parts > 0))
+        start--;
+    if (dot > start && !strchr(dot, '/'))
+        *dot = '\0';
+    char *name = string_clone(start);
+    free(label);
+    return name;
+}
+
+// gsm8k/test.parquet is "test", or "gsm8k/test" beside math/test.parquet.
+static char *name_of(const SetList *sets, int32_t index) {
+    const JobSet *set = &sets->items[index];
+    if (set->name)
+        return string_clone(set->name);
+    char *name = short_name(set->path, 1);
+    bool is_shared = false;
+    for (int32_t i = 0; i < sets->count; i++) {
+        char *other = short_name(sets->items[i].path, 1);
+        is_shared = is_shared || (i != index && strcmp(name, other) == 0);
+        free(other);
+    }
+    free(name);
+    return short_name(set->path, is_shared ? 2 : 1);
+}
+
+PromptSet prompt_set_of_list(const Job *job, const Assets *assets, PromptUse use, const SetList *sets,
+                             int32_t index) {
+    return prompt_set_create(job, assets, use, &sets->items[index], name_of(sets, index));
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+PromptSet prompt_set_of_file(const Job *job, const Assets *assets, const char *location) {
+    const SetList *train = &job->data.train, *lists[] = {train, &job->data.eval};
+    for (size_t list = 0; list < LENGTH(lists); list++)
+        for (int32_t i = 0; i < lists[list]->count; i++)
+            if (is_same_file(lists[list]->items[i].path, location))
+                return prompt_set_of_list(job, assets, PROMPTS_GIVEN, lists[list], i);
+    if (train->count == 1)
+        return prompt_set_of_list(job, assets, PROMPTS_GIVEN, train, 0);
+    return prompt_set_create(job, assets, PROMPTS_GIVEN, &(JobSet){0}, short_name(location, 1));
+}
+
 bool prompt_set_open(PromptSet *set, const char *location, Error *error) {
     set->dataset = data_file_open(location, set->job->python, (const char *const *)set->keys.items, error);
     set->count = set->dataset ? dataset_count(set->dataset) : 0;
@@ -68,58 +120,6 @@ int64_t prompt_set_row(const PromptSet *set, int64_t index) {
             high = middle;
     }
     return index + low;
-}
-
-bool prompt_set_format(const PromptSet *set, const json_t *row, PromptFormat *format, Error *error) {
-    *format = set->format;
-    format->answer_is_optional = !row_rewards_need_answer(set, row);
-    return catalog_tools(&set->job->env.catalog, set->dataset ? row : NULL, &format->tools, error);
-}
-
-// For want of a chat template, the text of a conversation is that of its messages, a line each.
-static bool build_without_model(const json_t *row, const PromptFormat *format, Prompt *prompt, Error *error) {
-    if (!prompt_gather(prompt, row, format, error))
-        return false;
-    if (!prompt->messages)
-        return true;
-    Buffer text = {0};
-    for (size_t i = 0; i < json_array_size(prompt->messages); i++) {
-        const char *content =
-            json_string_value(json_object_get(json_array_get(prompt->messages, i), "content"));
-        buffer_format(&text, "%s%s", i ? "\n" : "", content ? content : "");
-    }
-    prompt->text = buffer_take(&text);
-    return true;
-}
-
-bool prompt_set_build(const PromptSet *set, const json_t *row, Prompt *prompt, Error *error) {
-    const Assets *assets = set->assets;
-    PromptFormat format;
-    *prompt = (Prompt){0};
-    if (!prompt_set_format(set, row, &format, error))
-        return false;
-    if (!assets)
-        return build_without_model(row, &format, prompt, error);
-    bool ok = prompt_build(prompt, row, &format, assets->tokenizer, assets->chat, error) &&
-              assets_check_ids(assets, &prompt->ids, error) &&
-              assets_check_ids(assets, &prompt->completion_ids, error);
-    if (!ok)
-        prompt_free(prompt);
-    return ok;
-}
-
-bool prompt_set_read(const PromptSet *set, int64_t row, Prompt *prompt, Error *error) {
-    *prompt = (Prompt){0};
-    json_t *fields = dataset_row(set->dataset, row, error);
-    bool ok =
-        fields && (prompt_set_build(set, fields, prompt, error) || dataset_blame(set->dataset, row, error));
-    json_decref(fields);
-    return ok;
-}
-
-bool prompt_set_check_scorable(const PromptSet *set, const json_t *row, Error *error) {
-    // A completion that is given to be learnt gets no reward.
-    return set->format.completion_key || row_rewards_check(set, row, error);
 }
 
 int32_t prompt_set_limit(const PromptSet *set) {

@@ -3,8 +3,9 @@
 #include "base/integers.h"
 #include "base/random.h"
 #include "orchestrator/data/columns.h"
-#include "orchestrator/data/data_file.h"
 #include "orchestrator/data/reward_sources.h"
+#include "orchestrator/data/row_prompt.h"
+#include "orchestrator/data/row_rewards.h"
 #include "orchestrator/data/statement_tests.h"
 #include "orchestrator/data/survey.h"
 #include "orchestrator/spec/step_size.h"
@@ -12,8 +13,6 @@
 #include "text/shuffle.h"
 
 #include <inttypes.h>
-#include <string.h>
-#include <sys/stat.h>
 
 static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt, Error *error) {
     const Job *job = prompts->job;
@@ -34,7 +33,7 @@ static bool make_prompt(const Prompts *prompts, int64_t position, Prompt *prompt
         if (set->format.completion_key)
             json_object_set_new(row, set->format.completion_key, json_string(made.answer));
         ok =
-            prompt_set_build(set, row, prompt, error) || error_wrap(error, "the task's prompt %s", made.text);
+            row_prompt_build(set, row, prompt, error) || error_wrap(error, "the task's prompt %s", made.text);
         json_decref(row);
         json_decref(prompt->row);
         prompt->row = NULL;
@@ -67,34 +66,6 @@ static bool open_task(Prompts *prompts, int64_t wanted, Error *error) {
     return true;
 }
 
-// The last `parts` of the path, without the file's extension.
-static char *short_name(const char *location, int parts) {
-    char *label = data_file_label(location), *start = label + strlen(label), *dot = strrchr(label, '.');
-    while (start > label && (start[-1] != '/' || --parts > 0))
-        start--;
-    if (dot > start && !strchr(dot, '/'))
-        *dot = '\0';
-    char *name = string_clone(start);
-    free(label);
-    return name;
-}
-
-// gsm8k/test.parquet is "test", or "gsm8k/test" beside math/test.parquet.
-static char *name_of(const SetList *sets, int32_t index) {
-    const JobSet *set = &sets->items[index];
-    if (set->name)
-        return string_clone(set->name);
-    char *name = short_name(set->path, 1);
-    bool is_shared = false;
-    for (int32_t i = 0; i < sets->count; i++) {
-        char *other = short_name(sets->items[i].path, 1);
-        is_shared = is_shared || (i != index && strcmp(name, other) == 0);
-        free(other);
-    }
-    free(name);
-    return short_name(set->path, is_shared ? 2 : 1);
-}
-
 static double *weights_of(const SetList *sets) {
     double *weights = NEW(double, sets->count);
     bool any = false;
@@ -113,8 +84,7 @@ static const SetList *sets_for(const Job *job, PromptUse use) {
 }
 
 static bool add_set(Prompts *prompts, const SetList *sets, int32_t index, Error *error) {
-    PUSH(&prompts->sets, prompt_set_create(prompts->job, prompts->assets, prompts->use, &sets->items[index],
-                                           name_of(sets, index)));
+    PUSH(&prompts->sets, prompt_set_of_list(prompts->job, prompts->assets, prompts->use, sets, index));
     return prompt_set_open(&prompts->sets.items[index], sets->items[index].path, error);
 }
 
@@ -124,8 +94,8 @@ static bool read_rows(PromptSet *set, int64_t wanted, bool are_scored, Error *er
     bool ok = true;
     for (int64_t row = 0; ok && row < set->count; row++) {
         Prompt prompt;
-        ok = prompt_set_read(set, row, &prompt, error) &&
-             (!are_scored || prompt_set_check_scorable(set, prompt.row, error) ||
+        ok = row_prompt_read(set, row, &prompt, error) &&
+             (!are_scored || row_rewards_check(set, prompt.row, error) ||
               dataset_blame(set->dataset, row, error));
         prompt_free(&prompt);
     }
@@ -182,29 +152,10 @@ bool prompts_open_unchecked(Prompts *prompts, const Job *job, PromptUse use, Err
     return ok;
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-// The file has the name and the keys of the job's set that it is, or else of the only one to train on.
-static PromptSet set_of_file(const Job *job, const Assets *assets, const char *location) {
-    const SetList *train = &job->data.train, *lists[] = {train, &job->data.eval};
-    for (size_t list = 0; list < LENGTH(lists); list++)
-        for (int32_t i = 0; i < lists[list]->count; i++)
-            if (is_same_file(lists[list]->items[i].path, location))
-                return prompt_set_create(job, assets, PROMPTS_GIVEN, &lists[list]->items[i],
-                                         name_of(lists[list], i));
-    if (train->count == 1)
-        return prompt_set_create(job, assets, PROMPTS_GIVEN, train->items, name_of(train, 0));
-    return prompt_set_create(job, assets, PROMPTS_GIVEN, &(JobSet){0}, short_name(location, 1));
-}
-
 bool prompts_open_file(Prompts *prompts, const Job *job, const Assets *assets, const char *location,
                        Error *error) {
     *prompts = (Prompts){job, assets, PROMPTS_GIVEN, .longest = INT32_MAX};
-    PUSH(&prompts->sets, set_of_file(job, assets, location));
+    PUSH(&prompts->sets, prompt_set_of_file(job, assets, location));
     PromptSet *set = prompts->sets.items;
     bool ok = prompt_set_open(set, location, error);
     prompts->count = set->count;
@@ -263,7 +214,7 @@ Prompt prompts_at(const Prompts *prompts, int64_t position) {
     Error error;
     const PromptSet *set = prompts->sets.items;
     int64_t row = set->dataset ? locate(prompts, position, &set) : -1;
-    if (!(set->dataset ? prompt_set_read(set, row, &prompt, &error)
+    if (!(set->dataset ? row_prompt_read(set, row, &prompt, &error)
                        : make_prompt(prompts, position, &prompt, &error)))
         fatal("%s", error.message);
     if (prompt.ids.count > (size_t)prompts->longest) // only some of a task's prompts are tried at the start

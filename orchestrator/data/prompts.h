@@ -3,18 +3,6 @@
 
 #include "orchestrator/data/prompt_set.h"
 
-typedef struct {
-    const Job *job;
-    const Assets *assets;
-    PromptUse use;
-    VECTOR(PromptSet) sets; // a task has one, with no file
-    double *weights;        // [sets]; NULL if the sets are joined end to end
-    int64_t count;          // of different prompts; a task has no end of them for training
-    int32_t longest;        // no prompt has more tokens; exact unless a set is large (data/survey.h)
-    uint64_t hash;          // of the rows; 0 for a task
-    json_t *columns;        // a null for each that a row of the sets has; NULL if nothing needs them
-} Prompts;
-
 // Checks every row, so that a bad one stops the job before any work. Close the prompts after a failure too.
 // Without `assets` the prompts have no ids, and their lengths are not known.
 bool prompts_open(Prompts *prompts, const Job *job, const Assets *assets, PromptUse use, Error *error);

@@ -73,12 +73,15 @@ bool reward_sources_check(const Prompts *train, Error *error) {
     }
     for (size_t i = 0; i < train->sets.count; i++)
         search_set(&search, &train->sets.items[i]);
-    Prompts held_out = {0};
-    bool ok = is_over(&search) || prompts_open_unchecked(&held_out, job, PROMPTS_EVAL, error);
-    for (size_t i = 0; ok && i < held_out.sets.count; i++)
-        search_set(&search, &held_out.sets.items[i]);
+    bool ok = true;
+    for (int32_t i = 0; ok && !is_over(&search) && i < job->data.eval.count; i++) {
+        PromptSet held_out = prompt_set_of_list(job, NULL, PROMPTS_EVAL, &job->data.eval, i);
+        ok = prompt_set_open(&held_out, job->data.eval.items[i].path, error);
+        if (ok)
+            search_set(&search, &held_out);
+        prompt_set_free(&held_out);
+    }
     ok = ok && (is_over(&search) || refuse(&search, error));
-    prompts_close(&held_out);
     json_decref(search.missing);
     json_decref(search.idle);
     json_decref(search.met);

@@ -77,6 +77,8 @@ bool row_rewards_need_answer(const PromptSet *set, const json_t *row) {
 }
 
 bool row_rewards_check(const PromptSet *set, const json_t *row, Error *error) {
+    if (set->format.completion_key) // a completion that is given to be learnt gets no reward
+        return true;
     RewardList rewards = set->job->env.rewards;
     bool is_judged = false, has_excluded = false;
     for (int32_t i = 0; i < rewards.count; i++) {

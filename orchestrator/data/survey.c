@@ -3,6 +3,8 @@
 #include "base/integers.h"
 #include "base/log.h"
 #include "orchestrator/data/outline.h"
+#include "orchestrator/data/row_prompt.h"
+#include "orchestrator/data/row_rewards.h"
 #include "text/prompt_bound.h"
 
 #include <inttypes.h>
@@ -27,13 +29,13 @@ typedef struct {
 static bool count_tokens(const Survey *survey, const json_t *row, int32_t *tokens, Error *error) {
     const PromptSet *set = survey->set;
     PromptFormat format;
-    if (survey->harmless > 0 && prompt_set_format(set, row, &format, error)) {
+    if (survey->harmless > 0 && row_prompt_format(set, row, &format, error)) {
         *tokens = prompt_bound(row, &format, set->assets->tokenizer, set->assets->chat);
         if (*tokens <= survey->harmless)
             return true;
     }
     Prompt prompt;
-    if (!prompt_set_build(set, row, &prompt, error))
+    if (!row_prompt_build(set, row, &prompt, error))
         return false;
     *tokens = prompt_set_check_length(set, &prompt, error) ? (int32_t)prompt.ids.count : TOO_LONG;
     prompt_free(&prompt);
@@ -44,9 +46,10 @@ static bool count_tokens(const Survey *survey, const json_t *row, int32_t *token
 static bool check_row(const Survey *survey, int64_t index, Error *error) {
     const PromptSet *set = survey->set;
     json_t *row = dataset_row(set->dataset, index, error);
-    bool ok = row && ((count_tokens(survey, row, &survey->tokens[index], error) &&
-                       prompt_set_check_scorable(set, row, error)) ||
-                      dataset_blame(set->dataset, index, error));
+    bool ok =
+        row &&
+        ((count_tokens(survey, row, &survey->tokens[index], error) && row_rewards_check(set, row, error)) ||
+         dataset_blame(set->dataset, index, error));
     json_decref(row);
     return ok;
 }
@@ -103,7 +106,7 @@ static bool report_skipped(const PromptSet *set, int64_t rows, Error *error) {
     const char *path = dataset_path(set->dataset);
     if (set->count == 0) {
         Prompt last;
-        if (prompt_set_read(set, rows - 1, &last, error))
+        if (row_prompt_read(set, rows - 1, &last, error))
             prompt_set_check_length(set, &last, error);
         prompt_free(&last);
         return error_wrap(error, "%s: every prompt is too long; of the last", path);
