@@ -3,58 +3,23 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "orchestrator/cli/options.h"
 #include "orchestrator/monitor/page.h"
 #include "orchestrator/monitor/perfetto.h"
 #include "orchestrator/monitor/table.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_OPTIONS = 2 };
-
-typedef struct {
-    const char *name, *value; // which begins as the default; an empty one is needed
-} Option;
-
-static bool parse_arguments(int argc, char **argv, Option *options, int count, RunView *run, Error *error) {
-    enum { OPERAND = 1, FIRST_OPTION = 256 };
-    struct option known[MOST_OPTIONS + 1] = {0};
-    for (int i = 0; i < count; i++)
-        known[i] = (struct option){options[i].name, required_argument, NULL, FIRST_OPTION + i};
-    const char *folder = NULL;
-    optind = 2;
-    for (int at = optind, found; (found = getopt_long(argc, argv, "-:", known, NULL)) != -1; at = optind) {
-        if (found >= FIRST_OPTION)
-            options[found - FIRST_OPTION].value = optarg;
-        else if (found == OPERAND && !folder)
-            folder = optarg;
-        else if (found == ':')
-            return error_set(error, "%s needs a value: see `baton %s --help`", argv[at], argv[1]);
-        else
-            return error_set(error, "unexpected argument \"%s\": see `baton %s --help`", argv[at], argv[1]);
-    }
-    for (int i = 0; i < count; i++)
-        if (!options[i].value || !options[i].value[0])
-            return error_set(error, "--%s is needed: see `baton %s --help`", options[i].name, argv[1]);
-    return folder ? run_view_open(run, folder, error)
-                  : error_set(error, "a run's folder is needed: see `baton %s --help`", argv[1]);
+static bool open_run(int argc, char **argv, Option *options, RunView *run, Error *error) {
+    Operands folder = {1, 1, "a run's folder is needed"};
+    return options_parse(argc, argv, options, &folder, error) && run_view_open(run, folder.items[0], error);
 }
 
-static bool print_log(const RunView *run, const char *format, const char *name, Error *error) {
-    static const char *const names[] = {[LOG_METRICS] = "metrics",
-                                        [LOG_SAMPLES] = "samples",
-                                        [LOG_EVALUATIONS] = "eval",
-                                        [LOG_EVAL_SAMPLES] = "eval_samples"};
-    LogFile log = 0;
-    while (log < LENGTH(names) && strcmp(name, names[log]) != 0)
-        log++;
-    if (log == LENGTH(names))
-        return error_set(error, "--log takes metrics, samples, eval or eval_samples, not \"%s\"", name);
-    if (strcmp(format, "csv") != 0 && strcmp(format, "jsonl") != 0)
-        return error_set(error, "--format takes csv or jsonl, not \"%s\"", format);
-    LogReader reader = run_view_log(run, log);
+static bool print_log(const RunView *run, const char *format, const Option *log, Error *error) {
+    const char *name = log->value;
+    LogReader reader = run_view_log(run, (LogFile)log->choice);
     if (!reader.file)
         return error_set(error, "%s/%s.jsonl: cannot open: %s", run->folder, name, strerror(errno));
     (strcmp(format, "csv") == 0 ? table_write_csv : table_write_jsonl)(&reader, stdout);
@@ -68,11 +33,13 @@ static bool print_log(const RunView *run, const char *format, const char *name, 
 }
 
 int command_metrics(int argc, char **argv) {
-    Option options[] = {{"format", "csv"}, {"log", "metrics"}};
+    static const char *const formats[] = {"csv", "jsonl", NULL};
+    static const char *const logs[] = {"metrics", "samples", "eval", "eval_samples", NULL}; // of LogFile
+    Option options[] = {{"--format", "csv", formats}, {"--log", "metrics", logs}, {0}};
     RunView run = {0};
     Error error;
-    bool ok = parse_arguments(argc, argv, options, LENGTH(options), &run, &error) &&
-              print_log(&run, options[0].value, options[1].value, &error);
+    bool ok =
+        open_run(argc, argv, options, &run, &error) && print_log(&run, options[0].value, &options[1], &error);
     run_view_free(&run);
     return ok ? EXIT_DONE : log_bad_input(&error);
 }
@@ -92,22 +59,23 @@ static bool check_target(const char *path, const char *suffix, Error *error) {
 
 static int write_file(int argc, char **argv, const char *suffix,
                       bool (*compose)(const RunView *run, FILE *out, Error *error)) {
-    Option to = {"to", ""};
+    Option options[] = {{"--to", .is_needed = true}, {0}};
     RunView run = {0};
     Error error;
-    bool ok = parse_arguments(argc, argv, &to, 1, &run, &error) && check_target(to.value, suffix, &error);
-    char *partial = string_format("%s.%d.partial", to.value, (int)getpid());
+    bool ok = open_run(argc, argv, options, &run, &error) && check_target(options[0].value, suffix, &error);
+    const char *to = ok ? options[0].value : "";
+    char *partial = string_format("%s.%d.partial", to, (int)getpid());
     FILE *out = ok ? fopen(partial, "wxe") : NULL;
     if (ok && !out)
-        fatal("%s: cannot write: %s", to.value, strerror(errno));
+        fatal("%s: cannot write: %s", to, strerror(errno));
     if (out) {
         ok = compose(&run, out, &error);
         bool is_written = !ferror(out);
-        is_written = fclose(out) == 0 && is_written && (!ok || rename(partial, to.value) == 0);
+        is_written = fclose(out) == 0 && is_written && (!ok || rename(partial, to) == 0);
         int cause = errno;
         unlink(partial);
         if (!is_written)
-            fatal("%s: cannot write: %s", to.value, strerror(cause));
+            fatal("%s: cannot write: %s", to, strerror(cause));
     }
     free(partial);
     run_view_free(&run);

@@ -3,17 +3,12 @@
 
 #include "base/json_values.h"
 #include "base/log.h"
+#include "orchestrator/cli/options.h"
 #include "orchestrator/data/data_file.h"
 #include "orchestrator/data/outline.h"
 #include "trainer/scorer.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-typedef struct {
-    char *model, *file;
-    JobDevice device;
-} Arguments;
+#include <stdio.h>
 
 typedef struct {
     Assets assets;
@@ -25,30 +20,6 @@ typedef struct {
     Model model;
     Scorer scorer;
 } Scoring;
-
-static bool parse_device(const char *name, JobDevice *device, Error *error) {
-    if (strcmp(name, "cpu") != 0 && strcmp(name, "cuda") != 0)
-        return error_set(error, "--device takes cpu or cuda, not \"%s\"", name);
-    *device = strcmp(name, "cpu") == 0 ? JOB_DEVICE_CPU : JOB_DEVICE_CUDA;
-    return true;
-}
-
-static bool parse_arguments(Arguments *arguments, int argc, char **argv, Error *error) {
-    static const char joined[] = "--device=";
-    bool ok = true;
-    for (int i = 2; ok && i < argc; i++) {
-        if (strcmp(argv[i], "--device") == 0)
-            ok = parse_device(++i < argc ? argv[i] : "", &arguments->device, error);
-        else if (strncmp(argv[i], joined, strlen(joined)) == 0)
-            ok = parse_device(argv[i] + strlen(joined), &arguments->device, error);
-        else if (argv[i][0] == '-' || arguments->file)
-            ok = error_set(error, "unexpected argument \"%s\": see `baton score --help`", argv[i]);
-        else
-            *(arguments->model ? &arguments->file : &arguments->model) = argv[i];
-    }
-    return ok &&
-           (arguments->file || error_set(error, "a model and a file are needed: see `baton score --help`"));
-}
 
 static bool append_completion(const Assets *assets, const json_t *row, TokenList *ids, Error *error) {
     const json_t *text = json_object_get(row, "completion");
@@ -89,8 +60,7 @@ static bool read_rows(Scoring *scoring, const char *path, Error *error) {
     bool ok = true;
     for (int64_t i = 0; ok && i < dataset_count(dataset); i++) {
         json_t *row = dataset_row(dataset, i, error);
-        ok = row && (add_row(scoring, row, error) ||
-                     error_wrap(error, "%s:%" PRId64, dataset_path(dataset), dataset_line(dataset, i)));
+        ok = row && (add_row(scoring, row, error) || dataset_blame(dataset, i, error));
         json_decref(row);
     }
     dataset_close(dataset);
@@ -169,13 +139,15 @@ static void scoring_free(Scoring *scoring) {
 }
 
 int command_score(int argc, char **argv) {
-    Arguments arguments = {0};
+    static const char *const devices[] = {"auto", "cpu", "cuda", NULL}; // of JobDevice
+    Option options[] = {{"--device", "auto", devices}, {0}};
+    Operands names = {2, 2, "a model and a file are needed"};
     Scoring scoring = {0};
     Error error;
-    bool ok = parse_arguments(&arguments, argc, argv, &error) &&
-              assets_open(&scoring.assets, (JobModel){arguments.model}, false, NULL, &error) &&
-              read_rows(&scoring, arguments.file, &error) &&
-              load_model(&scoring, outline_device(arguments.device), &error);
+    bool ok = options_parse(argc, argv, options, &names, &error) &&
+              assets_open(&scoring.assets, (JobModel){names.items[0]}, false, NULL, &error) &&
+              read_rows(&scoring, names.items[1], &error) &&
+              load_model(&scoring, outline_device((JobDevice)options[0].choice), &error);
     if (ok)
         score_all(&scoring);
     scoring_free(&scoring);
