@@ -1,4 +1,5 @@
-// AdamW over fp32 master weights. Each replica owns some rows of every tensor.
+// AdamW over fp32 master weights. As in ZeRO-2, each replica owns some rows of every tensor, with their
+// moments and gradient, and an update ends with an all-gather of the weights.
 //
 // Where a tensor is stored as Param.scale times the parameter, the gradient that it is given is that of
 // what is stored. The norm, the moments and the step are the parameter's own.

@@ -36,7 +36,7 @@ void evaluator_run(Evaluator *evaluator, json_t *step_metrics) {
     evaluator->collector.position = 0;
     *batch = collector_collect(&evaluator->collector, (BatchRequest){prompts, .version = run->step});
     failures_check(batch, run->step);
-    reward_model_judge(batch, &run->workers);
+    reward_model_score(batch, &run->workers);
     failures_settle_measured(batch);
     double loss = run->job->algorithm.name == ALGORITHM_SFT ? sft_loss(batch, &run->workers) : NAN;
 

@@ -14,10 +14,10 @@ static void list_ready(Collector *collector, PromptGroup *group, EpisodeList *li
     if (ready == 0)
         return;
     if (group->replica < 0)
-        group->replica = pace_choose(&collector->pace, ready);
+        group->replica = balancer_choose(&collector->balancer, ready);
     if (collector->is_held[group->replica])
         return;
-    pace_give(&collector->pace, group->replica, ready, workers_now(collector->workers));
+    balancer_give(&collector->balancer, group->replica, ready, workers_now(collector->workers));
     for (int32_t i = 0; i < group->count; i++) {
         if (group->stages[i] == STAGE_READY) {
             PUSH(&lists[group->replica], group->episodes[i]);
@@ -36,10 +36,10 @@ static void send_to_replica(Collector *collector, int32_t replica, EpisodeList l
 
 // One message for each replica, so that all of its share begins in one batch.
 static void dispatch(Collector *collector, PromptGroup **groups, size_t count) {
-    EpisodeList *lists = NEW(EpisodeList, collector->pace.count);
+    EpisodeList *lists = NEW(EpisodeList, collector->balancer.count);
     for (size_t i = 0; i < count; i++)
         list_ready(collector, groups[i], lists);
-    for (int32_t replica = 0; replica < collector->pace.count; replica++) {
+    for (int32_t replica = 0; replica < collector->balancer.count; replica++) {
         if (lists[replica].count > 0)
             send_to_replica(collector, replica, lists[replica]);
         free(lists[replica].items);
@@ -108,9 +108,9 @@ static bool hear_sample(void *context, Message *message) {
     REQUIRE(group->stages[index] == STAGE_SAMPLING);
     *message->episodes = group->episodes[index]; // to be freed with the message
     group->episodes[index] = sampled;
-    pace_return(&collector->pace, group->replica,
-                sampled.completion_length - message->episodes->completion_length,
-                workers_now(collector->workers));
+    balancer_return(&collector->balancer, group->replica,
+                    sampled.completion_length - message->episodes->completion_length,
+                    workers_now(collector->workers));
     collector->preemptions += message->sampled.preemptions;
     turns_take_sample(&collector->turns, group, index, keeper_of(collector, group), message->sampled.resumed);
     advance(collector, group);
@@ -137,7 +137,7 @@ static bool hear_progress(void *context, Message *message) {
 }
 
 static void hold_all(Collector *collector, bool is_held) {
-    for (int32_t replica = 0; replica < collector->pace.count; replica++)
+    for (int32_t replica = 0; replica < collector->balancer.count; replica++)
         collector->is_held[replica] = is_held;
 }
 
@@ -146,8 +146,8 @@ void collector_follow_placement(Collector *collector) {
         return;
     collector->rescales = collector->workers->rescales;
     int32_t replicas = workers_replicas(collector->workers, collector->role);
-    pace_free(&collector->pace);
-    collector->pace = pace_create(replicas);
+    balancer_free(&collector->balancer);
+    collector->balancer = balancer_create(replicas);
     collector->is_held = memory_resize(collector->is_held, (size_t)replicas, sizeof(bool));
     hold_all(collector, true);
     for (size_t i = 0; i < collector->groups.count; i++)
@@ -181,7 +181,7 @@ void collector_close(Collector *collector) {
     free(collector->groups.items);
     free(collector->is_held);
     turns_free(&collector->turns);
-    pace_free(&collector->pace);
+    balancer_free(&collector->balancer);
 }
 
 // Waits for the first `prompts` groups that are kept, and returns how many come up to the last of them.
@@ -223,7 +223,7 @@ static void begin_work(Collector *collector) {
 }
 
 static bool is_sampled(const PromptGroup *group) {
-    return prompt_group_count(group, STAGE_JUDGING) + prompt_group_count(group, STAGE_DONE) == group->count;
+    return prompt_group_count(group, STAGE_REWARDING) + prompt_group_count(group, STAGE_DONE) == group->count;
 }
 
 // Rewards are awaited where they decide which groups stay, or where samplers have other work meanwhile.
@@ -241,7 +241,7 @@ Episode **collector_sample(Collector *collector, BatchRequest request) {
         for (int32_t j = 0; !group->is_dropped && j < group->count; j++)
             *next++ = &group->episodes[j];
     }
-    pace_learn(&collector->pace, workers_now(collector->workers));
+    balancer_learn(&collector->balancer, workers_now(collector->workers));
     return episodes;
 }
 
@@ -270,7 +270,7 @@ static void recall(Collector *collector, bool only_shared) {
     bool is_sampling = false;
     for (size_t i = 0; i < collector->groups.count; i++)
         is_sampling |= !is_sampled(collector->groups.items[i]);
-    for (int32_t replica = 0; replica < collector->pace.count; replica++) {
+    for (int32_t replica = 0; replica < collector->balancer.count; replica++) {
         if (collector->is_held[replica] || (only_shared && !has_another_role(collector, replica)))
             continue;
         collector->is_held[replica] = true;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "orchestrator/episodes/episode_batch.h"
-#include "orchestrator/episodes/pace.h"
+#include "orchestrator/episodes/load_balancer.h"
 #include "orchestrator/episodes/turns.h"
 #include "orchestrator/rpc/workers.h"
 
@@ -27,7 +27,7 @@ typedef struct {
     int32_t kept;                 // those of them that are not dropped
     BatchRequest request;
     int32_t rescales; // of the workers, when its replicas were counted
-    Pace pace;
+    LoadBalancer balancer;
     Turns turns;
     bool *is_held; // [replicas] it gets no work
     int64_t preemptions;

@@ -14,7 +14,7 @@ typedef enum {
     STAGE_OPENING, // its environment is being reset
     STAGE_SAMPLING,
     STAGE_CALLING, // its tools are at work
-    STAGE_JUDGING,
+    STAGE_REWARDING,
     STAGE_DONE,
 } Stage;
 

@@ -2,8 +2,8 @@
 
 #include "base/integers.h"
 #include "envs/scoring.h"
+#include "orchestrator/episodes/env_calls.h"
 #include "orchestrator/episodes/failures.h"
-#include "orchestrator/episodes/tooling.h"
 #include "orchestrator/worker/environments.h"
 
 static void decode_completion(const PromptGroup *group, int32_t index, bool is_raw, Buffer *text) {
@@ -15,7 +15,7 @@ static void decode_completion(const PromptGroup *group, int32_t index, bool is_r
 static ScoreSample sample_of(const PromptGroup *group, int32_t index, const Buffer *raw_text) {
     const Episode *episode = &group->episodes[index];
     const Transcript *dialogue = group->transcripts ? &group->transcripts[index] : &(Transcript){0};
-    return (ScoreSample){.episode = tooling_episode_key(group, index),
+    return (ScoreSample){.episode = env_calls_episode_key(group, index),
                          .text = &group->scores[index].completion,
                          .raw_text = raw_text,
                          .messages = dialogue->messages,
@@ -59,7 +59,7 @@ static void ask(PromptGroup *group, Workers *workers, int32_t index) {
                             &group->scores[first]};
     (is_group ? scoring_ask_group : scoring_ask_sample)(&batch, &spec, &job->env.catalog, &request);
     if (batch.size > 0)
-        tooling_send(group, workers, index, &batch, 1);
+        env_calls_send(group, workers, index, &batch, 1);
     for (int32_t i = 0; i < count; i++)
         buffer_free(&raw_texts[i]);
     free(raw_texts);
@@ -79,7 +79,7 @@ static void stop_at_failure(const PromptGroup *group, int32_t index) {
 static void finish_if_whole(PromptGroup *group, Workers *workers, int32_t index) {
     const JobEnv *env = &group->source->job->env;
     Scores *scores = &group->scores[index];
-    if (group->stages[index] != STAGE_JUDGING || scores_count(scores, MARK_PENDING) > 0)
+    if (group->stages[index] != STAGE_REWARDING || scores_count(scores, MARK_PENDING) > 0)
         return;
     scores->failed = scores_count(scores, MARK_FAILED) > 0;
     if (scores->failed && env->on_failure == JOB_FAILURE_STOP)
@@ -89,7 +89,7 @@ static void finish_if_whole(PromptGroup *group, Workers *workers, int32_t index)
     episode->unscored = !scores_is_scored(scores, env->on_failure == JOB_FAILURE_IGNORE);
     group->stages[index] = STAGE_DONE;
     if (group->env_rank >= 0)
-        tooling_close(group, workers, index);
+        env_calls_close(group, workers, index);
 }
 
 // A group is scored whole and in order, so that no result depends on which of its samples ended first.
@@ -97,10 +97,10 @@ void rewarding_begin(PromptGroup *group, Workers *workers, int32_t index) {
     const JobEnv *env = &group->source->job->env;
     int32_t for_groups = catalog_count_group_rewards(&env->catalog, env->rewards.count);
     decode_completion(group, index, false, &group->scores[index].completion);
-    group->stages[index] = STAGE_JUDGING;
+    group->stages[index] = STAGE_REWARDING;
     if (for_groups < env->rewards.count)
         ask(group, workers, index);
-    if (for_groups > 0 && prompt_group_count(group, STAGE_JUDGING) == group->count)
+    if (for_groups > 0 && prompt_group_count(group, STAGE_REWARDING) == group->count)
         ask(group, workers, WHOLE_GROUP);
     finish_if_whole(group, workers, index);
 }

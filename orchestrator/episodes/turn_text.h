@@ -4,7 +4,7 @@
 #include "orchestrator/episodes/prompt_group.h"
 #include "text/dialogue.h"
 
-// A result is one of those of tooling_results.
+// A result is one of those of env_calls_results.
 static inline bool result_has_failed(const json_t *result) {
     return json_is_true(json_object_get(result, "failed"));
 }

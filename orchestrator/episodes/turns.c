@@ -1,8 +1,8 @@
 #include "orchestrator/episodes/turns.h"
 
 #include "base/log.h"
+#include "orchestrator/episodes/env_calls.h"
 #include "orchestrator/episodes/rewarding.h"
-#include "orchestrator/episodes/tooling.h"
 #include "orchestrator/episodes/turn_text.h"
 
 static bool open_format(DialogueFormat *format, const Job *job, const Assets *assets, Error *error) {
@@ -39,9 +39,9 @@ void turns_begin(Turns *turns, PromptGroup *group) {
     if (!job_has_turns(job))
         return;
     group->transcripts = transcripts_create(group->count);
-    for (int32_t i = 0; tooling_has_environments(job) && i < group->count; i++) {
+    for (int32_t i = 0; env_calls_need_opening(job) && i < group->count; i++) {
         group->stages[i] = STAGE_OPENING;
-        tooling_open(group, turns->workers, i);
+        env_calls_open(group, turns->workers, i);
     }
 }
 
@@ -91,7 +91,7 @@ static void call_tools(const Turns *turns, PromptGroup *group, int32_t index, in
         json_array_append(requests, json_object_get(json_array_get(calls, i), "function"));
     group->stages[index] = STAGE_CALLING;
     transcript->called_at = workers_now(turns->workers);
-    tooling_call(group, turns->workers, index, requests);
+    env_calls_run_tools(group, turns->workers, index, requests);
     tell_sampler(turns, replica,
                  (ParkingNote){group->episodes[index].id, .seconds = expected_seconds(turns, calls)});
     json_decref(requests);
@@ -162,10 +162,10 @@ static void take_observation(Turns *turns, PromptGroup *group, int32_t index, co
 
 bool turns_take_result(Turns *turns, PromptGroup *group, int32_t replica, const Message *result) {
     int32_t index = result->item;
-    Stage stage = index >= 0 && index < group->count ? group->stages[index] : STAGE_JUDGING;
+    Stage stage = index >= 0 && index < group->count ? group->stages[index] : STAGE_REWARDING;
     if (stage != STAGE_OPENING && stage != STAGE_CALLING)
         return false;
-    json_t *results = tooling_results(result);
+    json_t *results = env_calls_results(result);
     if (stage == STAGE_OPENING)
         take_observation(turns, group, index, json_array_get(results, 0));
     else

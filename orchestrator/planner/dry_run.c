@@ -23,11 +23,11 @@ static Device stand_in(DeviceKind kind) {
 static bool plan_rank(MemoryPlan *plan, PlannerInput input, const Placement *placement, int32_t rank,
                       Groups groups, Budget budget, Error *error) {
     Device device = stand_in(placement_device(placement, rank));
-    Roles *roles = NEW(Roles, 1);
-    *roles = (Roles){input.job, input.assets, input.outline, placement, rank, &device, groups};
-    bool ok = roles_plan(roles, budget, error);
-    *plan = roles->plan;
-    free(roles);
+    Worker *worker = NEW(Worker, 1);
+    *worker = (Worker){input.job, input.assets, input.outline, placement, rank, &device, groups};
+    bool ok = worker_plan_memory(worker, budget, error);
+    *plan = worker->plan;
+    free(worker);
     return ok;
 }
 

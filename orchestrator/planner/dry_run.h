@@ -1,7 +1,7 @@
 // A worker's own memory planning, run with no device and no other rank.
 #pragma once
 
-#include "orchestrator/worker/roles.h"
+#include "orchestrator/worker/memory_plan.h"
 #include "reshard/cluster.h"
 
 // What a plan is made for.

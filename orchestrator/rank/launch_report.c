@@ -8,7 +8,7 @@
 typedef struct {
     Device device; // for its names
     MemoryPlan plan;
-} Worker;
+} WorkerSummary;
 
 static void report_offload(json_t *report, bool offloads, const char *what) {
     json_object_set_new(report, "offload", json_boolean(offloads));
@@ -25,8 +25,8 @@ static void report_learner(json_t *report, const MemoryPlan *plan, Role role) {
     report_offload(report, plan->offload.optimizer, "its master weights and moments");
 }
 
-static json_t *report_role(const Pool *pool, Role role, const Worker *workers) {
-    const Worker *first = &workers[pool->ranks[0]];
+static json_t *report_role(const Pool *pool, Role role, const WorkerSummary *workers) {
+    const WorkerSummary *first = &workers[pool->ranks[0]];
     size_t most = 0;
     json_t *ranks = json_array();
     for (int32_t i = 0; i < pool->count; i++) {
@@ -48,38 +48,38 @@ static json_t *report_role(const Pool *pool, Role role, const Worker *workers) {
     return report;
 }
 
-static void report(const Roles *roles, const Worker *workers, int32_t ranks, RunFolder *folder,
+static void report(const Worker *worker, const WorkerSummary *workers, int32_t ranks, RunFolder *folder,
                    int32_t steps_done) {
-    const Placement *placement = roles->placement;
+    const Placement *placement = worker->placement;
     log_info("%.4g million parameters; roles on one rank share its memory",
-             (double)roles->assets->source.table.elements / 1e6);
-    if (roles->job->lora.rank > 0)
-        log_info("they are frozen, and adapters of rank %d are trained", roles->job->lora.rank);
+             (double)worker->assets->source.table.elements / 1e6);
+    if (worker->job->lora.rank > 0)
+        log_info("they are frozen, and adapters of rank %d are trained", worker->job->lora.rank);
     json_t *launch = json_pack("{s:i, s:I, s:s, s:i, s:i, s:i, s:i}", "step", steps_done, "unix_time",
                                (json_int_t)time(NULL), "version", BATON_VERSION, "ranks", ranks, "workers",
                                placement->workers, "max_tp", placement->max_tp, "micro_tokens",
-                               roles->outline->micro_tokens);
+                               worker->outline->micro_tokens);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (placement->pools[role].count > 0)
             json_object_set_new(launch, role_names[role],
                                 report_role(&placement->pools[role], role, workers));
     run_folder_append(folder, LOG_LAUNCHES, launch);
     json_decref(launch);
-    if (roles->job->upgrade_steps)
-        log_warning("%s", roles->job->upgrade_steps);
+    if (worker->job->upgrade_steps)
+        log_warning("%s", worker->job->upgrade_steps);
     bool is_on_cpu = placement->pools[ROLE_TRAINER].device == DEVICE_CPU;
-    if (is_on_cpu && roles->job->device == JOB_DEVICE_AUTO && device_gpu_count() < gpu_driver()->gpus.count)
+    if (is_on_cpu && worker->job->device == JOB_DEVICE_AUTO && device_gpu_count() < gpu_driver()->gpus.count)
         log_warning("this host has a GPU, but this build has no CUDA module, so the job runs on the CPU");
     if (steps_done > 0)
-        log_info("resuming %s after step %d", roles->job->output, steps_done);
+        log_info("resuming %s after step %d", worker->job->output, steps_done);
 }
 
-void launch_report(World *world, const Roles *roles, RunFolder *folder, int32_t steps_done) {
-    Worker mine = {.plan = roles->plan}, *workers = NEW(Worker, world->size);
-    if (roles->device)
-        mine.device = *roles->device;
+void launch_report(World *world, const Worker *worker, RunFolder *folder, int32_t steps_done) {
+    WorkerSummary mine = {.plan = worker->plan}, *workers = NEW(WorkerSummary, world->size);
+    if (worker->device)
+        mine.device = *worker->device;
     world_share(world, workers, &mine, sizeof mine);
     if (world->rank == 0)
-        report(roles, workers, world->size, folder, steps_done);
+        report(worker, workers, world->size, folder, steps_done);
     free(workers);
 }

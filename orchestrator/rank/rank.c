@@ -13,10 +13,10 @@
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/supervisor/sentinel.h"
 #include "orchestrator/worker/environments.h"
+#include "orchestrator/worker/server.h"
 #include "orchestrator/worker/sites.h"
 #include "orchestrator/worker/storage.h"
 #include "orchestrator/worker/sync.h"
-#include "orchestrator/worker/worker.h"
 
 #include <string.h>
 
@@ -60,21 +60,21 @@ static bool take_roles(Rank *rank, Error *error) {
 }
 
 static bool load_weights(Rank *rank, Error *error) {
-    return storage_restore(rank->world, rank_state_roles(&rank->rank_state), &rank->steps_done,
-                           &rank->saved_state, error);
+    return storage_restore(rank->world, rank->rank_state.worker, &rank->steps_done, &rank->saved_state,
+                           error);
 }
 
 static bool prepare_saving(Rank *rank, Error *error) {
     (void)error;
     TrainedPart parts[MAX_TRAINED_PARTS];
-    int32_t count = storage_parts(rank_state_roles(&rank->rank_state), parts);
+    int32_t count = storage_parts(rank->rank_state.worker, parts);
     writer_prepare(&rank->writer, &rank->job, parts, count);
     return true;
 }
 
 static bool publish_weights(Rank *rank, Error *error) {
     (void)error;
-    sync_weights(rank_state_roles(&rank->rank_state));
+    sync_weights(rank->rank_state.worker);
     return true;
 }
 
@@ -104,7 +104,7 @@ static bool start_up(Rank *rank, Error *error) {
 static void *control(void *context) {
     Rank *rank = context;
     if (!rank->surveys && rank->world->size == 1) { // a lone GPU
-        Survey survey = survey_by_name(rank_state_roles(&rank->rank_state)->device);
+        Survey survey = survey_by_name(rank->rank_state.worker->device);
         rank->surveys = CLONE(Survey, &survey, 1);
     }
     controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
@@ -127,7 +127,7 @@ static void open_to_view(Rank *rank) {
 
 static int serve(Rank *rank) {
     World *world = rank->world;
-    launch_report(world, rank_state_roles(&rank->rank_state), &rank->folder, rank->steps_done);
+    launch_report(world, rank->rank_state.worker, &rank->folder, rank->steps_done);
     open_to_view(rank);
     environments_serve(rank->environments, world_link(world, PARTY_ENVIRONMENTS));
     bool controls = world->rank == 0;

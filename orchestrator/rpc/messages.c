@@ -12,6 +12,8 @@ static const size_t episode_arrays[] = {
     offsetof(Episode, values),           offsetof(Episode, returns),
     offsetof(Episode, advantages)};
 
+_Static_assert(sizeof(Episode) <= 144, "a new array of Episode must be listed above");
+
 static void **array_of(Episode *episode, size_t array) {
     return (void **)((char *)episode + episode_arrays[array]);
 }

@@ -2,8 +2,8 @@
 // too, make the calls that can fail together, and get the same result.
 #pragma once
 
-#include "orchestrator/worker/roles.h"
 #include "orchestrator/worker/sites.h"
+#include "orchestrator/worker/worker.h"
 
 typedef struct {
     World *world;
@@ -11,7 +11,7 @@ typedef struct {
     const Assets *assets;
     const Outline *outline;
     Sites sites;
-    Roles *roles; // with no device on a spare
+    Worker *worker; // with no device on a spare
 } RankState;
 
 // The fields up to `outline` must be set. It loads the frozen models, but not the trained one. Close the
@@ -19,24 +19,20 @@ typedef struct {
 bool rank_state_open(RankState *rank_state, const Placement *placement, Error *error);
 void rank_state_close(RankState *rank_state);
 
-static inline Roles *rank_state_roles(const RankState *rank_state) {
-    return rank_state->roles;
-}
+// The rest are the steps of opening, which a rescale takes too.
 
-// The steps of that, which a rescale takes too.
-
-// A worker's share of its device's free memory: now, and once its present roles have gone.
+// A worker's share of its device's free memory: now, and once the present one has gone.
 typedef struct {
     size_t now, cleared;
 } FreeMemory;
 
-// Opens a device and groups, and plans memory as if the present roles had gone, but takes none. NULL if that
+// Opens a device and groups, and plans memory as if the present worker had gone, but takes none. NULL if that
 // cannot be done on some rank.
-Roles *rank_state_plan(const RankState *rank_state, const Placement *placement, FreeMemory *memory,
-                       Error *error);
-// Where the present roles hold the same shards of the same models, the new ones take over their memory.
-bool rank_state_allocate(const RankState *rank_state, Roles *new, Error *error);
-// Frees the present roles, and connects the groups of the next.
-void rank_state_replace(RankState *rank_state, Roles *next);
+Worker *rank_state_plan(const RankState *rank_state, const Placement *placement, FreeMemory *memory,
+                        Error *error);
+// Where the present worker holds the same shards of the same models, the new one takes over their memory.
+bool rank_state_allocate(const RankState *rank_state, Worker *new, Error *error);
+// Frees the present worker, and connects the groups of the next.
+void rank_state_replace(RankState *rank_state, Worker *next);
 // Frees what rank_state_plan gave. NULL is fine.
-void rank_state_discard(Roles *roles);
+void rank_state_discard(Worker *worker);

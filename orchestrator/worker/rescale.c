@@ -7,7 +7,7 @@
 
 // A move that has been planned, and found to fit.
 typedef struct {
-    Roles *next;
+    Worker *next;
     FreeMemory memory;
     RescaleState state;
     bool through_host; // the old memory and the new do not fit side by side, on some rank
@@ -25,7 +25,7 @@ static bool keeps_devices(const Placement *now, const Placement *target, Error *
 
 // A rank that is released gives its state straight from its old memory.
 static bool must_copy_to_host(const RankState *rank_state, const Move *move) {
-    return move->through_host && rank_state->roles->device && move->next->device;
+    return move->through_host && rank_state->worker->device && move->next->device;
 }
 
 static bool make_room_for_state(const RankState *rank_state, Move *move, Error *error) {
@@ -40,7 +40,7 @@ static bool make_room_for_state(const RankState *rank_state, Move *move, Error *
                          (double)plan->total_bytes / gib, rank_state->world->rank,
                          (double)move->memory.cleared / gib);
     size_t host_share = host_memory_available() / (size_t)rank_state->world->local_size;
-    size_t freed = rank_state->roles->plan.host_bytes; // before the new host block is taken
+    size_t freed = rank_state->worker->plan.host_bytes; // before the new host block is taken
     size_t needed = move->state.bytes + LARGER(plan->host_bytes, freed) - freed;
     return needed <= host_share ||
            error_set(error, "the move needs %.1f GiB of host memory on rank %d, which has %.1f GiB",
@@ -53,13 +53,13 @@ static void abandon(Move *move) {
 }
 
 static bool prepare(Move *move, const RankState *rank_state, const Placement *target, Error *error) {
-    if (!keeps_devices(rank_state->roles->placement, target, error))
+    if (!keeps_devices(rank_state->worker->placement, target, error))
         return false;
     *move = (Move){0};
     move->next = rank_state_plan(rank_state, target, &move->memory, error);
     if (!move->next)
         return false;
-    move->state = rescale_state_of(rank_state->roles);
+    move->state = rescale_state_of(rank_state->worker);
     // Tests set the variable, since a model that does not fit twice is too large for a test.
     bool fits_beside = move->next->plan.total_bytes <= move->memory.now && !getenv("BATON_MOVE_THROUGH_HOST");
     move->through_host = !world_agree(rank_state->world, fits_beside, &(Error){0});
@@ -82,7 +82,7 @@ static bool take_memory(const RankState *rank_state, Move *move, Error *error) {
         return rank_state_allocate(rank_state, move->next, error);
     if (must_copy_to_host(rank_state, move)) {
         rescale_state_to_host(&move->state);
-        roles_free(rank_state->roles);
+        worker_free(rank_state->worker);
     }
     world_agree(rank_state->world, true, error); // ranks that share a device have all freed theirs
     if (!rank_state_allocate(rank_state, move->next, error))
@@ -94,7 +94,7 @@ static bool take_memory(const RankState *rank_state, Move *move, Error *error) {
 static int64_t total_sent(const RankState *rank_state, int64_t sent_bytes[ROLE_COUNT]) {
     int64_t total = 0;
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        const Pool *pool = &rank_state->roles->placement->pools[role];
+        const Pool *pool = &rank_state->worker->placement->pools[role];
         if (pool->count > 0)
             world_broadcast(rank_state->world, &sent_bytes[role], sizeof *sent_bytes, pool->ranks[0]);
         total += sent_bytes[role];
@@ -106,7 +106,7 @@ bool rescale_to(RankState *rank_state, const Placement *target, int64_t *sent_by
     Move move;
     if (!prepare(&move, rank_state, target, error))
         return false;
-    Roles *old = rank_state->roles, *new = move.next;
+    Worker *old = rank_state->worker, *new = move.next;
     int64_t updates[ROLE_COUNT] = {0}, sent[ROLE_COUNT];
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &old->placement->pools[role];
@@ -120,7 +120,7 @@ bool rescale_to(RankState *rank_state, const Placement *target, int64_t *sent_by
         return false;
     }
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (roles_trains(new, role))
+        if (worker_trains(new, role))
             optimizer_reset(&new->optimizers[role]);
     TraceSpan span = trace_begin(TRACK_TRANSFER, "state");
     rescale_state_transfer(&move.state, rank_state, old, new, sent);
@@ -131,7 +131,7 @@ bool rescale_to(RankState *rank_state, const Placement *target, int64_t *sent_by
     rescale_state_free(&move.state);
     rank_state_replace(rank_state, new);
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        if (roles_trains(new, role)) {
+        if (worker_trains(new, role)) {
             new->optimizers[role].updates = updates[role];
             optimizer_publish(&new->optimizers[role]);
         }

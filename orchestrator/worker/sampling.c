@@ -12,7 +12,7 @@ typedef struct {
 } Delivery;
 
 typedef struct {
-    const Roles *roles;
+    const Worker *worker;
     Inbox *inbox;
     Role role;
     int64_t tag; // of every request that it has taken
@@ -24,7 +24,7 @@ typedef struct {
 
 // A stop string that was not there a token ago must reach into the last token. Only this turn counts.
 static bool ends_with_stop(Sampler *sampler, const Episode *episode, const char *stop) {
-    const Tokenizer *tokenizer = sampler->roles->assets->tokenizer;
+    const Tokenizer *tokenizer = sampler->worker->assets->tokenizer;
     const int32_t *tokens = episode_completion(episode);
     size_t stop_size = strlen(stop), size;
     int32_t first = episode->completion_length - 1;
@@ -48,7 +48,7 @@ static double drawn_length(const Job *job, const Episode *episode) {
 
 static bool meets_stop(void *context, const Episode *episode) {
     Sampler *sampler = context;
-    const Job *job = sampler->roles->job;
+    const Job *job = sampler->worker->job;
     if (job->rollout.tail_median > 0 && episode->completion_length >= drawn_length(job, episode))
         return true;
     TextList stops = job->rollout.stop;
@@ -71,10 +71,10 @@ static void send_sampled(void *context, const Episode *episode) {
     scheduler->resumed = (ParkingCounts){0};
 }
 
-static Sampling sampling_for(Roles *roles, const Message *request) {
+static Sampling sampling_for(Worker *worker, const Message *request) {
     bool is_evaluation = request->sample.is_evaluation;
-    const Job *job = roles->job;
-    const ModelSource *source = assets_source(roles->assets, request->role);
+    const Job *job = worker->job;
+    const ModelSource *source = assets_source(worker->assets, request->role);
     int stream = is_evaluation                    ? STREAM_EVALUATION
                  : !role_is_policy(request->role) ? STREAM_GATE
                                                   : STREAM_SAMPLING;
@@ -151,7 +151,7 @@ typedef struct {
 // Every shard runs the scheduler, so all must take a request before the same batch, and weigh the same
 // costs. They get the same requests, and shard 0 says how many have come.
 static void take_new_requests(Sampler *sampler) {
-    Group *shards = sampler->roles->groups.along[sampler->role][AXIS_TP];
+    Group *shards = sampler->worker->groups.along[sampler->role][AXIS_TP];
     Lead lead = {.costs = generation_costs(&sampler->generation)};
     for (Message request; shards->member == 0 && !is_over(sampler) && inbox_poll(sampler->inbox, &request);
          lead.requests++) {
@@ -169,11 +169,11 @@ static void take_new_requests(Sampler *sampler) {
     sampler->generation.scheduler.parking.costs = lead.costs;
 }
 
-void sampling_serve(Roles *roles, Inbox *inbox, Message *request) {
-    Sampler sampler = {roles, inbox, request->role, request->tag};
-    const Engine *engine = &roles->engines[request->role];
+void sampling_serve(Worker *worker, Inbox *inbox, Message *request) {
+    Sampler sampler = {worker, inbox, request->role, request->tag};
+    const Engine *engine = &worker->engines[request->role];
     bool reports = model_shard(engine->model) == 0; // all shards draw the same tokens
-    generation_begin(&sampler.generation, engine, sampling_for(roles, request),
+    generation_begin(&sampler.generation, engine, sampling_for(worker, request),
                      (SamplingHooks){meets_stop, reports ? send_sampled : NULL, &sampler});
     take_request(&sampler, request);
     while (!is_over(&sampler)) {

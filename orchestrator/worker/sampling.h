@@ -2,8 +2,8 @@
 #pragma once
 
 #include "orchestrator/worker/inbox.h"
-#include "orchestrator/worker/roles.h"
+#include "orchestrator/worker/worker.h"
 
 // Takes over the request's episodes. It returns once no episode is left, parked ones included, or after a
 // MESSAGE_RECALL.
-void sampling_serve(Roles *roles, Inbox *inbox, Message *request);
+void sampling_serve(Worker *worker, Inbox *inbox, Message *request);

@@ -27,13 +27,13 @@ static TensorSet view_of(const Shards *shards, Role role, Role lender) {
     return set;
 }
 
-RescaleState rescale_state_of(Roles *roles) {
+RescaleState rescale_state_of(Worker *worker) {
     RescaleState state = {0};
     for (Role role = 0; role < ROLE_COUNT; role++) {
         Shards *sets[MAX_STATE_SETS];
-        state.counts[role] = roles_holds(roles, role) ? roles_state(roles, role, sets) : 0;
+        state.counts[role] = worker_holds(worker, role) ? worker_state(worker, role, sets) : 0;
         for (int32_t i = 0; i < state.counts[role]; i++) {
-            state.sets[role][i] = view_of(sets[i], role, roles_lender(roles, role, roles->rank));
+            state.sets[role][i] = view_of(sets[i], role, worker_lender(worker, role, worker->rank));
             state.bytes += state.sets[role][i].bytes;
             state.largest = LARGER(state.largest, state.sets[role][i].bytes);
         }
@@ -76,10 +76,10 @@ size_t rescale_state_scratch_bytes(const RescaleState *state) {
 typedef struct {
     Group *group;
     PoolPair pools;
-    const Roles *at; // the roles whose device and scratch this rank works with
+    const Worker *at; // the old or the new: whose device and scratch this rank works with
 } RoleTransfer;
 
-static RoleTransfer transfer_open(const RankState *rank_state, const Roles *old, const Roles *new,
+static RoleTransfer transfer_open(const RankState *rank_state, const Worker *old, const Worker *new,
                                   Role role) {
     World *world = rank_state->world;
     const Pool *before = &old->placement->pools[role], *after = &new->placement->pools[role];
@@ -87,7 +87,7 @@ static RoleTransfer transfer_open(const RankState *rank_state, const Roles *old,
     for (int32_t rank = 0; rank < world->size; rank++)
         if (pool_member(before, rank) >= 0 || pool_member(after, rank) >= 0)
             ranks[count++] = rank;
-    const Roles *at = new->device ? new : old;
+    const Worker *at = new->device ? new : old;
     Group *group = world_group(world, at->device, ranks, count, rank_state->job->timeout);
     group_connect(group, TRAFFIC_ONCE);
     return (RoleTransfer){group, {before, after, ranks, count, rank_state->sites.hosts}, at};
@@ -105,7 +105,7 @@ static int64_t transfer_shards(const RoleTransfer *transfer, const Shards *from,
     TransferPlan *plan = plan_between_pools(transfer->pools, either->table, either->dtype,
                                             either->mesh.partitioned, BUCKET_BYTES);
     Device *device = transfer->at->device;
-    reshard(plan, from, to, device, transfer->group, roles_scratch(transfer->at),
+    reshard(plan, from, to, device, transfer->group, worker_scratch(transfer->at),
             transfer->at->job->sync.verify);
     device->ops->wait(device);
     int64_t sent = plan_totals(plan).sent_bytes;
@@ -118,7 +118,7 @@ static int64_t transfer_set(const RoleTransfer *transfer, const TensorSet *set, 
     if (!set || !set->on_host)
         return transfer_shards(transfer, set ? &set->shards : NULL, to);
     Device *device = transfer->at->device;
-    char *landing = (char *)roles_scratch(transfer->at) + MODEL_LOAD_SCRATCH;
+    char *landing = (char *)worker_scratch(transfer->at) + MODEL_LOAD_SCRATCH;
     Shards landed = shards_like(&set->shards, device);
     shards_allocate(&landed, &(Arena){landing, .capacity = set->bytes});
     device->ops->upload(device, landing, set->on_host, set->bytes);
@@ -138,19 +138,19 @@ static TensorSet set_to_give(const RescaleState *state, Role role, int32_t index
     return lent;
 }
 
-static bool borrows_everywhere(const Roles *roles, Role role) {
-    const Pool *pool = &roles->placement->pools[role];
+static bool borrows_everywhere(const Worker *worker, Role role) {
+    const Pool *pool = &worker->placement->pools[role];
     for (int32_t member = 0; member < pool->count; member++)
-        if (roles_lender(roles, role, pool->ranks[member]) == role)
+        if (worker_lender(worker, role, pool->ranks[member]) == role)
             return false;
     return true;
 }
 
-void rescale_state_transfer(const RescaleState *state, const RankState *rank_state, const Roles *old,
-                            Roles *new, int64_t sent_bytes[ROLE_COUNT]) {
+void rescale_state_transfer(const RescaleState *state, const RankState *rank_state, const Worker *old,
+                            Worker *new, int64_t sent_bytes[ROLE_COUNT]) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         Shards *targets[MAX_STATE_SETS] = {0};
-        int32_t taken = roles_holds(new, role) ? roles_state(new, role, targets) : 0;
+        int32_t taken = worker_holds(new, role) ? worker_state(new, role, targets) : 0;
         int32_t given = state->counts[role], sets = LARGER(taken, given);
         sent_bytes[role] = 0;
         if (sets == 0 || borrows_everywhere(new, role))

@@ -19,7 +19,7 @@ typedef struct {
 } RescaleState;
 
 // Points at the roles' state, without a copy.
-RescaleState rescale_state_of(Roles *roles);
+RescaleState rescale_state_of(Worker *worker);
 // Copies it to host memory, so that the roles can be freed.
 void rescale_state_to_host(RescaleState *state);
 void rescale_state_free(RescaleState *state);
@@ -28,5 +28,5 @@ void rescale_state_free(RescaleState *state);
 size_t rescale_state_scratch_bytes(const RescaleState *state);
 // Fills the state of the new roles by transfer plans. All ranks call it. It gives the bytes that crossed
 // between devices, for the roles that this rank has a part in.
-void rescale_state_transfer(const RescaleState *state, const RankState *rank_state, const Roles *old,
-                            Roles *new, int64_t sent_bytes[ROLE_COUNT]);
+void rescale_state_transfer(const RescaleState *state, const RankState *rank_state, const Worker *old,
+                            Worker *new, int64_t sent_bytes[ROLE_COUNT]);

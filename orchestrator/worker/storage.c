@@ -10,8 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool trains(const Roles *roles, Role role) {
-    return roles->memory && roles_trains(roles, role);
+static bool trains(const Worker *worker, Role role) {
+    return worker->memory && worker_trains(worker, role);
 }
 
 static TrainedPart part_of(const char *name, Optimizer *optimizer) {
@@ -22,19 +22,19 @@ static TrainedPart part_of(const char *name, Optimizer *optimizer) {
                          optimizer->stats};
 }
 
-int32_t storage_parts(Roles *roles, TrainedPart parts[MAX_TRAINED_PARTS]) {
+int32_t storage_parts(Worker *worker, TrainedPart parts[MAX_TRAINED_PARTS]) {
     int32_t count = 0;
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (trains(roles, role))
+        if (trains(worker, role))
             parts[count++] =
-                part_of(role == ROLE_TRAINER ? PART_POLICY : role_names[role], &roles->optimizers[role]);
+                part_of(role == ROLE_TRAINER ? PART_POLICY : role_names[role], &worker->optimizers[role]);
     return count;
 }
 
 // A fault of any part fails all ranks, so no rank leaves a part's group waiting.
-static bool load_parts(World *world, Roles *roles, const char *folder, Error *error) {
+static bool load_parts(World *world, Worker *worker, const char *folder, Error *error) {
     TrainedPart parts[MAX_TRAINED_PARTS];
-    int32_t count = storage_parts(roles, parts);
+    int32_t count = storage_parts(worker, parts);
     Manifest manifest = {0};
     bool ok = count == 0 || manifest_read(&manifest, folder, error) == MANIFEST_WHOLE;
     for (int32_t i = 0; ok && i < count; i++)
@@ -67,9 +67,9 @@ static void pass_over(const Candidates *candidates, const Error *damage) {
         log_warning("%s; trying the checkpoint before it", damage->message);
 }
 
-static bool check_inputs(const Roles *roles, const StoredCheckpoint *checkpoint, const Manifest *manifest,
+static bool check_inputs(const Worker *worker, const StoredCheckpoint *checkpoint, const Manifest *manifest,
                          Error *error) {
-    json_t *inputs = run_inputs(roles->assets, roles->outline->data_hash);
+    json_t *inputs = run_inputs(worker->assets, worker->outline->data_hash);
     bool ok = run_inputs_check(inputs, manifest->inputs, error) ||
               error_set(error, "%s: %s, so the run cannot go on; give the job another `output`",
                         checkpoint->folder, error->message);
@@ -78,7 +78,7 @@ static bool check_inputs(const Roles *roles, const StoredCheckpoint *checkpoint,
 }
 
 // False once all have been found damaged, with the last one's fault left in `error`.
-static bool propose(Candidates *candidates, const Roles *roles, Candidate *candidate, Error *error) {
+static bool propose(Candidates *candidates, const Worker *worker, Candidate *candidate, Error *error) {
     while (candidates->next < candidates->list.count) {
         const StoredCheckpoint *checkpoint = &candidates->list.items[candidates->next++];
         manifest_free(&candidates->manifest);
@@ -89,20 +89,20 @@ static bool propose(Candidates *candidates, const Roles *roles, Candidate *candi
         }
         snprintf(candidate->name, sizeof candidate->name, "%s", strrchr(checkpoint->folder, '/') + 1);
         candidate->step = (int32_t)checkpoint->step;
-        return verdict == MANIFEST_WHOLE && check_inputs(roles, checkpoint, &candidates->manifest, error);
+        return verdict == MANIFEST_WHOLE && check_inputs(worker, checkpoint, &candidates->manifest, error);
     }
     return candidates->list.count == 0 || error_wrap(error, "no checkpoint is whole");
 }
 
-static bool load_newest(World *world, Roles *roles, const char *store, Candidates *candidates,
+static bool load_newest(World *world, Worker *worker, const char *store, Candidates *candidates,
                         Candidate *loaded, Error *error) {
     for (;;) {
         *loaded = (Candidate){0};
-        if (!world_agree(world, world->rank > 0 || propose(candidates, roles, loaded, error), error))
+        if (!world_agree(world, world->rank > 0 || propose(candidates, worker, loaded, error), error))
             return false;
         world_broadcast(world, loaded, sizeof *loaded, 0);
         char *folder = path_join(store, loaded->name);
-        bool is_done = !loaded->name[0] || load_parts(world, roles, folder, error);
+        bool is_done = !loaded->name[0] || load_parts(world, worker, folder, error);
         free(folder);
         if (is_done)
             return true;
@@ -110,46 +110,46 @@ static bool load_newest(World *world, Roles *roles, const char *store, Candidate
     }
 }
 
-bool storage_restore(World *world, Roles *roles, int32_t *step, json_t **state, Error *error) {
-    const Job *job = roles->job;
+bool storage_restore(World *world, Worker *worker, int32_t *step, json_t **state, Error *error) {
+    const Job *job = worker->job;
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (trains(roles, role))
-            optimizer_reset(&roles->optimizers[role]);
+        if (trains(worker, role))
+            optimizer_reset(&worker->optimizers[role]);
     char *store = run_folder_checkpoints(job->output);
     Candidates candidates = {0};
     Candidate loaded = {0};
     bool ok =
         world_agree(world, world->rank > 0 || checkpoint_store_list(&candidates.list, store, error), error) &&
-        load_newest(world, roles, store, &candidates, &loaded, error);
+        load_newest(world, worker, store, &candidates, &loaded, error);
     *step = loaded.step;
     *state = json_incref(candidates.manifest.state);
     manifest_free(&candidates.manifest);
     checkpoint_store_list_free(&candidates.list);
     free(store);
     for (Role role = 0; ok && role < ROLE_COUNT; role++) {
-        if (!trains(roles, role))
+        if (!trains(worker, role))
             continue;
         if (!loaded.name[0])
-            roles_load(roles, role);
-        optimizer_publish(&roles->optimizers[role]);
+            worker_load(worker, role);
+        optimizer_publish(&worker->optimizers[role]);
     }
     return ok;
 }
 
 static bool add_tokenizer(void *context, const char *folder, Error *error) {
-    const Roles *roles = context;
-    return run_model_add_tokenizer(roles->job, roles->assets, folder, error);
+    const Worker *worker = context;
+    return run_model_add_tokenizer(worker->job, worker->assets, folder, error);
 }
 
-bool storage_export(Roles *roles, ExportStage stage, bool sampler_rounded, OnProgress on_progress,
+bool storage_export(Worker *worker, ExportStage stage, bool sampler_rounded, OnProgress on_progress,
                     Error *error) {
-    ModelExport export = run_export(roles->job, &roles->assets->source,
-                                    roles->optimizers[ROLE_TRAINER].updates, sampler_rounded);
+    ModelExport export = run_export(worker->job, &worker->assets->source,
+                                    worker->optimizers[ROLE_TRAINER].updates, sampler_rounded);
     export.on_progress = on_progress;
-    export.master = &roles->optimizers[ROLE_TRAINER].master;
+    export.master = &worker->optimizers[ROLE_TRAINER].master;
     export.add_files = add_tokenizer;
-    export.context = roles;
-    char *folder = run_export_folder(roles->job->output);
+    export.context = worker;
+    char *folder = run_export_folder(worker->job->output);
     bool ok = model_export_stage(&export, stage, folder, error);
     free(folder);
     return ok;

@@ -25,29 +25,29 @@ TransferPlan *plan_between_pools(PoolPair pair, const ParamTable *table, Dtype d
     return plan;
 }
 
-void sync_plan(Roles *roles, const int32_t *hosts) {
-    const Group *group = roles->groups.sync;
+void sync_plan(Worker *worker, const int32_t *hosts) {
+    const Group *group = worker->groups.sync;
     if (!group)
         return;
-    const Pool *pools = roles->placement->pools;
-    PoolPair pair = {&pools[ROLE_TRAINER], &pools[ROLE_ROLLOUT], groups_ranks(&roles->groups, group),
+    const Pool *pools = worker->placement->pools;
+    PoolPair pair = {&pools[ROLE_TRAINER], &pools[ROLE_ROLLOUT], groups_ranks(&worker->groups, group),
                      group->size, hosts};
-    roles->sync = plan_between_pools(pair, model_source_trained(&roles->assets->source),
-                                     roles->device->operand, false, roles_sync_bucket_bytes(roles));
+    worker->sync = plan_between_pools(pair, model_source_trained(&worker->assets->source),
+                                      worker->device->operand, false, worker_sync_bucket_bytes(worker));
 }
 
-static const Shards *weights_of(const Roles *roles, Role role) {
-    return roles_holds(roles, role) ? model_trained(&roles->models[role]) : NULL;
+static const Shards *weights_of(const Worker *worker, Role role) {
+    return worker_holds(worker, role) ? model_trained(&worker->models[role]) : NULL;
 }
 
-PlanTotals sync_weights(const Roles *roles) {
-    if (!roles->sync)
+PlanTotals sync_weights(const Worker *worker) {
+    if (!worker->sync)
         return (PlanTotals){0};
     TraceSpan span = trace_begin(TRACK_TRANSFER, "weights");
-    reshard(roles->sync, weights_of(roles, ROLE_TRAINER), weights_of(roles, ROLE_ROLLOUT), roles->device,
-            roles->groups.sync, roles_scratch(roles), roles->job->sync.verify);
-    roles->device->ops->wait(roles->device);
-    PlanTotals totals = plan_totals(roles->sync);
+    reshard(worker->sync, weights_of(worker, ROLE_TRAINER), weights_of(worker, ROLE_ROLLOUT), worker->device,
+            worker->groups.sync, worker_scratch(worker), worker->job->sync.verify);
+    worker->device->ops->wait(worker->device);
+    PlanTotals totals = plan_totals(worker->sync);
     trace_end(span, totals.sent_bytes);
     return totals;
 }

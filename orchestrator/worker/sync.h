@@ -1,7 +1,7 @@
 // Brings the sampler's weights up to the trainer's. With LoRA, only the adapters.
 #pragma once
 
-#include "orchestrator/worker/roles.h"
+#include "orchestrator/worker/worker.h"
 
 // Two pools, and the group in which they talk.
 typedef struct {
@@ -15,8 +15,8 @@ typedef struct {
 TransferPlan *plan_between_pools(PoolPair pair, const ParamTable *table, Dtype dtype, bool partitioned,
                                  size_t bucket_bytes);
 
-// Sets Roles.sync. `hosts` is by rank.
-void sync_plan(Roles *roles, const int32_t *hosts);
+// Sets Worker.sync. `hosts` is by rank.
+void sync_plan(Worker *worker, const int32_t *hosts);
 
 // All workers call it. Returns what the whole job sent between devices; between equal pools, nothing.
-PlanTotals sync_weights(const Roles *roles);
+PlanTotals sync_weights(const Worker *worker);

@@ -1,165 +1,257 @@
 #include "orchestrator/worker/worker.h"
 
-#include "base/trace.h"
-#include "orchestrator/worker/rescale.h"
-#include "orchestrator/worker/sampling.h"
-#include "orchestrator/worker/storage.h"
-#include "orchestrator/worker/sync.h"
+#include "base/random.h"
+#include "reshard/executor.h"
 
-#include <stdio.h>
+#include <string.h>
 
-typedef struct {
-    RankState *rank_state;
-    Roles *roles; // the rank state's
-    Writer *writer;
-    Inbox inbox;
-    Error refusal; // of the last rescale or export
-} Worker;
-
-static void sample(Worker *worker, Message *request, Message *answer) {
-    (void)answer;
-    sampling_serve(worker->roles, &worker->inbox, request);
+static bool has_adapters(const Worker *worker, Role role) {
+    return worker->job->lora.rank > 0 && role_is_policy(role);
 }
 
-static void forward(Worker *worker, Message *request, Message *answer) {
-    Roles *roles = worker->roles;
-    Scorer *scorer = role_is_trained(request->role) ? &roles->trainers[request->role].scorer
-                                                    : &roles->scorers[request->role];
-    MicroBatch micro = {request->episodes, request->count};
-    float *scores = scorer_score(scorer, micro, (float)roles->job->rollout.temperature);
-    if (model_shard(scorer->model) == 0)
-        buffer_append(&answer->body, scores, (size_t)completion_tokens(micro) * sizeof *scores);
-    answer->payload = (Bytes){answer->body.data, answer->body.size};
-    free(scores);
+static bool has_frozen_weights(const Worker *worker, Role role) {
+    return has_adapters(worker, role) || role_table[role].kind == KIND_SCORER;
 }
 
-static void train(Worker *worker, Message *request, Message *answer) {
-    const Job *job = worker->roles->job;
-    Objective objective = {&job->algorithm, (float)job->rollout.temperature, request->train.version,
-                           (float)job->critic.clip};
-    answer->trained = trainer_round(&worker->roles->trainers[request->role],
-                                    (MicroBatch){request->episodes, request->count},
-                                    request->train.active_replicas, &objective);
+static bool hold_same_shard(const Placement *placement, Role role, Role other, int32_t rank) {
+    const Pool *mine = &placement->pools[role], *theirs = &placement->pools[other];
+    return pool_shard(theirs, rank) == pool_shard(mine, rank) && meshes_cut_alike(theirs->mesh, mine->mesh);
 }
 
-static void update(Worker *worker, Message *request, Message *answer) {
-    Roles *roles = worker->roles;
-    const JobTrainer *job = &roles->job->trainer;
-    AdamSettings settings = {request->update.learning_rate,
-                             job->beta1,
-                             job->beta2,
-                             job->epsilon,
-                             job->weight_decay,
-                             job->clip_norm,
-                             roles->job->lora.b_lr_ratio};
-    answer->updated.gradient_norm = optimizer_update(&roles->optimizers[request->role], settings);
-    roles->device->ops->wait(roles->device);
+Role worker_lender(const Worker *worker, Role role, int32_t rank) {
+    if (worker->job->lora.rank == 0 || role == ROLE_TRAINER || worker->assets->of_role[role])
+        return role;
+    if (hold_same_shard(worker->placement, role, ROLE_TRAINER, rank))
+        return ROLE_TRAINER;
+    return hold_same_shard(worker->placement, role, ROLE_ROLLOUT, rank) ? ROLE_ROLLOUT : role;
 }
 
-static void sync_sampler(Worker *worker, Message *request, Message *answer) {
-    (void)request;
-    PlanTotals moved = sync_weights(worker->roles);
-    answer->synced = (SyncReply){.sent_bytes = moved.sent_bytes, .least_bytes = moved.least_bytes};
-    if (roles_holds(worker->roles, ROLE_TRAINER))
-        answer->synced.weights_hash = optimizer_weights_hash(&worker->roles->optimizers[ROLE_TRAINER]);
+// Fills in sets[role], in the memory of sets[owner].
+static const Shards *place_set(const Worker *worker, Shards *sets, const ParamTable *table, Role role,
+                               Role owner, Arena *arena) {
+    const Pool *pool = &worker->placement->pools[role];
+    sets[role] = shards_create(worker->device, table, pool->mesh, pool_member(pool, worker->rank),
+                               worker->device->operand);
+    if (owner == role)
+        shards_allocate(&sets[role], arena);
+    else
+        memcpy(sets[role].data, sets[owner].data, (size_t)table->count * sizeof *sets->data);
+    return &sets[role];
 }
 
-static void count_progress(void *heartbeat) {
-    ((HeartbeatThread *)heartbeat)->progress++;
+static void place_model(Worker *worker, Role role, float *policy_angles, Arena *arena) {
+    const ModelSource *source = assets_source(worker->assets, role);
+    const Pool *pool = &worker->placement->pools[role];
+    bool follows_trainer =
+        role == ROLE_ROLLOUT && hold_same_shard(worker->placement, role, ROLE_TRAINER, worker->rank);
+    Role trained = follows_trainer ? ROLE_TRAINER : role;
+    Role owner = has_frozen_weights(worker, role) ? worker_lender(worker, role, worker->rank) : trained;
+    const Shards *weights = place_set(worker, worker->weights, &source->table, role, owner, arena);
+    const Shards *adapters = has_adapters(worker, role) ? place_set(worker, worker->adapters,
+                                                                    &source->adapters, role, trained, arena)
+                                                        : NULL;
+    float *angles =
+        source == &worker->assets->source
+            ? policy_angles
+            : angles_allocate(&source->config, outline_length(worker->outline, worker->job, role), arena);
+    bool is_exact = worker->job->numerics == JOB_NUMERICS_EXACT;
+    worker->models[role] =
+        (Model){worker->device,
+                &source->config,
+                weights,
+                angles,
+                .leaves = is_exact ? placement_leaves(worker->placement, &source->config) : pool->mesh.tp,
+                .peers = worker->groups.along[role][AXIS_TP],
+                .sums_freely = !is_exact,
+                .adapters = adapters};
 }
 
-static void save(Worker *worker, Message *request, Message *answer) {
-    (void)answer;
-    TrainedPart parts[MAX_TRAINED_PARTS];
-    int32_t count = storage_parts(worker->roles, parts);
-    writer_save(worker->writer, worker->roles->job, parts, count, request->save.step,
-                (OnProgress){count_progress, &worker->inbox.heartbeat});
+static bool is_offloaded(const Worker *worker, Role role) {
+    return !role_is_trained(role) && role_table[role].offload_at && worker->plan.offload.reference;
 }
 
-static void export(Worker *worker, Message *request, Message *answer) {
-    if (storage_export(worker->roles, request->export.stage, request->export.sampler_rounded,
-                       (OnProgress){count_progress, &worker->inbox.heartbeat}, &worker->refusal))
-        return;
-    error_prepend(&worker->refusal, "rank %d", worker->roles->rank);
-    message_fail(answer, &worker->refusal);
-}
-
-static void rescale(Worker *worker, Message *request, Message *answer) {
-    Placement target = placement_unpack(request->payload.data, request->payload.size);
-    if (!request->rescale.is_dry_run)
-        writer_release(worker->writer);
-    bool ok = request->rescale.is_dry_run
-                  ? rescale_check(worker->rank_state, &target, &worker->refusal)
-                  : rescale_to(worker->rank_state, &target, &answer->rescaled.sent_bytes, &worker->refusal);
-    placement_free(&target);
-    worker->roles = worker->rank_state->roles;
-    heartbeat_watch(&worker->inbox.heartbeat, gpu_gauge_open(worker->roles->device));
-    if (!ok)
-        message_fail(answer, &worker->refusal);
-}
-
-static const struct {
-    const char *phase;
-    // NULL for what is meant for a sampler, which finished or was recalled before it came.
-    void (*serve)(Worker *worker, Message *request, Message *answer);
-    bool answers_itself;
-} services[] = {
-    [MESSAGE_SAMPLE] = {"rollout", sample, .answers_itself = true},
-    [MESSAGE_RECALL] = {"rollout"},
-    [MESSAGE_PARK] = {"rollout", .answers_itself = true},
-    [MESSAGE_FORWARD] = {"reference", forward},
-    [MESSAGE_TRAIN] = {"training", train},
-    [MESSAGE_UPDATE] = {"update", update},
-    [MESSAGE_SYNC] = {"sync", sync_sampler},
-    [MESSAGE_SAVE] = {"checkpoint", save},
-    [MESSAGE_EXPORT] = {"export", export},
-    [MESSAGE_RESCALE] = {"rescale", rescale},
-};
-
-// Other threads may still read an earlier name, so each has its own memory.
-static const char *name_wait_after(MessageKind kind) {
-    static char names[LENGTH(services)][PHASE_BYTES];
-    if (!names[kind][0])
-        snprintf(names[kind], PHASE_BYTES, "the wait after %s", services[kind].phase);
-    return names[kind];
-}
-
-static const char *phase_of(const Message *request) {
-    if (request->kind == MESSAGE_SAMPLE && request->sample.is_evaluation)
-        return "evaluation";
-    return request->kind == MESSAGE_FORWARD ? role_names[request->role] : services[request->kind].phase;
-}
-
-static void serve(Worker *worker, Message *request) {
-    REQUIRE(request->kind < LENGTH(services));
-    fail_set_phase(phase_of(request));
+static void place_models(Worker *worker, Arena *arena, Arena *host) {
+    float *angles =
+        angles_allocate(&worker->assets->source.config, worker->plan.limits[ROLE_ROLLOUT].length, arena);
+    if (worker_holds(worker, ROLE_TRAINER)) // first, since the sampler may share its weights
+        place_model(worker, ROLE_TRAINER, angles, arena);
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (request->kind != MESSAGE_FORWARD || request->role != role)
-            offloaded_evict(&worker->roles->offloaded[role]);
-    Message answer = {MESSAGE_DONE, request->tag, request->item};
-    if (services[request->kind].serve) {
-        TraceSpan span = trace_begin(TRACK_DEVICE, fail_phase());
-        services[request->kind].serve(worker, request, &answer);
-        trace_end(span, 0);
-    }
-    fail_set_phase(name_wait_after(request->kind));
-    if (!services[request->kind].answers_itself)
-        message_send(worker->inbox.link, controller_address, &answer);
-    buffer_free(&answer.body);
+        if (role != ROLE_TRAINER && worker_holds(worker, role))
+            place_model(worker, role, angles, is_offloaded(worker, role) ? host : arena);
 }
 
-int worker_serve(RankState *rank_state, Writer *writer, Link *link) {
-    Worker worker = {rank_state, rank_state->roles, writer};
-    inbox_open(&worker.inbox, link, rank_state->job->timeout);
-    heartbeat_watch(&worker.inbox.heartbeat, gpu_gauge_open(worker.roles->device));
-    Message request;
-    for (inbox_await(&worker.inbox, &request); request.kind != MESSAGE_QUIT;
-         inbox_await(&worker.inbox, &request)) {
-        serve(&worker, &request);
-        message_free(&request);
+static void place_optimizers(Worker *worker, Arena *arena, Arena *host) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (worker_trains(worker, role))
+            worker->optimizers[role] =
+                optimizer_allocate(model_trained(&worker->models[role]), worker->groups.along[role][AXIS_DP],
+                                   worker->groups.members[role], worker->job->trainer.moments, arena,
+                                   worker->plan.offload.optimizer ? host : arena);
+}
+
+// Each of these two begins at `arena`, and returns where it ends.
+static size_t place_engine(Worker *worker, Role role, Arena arena) {
+    if (worker_samples(worker, role))
+        worker->engines[role] = engine_allocate(&worker->models[role], worker->plan.limits[role], &arena);
+    return arena.used;
+}
+
+static size_t place_passes(Worker *worker, Role role, Arena arena) {
+    Model *model = &worker->models[role];
+    if (is_offloaded(worker, role)) {
+        worker->offloaded[role] = offloaded_allocate(&worker->weights[role], &arena);
+        model->offloaded = &worker->offloaded[role];
+        model->weights = &model->offloaded->weights;
     }
-    int status = request.quit.exit_status;
-    message_free(&request);
-    inbox_close(&worker.inbox);
-    return status;
+    int32_t length = outline_length(worker->outline, worker->job, role);
+    int32_t micro_tokens = outline_micro_tokens(worker->outline, role);
+    if (worker_trains(worker, role))
+        worker->trainers[role] = trainer_allocate(model, &worker->optimizers[role], micro_tokens, length,
+                                                  worker->plan.recomputed[role], &arena);
+    else if (role_table[role].kind == KIND_SCORER && worker_holds(worker, role))
+        worker->scorers[role] = scorer_allocate(model, micro_tokens, length, KEEP_NOTHING, &arena);
+    return arena.used;
+}
+
+Footprint worker_lay_out(Worker *worker, Arena arena) {
+    Arena models = {worker->model_memory, .capacity = worker->plan.model_bytes};
+    Arena host = {worker->host_memory.base, .capacity = worker->host_memory.bytes};
+    place_models(worker, &models, &host);
+    place_optimizers(worker, &arena, &host);
+    Footprint footprint = {models.used, models.used + arena.used, .host = host.used};
+    size_t sync_scratch = worker->groups.sync ? reshard_scratch_bytes(worker_sync_bucket_bytes(worker)) : 0;
+    footprint.total = footprint.lasting + LARGER(sync_scratch, (size_t)MODEL_LOAD_SCRATCH);
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        footprint.sampling[role] = models.used + place_engine(worker, role, arena);
+        footprint.passes[role] = models.used + place_passes(worker, role, arena);
+        footprint.total = LARGER(footprint.total, LARGER(footprint.sampling[role], footprint.passes[role]));
+    }
+    return footprint;
+}
+
+void worker_forget_layout(Worker *worker) {
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        if (worker_trains(worker, role)) {
+            trainer_free(&worker->trainers[role]);
+            optimizer_free(&worker->optimizers[role]);
+        }
+        if (worker_samples(worker, role))
+            engine_free(&worker->engines[role]);
+        scorer_free(&worker->scorers[role]);
+        offloaded_free(&worker->offloaded[role]);
+        shards_free(&worker->weights[role]);
+        shards_free(&worker->adapters[role]);
+    }
+}
+
+typedef enum { AGREE_ON_LEAST, AGREE_ON_MOST } Agreement;
+
+static void agree_among_shards(Group *shards, int32_t *value, Agreement on) {
+    int32_t *all = NEW(int32_t, shards->size);
+    shards->ops->share(shards, all, value, sizeof *value);
+    for (int32_t i = 0; i < shards->size; i++)
+        *value = on == AGREE_ON_LEAST ? SMALLER(*value, all[i]) : LARGER(*value, all[i]);
+    free(all);
+}
+
+// Tests turn this on: whatever reads memory that it did not write then meets NaN. A job does not, since a CPU
+// would then hold all of a KV cache that it may never fill.
+static char *poisoned(Device *device, char *block, size_t bytes) {
+    if (block && getenv("BATON_POISON"))
+        device->ops->fill(device, block, 0xff, bytes);
+    return block;
+}
+
+static char *take_block(Device *device, size_t bytes) {
+    return poisoned(device, device->ops->allocate(device, bytes), bytes);
+}
+
+static bool take_host_block(Worker *worker, Error *error) {
+    size_t bytes = worker->plan.host_bytes;
+    if (bytes == 0)
+        return true;
+    worker->host_memory = worker->device->ops->allocate_host(worker->device, bytes);
+    return poisoned(worker->device, worker->host_memory.base, bytes) ||
+           error_set(error, "cannot pin %.1f GiB of host memory for what is offloaded",
+                     (double)bytes / (1 << 30));
+}
+
+bool worker_allocate(Worker *worker, Error *error) {
+    Device *device = worker->device;
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        Group *shards = worker->groups.along[role][AXIS_TP];
+        // The shards of a sampler each run its scheduler, which decides alike given the same pages.
+        if (worker_samples(worker, role))
+            agree_among_shards(shards, &worker->plan.limits[role].pages, AGREE_ON_LEAST);
+        // A layer that is computed again has sums between its shards, which all of them must join.
+        if (worker_trains(worker, role))
+            agree_among_shards(shards, &worker->plan.recomputed[role], AGREE_ON_MOST);
+    }
+    if (!take_host_block(worker, error))
+        return false;
+    size_t rest_bytes = worker->plan.total_bytes - worker->plan.model_bytes;
+    if (!worker->model_memory)
+        worker->model_memory = take_block(device, worker->plan.model_bytes);
+    worker->memory = worker->model_memory ? take_block(device, rest_bytes) : NULL;
+    if (!worker->memory)
+        return error_set(error, "cannot allocate %.1f GiB on %s",
+                         (double)worker->plan.total_bytes / (1 << 30), device->name);
+    worker_lay_out(worker, (Arena){.base = worker->memory, .capacity = rest_bytes});
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (worker_holds(worker, role))
+            angles_upload(&worker->models[role], outline_length(worker->outline, worker->job, role));
+    return true;
+}
+
+// Random weights of a model that judges the policy must not be the policy's own.
+static void load_model(Worker *worker, Role role, Shards *into) {
+    uint64_t seed = worker->job->seed;
+    if (worker->assets->of_role[role] && !role_is_trained(role))
+        seed = random_at(random_at(seed, STREAM_JUDGES), role);
+    model_source_load(assets_source(worker->assets, role), into, seed, worker_scratch(worker));
+}
+
+void worker_load(Worker *worker, Role role) {
+    Shards *master = &worker->optimizers[role].master;
+    if (has_adapters(worker, role))
+        lora_initialize(master, worker->assets->source.lora, worker->job->seed);
+    else
+        load_model(worker, role, master);
+}
+
+void worker_load_frozen(Worker *worker) {
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (worker_holds(worker, role) && has_frozen_weights(worker, role) &&
+            worker_lender(worker, role, worker->rank) == role)
+            load_model(worker, role, &worker->weights[role]);
+}
+
+// The sync fills what a sampler has of trained tensors.
+int32_t worker_state(Worker *worker, Role role, Shards *sets[MAX_STATE_SETS]) {
+    int32_t count = 0;
+    if (role_is_trained(role)) {
+        Optimizer *optimizer = &worker->optimizers[role];
+        sets[count++] = &optimizer->master;
+        sets[count++] = &optimizer->first_moment;
+        sets[count++] = &optimizer->second_moment;
+    }
+    if (has_frozen_weights(worker, role))
+        sets[count++] = &worker->weights[role];
+    return count;
+}
+
+void worker_free(Worker *worker) {
+    if (worker->sync)
+        plan_free(worker->sync);
+    worker->sync = NULL;
+    if (worker->memory) {
+        worker_forget_layout(worker);
+        worker->device->ops->release(worker->device, worker->memory);
+    }
+    if (worker->model_memory)
+        worker->device->ops->release(worker->device, worker->model_memory);
+    if (worker->host_memory.base)
+        worker->device->ops->release_host(worker->device, worker->host_memory);
+    worker->memory = worker->model_memory = NULL;
+    worker->host_memory = (HostBlock){0};
 }

@@ -17,16 +17,16 @@ START_TEST(samplers_that_run_ahead_are_timed_by_their_own_work) {
     Episode episode = episode_with_replies();
     StepTimes times = {.rollout = 0.5, .reference = 2, .train = 6};
     StepResult result = {.batch = {.count = 1, .episodes = &episode}, .times = times};
-    ReplicaPace replicas[] = {{.last = {.seconds = 3, .tokens = 6}}, {.last = {.seconds = 2, .tokens = 4}}};
-    Pace pace = {replicas, LENGTH(replicas)};
+    ReplicaLoad replicas[] = {{.last = {.seconds = 3, .tokens = 6}}, {.last = {.seconds = 2, .tokens = 4}}};
+    LoadBalancer balancer = {replicas, LENGTH(replicas)};
     Forecast expected = {.seconds = {1, 1, 1}, .overlaps = true};
-    Timings timings = observe_timings(&expected, &result, &pace);
+    Timings timings = observe_timings(&expected, &result, &balancer);
     ck_assert_double_eq(timings.seconds[ROLE_ROLLOUT], 6); // half of the step's sampled tokens took 3 s
     ck_assert_double_eq(timings.seconds[ROLE_REFERENCE], times.reference);
     ck_assert_double_eq(timings.seconds[ROLE_TRAINER], times.train);
 
     expected.overlaps = false;
-    ck_assert_double_eq(observe_timings(&expected, &result, &pace).seconds[ROLE_ROLLOUT], times.rollout);
+    ck_assert_double_eq(observe_timings(&expected, &result, &balancer).seconds[ROLE_ROLLOUT], times.rollout);
     episode_free(&episode);
 }
 END_TEST
@@ -40,11 +40,11 @@ START_TEST(a_lag_stands_when_its_replica_gets_no_more_work) {
     for (int32_t rank = 0; rank < 2; rank++)
         cluster_add(&two_ranks.cluster, &cpu, 0);
     Pool sampler = {.mesh = {.tp = 1, .dp = 2}, .count = 2, .ranks = (int32_t[]){0, 1}};
-    ReplicaPace replicas[] = {{.last = {1, 2000, 100}}, {.last = {4, 2000, 100}}};
+    ReplicaLoad replicas[] = {{.last = {1, 2000, 100}}, {.last = {4, 2000, 100}}};
     Lag lags[2] = {0};
     for (int step = 0; step < 6; step++) {
-        observe_slowdowns(&two_ranks, sampler, &(Pace){replicas, 2}, lags);
-        replicas[1].last = (Stint){0};
+        observe_slowdowns(&two_ranks, sampler, &(LoadBalancer){replicas, 2}, lags);
+        replicas[1].last = (ReplicaWork){0};
     }
     ck_assert_double_eq(two_ranks.cluster.ranks.items[0].slowdown, 1);
     ck_assert_double_ge(two_ranks.cluster.ranks.items[1].slowdown, 3);

@@ -80,7 +80,7 @@ static void check_failures(const JobEnv *env, int32_t failures, int32_t count) {
     log_warning("%s, which count as failed", text.message);
 }
 
-void reward_model_judge(EpisodeBatch *batch, Workers *workers) {
+void reward_model_score(EpisodeBatch *batch, Workers *workers) {
     const Job *job = batch->job;
     if (!job_needs_role(job, ROLE_REWARD_MODEL))
         return;

@@ -5,4 +5,4 @@
 #include "orchestrator/rpc/workers.h"
 
 // Adds its weighted score to each episode's reward, if the job has such a model.
-void reward_model_judge(EpisodeBatch *batch, Workers *workers);
+void reward_model_score(EpisodeBatch *batch, Workers *workers);

@@ -35,7 +35,7 @@ static void apply_gate(Collector *teacher, EpisodeBatch *batch, int32_t step) {
     EpisodeBatch answers = collector_collect(teacher, (BatchRequest){batch->prompt_count});
     collector_recall(teacher);
     failures_warn(&answers, step, "answers of the teacher");
-    reward_model_judge(&answers, teacher->workers);
+    reward_model_score(&answers, teacher->workers);
     if (batch->job->env.on_failure == JOB_FAILURE_LOWEST)
         failures_settle_measured(&answers);
     for (int32_t i = 0; i < answers.prompt_count; i++) {
@@ -63,7 +63,7 @@ static bool needs_start_logprobs(const EpisodeBatch *batch, int32_t episode, int
 
 void score_batch(Run *run, EpisodeBatch *batch, Collector *gate) {
     run_enter(run, RUN_SCORING);
-    reward_model_judge(batch, &run->workers);
+    reward_model_score(batch, &run->workers);
     failures_settle(batch);
     if (has_gate(run->job))
         apply_gate(gate, batch, run->step + 1);

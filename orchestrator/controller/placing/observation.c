@@ -15,33 +15,33 @@ void observe_samples(Workload *work, const StepResult *result) {
     work->inert = result->learned.inert.samples / work->epochs / count;
 }
 
-static double busiest_seconds(const Pace *pace) {
+static double busiest_seconds(const LoadBalancer *balancer) {
     double seconds = 0;
-    for (int32_t replica = 0; replica < pace->count; replica++)
-        seconds = fmax(seconds, pace->replicas[replica].last.seconds);
+    for (int32_t replica = 0; replica < balancer->count; replica++)
+        seconds = fmax(seconds, balancer->replicas[replica].last.seconds);
     return seconds;
 }
 
-double observe_env_seconds(const Workload *work, const StepResult *result, const Pace *pace) {
+double observe_env_seconds(const Workload *work, const StepResult *result, const LoadBalancer *balancer) {
     if (work->overlaps) // the wait for rewards cannot be told from the wait for samplers
         return 0;
-    double sampling = busiest_seconds(pace);
+    double sampling = busiest_seconds(balancer);
     return env_seconds_behind(work, sampling, fmax(result->times.rollout - sampling, 0));
 }
 
 // Samplers that run ahead may have done more or less than a step's work meanwhile.
-static double sampling_beside_others(const EpisodeBatch *batch, const Pace *pace) {
+static double sampling_beside_others(const EpisodeBatch *batch, const LoadBalancer *balancer) {
     double wanted = 0, done = 0;
     for (int32_t i = 0; i < batch->count; i++)
         wanted += episode_sampled_length(&batch->episodes[i]);
-    for (int32_t replica = 0; replica < pace->count; replica++)
-        done += (double)pace->replicas[replica].last.tokens;
-    return done > 0 ? busiest_seconds(pace) * wanted / done : 0;
+    for (int32_t replica = 0; replica < balancer->count; replica++)
+        done += (double)balancer->replicas[replica].last.tokens;
+    return done > 0 ? busiest_seconds(balancer) * wanted / done : 0;
 }
 
-Timings observe_timings(const Forecast *expected, const StepResult *result, const Pace *pace) {
+Timings observe_timings(const Forecast *expected, const StepResult *result, const LoadBalancer *balancer) {
     StepTimes times = result->times;
-    double sampling = expected->overlaps ? sampling_beside_others(&result->batch, pace) : times.rollout;
+    double sampling = expected->overlaps ? sampling_beside_others(&result->batch, balancer) : times.rollout;
     const double measured[] = {
         [KIND_SAMPLER] = sampling, [KIND_SCORER] = times.reference, [KIND_LEARNER] = times.train};
     double totals[LENGTH(measured)] = {0};
@@ -63,19 +63,18 @@ static int compare_reals(const void *a, const void *b) {
 
 // The logarithm of each replica's time over its forecast, less that of the typical one. NaN where it
 // cannot be told: for a replica that had no work, or for one that has none to compare with.
-static double *find_lags(const Problem *problem, Pool sampler, const Pace *pace) {
-    double *lags = NEW(double, pace->count), *sorted = NEW(double, pace->count);
+static double *find_lags(const Problem *problem, Pool sampler, const LoadBalancer *balancer) {
+    double *lags = NEW(double, balancer->count), *sorted = NEW(double, balancer->count);
     size_t measured = 0;
-    for (int32_t replica = 0; replica < pace->count; replica++) {
-        Stint stint = pace->replicas[replica].last;
+    for (int32_t replica = 0; replica < balancer->count; replica++) {
+        ReplicaWork done = balancer->replicas[replica].last;
         lags[replica] = NAN;
-        if (stint.tokens > 0 && stint.seconds > 0)
-            sorted[measured++] = lags[replica] =
-                log(stint.seconds /
-                    replica_seconds(problem, sampler, replica, (double)stint.tokens, stint.longest));
+        if (done.tokens > 0 && done.seconds > 0)
+            sorted[measured++] = lags[replica] = log(
+                done.seconds / replica_seconds(problem, sampler, replica, (double)done.tokens, done.longest));
     }
     qsort(sorted, measured, sizeof *sorted, compare_reals);
-    for (int32_t replica = 0; replica < pace->count; replica++)
+    for (int32_t replica = 0; replica < balancer->count; replica++)
         lags[replica] -= measured > 1 ? sorted[(measured - 1) / 2] : NAN;
     free(sorted);
     return lags;
@@ -91,9 +90,9 @@ static double mark(double slowdown, double lag) {
 
 // A replica that lags much may get no more work, so its last measurement stands until there is another. That
 // fades, so that the rank gets another chance in time.
-bool observe_slowdowns(Problem *problem, Pool sampler, const Pace *pace, Lag *lags) {
+bool observe_slowdowns(Problem *problem, Pool sampler, const LoadBalancer *balancer, Lag *lags) {
     const double gain = 0.4, memory = 0.995, most_at_once = 4; // more may be one stall
-    double *found = find_lags(problem, sampler, pace);
+    double *found = find_lags(problem, sampler, balancer);
     bool is_settled = true;
     for (int32_t member = 0; member < sampler.count; member++) {
         Lag *lag = &lags[sampler.ranks[member]];
@@ -113,10 +112,11 @@ bool observe_slowdowns(Problem *problem, Pool sampler, const Pace *pace, Lag *la
     return is_settled;
 }
 
-void prime_pace(Pace *pace, const Problem *problem, Pool sampler) {
+void prime_balancer(LoadBalancer *balancer, const Problem *problem, Pool sampler) {
     const Workload *work = &problem->work;
-    double tokens = ceil((double)work->prompts / pace->count) * work->group * work->lengths.mean, first = 0;
-    for (int32_t replica = 0; replica < pace->count; replica++) {
+    double tokens = ceil((double)work->prompts / balancer->count) * work->group * work->lengths.mean,
+           first = 0;
+    for (int32_t replica = 0; replica < balancer->count; replica++) {
         double slowdown = 1;
         for (int32_t shard = 0; shard < mesh_shards(sampler.mesh); shard++)
             slowdown = fmax(slowdown, problem->cluster.ranks
@@ -124,6 +124,6 @@ void prime_pace(Pace *pace, const Problem *problem, Pool sampler) {
                                           .slowdown);
         double seconds = slowdown * replica_seconds(problem, sampler, replica, tokens, work->lengths.longest);
         first = replica == 0 ? seconds : first;
-        pace->replicas[replica].log_speed = log(first / seconds);
+        balancer->replicas[replica].log_speed = log(first / seconds);
     }
 }

@@ -24,8 +24,8 @@ static bool make_problem(Problem *problem, const ControllerSetup *setup, const J
 }
 
 static void prime_sampler(Placing *placing) {
-    prime_pace(&placing->collector->pace, &placing->replanner->problem,
-               placing->run->placement.pools[ROLE_ROLLOUT]);
+    prime_balancer(&placing->collector->balancer, &placing->replanner->problem,
+                   placing->run->placement.pools[ROLE_ROLLOUT]);
 }
 
 void replanning_open(Placing *placing) {
@@ -75,12 +75,12 @@ void replanning_observe(Placing *placing, const StepResult *result) {
     replanner->has_news = is_worth_modelling(*problem, current);
     if (!replanner->has_news)
         return;
-    const Pace *pace = &placing->collector->pace;
-    problem->work.env_seconds = observe_env_seconds(&problem->work, result, pace);
-    if (!observe_slowdowns(problem, current->pools[ROLE_ROLLOUT], pace, replanner->lags))
+    const LoadBalancer *balancer = &placing->collector->balancer;
+    problem->work.env_seconds = observe_env_seconds(&problem->work, result, balancer);
+    if (!observe_slowdowns(problem, current->pools[ROLE_ROLLOUT], balancer, replanner->lags))
         return; // or one rank's lag would be blamed on all
     Forecast expected = forecast(problem, current);
-    Timings timings = observe_timings(&expected, result, pace);
+    Timings timings = observe_timings(&expected, result, balancer);
     corrections_learn(problem, current, &timings);
 }
 

@@ -49,7 +49,7 @@ static bool can_offload(const RankMemory *rank, Role role) {
                     rank->placement->pools[role]) > 0;
 }
 
-// Roles take turns, so they need the largest of their working memories: see orchestrator/worker/roles.h.
+// Roles take turns, so they need the largest of their working memories: see orchestrator/worker/worker.h.
 static MemoryNeed need_with(const RankMemory *rank, Offload offload) {
     const Problem *problem = rank->problem;
     RoleSet held = rank->held;

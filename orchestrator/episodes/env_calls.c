@@ -1,12 +1,12 @@
-#include "orchestrator/episodes/tooling.h"
+#include "orchestrator/episodes/env_calls.h"
 
 #include "envs/calling.h"
 
-bool tooling_has_environments(const Job *job) {
+bool env_calls_need_opening(const Job *job) {
     return job->env.catalog.environments != NULL;
 }
 
-int64_t tooling_episode_key(const PromptGroup *group, int32_t index) {
+int64_t env_calls_episode_key(const PromptGroup *group, int32_t index) {
     return group->episodes[index].id * CHANNELS + group->tag % CHANNELS;
 }
 
@@ -16,41 +16,41 @@ static Address address_of(const PromptGroup *group, const Workers *workers, int3
     return workers_environment(workers, index == WHOLE_GROUP ? group->position : group->episodes[index].id);
 }
 
-void tooling_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers) {
+void env_calls_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers) {
     Message request = {MESSAGE_CALLS, group->tag, index, .payload = {batch->data, batch->size}};
     workers_post(workers, address_of(group, workers, index), &request, answers);
     buffer_free(batch);
 }
 
 static Caller caller_of(const PromptGroup *group, int32_t index) {
-    return (Caller){&group->source->job->env.catalog, tooling_episode_key(group, index), group->tag,
+    return (Caller){&group->source->job->env.catalog, env_calls_episode_key(group, index), group->tag,
                     group->prompt.row};
 }
 
-void tooling_open(PromptGroup *group, Workers *workers, int32_t index) {
+void env_calls_open(PromptGroup *group, Workers *workers, int32_t index) {
     group->env_rank = address_of(group, workers, WHOLE_GROUP).rank;
     Buffer batch = {0};
     Caller caller = caller_of(group, index);
     calling_open(&batch, &caller);
-    tooling_send(group, workers, index, &batch, 1);
+    env_calls_send(group, workers, index, &batch, 1);
 }
 
-void tooling_call(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls) {
+void env_calls_run_tools(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls) {
     Buffer batch = {0};
     Caller caller = caller_of(group, index);
     for (size_t i = 0; i < json_array_size(calls); i++)
         calling_tool(&batch, &caller, json_array_get(calls, i));
-    tooling_send(group, workers, index, &batch, 1);
+    env_calls_send(group, workers, index, &batch, 1);
 }
 
-void tooling_close(PromptGroup *group, Workers *workers, int32_t index) {
+void env_calls_close(PromptGroup *group, Workers *workers, int32_t index) {
     Buffer batch = {0};
     Caller caller = caller_of(group, index);
     calling_close(&batch, &caller);
-    tooling_send(group, workers, index, &batch, 0);
+    env_calls_send(group, workers, index, &batch, 0);
 }
 
-json_t *tooling_results(const Message *answer) {
+json_t *env_calls_results(const Message *answer) {
     json_t *replies = call_batch_read_replies(answer->payload.data, answer->payload.size);
     for (size_t i = 0; i < json_array_size(replies); i++)
         json_array_set_new(replies, i, calling_result(json_array_get(replies, i)));

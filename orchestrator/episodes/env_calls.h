@@ -6,23 +6,23 @@
 #include "orchestrator/rpc/workers.h"
 
 // Whether each episode must be opened before it is sampled.
-bool tooling_has_environments(const Job *job);
+bool env_calls_need_opening(const Job *job);
 // Gives the episode an environment object, and calls its reset(**row). The answer has one result, whose
 // content is the observation, or null.
-void tooling_open(PromptGroup *group, Workers *workers, int32_t index);
+void env_calls_open(PromptGroup *group, Workers *workers, int32_t index);
 // `calls` is [{"name": text, "arguments": object}]. They run side by side, except that an environment's
 // methods run in order. The answer has a result for each. An unknown name, an exception, a timeout or a
 // dead worker is a failed result, whose content is for the model to read.
-void tooling_call(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls);
+void env_calls_run_tools(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls);
 // Frees the episode's environment object for another. It has no answer.
-void tooling_close(PromptGroup *group, Workers *workers, int32_t index);
+void env_calls_close(PromptGroup *group, Workers *workers, int32_t index);
 
 // [{"content": text, "failed": bool}], which the caller releases.
-json_t *tooling_results(const Message *answer);
+json_t *env_calls_results(const Message *answer);
 
 // What environment workers call an episode. Its id will not do, since evaluation counts from 0 too.
-int64_t tooling_episode_key(const PromptGroup *group, int32_t index);
+int64_t env_calls_episode_key(const PromptGroup *group, int32_t index);
 // Sends a batch of calls about an episode, or with WHOLE_GROUP about all, to where their environment objects
 // are. It takes the batch over.
-void tooling_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers);
+void env_calls_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers);
 enum { WHOLE_GROUP = -1 };
