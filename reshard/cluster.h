@@ -10,7 +10,7 @@ enum { RESERVED_BYTES = 512 << 20 };
 // What a device sustains on each kind of work.
 typedef struct {
     double matrix_flops, attention_flops;
-    double memory_bandwidth; // for weights and keys, which are read in long runs
+    double memory_bandwidth; // for weights and KV, which are read in long runs
     double stream_bandwidth; // for activations, through norms, gates and softmaxes
     double kernel_seconds;   // what any operation takes, however small
     double

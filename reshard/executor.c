@@ -4,12 +4,30 @@
 
 #include "base/random.h"
 #include "reshard/schedule.h"
-#include "reshard/window.h"
 
 enum { SENT, RECEIVED, DIRECTIONS };
 enum { BUFFERS = 2 };
 
 typedef VECTOR(BoxCopy) Copies;
+
+// Where a box of a logical tensor lies in a device's memory.
+typedef struct {
+    void *data;
+    int64_t stride; // in elements
+    Dtype dtype;
+} Window;
+
+// The shards must hold all of the box.
+static Window window_into(const Shards *shards, int32_t param, Box box) {
+    Box held = shards_box(shards, param);
+    size_t skipped = (size_t)((box.row - held.row) * held.cols + box.col - held.col);
+    return (Window){(char *)shards->data[param] + skipped * dtype_size(shards->dtype), held.cols,
+                    shards->dtype};
+}
+
+static BoxCopy window_copy(Window to, Window from, Box box) {
+    return (BoxCopy){to.data, from.data, box.rows, box.cols, to.stride, from.stride, to.dtype, from.dtype};
+}
 
 // This member's part in one round.
 typedef struct {

@@ -1,7 +1,7 @@
 #include "reshard/offload.h"
 
 // A GPU takes about as long to fetch a model as to run this many tokens through it. Both times grow with
-// the model, so this is the ratio of its products a second to the weights a second that its bus carries.
+// the model, so this is the ratio of its GEMMs' multiply-adds to the weights that its bus carries meanwhile.
 static const double tokens_a_fetch = 16384;
 
 static bool is_better(OffloadOutcome visiting, OffloadOutcome staying) {

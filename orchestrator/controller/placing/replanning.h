@@ -24,8 +24,8 @@ typedef struct {
 void replanning_propose(Rescale *rescale, const Placing *placing, const Job *requested, Placement plain);
 // Adds `before`, `after` and `price` to a reply, as decisions.jsonl has them.
 void replanning_describe(const Rescale *rescale, json_t *reply);
-// Takes on the new terms, where its placement is the placement that the run has.
+// Takes on the new terms, where the run has the advised placement already.
 void replanning_adopt(Placing *placing, Rescale *rescale);
-// Moves to its placement, and then does the same.
+// Moves to the advised placement, and then does the same.
 bool replanning_move(Placing *placing, Rescale *rescale, MoveCost *cost, Error *error);
 void rescale_free(Rescale *rescale);
