@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "model/files/folder.h"
+#include "orchestrator/cli/options.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/lora.h"
 #include "orchestrator/spec/paths.h"
@@ -13,7 +14,6 @@
 #include "reshard/checkpoint/part.h"
 #include "reshard/checkpoint/store.h"
 
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -42,25 +42,6 @@ static bool parse_step(const char *text, int64_t *step, Error *error) {
            error_set(error, "--step takes a step's number, not \"%s\"", text);
 }
 
-static bool parse_dtype(const char *text, JobExport *dtype, Error *error) {
-    static const char *const names[] = {[JOB_EXPORT_AUTO] = "auto",
-                                        [JOB_EXPORT_BF16] = "bf16",
-                                        [JOB_EXPORT_FP16] = "fp16",
-                                        [JOB_EXPORT_FP32] = "fp32"};
-    for (*dtype = 0; *dtype < LENGTH(names); ++*dtype)
-        if (strcmp(text, names[*dtype]) == 0)
-            return true;
-    return error_set(error, "--dtype takes auto, bf16, fp16 or fp32, not \"%s\"", text);
-}
-
-static bool parse_format(const char *text, Export *export, Error *error) {
-    export->has_format = true;
-    for (export->format = 0; export_format_names[export->format]; export->format++)
-        if (strcmp(text, export_format_names[export->format]) == 0)
-            return true;
-    return error_set(error, "--format takes auto, adapter or merged, not \"%s\"", text);
-}
-
 // The folder is put in place by its name, which must be neither "." nor a link.
 static char *true_path(const char *path) {
     char *existing = realpath(path, NULL);
@@ -68,36 +49,23 @@ static char *true_path(const char *path) {
 }
 
 static bool parse_arguments(Export *export, int argc, char **argv, Error *error) {
-    enum { OPERAND = 1, NO_VALUE = ':' };
-    static const struct option options[] = {{"to", required_argument, NULL, 't'},
-                                            {"step", required_argument, NULL, 's'},
-                                            {"dtype", required_argument, NULL, 'd'},
-                                            {"format", required_argument, NULL, 'f'},
-                                            {0}};
-    const char *to = "";
-    bool ok = true;
-    optind = 2;
-    for (int at = optind, found; ok && (found = getopt_long(argc, argv, "-:", options, NULL)) != -1;
-         at = optind) {
-        if (found == 't')
-            to = optarg;
-        else if (found == 's')
-            ok = parse_step(optarg, &export->step, error);
-        else if (found == 'd')
-            ok = parse_dtype(optarg, &export->dtype, error);
-        else if (found == 'f')
-            ok = parse_format(optarg, export, error);
-        else if (found == OPERAND && !export->run)
-            export->run = optarg;
-        else if (found == NO_VALUE)
-            ok = error_set(error, "%s needs a value: see `baton export --help`", argv[at]);
-        else
-            ok = error_set(error, "unexpected argument \"%s\": see `baton export --help`", argv[at]);
-    }
-    if (ok && (!export->run || !to[0]))
-        return error_set(error, "a run's folder and --to DIR are needed: see `baton export --help`");
-    export->to = ok ? true_path(to) : NULL;
-    return ok;
+    static const char *const dtypes[] = {"auto", "bf16", "fp16", "fp32", NULL}; // of JobExport
+    enum { TO, STEP, DTYPE, FORMAT };
+    Option options[] = {{"--to", .is_needed = true},
+                        {"--step"},
+                        {"--dtype", NULL, dtypes},
+                        {"--format", NULL, export_format_names},
+                        {0}};
+    Operands run = {1, 1, "a run's folder is needed"};
+    if (!options_parse(argc, argv, options, &run, error))
+        return false;
+    *export = (Export){.run = run.items[0],
+                       .to = true_path(options[TO].value),
+                       .step = NEWEST,
+                       .dtype = options[DTYPE].value ? (JobExport)options[DTYPE].choice : JOB_EXPORT_NONE,
+                       .format = (JobFormat)options[FORMAT].choice,
+                       .has_format = options[FORMAT].value != NULL};
+    return !options[STEP].value || parse_step(options[STEP].value, &export->step, error);
 }
 
 static bool load_job(Export *export, Error *error) {
@@ -215,7 +183,7 @@ static bool export_run(Export *export, Error *error) {
 }
 
 int command_export(int argc, char **argv) {
-    Export export = {.step = NEWEST, .dtype = JOB_EXPORT_NONE};
+    Export export = {0};
     Error error;
     bool ok = parse_arguments(&export, argc, argv, &error) && export_run(&export, &error);
     assets_close(&export.assets);

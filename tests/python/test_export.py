@@ -138,8 +138,8 @@ def test_another_model_than_the_runs_is_refused(baton, run, to):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("RUN", "--to DIR are needed"),
-        ("--to TO", "--to DIR are needed"),
+        ("RUN", "--to is needed"),
+        ("--to TO", "folder is needed"),
         ("RUN --to", "--to needs a value"),
         ("RUN --to TO --step 3", "no checkpoint of step 3, only of 2, 4"),
         ("RUN --to TO --step -2", 'not "-2"'),
