@@ -1,7 +1,7 @@
 // What every rank must know of a job beyond its file. Rank 0 works it out from the data.
 #pragma once
 
-#include "orchestrator/data/prompts.h"
+#include "orchestrator/data/prompt_set.h"
 #include "orchestrator/spec/placement.h"
 
 typedef struct {

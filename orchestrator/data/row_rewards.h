@@ -6,7 +6,7 @@
 
 // `row` is NULL for a task.
 bool row_rewards_include(const PromptSet *set, const json_t *row, int32_t reward);
-// A new scores for a sample of the row, which awaits those that apply.
+// Empty scores for a sample of the row, in which the rewards that apply are pending.
 Scores row_rewards_scores(const PromptSet *set, const json_t *row);
 
 bool row_rewards_need_answer(const PromptSet *set, const json_t *row);

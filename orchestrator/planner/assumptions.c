@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
+#include "orchestrator/data/prompts.h"
 #include "orchestrator/planner/catalogue.h"
 #include "orchestrator/planner/cluster_file.h"
 #include "orchestrator/planner/profile.h"

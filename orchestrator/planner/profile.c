@@ -1,6 +1,7 @@
 #include "orchestrator/planner/profile.h"
 
 #include "base/integers.h"
+#include "orchestrator/data/prompts.h"
 #include "reshard/executor.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "orchestrator/controller/reporting/eval_metrics.h"
 #include "orchestrator/data/outline.h"
+#include "orchestrator/data/prompts.h"
 #include "orchestrator/data/row_rewards.h"
 #include "orchestrator/spec/job_file.h"
 #include "tests/support/suite.h"
