@@ -8,7 +8,7 @@
 #include "base/terminal.h"
 #include "orchestrator/cli/status_table.h"
 #include "orchestrator/control/request.h"
-#include "orchestrator/control/traces.h"
+#include "orchestrator/control/run_status.h"
 #include "orchestrator/planner/wording.h"
 #include "orchestrator/store/client.h"
 #include "orchestrator/store/failure_log.h"
@@ -113,11 +113,11 @@ static int show_status(Call *call) {
          clock_sleep(0.05))
         reach = ask(call, STATUS_SECONDS);
     if (reach == REACH_NOBODY || reach == REACH_STARTING)
-        call->answer = traces_status(call->run);
+        call->answer = run_status_read(call->run);
     else if (!is_granted(call, reach))
         return report_failure(call, reach);
     json_t *status = call->answer;
-    int64_t checkpoint = traces_newest_checkpoint(call->run);
+    int64_t checkpoint = run_newest_checkpoint(call->run);
     json_object_del(status, "ok");
     if (reach != REACH_NOBODY)
         json_object_set_new(status, "state", json_string(reach == REACH_STARTING ? "starting" : "running"));
@@ -152,7 +152,7 @@ static int stop(Call *call) {
     // Between two launches, or after a loss, only the supervisor can keep the job from going on.
     if (!client_stop_supervisor(call->run, &call->error) || !client_await_end(call->run, &call->error))
         return report_failure(call, REACH_ERROR);
-    int64_t saved = traces_newest_checkpoint(call->run);
+    int64_t saved = run_newest_checkpoint(call->run);
     if (saved < 0)
         puts("stopped, with no checkpoint");
     else

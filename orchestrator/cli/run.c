@@ -1,8 +1,8 @@
 #include "orchestrator/cli/commands.h"
 
 #include "comm/world.h"
-#include "orchestrator/control/notes.h"
 #include "orchestrator/control/operator.h"
+#include "orchestrator/control/rank_events.h"
 #include "orchestrator/rank/rank.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
@@ -14,7 +14,7 @@ static int run_job(const char *path, char *const *overrides, int count) {
     if (!world_is_launched())
         return supervisor_run(path, overrides, count);
     operator_hold_signal();
-    notes_open();
+    rank_events_open();
     return rank_run(path, overrides, count);
 }
 

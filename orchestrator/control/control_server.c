@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 enum {
-    MAX_CALLERS = 64,
+    MAX_CLIENTS = 64,
     LOOK_MILLISECONDS = 250, // between looks for request files
-    REQUEST_SECONDS = 30,    // for a caller to say what it wants
+    REQUEST_SECONDS = 30,    // for a client to say what it wants
     ANSWER_SECONDS = 5,      // for it to take the answer
     UNCLAIMED_SECONDS = 600, // after which nobody will come for an answer's file
 };
@@ -27,7 +27,7 @@ typedef struct {
     Buffer text;
     bool has_asked;
     double came_at;
-} Caller;
+} Client;
 
 struct ControlServer {
     RequestHandler *handle;
@@ -35,7 +35,7 @@ struct ControlServer {
     ControlFolder folder;
     Presence presence;
     int listener;
-    Caller callers[MAX_CALLERS];
+    Client clients[MAX_CLIENTS];
     int64_t last_number;
 };
 
@@ -45,7 +45,7 @@ static int listen_in(const ControlFolder *folder) {
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     unlink(address.sun_path);
     if (listener < 0 || (bind(listener, (struct sockaddr *)&address, sizeof address) == 0 &&
-                         listen(listener, MAX_CALLERS) == 0))
+                         listen(listener, MAX_CLIENTS) == 0))
         return listener;
     close(listener);
     return -1;
@@ -76,11 +76,11 @@ ControlServer *control_server_open(const char *run, RequestHandler *handle, void
     return server;
 }
 
-static void dismiss(Caller *caller) {
-    if (caller->socket >= 0)
-        close(caller->socket);
-    buffer_free(&caller->text);
-    *caller = (Caller){0};
+static void hang_up(Client *client) {
+    if (client->socket >= 0)
+        close(client->socket);
+    buffer_free(&client->text);
+    *client = (Client){0};
 }
 
 void control_server_close(ControlServer *server) {
@@ -89,59 +89,62 @@ void control_server_close(ControlServer *server) {
         control_folder_withdraw(&server->folder, CONTROL_SOCKET, "");
     }
     presence_drop(&server->presence, &server->folder);
-    for (int i = 0; i < MAX_CALLERS; i++)
-        if (server->callers[i].number)
-            dismiss(&server->callers[i]);
+    for (int i = 0; i < MAX_CLIENTS; i++)
+        if (server->clients[i].number)
+            hang_up(&server->clients[i]);
     control_folder_remove(&server->folder);
     free(server);
 }
 
-static Caller *find_caller(ControlServer *server, int64_t number) {
-    for (int i = 0; i < MAX_CALLERS; i++)
-        if (server->callers[i].number == number)
-            return &server->callers[i];
+static Client *find_client(ControlServer *server, int64_t number) {
+    for (int i = 0; i < MAX_CLIENTS; i++)
+        if (server->clients[i].number == number)
+            return &server->clients[i];
     return NULL;
 }
 
-void control_server_answer(ControlServer *server, int64_t number, const json_t *answer) {
-    Caller *caller = number ? find_caller(server, number) : NULL;
-    if (!caller)
-        return;
+static void reply(const ControlServer *server, Client *client, json_t *answer) {
     Error error;
-    if (caller->socket >= 0) {
+    if (client->socket >= 0) {
         char *text = json_dumps(answer, JSON_COMPACT);
-        send(caller->socket, text, strlen(text), MSG_NOSIGNAL); // the caller may have left
+        send(client->socket, text, strlen(text), MSG_NOSIGNAL); // the client may have left
         free(text);
-    } else if (!control_folder_post(&server->folder, caller->ticket.text, CONTROL_ANSWER, answer, &error)) {
+    } else if (!control_folder_post(&server->folder, client->ticket.text, CONTROL_ANSWER, answer, &error)) {
         log_warning("cannot answer a request: %s", error.message);
     }
-    dismiss(caller);
+    json_decref(answer);
+    hang_up(client);
 }
 
-static void hear(ControlServer *server, Caller *caller) {
+void control_server_answer(ControlServer *server, int64_t number, json_t *answer) {
+    Client *client = number ? find_client(server, number) : NULL;
+    if (client)
+        reply(server, client, answer);
+    else
+        json_decref(answer);
+}
+
+static void take_request(ControlServer *server, Client *client) {
     Error error;
-    caller->has_asked = true;
-    json_t *request = request_parse(buffer_text(&caller->text), caller->text.size, &error);
-    if (request) {
-        server->handle(server->context, caller->number, request);
-        return;
-    }
-    json_t *refusal = request_refusal(error.message);
-    control_server_answer(server, caller->number, refusal);
-    json_decref(refusal);
+    client->has_asked = true;
+    json_t *request = request_parse(buffer_text(&client->text), client->text.size, &error);
+    if (request)
+        server->handle(server->context, client->number, request);
+    else
+        reply(server, client, request_refusal(error.message));
 }
 
 // A request ends with its line, or with the stream.
-static void read_more(ControlServer *server, Caller *caller) {
+static void read_more(ControlServer *server, Client *client) {
     char chunk[4096];
-    ssize_t size = recv(caller->socket, chunk, sizeof chunk, MSG_DONTWAIT);
+    ssize_t size = recv(client->socket, chunk, sizeof chunk, MSG_DONTWAIT);
     if (size > 0)
-        buffer_append(&caller->text, chunk, (size_t)size);
+        buffer_append(&client->text, chunk, (size_t)size);
     if (size < 0 && errno != EAGAIN && errno != EINTR)
-        dismiss(caller);
+        hang_up(client);
     else if (size == 0 || (size > 0 && memchr(chunk, '\n', (size_t)size)) ||
-             caller->text.size > REQUEST_MAX_BYTES)
-        hear(server, caller);
+             client->text.size > REQUEST_MAX_BYTES)
+        take_request(server, client);
 }
 
 // The folder's mode keeps others out already. This holds even if its owner has opened it up.
@@ -151,53 +154,53 @@ static bool is_owner(int socket) {
            (peer.uid == geteuid() || peer.uid == 0);
 }
 
-static void admit(ControlServer *server, Caller *place) {
+static void accept_client(ControlServer *server, Client *place) {
     int socket = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
     if (socket < 0)
         return;
-    *place = (Caller){++server->last_number, socket, .came_at = clock_now()};
+    *place = (Client){++server->last_number, socket, .came_at = clock_now()};
     struct timeval patience = {.tv_sec = ANSWER_SECONDS};
     if (!is_owner(socket) || setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
-        dismiss(place);
+        hang_up(place);
 }
 
 static void collect_files(ControlServer *server) {
-    Caller *place;
+    Client *place;
     Ticket ticket;
-    while ((place = find_caller(server, 0)) &&
+    while ((place = find_client(server, 0)) &&
            control_folder_find(&server->folder, CONTROL_REQUEST, 0, &ticket)) {
-        *place = (Caller){++server->last_number, -1, ticket};
+        *place = (Client){++server->last_number, -1, ticket};
         if (!control_folder_collect(&server->folder, ticket.text, CONTROL_REQUEST, REQUEST_MAX_BYTES,
                                     &place->text)) {
-            dismiss(place);
+            hang_up(place);
             return;
         }
-        hear(server, place);
+        take_request(server, place);
     }
 }
 
-static bool is_speaking(const Caller *caller) {
-    return caller->number && !caller->has_asked;
+static bool is_reading(const Client *client) {
+    return client->number && !client->has_asked;
 }
 
 void control_server_serve(ControlServer *server, int alarm) {
-    struct pollfd watched[MAX_CALLERS + 2], *door = &watched[MAX_CALLERS];
-    for (int i = 0; i < MAX_CALLERS; i++)
+    struct pollfd watched[MAX_CLIENTS + 2], *others = &watched[MAX_CLIENTS];
+    for (int i = 0; i < MAX_CLIENTS; i++)
         watched[i] =
-            (struct pollfd){is_speaking(&server->callers[i]) ? server->callers[i].socket : -1, POLLIN};
-    Caller *place = find_caller(server, 0);
-    door[0] = (struct pollfd){place ? server->listener : -1, POLLIN};
-    door[1] = (struct pollfd){alarm, POLLIN};
+            (struct pollfd){is_reading(&server->clients[i]) ? server->clients[i].socket : -1, POLLIN};
+    Client *place = find_client(server, 0);
+    others[0] = (struct pollfd){place ? server->listener : -1, POLLIN};
+    others[1] = (struct pollfd){alarm, POLLIN};
     poll(watched, LENGTH(watched), LOOK_MILLISECONDS);
-    for (int i = 0; i < MAX_CALLERS; i++) {
-        Caller *caller = &server->callers[i];
+    for (int i = 0; i < MAX_CLIENTS; i++) {
+        Client *client = &server->clients[i];
         if (watched[i].revents)
-            read_more(server, caller);
-        else if (is_speaking(caller) && clock_now() - caller->came_at > REQUEST_SECONDS)
-            dismiss(caller);
+            read_more(server, client);
+        else if (is_reading(client) && clock_now() - client->came_at > REQUEST_SECONDS)
+            hang_up(client);
     }
-    if (place && door->revents)
-        admit(server, place);
+    if (place && others->revents)
+        accept_client(server, place);
     presence_renew(&server->presence);
     if (server->presence.name && control_folder_is_private(&server->folder))
         collect_files(server);

@@ -19,4 +19,5 @@ void control_server_close(ControlServer *server);
 
 // Sleeps for a fraction of a second, or until a request comes or `alarm` can be read.
 void control_server_serve(ControlServer *server, int alarm);
-void control_server_answer(ControlServer *server, int64_t number, const json_t *answer);
+// Takes over the answer.
+void control_server_answer(ControlServer *server, int64_t number, json_t *answer);

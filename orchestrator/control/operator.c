@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "orchestrator/control/control_server.h"
-#include "orchestrator/control/notes.h"
+#include "orchestrator/control/rank_events.h"
 #include "orchestrator/control/request.h"
 #include "orchestrator/rpc/messages.h"
 #include "orchestrator/spec/hosts.h"
@@ -18,12 +18,12 @@
 #include <unistd.h>
 
 // The control server's numbers begin at 1.
-enum { OWN_ORDER = 0 };
+enum { OWN_REQUEST = 0 };
 
 typedef struct {
     int64_t number;
     json_t *request;
-} Order;
+} Pending;
 
 // What the relay passes on. MESSAGE_QUIT has no content.
 typedef struct {
@@ -36,8 +36,8 @@ struct Operator {
     HeldFolder folder;
     ControlServer *server;
     HostList hosts;
-    VECTOR(Order) orders; // that the controller has not answered
-    double deadline;      // of the job's time limit
+    VECTOR(Pending) pending; // that the controller has not answered
+    double deadline;         // of the job's time limit
     bool is_stopping;
     pthread_t serving, relay;
     int answers[2]; // a pipe of Answers
@@ -58,20 +58,20 @@ void operator_hold_signal(void) {
     started_at = clock_now();
 }
 
-static void send_order(Operator *self, int64_t number, json_t *request) {
-    PUSH(&self->orders, (Order){number, request});
+static void forward(Operator *self, int64_t number, json_t *request) {
+    PUSH(&self->pending, (Pending){number, request});
     message_send_json(self->link, controller_address, (Message){MESSAGE_COMMAND, number}, request);
 }
 
 // The controller knows nothing of hosts.
 static bool check_hosts(const Operator *self, const json_t *request, Error *error) {
     if (json_object_get(request, "hosts"))
-        return notes_are_read() ||
+        return rank_is_supervised() ||
                error_set(error,
                          "this job runs under its user's own mpirun, so it cannot move to other hosts; "
                          "stop it, and launch it there");
     int32_t workers = (int32_t)json_integer_value(json_object_get(request, "workers"));
-    return !notes_are_read() || hosts_check_room(&self->hosts, workers, error) ||
+    return !rank_is_supervised() || hosts_check_room(&self->hosts, workers, error) ||
            error_set(error, "%s; name all that it should use with --hosts", error->message);
 }
 
@@ -79,19 +79,17 @@ static void take_request(void *context, int64_t number, json_t *request) {
     Operator *self = context;
     Error error;
     if (!check_hosts(self, request, &error)) {
-        json_t *refusal = request_refusal(error.message);
-        control_server_answer(self->server, number, refusal);
-        json_decref(refusal);
+        control_server_answer(self->server, number, request_refusal(error.message));
         json_decref(request);
         return;
     }
     if (request_is(request, "rescale"))
-        json_object_set_new(request, "can_relaunch", json_boolean(notes_are_read()));
+        json_object_set_new(request, "can_relaunch", json_boolean(rank_is_supervised()));
     if (request_is(request, "stop")) {
         json_object_set_new(request, "reason", json_string("command"));
-        notes_write(json_pack("{s:s}", "note", NOTE_STOPPING));
+        rank_event_send(EVENT_STOPPING, json_object());
     }
-    send_order(self, number, request);
+    forward(self, number, request);
 }
 
 static void stop_if_due(Operator *self) {
@@ -101,43 +99,40 @@ static void stop_if_due(Operator *self) {
         return;
     self->is_stopping = true;
     self->deadline = INFINITY;
-    notes_write(json_pack("{s:s}", "note", NOTE_STOPPING));
+    rank_event_send(EVENT_STOPPING, json_object());
     json_t *request = request_create("stop");
     json_object_set_new(request, "reason", json_string(is_signalled ? "signal" : "time limit"));
-    send_order(self, OWN_ORDER, request);
+    forward(self, OWN_REQUEST, request);
 }
 
 // The supervisor hears of a rescale before the user does, so that one that was confirmed outlasts a crash.
-static void note_rescale(const json_t *request, json_t *answer) {
+static void announce_rescale(const json_t *request, json_t *answer) {
     json_t *settings = json_object();
     request_add_settings(request, settings);
     json_object_update(settings, json_object_get(answer, "overrides"));
-    json_t *note = json_pack("{s:s, s:o}", "note", NOTE_RESCALED, "settings", settings);
-    if (json_object_get(answer, "relaunch")) { // the supervisor will say how it went, under this ticket
-        json_object_set_new(note, "ticket", json_string(ticket_draw().text));
-        json_object_set(answer, "ticket", json_object_get(note, "ticket"));
-    }
-    notes_write(note);
+    if (json_object_get(answer, "relaunch")) // the supervisor will say how it went, under this ticket
+        json_object_set_new(answer, "ticket", json_string(ticket_draw().text));
+    rank_event_send(EVENT_RESCALED, json_pack("{s:o, s:O*}", "settings", settings, "ticket",
+                                              json_object_get(answer, "ticket")));
 }
 
 static void deliver(Operator *self, Answer answer) {
-    for (size_t i = 0; i < self->orders.count; i++) {
-        json_t *request = self->orders.items[i].request;
-        if (self->orders.items[i].number != answer.number)
+    for (size_t i = 0; i < self->pending.count; i++) {
+        json_t *request = self->pending.items[i].request;
+        if (self->pending.items[i].number != answer.number)
             continue;
         if (request_is(request, "rescale") && json_is_true(json_object_get(answer.content, "ok")) &&
             !json_is_true(json_object_get(request, "dry_run")))
-            note_rescale(request, answer.content);
+            announce_rescale(request, answer.content);
         json_decref(request);
-        self->orders.items[i] = self->orders.items[--self->orders.count];
+        self->pending.items[i] = self->pending.items[--self->pending.count];
     }
-    if (answer.number == OWN_ORDER && !json_is_true(json_object_get(answer.content, "ok"))) {
+    if (answer.number == OWN_REQUEST && !json_is_true(json_object_get(answer.content, "ok"))) {
         log_warning("the job goes on, since it could not save: %s",
                     json_string_value(json_object_get(answer.content, "error")));
         self->is_stopping = false;
     }
     control_server_answer(self->server, answer.number, answer.content);
-    json_decref(answer.content);
 }
 
 static void *serve(void *context) {
@@ -179,8 +174,8 @@ Operator *operator_start(const Job *job, Link *link) {
                        .deadline = job->time_limit > 0 ? started_at + job->time_limit : INFINITY};
     REQUIRE(hosts_of_job(&self->hosts, job, &error)); // it was checked on loading
     char *place = realpath(folder.path, NULL);
-    notes_write(json_pack("{s:s, s:s, s:o?}", "note", NOTE_RUNNING, "run", folder.id.text, "folder",
-                          json_string(place)));
+    rank_event_send(EVENT_RUNNING,
+                    json_pack("{s:s, s:o?}", "run", folder.id.text, "folder", json_string(place)));
     free(place);
     if (pipe2(self->answers, O_CLOEXEC) != 0 || fcntl(self->answers[0], F_SETFL, O_NONBLOCK) != 0 ||
         pthread_create(&self->serving, NULL, serve, self) != 0 ||
@@ -196,9 +191,9 @@ void operator_stop(Operator *self) {
     pthread_join(self->serving, NULL);
     control_server_close(self->server);
     held_folder_close(&self->folder);
-    for (size_t i = 0; i < self->orders.count; i++)
-        json_decref(self->orders.items[i].request);
-    free(self->orders.items);
+    for (size_t i = 0; i < self->pending.count; i++)
+        json_decref(self->pending.items[i].request);
+    free(self->pending.items);
     free(self->hosts.items);
     close(self->answers[0]);
     close(self->answers[1]);

@@ -10,15 +10,14 @@
 // The arguments of `baton`: these two, and then overrides.
 enum { LEADING_WORDS = 2 };
 
-static Words arguments_of(const LaunchSpec *launch_spec) {
+static Words arguments_of(const LaunchSpec *spec) {
     Words words = {0};
-    PUSH(&words, string_clone("run"));
-    PUSH(&words, string_clone(launch_spec->path));
-    for (int i = 0; i < launch_spec->override_count; i++)
-        PUSH(&words, string_clone(launch_spec->overrides[i]));
+    words_add(&words, "run", spec->path, NULL);
+    for (int i = 0; i < spec->override_count; i++)
+        PUSH(&words, string_clone(spec->overrides[i]));
     const char *key;
     json_t *value;
-    json_object_foreach(launch_spec->changes, key, value) {
+    json_object_foreach(spec->changes, key, value) {
         // JSON is YAML too, but a quoted `auto` would be text.
         bool is_word = json_is_string(value) && strcmp(key, "hosts") != 0 && strcmp(key, "output") != 0;
         char *text = is_word ? string_clone(json_string_value(value)) : json_dumps(value, JSON_ENCODE_ANY);
@@ -28,10 +27,9 @@ static Words arguments_of(const LaunchSpec *launch_spec) {
     return words;
 }
 
-bool launch_spec_load(const LaunchSpec *launch_spec, Job *job, Error *error) {
-    Words words = arguments_of(launch_spec);
-    bool ok = job_load(job, launch_spec->path, words.items + LEADING_WORDS, (int)words.count - LEADING_WORDS,
-                       error);
+bool launch_spec_load(const LaunchSpec *spec, Job *job, Error *error) {
+    Words words = arguments_of(spec);
+    bool ok = job_load(job, spec->path, words.items + LEADING_WORDS, (int)words.count - LEADING_WORDS, error);
     words_free(&words);
     return ok;
 }
@@ -57,22 +55,22 @@ static void settle_slots(HostList *hosts, int32_t ranks, int32_t least) {
     }
 }
 
-static bool count_ranks(const LaunchSpec *launch_spec, const Job *job, Launch *launch, Error *error) {
+static bool count_ranks(const LaunchSpec *spec, const Job *job, Launch *launch, Error *error) {
     int32_t needed = job->max_workers != JOB_AUTO ? job->max_workers : placement_least_ranks(job);
     int32_t devices = outline_device(job->device) == DEVICE_CUDA ? LARGER(device_gpu_count(), 1) : 1;
     if (!hosts_of_job(&launch->hosts, job, error) || !hosts_check_room(&launch->hosts, needed, error))
         return false;
-    needed = LARGER(needed, launch_spec->ranks);
+    needed = LARGER(needed, spec->ranks);
     settle_slots(&launch->hosts, needed, devices);
     int32_t offered = launch->hosts.count > 0 ? count_slots(&launch->hosts) : devices;
     launch->ranks = job->max_workers != JOB_AUTO ? needed : LARGER(needed, offered);
     return true;
 }
 
-static void drop_lost_hosts(const LaunchSpec *launch_spec, HostList *hosts) {
+static void drop_lost_hosts(const LaunchSpec *spec, HostList *hosts) {
     size_t kept = 0;
     for (size_t i = 0; i < hosts->count; i++)
-        if (!json_object_get(launch_spec->lost, hosts->items[i].name))
+        if (!json_object_get(spec->lost, hosts->items[i].name))
             hosts->items[kept++] = hosts->items[i];
     hosts->count = kept;
 }
@@ -99,11 +97,11 @@ static void fit_job(const Job *job, int32_t ranks, Words *words) {
         PUSH(words, string_clone("placement=colocated"));
 }
 
-static bool leave_out_lost_hosts(const LaunchSpec *launch_spec, const Job *job, Launch *launch, Words *words,
+static bool leave_out_lost_hosts(const LaunchSpec *spec, const Job *job, Launch *launch, Words *words,
                                  Error *error) {
     if (launch->hosts.count == 0)
         return true;
-    drop_lost_hosts(launch_spec, &launch->hosts);
+    drop_lost_hosts(spec, &launch->hosts);
     int32_t slots = count_slots(&launch->hosts);
     if (slots >= launch->ranks)
         return true;
@@ -115,16 +113,16 @@ static bool leave_out_lost_hosts(const LaunchSpec *launch_spec, const Job *job, 
     return true;
 }
 
-bool launch_spec_plan(LaunchSpec *launch_spec, Launch *launch, Error *error) {
+bool launch_spec_plan(LaunchSpec *spec, Launch *launch, Error *error) {
     *launch = (Launch){0};
     Job job;
-    if (!launch_spec_load(launch_spec, &job, error))
+    if (!launch_spec_load(spec, &job, error))
         return false;
-    Words words = arguments_of(launch_spec);
-    bool ok = count_ranks(launch_spec, &job, launch, error);
+    Words words = arguments_of(spec);
+    bool ok = count_ranks(spec, &job, launch, error);
     if (ok)
-        launch_spec->ranks = launch->ranks;
-    ok = ok && leave_out_lost_hosts(launch_spec, &job, launch, &words, error);
+        spec->ranks = launch->ranks;
+    ok = ok && leave_out_lost_hosts(spec, &job, launch, &words, error);
     PUSH(&words, NULL);
     launch->arguments = words.items;
     job_free(&job);
@@ -133,15 +131,15 @@ bool launch_spec_plan(LaunchSpec *launch_spec, Launch *launch, Error *error) {
     return ok;
 }
 
-void launch_spec_change(LaunchSpec *launch_spec, const json_t *settings) {
-    json_object_update(launch_spec->changes, (json_t *)settings);
-    // The user's bound on ranks yields to the user's later wish.
+void launch_spec_change(LaunchSpec *spec, const json_t *settings) {
+    json_object_update(spec->changes, (json_t *)settings);
+    // The user's bound on ranks yields to a later rescale.
     int32_t workers = (int32_t)json_integer_value(json_object_get(settings, "workers"));
     bool moves = json_object_get(settings, "hosts") != NULL;
-    if (moves || workers > launch_spec->ranks)
-        json_object_set_new(launch_spec->changes, "max_workers", json_string("auto"));
+    if (moves || workers > spec->ranks)
+        json_object_set_new(spec->changes, "max_workers", json_string("auto"));
     if (moves)
-        launch_spec->ranks = 0;
+        spec->ranks = 0;
 }
 
 void launch_free(Launch *launch) {

@@ -13,10 +13,10 @@ typedef struct {
 } LaunchSpec;
 
 // Adds the settings of a rescale.
-void launch_spec_change(LaunchSpec *launch_spec, const json_t *settings);
+void launch_spec_change(LaunchSpec *spec, const json_t *settings);
 // The job with its changes, but regardless of lost hosts.
-bool launch_spec_load(const LaunchSpec *launch_spec, Job *job, Error *error);
+bool launch_spec_load(const LaunchSpec *spec, Job *job, Error *error);
 
 // After a failure there is nothing to free.
-bool launch_spec_plan(LaunchSpec *launch_spec, Launch *launch, Error *error);
+bool launch_spec_plan(LaunchSpec *spec, Launch *launch, Error *error);
 void launch_free(Launch *launch);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "orchestrator/control/rank_events.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -50,19 +51,27 @@ static pid_t start_mpirun(const Launch *launch, const char *scratch) {
     mpirun_become(launch, scratch);
 }
 
+static void send_cause(const char *cause) {
+    rank_event_send(EVENT_FAILED, json_pack("{s:s}", "cause", cause));
+}
+
 static int job_status(int wait_status) {
     int status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : EXIT_SIGNAL_BASE + WTERMSIG(wait_status);
     if (status == EXIT_DONE || status == EXIT_FAILED || status == EXIT_BAD_INPUT || status == EXIT_STOPPED ||
         status == EXIT_FUTILE)
         return status;
-    int cause = status - EXIT_SIGNAL_BASE;
-    if (cause > 0 && cause < SIGRTMIN)
-        log_info("baton: %s was ended by signal %d (%s)", WIFEXITED(wait_status) ? "a rank" : "mpirun", cause,
-                 strsignal(cause));
+    int number = status - EXIT_SIGNAL_BASE;
+    bool is_signal = number > 0 && number < SIGRTMIN;
+    Error error;
+    if (is_signal)
+        error_format(&error, "%s was ended by signal %d (%s)", WIFEXITED(wait_status) ? "a rank" : "mpirun",
+                     number, strsignal(number));
     else
-        log_info("baton: mpirun failed with status %d; OMPI_MCA_orte_execute_quiet=0 lets it say why",
-                 status);
-    return cause > 0 && cause < SIGRTMIN ? status : EXIT_FAILED;
+        error_format(&error, "mpirun failed with status %d; OMPI_MCA_orte_execute_quiet=0 lets it say why",
+                     status);
+    log_info("baton: %s", error.message);
+    send_cause(error.message);
+    return is_signal ? status : EXIT_FAILED;
 }
 
 // Slurm sends SIGTERM to the supervisor too, which then has the job save. Only the supervisor's own ends it.
@@ -164,6 +173,8 @@ pid_t launcher_start(const Launch *launch, int output) {
         return child;
     dup2(output, STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1); // among them, locks that show the parent to be alive
+    rank_events_open();
+    fail_set_keeper(send_cause);
     fail_set_fatal_status(EXIT_FUTILE);
     _exit(launcher_run(launch));
 }

@@ -72,12 +72,9 @@ static bool stays_on_this_host(const char *name) {
 static void add_exports(Words *command) {
     for (char **entry = environ; *entry; entry++) {
         char *name = string_format("%.*s", (int)strcspn(*entry, "="), *entry);
-        if (stays_on_this_host(name)) {
-            free(name);
-            continue;
-        }
-        PUSH(command, "-x");
-        PUSH(command, name);
+        if (!stays_on_this_host(name))
+            words_add(command, "-x", name, NULL);
+        free(name);
     }
 }
 
@@ -128,27 +125,16 @@ void mpirun_become(const Launch *launch, const char *scratch) {
     set_defaults(launch, scratch);
     if (mpirun_is_under_slurm())
         outlast_sigterm(program);
-    char *options[] = {"mpirun",
-                       "-n",
-                       string_format("%d", launch->ranks),
-                       "--host",
-                       host_option(launch),
-                       "--map-by",
-                       "slot:OVERSUBSCRIBE",
-                       "--bind-to",
-                       "none",
-                       "--stdin",
-                       "none"};
     Words command = {0};
-    for (size_t i = 0; i < LENGTH(options); i++)
-        PUSH(&command, options[i]);
+    words_add(&command, "mpirun", "-n", string_format("%d", launch->ranks), "--host", host_option(launch),
+              NULL);
+    words_add(&command, "--map-by", "slot:OVERSUBSCRIBE", "--bind-to", "none", "--stdin", "none", NULL);
     Words arguments = arguments_conceal(launch->arguments);
     if (launch->hosts.count > 0)
         add_exports(&command);
-    PUSH(&command, program);
+    words_add(&command, program, NULL);
     for (size_t i = 0; i < arguments.count; i++)
-        PUSH(&command, arguments.items[i]);
-    PUSH(&command, NULL);
+        words_add(&command, arguments.items[i], NULL);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (nothing > STDIN_FILENO)
         dup2(nothing, STDIN_FILENO);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/memory.h"
-#include "orchestrator/control/notes.h"
+#include "orchestrator/control/rank_events.h"
 #include "orchestrator/store/failure_log.h"
 #include "orchestrator/store/held_folder.h"
 #include "orchestrator/supervisor/launcher.h"
@@ -20,27 +20,27 @@
 
 enum { SHUTDOWN_SECONDS = 300 };
 
-typedef enum { LIFE_START_UP, LIFE_WORK, LIFE_SHUTDOWN } Life;
+typedef enum { STAGE_START_UP, STAGE_WORK, STAGE_SHUTDOWN } Stage;
 
 // Memory that the two processes share, so that it outlasts the rank.
 typedef struct {
     char phase[PHASE_BYTES];
-    _Atomic Life life;
+    _Atomic Stage stage;
     _Atomic bool has_progressed; // since the sentinel last looked
     char folder[64];             // the rank's hold on the run's, once start-up is over
-} Vitals;
+} RankState;
 
 typedef struct {
     const Job *job;
     pid_t process;
     int rank;
-    Life life;
+    Stage stage;
     bool is_paused;
     // These add up the sentinel's own sleeps, so time for which the whole job was suspended does not count.
-    double seconds_in_life, seconds_paused;
-} Ward;
+    double seconds_in_stage, seconds_paused;
+} Watched;
 
-static Vitals *vitals;
+static RankState *state;
 static const Job *rank_job;
 
 double sentinel_period(const Job *job) {
@@ -58,75 +58,75 @@ static int launched_rank(void) {
     return 0;
 }
 
-static void follow_process(Ward *ward) {
-    for (int status; waitpid(ward->process, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0;) {
+static void follow_process(Watched *watched) {
+    for (int status; waitpid(watched->process, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0;) {
         if (WIFEXITED(status))
             _exit(WEXITSTATUS(status));
         if (WIFSIGNALED(status))
             fatal_transient("ended by signal %d (%s)%s", WTERMSIG(status), strsignal(WTERMSIG(status)),
                             WTERMSIG(status) == SIGKILL ? ", which may mean that its host ran out of memory"
                                                         : "");
-        ward->is_paused = WIFSTOPPED(status);
-        ward->seconds_paused = 0;
+        watched->is_paused = WIFSTOPPED(status);
+        watched->seconds_paused = 0;
     }
 }
 
-static void check_deadlines(Ward *ward, double seconds) {
-    const Job *job = ward->job;
-    ward->seconds_paused += ward->is_paused ? seconds : 0;
-    ward->seconds_in_life = ward->life == vitals->life ? ward->seconds_in_life + seconds : 0;
-    if (ward->life == LIFE_START_UP && vitals->life == LIFE_WORK)
-        failure_log_hold(vitals->folder);
-    ward->life = vitals->life;
-    if (atomic_exchange(&vitals->has_progressed, false))
-        ward->seconds_in_life = 0;
-    if (ward->seconds_paused > job->timeout)
+static void check_deadlines(Watched *watched, double seconds) {
+    const Job *job = watched->job;
+    watched->seconds_paused += watched->is_paused ? seconds : 0;
+    watched->seconds_in_stage = watched->stage == state->stage ? watched->seconds_in_stage + seconds : 0;
+    if (watched->stage == STAGE_START_UP && state->stage == STAGE_WORK)
+        failure_log_hold(state->folder);
+    watched->stage = state->stage;
+    if (atomic_exchange(&state->has_progressed, false))
+        watched->seconds_in_stage = 0;
+    if (watched->seconds_paused > job->timeout)
         fatal_transient("paused for %g s (see the setting `timeout`)", job->timeout);
-    if (ward->life == LIFE_START_UP && ward->seconds_in_life > job->startup_timeout)
+    if (watched->stage == STAGE_START_UP && watched->seconds_in_stage > job->startup_timeout)
         fatal_transient("not done after %g s (see the setting `startup_timeout`)", job->startup_timeout);
-    if (ward->life == LIFE_SHUTDOWN && ward->seconds_in_life > SHUTDOWN_SECONDS)
+    if (watched->stage == STAGE_SHUTDOWN && watched->seconds_in_stage > SHUTDOWN_SECONDS)
         fatal_transient("not done after %d s", SHUTDOWN_SECONDS);
 }
 
 // mpirun sends it to end a job that has failed. From anyone else it is a scheduler's warning, with time to
 // save.
-static void take_sigterm(const Ward *ward, const siginfo_t *caught) {
+static void take_sigterm(const Watched *watched, const siginfo_t *caught) {
     pid_t sender = caught->si_code == SI_QUEUE ? caught->si_value.sival_int : caught->si_pid;
     if (getenv("OMPI_COMM_WORLD_RANK") && sender == getppid())
         _exit(EXIT_SIGNAL_BASE + SIGTERM);
-    notes_write(json_pack("{s:s}", "note", NOTE_WARNED));
-    if (vitals->life == LIFE_START_UP && !notes_are_read())
+    rank_event_send(EVENT_SIGTERM, json_object());
+    if (state->stage == STAGE_START_UP && !rank_is_supervised())
         _exit(EXIT_STOPPED);
-    kill(ward->process, SIGUSR1);
+    kill(watched->process, SIGUSR1);
 }
 
-__attribute__((noreturn)) static void keep_watch(Ward *ward, const sigset_t *signals) {
-    double period = sentinel_period(ward->job);
+__attribute__((noreturn)) static void keep_watch(Watched *watched, const sigset_t *signals) {
+    double period = sentinel_period(watched->job);
     struct timespec nap = {(time_t)period, (long)((period - (double)(time_t)period) * 1e9)};
-    fail_set_rank(ward->rank);
-    fail_set_phase(vitals->phase);
+    fail_set_rank(watched->rank);
+    fail_set_phase(state->phase);
     for (;;) {
         char phase[PHASE_BYTES] = "";
-        memcpy(phase, vitals->phase, sizeof phase - 1);
-        notes_write(json_pack("{s:s, s:i, s:s}", "note", NOTE_ALIVE, "rank", ward->rank, "phase", phase));
+        memcpy(phase, state->phase, sizeof phase - 1);
+        rank_event_send(EVENT_HEARTBEAT, json_pack("{s:i, s:s}", "rank", watched->rank, "phase", phase));
         siginfo_t caught;
         int number = sigtimedwait(signals, &caught, &nap);
         double slept = number < 0 && errno == EAGAIN ? period : 0;
         if (number == SIGUSR1) // not every launcher signals the whole process group
-            kill(ward->process, number);
+            kill(watched->process, number);
         if (number == SIGTERM)
-            take_sigterm(ward, &caught);
-        follow_process(ward);
-        check_deadlines(ward, slept);
+            take_sigterm(watched, &caught);
+        follow_process(watched);
+        check_deadlines(watched, slept);
     }
 }
 
 // It has a name, by which tools can find a rank's phase under /proc.
-static Vitals *share_vitals(void) {
+static RankState *share_state(void) {
     int memory = memfd_create("baton-vitals", MFD_CLOEXEC);
-    void *shared = memory < 0 || ftruncate(memory, sizeof(Vitals)) != 0
+    void *shared = memory < 0 || ftruncate(memory, sizeof(RankState)) != 0
                        ? MAP_FAILED
-                       : mmap(NULL, sizeof(Vitals), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+                       : mmap(NULL, sizeof(RankState), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     if (shared == MAP_FAILED)
         fatal("cannot share memory with a rank: %s", strerror(errno));
     return shared;
@@ -138,8 +138,8 @@ static void stop_mirroring(void) {
 
 void sentinel_start(const Job *job) {
     rank_job = job;
-    vitals = share_vitals();
-    snprintf(vitals->phase, sizeof vitals->phase, "%s", fail_phase());
+    state = share_state();
+    snprintf(state->phase, sizeof state->phase, "%s", fail_phase());
     sigset_t signals, usual;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
@@ -152,15 +152,15 @@ void sentinel_start(const Job *job) {
     if (process < 0)
         fatal("cannot start a process: %s", strerror(errno));
     if (process > 0)
-        keep_watch(&(Ward){job, process, launched_rank()}, &signals);
+        keep_watch(&(Watched){job, process, launched_rank()}, &signals);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != sentinel)
         _exit(EXIT_FAILED);
     sigaddset(&usual, SIGTERM);
     sigprocmask(SIG_SETMASK, &usual, NULL);
-    fail_mirror_phase(vitals->phase);
+    fail_mirror_phase(state->phase);
     pthread_atfork(NULL, NULL, stop_mirroring);
-    if (notes_are_read())
+    if (rank_is_supervised())
         fail_set_fatal_status(EXIT_FUTILE);
 }
 
@@ -176,7 +176,7 @@ static void *pass_on_sigterm(void *unused) {
 }
 
 void sentinel_note_progress(void) {
-    vitals->has_progressed = true;
+    state->has_progressed = true;
 }
 
 void sentinel_end_start_up(void) {
@@ -184,13 +184,13 @@ void sentinel_end_start_up(void) {
     if (pthread_create(&thread, NULL, pass_on_sigterm, NULL) == 0)
         pthread_detach(thread);
     failure_log_hold(rank_job->output);
-    held_folder_lend(rank_job->output, vitals->folder, sizeof vitals->folder);
-    vitals->life = LIFE_WORK;
+    held_folder_lend(rank_job->output, state->folder, sizeof state->folder);
+    state->stage = STAGE_WORK;
     kill(getppid(), SIGCHLD); // wakes the sentinel
 }
 
 void sentinel_begin_shutdown(int status) {
-    if (vitals) // a job that could not be read has no sentinel
-        vitals->life = LIFE_SHUTDOWN;
-    notes_write(json_pack("{s:s, s:i}", "note", NOTE_ENDED, "status", status));
+    if (state) // a job that could not be read has no sentinel
+        state->stage = STAGE_SHUTDOWN;
+    rank_event_send(EVENT_ENDED, json_pack("{s:i}", "status", status));
 }

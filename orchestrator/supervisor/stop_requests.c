@@ -28,30 +28,29 @@ StopRequests stop_requests_create(double time_limit) {
     return (StopRequests){descriptor, time_limit > 0 ? clock_now() + time_limit : INFINITY};
 }
 
-void stop_requests_raise(StopRequests *stop_requests, Urgency urgency) {
-    if (urgency > stop_requests->urgency)
-        stop_requests->urgency = urgency;
+void stop_requests_raise(StopRequests *stops, Urgency urgency) {
+    if (urgency > stops->urgency)
+        stops->urgency = urgency;
 }
 
-static void take_signal(StopRequests *stop_requests, int number) {
+static void take_signal(StopRequests *stops, int number) {
     const double echo = 1; // `timeout` and shells send one signal twice: to the process, and to its group
     bool can_insist = number == SIGINT || number == SIGTERM;
-    if (number != stop_requests->signal) {
-        stop_requests->signal = number;
-        stop_requests->signalled_at = clock_now();
+    if (number != stops->signal) {
+        stops->signal = number;
+        stops->signalled_at = clock_now();
         if (number == SIGINT)
             log_info("\nbaton: saving at the end of this step; Ctrl-C again stops without saving");
     }
-    if (can_insist && clock_now() - stop_requests->signalled_at > echo)
-        stop_requests_raise(stop_requests, URGENCY_AT_ONCE);
-    stop_requests_raise(stop_requests, URGENCY_PROMPT);
+    if (can_insist && clock_now() - stops->signalled_at > echo)
+        stop_requests_raise(stops, URGENCY_AT_ONCE);
+    stop_requests_raise(stops, URGENCY_PROMPT);
 }
 
-void stop_requests_update(StopRequests *stop_requests) {
-    for (struct signalfd_siginfo caught;
-         read(stop_requests->signals, &caught, sizeof caught) == sizeof caught;)
+void stop_requests_update(StopRequests *stops) {
+    for (struct signalfd_siginfo caught; read(stops->signals, &caught, sizeof caught) == sizeof caught;)
         if (caught.ssi_signo != SIGCHLD && caught.ssi_signo != SIGPIPE)
-            take_signal(stop_requests, (int)caught.ssi_signo);
-    if (clock_now() >= stop_requests->deadline)
-        stop_requests_raise(stop_requests, URGENCY_SAVE);
+            take_signal(stops, (int)caught.ssi_signo);
+    if (clock_now() >= stops->deadline)
+        stop_requests_raise(stops, URGENCY_SAVE);
 }

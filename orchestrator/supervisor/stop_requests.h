@@ -21,5 +21,5 @@ typedef struct {
 // Takes over the signals. A `time_limit` of 0 is none.
 StopRequests stop_requests_create(double time_limit);
 // Brings `urgency` up to date, without waiting.
-void stop_requests_update(StopRequests *stop_requests);
-void stop_requests_raise(StopRequests *stop_requests, Urgency urgency);
+void stop_requests_update(StopRequests *stops);
+void stop_requests_raise(StopRequests *stops, Urgency urgency);

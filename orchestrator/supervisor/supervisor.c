@@ -3,14 +3,14 @@
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/log.h"
-#include "orchestrator/control/traces.h"
+#include "orchestrator/control/run_status.h"
 #include "orchestrator/monitor/server.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/secrets.h"
+#include "orchestrator/supervisor/attempt.h"
+#include "orchestrator/supervisor/host_probe.h"
 #include "orchestrator/supervisor/launch_spec.h"
 #include "orchestrator/supervisor/launcher.h"
-#include "orchestrator/supervisor/probe.h"
-#include "orchestrator/supervisor/watch.h"
 
 #include <math.h>
 
@@ -19,8 +19,8 @@ enum { LAUNCH_AGAIN = -1 };
 enum { LONGEST_BACKOFF_SECONDS = 60, PROBE_SECONDS = 60 };
 
 typedef struct {
-    Watch watch;
-    LaunchSpec launch_spec;
+    Supervision shared;
+    LaunchSpec spec;
     char *job_copy;         // its path, once launches read it
     Words secrets;          // the overrides that it needs
     json_t *former_changes; // to go back to, while a rescale is on trial
@@ -31,19 +31,19 @@ typedef struct {
 
 // Points the next launch at the run's folder, wherever that is by now. False if it has gone.
 static bool follow_folder(Supervisor *self) {
-    LaunchSpec *launch_spec = &self->launch_spec;
+    LaunchSpec *spec = &self->spec;
     Error error;
-    char *place = supervisor_presence_place(&self->watch.own_presence, &error);
+    char *place = folder_lease_path(&self->shared.lease, &error);
     if (!place) {
-        log_info("baton: %s", error.message);
+        attempt_fail(&self->shared, error.message);
         return false;
     }
-    json_object_set_new(launch_spec->changes, "output", json_string(place));
-    if (self->watch.own_presence.has_job_copy) {
+    json_object_set_new(spec->changes, "output", json_string(place));
+    if (self->shared.lease.has_job_copy) {
         free(self->job_copy);
-        launch_spec->path = self->job_copy = path_join(place, OFFICE_JOB_COPY);
-        launch_spec->overrides = self->secrets.items;
-        launch_spec->override_count = (int)self->secrets.count;
+        spec->path = self->job_copy = path_join(place, JOB_COPY);
+        spec->overrides = self->secrets.items;
+        spec->override_count = (int)self->secrets.count;
     }
     free(place);
     return true;
@@ -53,21 +53,21 @@ static bool follow_folder(Supervisor *self) {
 static bool find_lost_hosts(Supervisor *self) {
     Job job;
     Error error;
-    if (!launch_spec_load(&self->launch_spec, &job, &error))
+    if (!launch_spec_load(&self->spec, &job, &error))
         return false;
     HostList hosts = {0};
     REQUIRE(hosts_of_job(&hosts, &job, &error));
-    json_t *lost = probe_hosts(&hosts, SMALLER(LARGER(job.timeout, 10), PROBE_SECONDS));
+    json_t *lost = host_probe(&hosts, SMALLER(LARGER(job.timeout, 10), PROBE_SECONDS));
     bool is_news = false;
     for (size_t i = 0; i < hosts.count; i++) {
         const char *name = hosts.items[i].name;
         if (!json_object_get(lost, name))
             continue;
         log_warning("the host %s does not answer, and is left out", name);
-        is_news |= !json_object_get(self->launch_spec.lost, name);
+        is_news |= !json_object_get(self->spec.lost, name);
     }
-    json_decref(self->launch_spec.lost);
-    self->launch_spec.lost = lost;
+    json_decref(self->spec.lost);
+    self->spec.lost = lost;
     free(hosts.items);
     job_free(&job);
     return is_news;
@@ -75,11 +75,11 @@ static bool find_lost_hosts(Supervisor *self) {
 
 static int begin_trial(Supervisor *self, const Outcome *outcome) {
     json_decref(self->former_changes);
-    self->former_changes = json_copy(self->launch_spec.changes);
-    self->former_ranks = self->launch_spec.ranks;
-    self->watch.trial = outcome->ticket;
-    launch_spec_change(&self->launch_spec, outcome->wanted);
-    json_object_clear(self->launch_spec.lost); // the user may know of a repair
+    self->former_changes = json_copy(self->spec.changes);
+    self->former_ranks = self->spec.ranks;
+    self->shared.trial = outcome->ticket;
+    launch_spec_change(&self->spec, outcome->wanted);
+    json_object_clear(self->spec.lost); // the user may know of a repair
     log_info("baton: launching the job again, to rescale it");
     return LAUNCH_AGAIN;
 }
@@ -88,21 +88,21 @@ static int begin_trial(Supervisor *self, const Outcome *outcome) {
 static int abandon_trial(Supervisor *self, const char *cause) {
     char *refusal = string_format("%s. It goes on as it was", cause);
     log_warning("the rescale has failed: %s", refusal);
-    watch_end_trial(&self->watch, refusal);
+    attempt_end_trial(&self->shared, refusal);
     free(refusal);
-    json_object_clear(self->launch_spec.changes);
-    json_object_update(self->launch_spec.changes, self->former_changes);
-    self->launch_spec.ranks = self->former_ranks;
+    json_object_clear(self->spec.changes);
+    json_object_update(self->spec.changes, self->former_changes);
+    self->spec.ranks = self->former_ranks;
     find_lost_hosts(self);
     return LAUNCH_AGAIN;
 }
 
 static int recover(Supervisor *self, const Outcome *outcome) {
-    const Job *job = self->watch.own_presence.job;
-    const char *run = self->watch.own_presence.run.path;
+    const Job *job = self->shared.lease.job;
+    const char *run = self->shared.lease.run.path;
     if (!follow_folder(self))
         return EXIT_FAILED;
-    int64_t saved_step = LARGER(traces_newest_checkpoint(run ? run : job->output), 0);
+    int64_t saved_step = LARGER(run_newest_checkpoint(run ? run : job->output), 0);
     if (saved_step > self->saved_step)
         self->restarts = 0;
     self->saved_step = saved_step;
@@ -115,29 +115,29 @@ static int recover(Supervisor *self, const Outcome *outcome) {
     }
     bool has_lost_host = find_lost_hosts(self);
     // An mpirun that has never started a rank is set up wrongly.
-    if (!self->watch.has_heard_ranks && !has_lost_host && outcome->status < EXIT_SIGNAL_BASE)
+    if (!self->shared.has_heard_ranks && !has_lost_host && outcome->status < EXIT_SIGNAL_BASE)
         return EXIT_FAILED;
     double pause = SMALLER(exp2(self->restarts), LONGEST_BACKOFF_SECONDS);
     self->restarts++;
     log_info("baton: restart %d of %d in %g s, from step %lld", self->restarts, job->max_restarts, pause,
              (long long)saved_step);
-    watch_pause(&self->watch, pause);
-    return self->watch.stop_requests.urgency == URGENCY_NONE ? LAUNCH_AGAIN : EXIT_STOPPED;
+    attempt_back_off(&self->shared, pause);
+    return self->shared.stops.urgency == URGENCY_NONE ? LAUNCH_AGAIN : EXIT_STOPPED;
 }
 
 static int conclude_stop(const Supervisor *self, const Outcome *outcome) {
-    const StopRequests *stop_requests = &self->watch.stop_requests;
+    const StopRequests *stops = &self->shared.stops;
     if (outcome->status == EXIT_STOPPED || (!outcome->has_run && outcome->status >= EXIT_SIGNAL_BASE))
         return EXIT_STOPPED;
     log_info("baton: the job ended before it could save; the same command goes on from its last checkpoint");
-    return stop_requests->urgency == URGENCY_AT_ONCE ? EXIT_SIGNAL_BASE + stop_requests->signal : EXIT_FAILED;
+    return stops->urgency == URGENCY_AT_ONCE ? EXIT_SIGNAL_BASE + stops->signal : EXIT_FAILED;
 }
 
 static int decide(Supervisor *self, const Outcome *outcome) {
-    bool is_stopping = self->watch.stop_requests.urgency != URGENCY_NONE;
+    bool is_stopping = self->shared.stops.urgency != URGENCY_NONE;
     if (outcome->status == EXIT_DONE)
         return EXIT_DONE;
-    if (self->watch.trial.text[0] && !is_stopping)
+    if (self->shared.trial.text[0] && !is_stopping)
         return abandon_trial(self, "the job could not start that way, and its own output says why");
     if (outcome->status == EXIT_BAD_INPUT || outcome->status == EXIT_FUTILE)
         return outcome->status == EXIT_FUTILE ? EXIT_FAILED : EXIT_BAD_INPUT;
@@ -149,20 +149,22 @@ static int decide(Supervisor *self, const Outcome *outcome) {
 }
 
 static int launch_once(Supervisor *self, bool is_first) {
-    LaunchSpec *launch_spec = &self->launch_spec;
+    LaunchSpec *spec = &self->spec;
     if (!is_first && !follow_folder(self))
         return EXIT_FAILED;
     Launch launch;
     Error error;
-    if (!launch_spec_plan(launch_spec, &launch, &error)) {
-        if (self->watch.trial.text[0])
+    if (!launch_spec_plan(spec, &launch, &error)) {
+        if (self->shared.trial.text[0])
             return abandon_trial(self, error.message);
-        log_bad_input(&error);
-        return is_first ? EXIT_BAD_INPUT : EXIT_FAILED;
+        if (is_first)
+            return log_bad_input(&error);
+        attempt_fail(&self->shared, error.message);
+        return EXIT_FAILED;
     }
-    Outcome outcome = watch_launch(&self->watch, &launch);
+    Outcome outcome = attempt_run(&self->shared, &launch);
     launch_free(&launch);
-    launch_spec_change(launch_spec, outcome.made);
+    launch_spec_change(spec, outcome.made);
     int status = decide(self, &outcome);
     json_decref(outcome.made);
     json_decref(outcome.wanted);
@@ -171,13 +173,15 @@ static int launch_once(Supervisor *self, bool is_first) {
 
 static int supervise(Supervisor *self, const Job *job) {
     Error error;
-    self->watch.stop_requests = stop_requests_create(job->time_limit);
-    if (!supervisor_presence_open(&self->watch.own_presence, job, &error))
+    self->shared.stops = stop_requests_create(job->time_limit);
+    if (!folder_lease_open(&self->shared.lease, job, &error))
         return log_bad_input(&error);
     int status = launch_once(self, true);
     while (status == LAUNCH_AGAIN)
         status = launch_once(self, false);
-    supervisor_presence_close(&self->watch.own_presence);
+    folder_lease_close(&self->shared.lease);
+    if (status == EXIT_FAILED && self->shared.cause.message[0])
+        fatal("%s", self->shared.cause.message); // a process's last message is what `baton status` shows
     return status;
 }
 
@@ -187,14 +191,13 @@ int supervisor_run(const char *job_path, char *const *overrides, int override_co
     if (!job_load(&job, job_path, overrides, override_count, &error))
         return log_bad_input(&error);
     setenv(PAGE_TOKEN_VARIABLE, run_id_draw().text, true);
-    Supervisor self = {
-        .launch_spec = {job_path, overrides, override_count, json_object(), .lost = json_object()}};
+    Supervisor self = {.spec = {job_path, overrides, override_count, json_object(), .lost = json_object()}};
     self.secrets = job_secret_overrides(&job);
     int status = supervise(&self, &job);
     words_free(&self.secrets);
     free(self.job_copy);
-    json_decref(self.launch_spec.changes);
-    json_decref(self.launch_spec.lost);
+    json_decref(self.spec.changes);
+    json_decref(self.spec.lost);
     json_decref(self.former_changes);
     job_free(&job);
     return status;

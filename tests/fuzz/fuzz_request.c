@@ -1,6 +1,6 @@
 // What reaches a job and its users from outside. Parts: a request, mpirun's output, a status.
 #include "orchestrator/cli/status_table.h"
-#include "orchestrator/control/notes.h"
+#include "orchestrator/control/rank_events.h"
 #include "orchestrator/control/request.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -17,13 +17,13 @@ static void read_request(FuzzBytes text) {
     json_decref(request);
 }
 
-static void read_notes(FuzzBytes text) {
+static void read_events(FuzzBytes text) {
     Buffer output = {0};
     buffer_append(&output, text.data, text.size);
     FILE *nowhere = fopen("/dev/null", "we");
     REQUIRE(nowhere);
-    for (json_t *note; (note = notes_take(&output, nowhere)); json_decref(note))
-        note_is(note, NOTE_ALIVE);
+    for (json_t *event; (event = rank_event_take(&output, nowhere)); json_decref(event))
+        rank_event_is(event, EVENT_HEARTBEAT);
     REQUIRE(!memchr(buffer_text(&output), '\n', output.size));
     fclose(nowhere);
     buffer_free(&output);
@@ -41,7 +41,7 @@ static void show_status(FuzzBytes text) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     FuzzBytes rest = fuzz_bytes(data, size);
     read_request(fuzz_part(&rest));
-    read_notes(fuzz_part(&rest));
+    read_events(fuzz_part(&rest));
     show_status(rest);
     return 0;
 }

@@ -2,7 +2,7 @@
 // Parts: a checkpoint's manifest.json, metrics.jsonl, samples.jsonl.
 #include "base/files.h"
 #include "base/integers.h"
-#include "orchestrator/control/traces.h"
+#include "orchestrator/control/run_status.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/manifest.h"
@@ -66,7 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_write("run/checkpoints/step-2/manifest.json", manifest);
     fuzz_write("run/metrics.jsonl", metrics);
     fuzz_write("run/samples.jsonl", rest);
-    json_t *status = traces_status(the_job()->output);
+    json_t *status = run_status_read(the_job()->output);
     REQUIRE(status);
     json_decref(status);
     resume(STEP);

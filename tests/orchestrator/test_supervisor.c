@@ -1,6 +1,6 @@
 // What the supervisor would launch, and how it and its users tell who is alive.
 #include "base/files.h"
-#include "orchestrator/control/notes.h"
+#include "orchestrator/control/rank_events.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/store/presence.h"
 #include "orchestrator/supervisor/launch_spec.h"
@@ -50,15 +50,15 @@ START_TEST(a_second_launch_follows_rescales_and_lost_hosts) {
     char *folder = suite_folder();
     char *text = string_format("model: a/b\ntask: reverse\ndevice: cpu\n%s\n", plans[_i].settings);
     char *path = suite_write(folder, "job.yaml", text);
-    LaunchSpec launch_spec = {path, .changes = json_object(), .lost = json_object()};
+    LaunchSpec spec = {path, .changes = json_object(), .lost = json_object()};
     json_t *rescale = json_loads(plans[_i].rescale, 0, NULL);
     Launch launch;
     Error error, fits;
-    bool ok = launch_spec_plan(&launch_spec, &launch, &error);
+    bool ok = launch_spec_plan(&spec, &launch, &error);
     launch_free(&launch);
-    launch_spec_change(&launch_spec, rescale);
-    json_object_set_new(launch_spec.lost, plans[_i].lost, json_true());
-    if (ok && launch_spec_plan(&launch_spec, &launch, &error)) {
+    launch_spec_change(&spec, rescale);
+    json_object_set_new(spec.lost, plans[_i].lost, json_true());
+    if (ok && launch_spec_plan(&spec, &launch, &error)) {
         char *got = describe(&launch), **overrides = launch.arguments + 2;
         ck_assert_str_eq(got, plans[_i].launch);
         int count = 0;
@@ -74,14 +74,14 @@ START_TEST(a_second_launch_follows_rescales_and_lost_hosts) {
     }
     launch_free(&launch);
     json_decref(rescale);
-    json_decref(launch_spec.changes);
-    json_decref(launch_spec.lost);
+    json_decref(spec.changes);
+    json_decref(spec.lost);
     free(path);
     free(text);
     free(folder);
 }
 
-START_TEST(notes_are_picked_from_output_however_it_is_cut) {
+START_TEST(events_are_picked_from_output_however_it_is_cut) {
     static const char output[] =
         "plain\n\036baton {\"note\":\"alive\"}\nno end\036baton {\"note\":\"running\"}\r\n"
         "\036baton {broken\nlast\nhalf";
@@ -91,7 +91,7 @@ START_TEST(notes_are_picked_from_output_however_it_is_cut) {
     Buffer unread = {0}, kinds = {0};
     for (size_t at = 0; at < strlen(output); at += piece) {
         buffer_append(&unread, output + at, strnlen(output + at, piece));
-        for (json_t *note; (note = notes_take(&unread, stream)); json_decref(note))
+        for (json_t *note; (note = rank_event_take(&unread, stream)); json_decref(note))
             buffer_format(&kinds, "%s ", json_string_value(json_object_get(note, "note")));
     }
     fclose(stream);
@@ -146,7 +146,7 @@ START_TEST(a_link_cannot_stand_in_for_the_control_folder) {
 int main(void) {
     TCase *tests = tcase_create("supervisor");
     tcase_add_loop_test(tests, a_second_launch_follows_rescales_and_lost_hosts, 0, LENGTH(plans));
-    tcase_add_loop_test(tests, notes_are_picked_from_output_however_it_is_cut, 1, 40);
+    tcase_add_loop_test(tests, events_are_picked_from_output_however_it_is_cut, 1, 40);
     tcase_add_test(tests, a_lock_shows_life_on_this_host_and_a_fresh_file_on_another);
     tcase_add_test(tests, a_link_cannot_stand_in_for_the_control_folder);
     return suite_run("supervisor", tests);

@@ -139,11 +139,21 @@ def test_a_paused_job_of_one_rank_is_launched_again(start):
         pid = live.running(without=pid)["ranks"][0]["pid"]
         os.killpg(parent_of(pid), signal.SIGSTOP)
         wait_until(
-            lambda: re.search("no sign of life .* rank 0, last seen in", live.messages), "the roll call"
+            lambda: re.search("no sign of life .* rank 0, last seen in", live.messages), "the supervisor"
         )
         live.running(without=pid)
         live.stop()
         live.assert_undisturbed()
+
+
+def test_a_failure_that_only_the_supervisor_sees_is_the_runs_cause(baton, job, start, tmp_path):
+    baton.run(job, tmp_path / "run", "steps=2")
+    for script, cause in [(None, "cannot start mpirun"), ("exit 9", "status 9"), ("exit 0", "ended before")]:
+        if script:
+            (tmp_path / "mpirun").write_text(f"#!/bin/sh\n{script}\n")
+            (tmp_path / "mpirun").chmod(0o755)
+        with start(env=os.environ | {"PATH": str(tmp_path)}) as live:
+            assert cause in live.end(1).messages and cause in live.status()["cause"]
 
 
 @pytest.fixture
@@ -182,13 +192,6 @@ def test_what_would_fail_again_is_not_tried_again(start, setting, status, cause)
     with start(setting) as live:
         messages = live.end(status).messages
     assert messages.count(cause) == 1 and "restart" not in messages
-
-
-def test_an_mpirun_that_exits_with_0_too_soon_is_no_success(start, tmp_path):
-    (tmp_path / "mpirun").write_text("#!/bin/sh\nexit 0\n")
-    (tmp_path / "mpirun").chmod(0o755)
-    with start(env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as live:
-        assert "mpirun ended before the job did" in live.end(1).messages
 
 
 def test_a_killed_supervisor_leaves_nothing_and_its_job_resumes(start):

@@ -1,12 +1,12 @@
-#include "orchestrator/control/traces.h"
+#include "orchestrator/control/run_status.h"
 
 #include "base/files.h"
-#include "base/integers.h"
 #include "orchestrator/spec/job_file.h"
+#include "orchestrator/store/log_reader.h"
 #include "orchestrator/store/run_folder.h"
 #include "reshard/checkpoint/store.h"
 
-int64_t traces_newest_checkpoint(const char *run) {
+int64_t run_newest_checkpoint(const char *run) {
     char *store = run_folder_checkpoints(run);
     StoredCheckpointList checkpoints;
     int64_t step = -1;
@@ -22,31 +22,18 @@ int64_t traces_newest_checkpoint(const char *run) {
     return step;
 }
 
-// Only the log's end is read. That may begin within a line, and a crash may have cut the last.
 static json_t *last_metrics(const char *run) {
-    const off_t tail = 1 << 18;
-    char *path = path_join(run, "metrics.jsonl"), *line = NULL;
-    FILE *log = fopen(path, "re");
+    char *path = run_folder_log(run, LOG_METRICS);
+    LogReader log = log_reader_open(path);
+    json_t *row = log_reader_last_row(&log);
+    log_reader_close(&log);
     free(path);
-    if (!log)
-        return NULL;
-    fseeko(log, 0, SEEK_END);
-    fseeko(log, LARGER(ftello(log) - tail, 0), SEEK_SET);
-    json_t *last = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, log) > 0;) {
-        json_t *metrics = json_loads(line, 0, NULL);
-        bool is_step = json_is_integer(json_object_get(metrics, "step"));
-        json_decref(is_step ? last : metrics);
-        last = is_step ? metrics : last;
-    }
-    free(line);
-    fclose(log);
-    return last;
+    return row;
 }
 
-json_t *traces_status(const char *run) {
+json_t *run_status_read(const char *run) {
     json_t *metrics = last_metrics(run), *steps = NULL;
-    json_int_t step = json_integer_value(json_object_get(metrics, "step"));
+    json_int_t step = row_step(metrics);
     char *path = path_join(run, "job.yaml"), *model = path_join(run, "model");
     Job job;
     Error unreadable;
