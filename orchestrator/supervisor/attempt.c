@@ -38,7 +38,7 @@ typedef struct {
     bool stops_on_sigterm;
     bool is_asked_to_save, is_ending, has_ended;
     Outcome outcome;
-} Attempt;
+} LaunchAttempt;
 
 static void await_news(Supervision *shared, int output) {
     struct pollfd watched[] = {{shared->stops.signals, POLLIN}, {output, POLLIN}};
@@ -75,7 +75,7 @@ static void take_rescale(Outcome *outcome, const json_t *event) {
     }
 }
 
-static void take_heartbeat(Attempt *attempt, json_t *event) {
+static void take_heartbeat(LaunchAttempt *attempt, json_t *event) {
     int rank;
     const char *phase;
     if (json_unpack(event, "{s:i, s:s}", "rank", &rank, "phase", &phase) != 0 || rank < 0 ||
@@ -85,7 +85,7 @@ static void take_heartbeat(Attempt *attempt, json_t *event) {
     snprintf(attempt->heartbeats[rank].phase, sizeof attempt->heartbeats[rank].phase, "%s", phase);
 }
 
-static bool check_heartbeats(Attempt *attempt, Error *error) {
+static bool check_heartbeats(LaunchAttempt *attempt, Error *error) {
     const Job *job = attempt->shared->lease.job;
     // A longer gap means that we were suspended ourselves, and could not have heard anyone.
     const double longest_gap = 2, limit = job->timeout + sentinel_period(job) + WATCHDOG_SECONDS;
@@ -108,7 +108,7 @@ static bool check_heartbeats(Attempt *attempt, Error *error) {
     return ok;
 }
 
-static void take_event(Attempt *attempt, json_t *event) {
+static void take_event(LaunchAttempt *attempt, json_t *event) {
     Supervision *shared = attempt->shared;
     shared->has_heard_ranks |= !rank_event_is(event, EVENT_FAILED);
     if (rank_event_is(event, EVENT_HEARTBEAT)) {
@@ -133,7 +133,7 @@ static void take_event(Attempt *attempt, json_t *event) {
     }
 }
 
-static void read_output(Attempt *attempt) {
+static void read_output(LaunchAttempt *attempt) {
     char chunk[4096];
     ssize_t size = -1;
     while (attempt->output >= 0 && (size = read(attempt->output, chunk, sizeof chunk)) > 0) {
@@ -147,14 +147,14 @@ static void read_output(Attempt *attempt) {
     }
 }
 
-static void end_launch(Attempt *attempt) {
+static void end_launch(LaunchAttempt *attempt) {
     attempt->is_ending = true;
     kill(attempt->launcher, SIGTERM);
     kill(attempt->launcher, SIGCONT);
 }
 
 // Until it runs, a job has nothing new to save, and SIGUSR1 could find a process that it would kill.
-static void act(Attempt *attempt) {
+static void act(LaunchAttempt *attempt) {
     Urgency urgency = attempt->shared->stops.urgency;
     bool has_run = attempt->outcome.has_run;
     Error error;
@@ -175,14 +175,14 @@ Outcome attempt_run(Supervision *shared, const Launch *launch) {
         fatal("cannot make a pipe for mpirun: %s", strerror(errno));
     shared->cause = (Error){0};
     setenv(SUPERVISED_VARIABLE, "1", true);
-    Attempt attempt = {shared,
-                       launcher_start(launch, ends[1]),
-                       ends[0],
-                       .ranks = launch->ranks,
-                       .heartbeats = NEW(Heartbeat, launch->ranks),
-                       .checked_at = clock_now(),
-                       .stops_on_sigterm = launch->hosts.count == 0 || mpirun_is_under_slurm(),
-                       .outcome.made = json_object()};
+    LaunchAttempt attempt = {shared,
+                             launcher_start(launch, ends[1]),
+                             ends[0],
+                             .ranks = launch->ranks,
+                             .heartbeats = NEW(Heartbeat, launch->ranks),
+                             .checked_at = clock_now(),
+                             .stops_on_sigterm = launch->hosts.count == 0 || mpirun_is_under_slurm(),
+                             .outcome.made = json_object()};
     close(ends[1]);
     while (!launcher_has_ended(attempt.launcher)) {
         await_news(shared, attempt.output);

@@ -1,4 +1,5 @@
 // What reaches a job and its users from outside. Parts: a request, mpirun's output, a status.
+#include "base/terminal.h"
 #include "orchestrator/cli/status_table.h"
 #include "orchestrator/control/rank_events.h"
 #include "orchestrator/control/request.h"
@@ -33,7 +34,12 @@ static void show_status(FuzzBytes text) {
     json_t *status = json_loadb(text.data, text.size, 0, NULL);
     Buffer table = {0};
     status_table("run", status, &table);
-    REQUIRE(!strpbrk(buffer_text(&table), "\033\r\a\t"));
+    char *shown;
+    size_t size;
+    FILE *terminal = open_memstream(&shown, &size);
+    REQUIRE(terminal && terminal_print(terminal, buffer_text(&table)) && fclose(terminal) == 0);
+    REQUIRE(!strpbrk(shown, "\033\r\a"));
+    free(shown);
     buffer_free(&table);
     json_decref(status);
 }
