@@ -164,6 +164,12 @@ int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, siz
     return longest_added(tokenizer, text, size, true);
 }
 
+void tokenizer_make_ordinary(Tokenizer *tokenizer, const char *text) {
+    int32_t id = tokenizer_added_at_start(tokenizer, text, strlen(text));
+    if (token_of(tokenizer, id).size == strlen(text))
+        tokenizer->tokens.items[id].special = false;
+}
+
 size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *ids, size_t count) {
     for (size_t size = 0; count > 0; count--) {
         const char *bytes = tokenizer_bytes(tokenizer, ids[count - 1], &size);

@@ -1,5 +1,5 @@
 // Byte-level BPE, read from a model's files, with the ids that transformers gives.
-// A loaded tokenizer never changes, so threads may share it.
+// Threads may share a loaded tokenizer.
 #pragma once
 
 #include "base/buffer.h"
@@ -17,6 +17,8 @@ Tokenizer *tokenizer_parse(const char *json, const char *config_json, Error *err
 Tokenizer *tokenizer_builtin(const char *alphabet, Error *error);
 // Writes that tokenizer's tokenizer.json and tokenizer_config.json into `folder`, which must exist.
 bool tokenizer_builtin_save(const char *alphabet, const char *folder, Error *error);
+// The added token of this text, if there is one, is special no more. Call it before the tokenizer is shared.
+void tokenizer_make_ordinary(Tokenizer *tokenizer, const char *text);
 void tokenizer_free(Tokenizer *tokenizer);
 // Whether the folder has a vocabulary for tokenizer_load.
 bool tokenizer_is_in(const char *folder);

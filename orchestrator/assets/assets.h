@@ -24,8 +24,8 @@ struct Assets {
 bool assets_open(Assets *assets, JobModel model, bool random_weights, const char *alphabet, Error *error);
 void assets_close(Assets *assets);
 
-// After assets_open: the policy's adapters, and the models of the job's other roles. With `random_weights` it
-// reads no weights.
+// After assets_open: the policy's adapters, what the job's rewards need of its tokenizer, and the models of
+// the job's other roles. With `random_weights` it reads no weights.
 bool assets_open_roles(Assets *assets, const Job *job, bool random_weights, Error *error);
 // The job's own model, unless the role has another.
 const ModelSource *assets_source(const Assets *assets, Role role);

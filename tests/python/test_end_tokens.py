@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from jobs import MODEL, read_rows, write_json, write_small_job
+from jobs import MODEL, read_rows, write_json, write_rows, write_small_job
 from tokenizer_folders import edit_json, trl_template, trl_templates, write_byte_tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig, set_seed
 
@@ -43,6 +43,19 @@ def test_samples_and_exports_stop_on_all_three(baton, tmp_path, generation):
         config = GenerationConfig.from_pretrained(export, name)
         assert config.eos_token_id == [CONFIGURED, EOS, TURN_END]
         assert config.max_new_tokens == (7 if generation else None)
+
+
+def test_built_in_rewards_see_the_tags_of_reasoning_though_they_are_special(baton, tmp_path):
+    write_byte_tokenizer(tmp_path / "model", [*SPECIAL[:3], "<think>", "</think>"], TEMPLATE + "<think>")
+    write_json(tmp_path / "model" / "config.json", MODEL | {"eos_token_id": EOS})
+    rewards = [{"type": "exact", "pattern": "(7)"}]
+    job = write_small_job(tmp_path, model="model", weights="random", trainer={}, env={"rewards": rewards})
+    write_rows(tmp_path / "train.jsonl", [{"prompt": f"{i} + {7 - i} =", "answer": "7"} for i in range(3)])
+    samples = baton.run(job, tmp_path / "run", *SAMPLING).samples
+    rewarded = [sample["completion"] for sample in samples if sample["reward"] == 1]
+    assert rewarded
+    assert all("7" in text.partition("</think>")[2] for text in rewarded)
+    assert not any("<|im_start|>" in sample["completion"] for sample in samples)
 
 
 RECORDER = """
