@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/terminal.h"
+#include "orchestrator/cli/options.h"
 #include "orchestrator/cli/status_table.h"
 #include "orchestrator/control/request.h"
 #include "orchestrator/control/run_status.h"
@@ -26,43 +27,37 @@ typedef struct {
     Error error;
 } Call;
 
-// Whether argv[*at] is this option. Its value follows it, or an equals sign.
-static bool take_option(const char *option, char **argv, int *at, const char **value) {
-    const char *rest = argv[*at] + strcspn(argv[*at], "=");
-    if (strlen(option) != (size_t)(rest - argv[*at]) || strncmp(argv[*at], option, strlen(option)) != 0)
+static bool parse_rescale(json_t *request, int argc, char **argv, Operands *run, Error *error) {
+    enum { DRY_RUN, HOSTS, COUNTS, MOST_OPTIONS = 16 };
+    Option options[MOST_OPTIONS] = {{"--dry-run", .is_flag = true}, {"--hosts"}};
+    for (int i = 0; rescale_counts[i].field; i++)
+        options[COUNTS + i].name = rescale_counts[i].option;
+    if (!options_parse(argc, argv, options, run, error))
         return false;
-    *value = *rest ? rest + 1 : argv[*at + 1] ? argv[++*at] : "";
+    if (options[DRY_RUN].value)
+        json_object_set_new(request, "dry_run", json_true());
+    if (options[HOSTS].value && json_object_set_new(request, "hosts", json_string(options[HOSTS].value)) != 0)
+        return error_set(error, "--hosts is not UTF-8");
+    for (int i = 0; rescale_counts[i].field; i++) {
+        const char *value = options[COUNTS + i].value;
+        if (value) // one that is no number becomes one that request_check refuses
+            json_object_set_new(
+                request, rescale_counts[i].field,
+                json_integer(value[strspn(value, "0123456789")] ? 0 : strtoll(value, NULL, 10)));
+    }
     return true;
 }
 
-// A value that is no number becomes one that request_check refuses.
-static bool take_rescale_option(json_t *request, char **argv, int *at) {
-    const char *value;
-    if (strcmp(argv[*at], "--dry-run") == 0)
-        return json_object_set_new(request, "dry_run", json_true()) == 0;
-    if (take_option("--hosts", argv, at, &value))
-        return json_object_set_new(request, "hosts", json_string(value)) == 0;
-    for (const RescaleCount *count = rescale_counts; count->field; count++) {
-        if (!take_option(count->option, argv, at, &value))
-            continue;
-        json_int_t number = value[strspn(value, "0123456789")] ? 0 : strtoll(value, NULL, 10);
-        return json_object_set_new(request, count->field, json_integer(number)) == 0;
-    }
-    return false;
-}
-
 static bool parse_arguments(Call *call, int argc, char **argv) {
-    for (int at = 2; at < argc; at++) {
-        if (argv[at][0] != '-' && !call->run)
-            call->run = argv[at];
-        else if (request_is(call->request, "status") && strcmp(argv[at], "--json") == 0)
-            call->wants_json = true;
-        else if (!request_is(call->request, "rescale") || !take_rescale_option(call->request, argv, &at))
-            return error_set(&call->error, "unexpected argument \"%s\": see `baton %s --help`", argv[at],
-                             call->name);
-    }
-    if (!call->run)
-        return error_set(&call->error, "a run's folder is needed: see `baton %s --help`", call->name);
+    Option status[] = {{"--json", .is_flag = true}, {0}};
+    Operands run = {1, 1, "a run's folder is needed"};
+    if (!(request_is(call->request, "rescale")
+              ? parse_rescale(call->request, argc, argv, &run, &call->error)
+              : options_parse(argc, argv, request_is(call->request, "status") ? status : NULL, &run,
+                              &call->error)))
+        return false;
+    call->run = run.items[0];
+    call->wants_json = status[0].value != NULL;
     return request_check(call->request, &call->error) && client_check_run(call->run, &call->error);
 }
 
@@ -183,16 +178,16 @@ static void describe_rescale(const Call *call) {
 
 // On other hosts the placement may differ from the one that the old launch foresaw.
 static Reach await_relaunch(Call *call, const char *ticket) {
-    json_t *scores = NULL, *status = NULL, *request = request_create("status");
-    Reach reach = client_await_relaunch(call->run, ticket, &scores, &call->error);
-    json_object_update(call->answer, scores);
+    json_t *outcome = NULL, *status = NULL, *request = request_create("status");
+    Reach reach = client_await_relaunch(call->run, ticket, &outcome, &call->error);
+    json_object_update(call->answer, outcome);
     Error unknown;
     if (is_granted(call, reach) &&
         client_ask(call->run, request, STATUS_SECONDS, &status, &unknown) == REACH_ANSWERED)
         json_object_set(call->answer, "placement", json_object_get(status, "placement"));
     json_decref(request);
     json_decref(status);
-    json_decref(scores);
+    json_decref(outcome);
     return reach;
 }
 

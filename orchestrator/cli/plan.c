@@ -4,6 +4,7 @@
 #include "base/json_values.h"
 #include "base/log.h"
 #include "base/terminal.h"
+#include "orchestrator/cli/options.h"
 #include "orchestrator/planner/plan_report.h"
 #include "orchestrator/planner/remedies.h"
 #include "orchestrator/planner/wording.h"
@@ -15,59 +16,39 @@
 #include <string.h>
 
 typedef struct {
-    const char *job;
-    VECTOR(char *) overrides;
+    Operands job; // its file, and then its overrides
     bool wants_json;
     Assumptions assumptions;
 } Arguments;
 
-// The value follows the option, or an equals sign. NULL if argv[*at] is not this option.
-static const char *take_value(const char *option, char **argv, int *at) {
-    size_t length = strlen(option);
-    if (strncmp(argv[*at], option, length) != 0 || (argv[*at][length] && argv[*at][length] != '='))
-        return NULL;
-    if (argv[*at][length])
-        return argv[*at] + length + 1;
-    return argv[*at + 1] ? argv[++*at] : "";
-}
-
-static bool take_option(Arguments *arguments, char **argv, int *at, Error *error) {
+static bool read_figure(const Option *option, double least, double *number, Error *error) {
     const double most = 1 << 24;
-    const struct {
-        const char *option;
-        double *number, least;
-    } figures[] = {{"--prompt-tokens", &arguments->assumptions.prompt_tokens, 1},
-                   {"--completion-tokens", &arguments->assumptions.mean_length, 1},
-                   {"--env-seconds", &arguments->assumptions.env_seconds, 0}};
-    const char *value = take_value("--cluster", argv, at);
-    if (value)
-        return *(arguments->assumptions.cluster_file = value) || error_set(error, "--cluster needs a file");
-    for (size_t i = 0; i < LENGTH(figures); i++) {
-        double *number = figures[i].number;
-        if ((value = take_value(figures[i].option, argv, at)))
-            return (schema_real(value, number) && *number >= figures[i].least && *number <= most) ||
-                   error_set(error, "%s must be a number from %.0f to %.0f, not \"%s\"", figures[i].option,
-                             figures[i].least, most, value);
-    }
-    return error_set(error, "unexpected argument \"%s\": see `baton plan --help`", argv[*at]);
+    return !option->value || (schema_real(option->value, number) && *number >= least && *number <= most) ||
+           error_set(error, "%s must be a number from %.0f to %.0f, not \"%s\"", option->name, least, most,
+                     option->value);
 }
 
 static bool parse_arguments(Arguments *arguments, int argc, char **argv, Error *error) {
-    for (int at = 2; at < argc; at++) {
-        if (strcmp(argv[at], "--json") == 0)
-            arguments->wants_json = true;
-        else if (strcmp(argv[at], "--calibrate") == 0)
-            arguments->assumptions.recalibrates = true;
-        else if (argv[at][0] != '-' && !arguments->job)
-            arguments->job = argv[at];
-        else if (argv[at][0] != '-')
-            PUSH(&arguments->overrides, argv[at]);
-        else if (!take_option(arguments, argv, &at, error))
-            return false;
-    }
-    if (arguments->assumptions.recalibrates && arguments->assumptions.cluster_file)
+    enum { JSON, CALIBRATE, CLUSTER, PROMPT, COMPLETION, SECONDS };
+    Option options[] = {{"--json", .is_flag = true},
+                        {"--calibrate", .is_flag = true},
+                        {"--cluster"},
+                        {"--prompt-tokens"},
+                        {"--completion-tokens"},
+                        {"--env-seconds"},
+                        {0}};
+    arguments->job = (Operands){1, argc, "a job file is needed"};
+    if (!options_parse(argc, argv, options, &arguments->job, error))
+        return false;
+    Assumptions *assumed = &arguments->assumptions;
+    arguments->wants_json = options[JSON].value != NULL;
+    assumed->recalibrates = options[CALIBRATE].value != NULL;
+    assumed->cluster_file = options[CLUSTER].value;
+    if (assumed->recalibrates && assumed->cluster_file)
         return error_set(error, "--calibrate measures this host's device, so it cannot go with --cluster");
-    return arguments->job || error_set(error, "a job file is needed: see `baton plan --help`");
+    return read_figure(&options[PROMPT], 1, &assumed->prompt_tokens, error) &&
+           read_figure(&options[COMPLETION], 1, &assumed->mean_length, error) &&
+           read_figure(&options[SECONDS], 0, &assumed->env_seconds, error);
 }
 
 static void add_advice(const JobPlan *plan, const Assumptions *assumptions) {
@@ -140,12 +121,11 @@ int command_plan(int argc, char **argv) {
     Error error;
     bool loaded =
         parse_arguments(&arguments, argc, argv, &error) &&
-        job_load(&job, arguments.job, arguments.overrides.items, (int)arguments.overrides.count, &error);
+        job_load(&job, arguments.job.items[0], arguments.job.items + 1, arguments.job.count - 1, &error);
     if (loaded && job.upgrade_steps)
         log_warning("%s", job.upgrade_steps);
     int status = loaded ? plan_job(&job, arguments.assumptions, arguments.wants_json) : log_bad_input(&error);
     if (loaded)
         job_free(&job);
-    free((void *)arguments.overrides.items);
     return status;
 }

@@ -125,7 +125,7 @@ def test_a_job_takes_only_its_owners_valid_requests(baton, job, tmp_path):
         (["stop", ".", "--json"], 'unexpected argument "--json"'),
         (["rescale", ".", "--dry-run"], "needs --workers"),
         (["rescale", ".", "--worker", "2"], 'unexpected argument "--worker"'),
-        (["rescale", ".", "--workers"], "--workers takes a whole number"),
+        (["rescale", ".", "--workers"], "--workers needs a value"),
         (["rescale", ".", "--workers", "2x"], "--workers takes a whole number"),
         (["rescale", ".", "--trainer-tp=0"], "--trainer-tp takes a whole number"),
         (["rescale", ".", "--hosts", "a b"], "is not a host"),
