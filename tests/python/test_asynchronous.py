@@ -41,9 +41,10 @@ def test_a_resume_samples_again_what_was_in_flight(baton, tmp_path):
 
 def test_it_still_learns(baton, tmp_path):
     job = ROOT / "configs/asynchronous.yaml"
-    run = baton.run(job, tmp_path, ranks=2)
+    short = ["task.length=2", "rollout.max_new_tokens=2", "model.num_hidden_layers=1", "rollout.prompts=16"]
+    run = baton.run(job, tmp_path, *short, "steps=100", "trainer.lr=5e-3", ranks=2)
     assert max(run.series("rollout/lag")) == 1
-    assert run.series("reward/mean")[0] < 0.4 < 0.8 < run.metrics[-1]["eval/reward/mean"]
+    assert run.series("reward/mean")[0] < 0.2 < 0.8 < run.metrics[-1]["eval/reward/mean"]
 
 
 def groups_of(samples, size):

@@ -75,6 +75,13 @@ def test_a_teacher_does_not_pass_its_gate_by_crashing_the_grader(baton, tmp_path
     assert [sample["advantage"] for sample in run.samples if "failures" in sample] == [0] * 4
 
 
+def test_on_a_terminal_a_warning_begins_below_the_progress_line(baton, tmp_path, monkeypatch):
+    monkeypatch.setenv("BATON_TERMINAL", "1")
+    messages = baton.run(write_crashing_job(tmp_path), tmp_path / "run").messages
+    assert "left\x1b[K\nwarning: step 2" in messages
+    assert messages.count("\x1b[K") == messages.count("\x1b[K\n")
+
+
 def test_baton_reward_compares_a_failure_with_its_group(baton, tmp_path):
     rows = ["a", "abc", "ab", {"prompt": "other", "completion": "abc"}]
     for policy, expected in [("lowest", [-1, -1, 1, 0]), ("zero", [-1, 0, 1, 0])]:
