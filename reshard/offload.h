@@ -6,7 +6,7 @@
 
 typedef struct {
     bool optimizer; // the master weights and moments of every learner
-    bool reference; // its weights, between its phases
+    bool frozen;    // the weights of frozen models such as the reference, between their phases
 } Offload;
 
 // What comes of one choice.
@@ -18,6 +18,6 @@ typedef struct {
 typedef OffloadOutcome (*OffloadTrial)(void *context, Offload offload);
 
 // A choice between two bounds. The optimizer goes only if it must, since its state crosses the bus twice in
-// each update. The reference also goes if that spares enough recomputation. Where nothing fits, it is the
+// each update. Frozen weights also go if that spares enough recomputation. Where nothing fits, it is the
 // least that the device allows, or else `most`.
 Offload offload_choose(Offload least, Offload most, OffloadTrial trial, void *context);

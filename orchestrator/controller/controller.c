@@ -56,8 +56,7 @@ static void train(Controller *self) {
 
         StepResult result = {run->step + 1, &run->placement};
         Episode **samples = sample(run, &self->collector);
-        score_tokens(run,
-                     samples); // by the reference, the critic and the teacher, while rewards are computed
+        score_tokens(run, samples); // while the rewards are still being computed
         result.batch = await_rewards(run, &self->collector);
         score_batch(run, &result.batch, &self->gate);
         result.learned = train_on_batch(run, &result.batch);

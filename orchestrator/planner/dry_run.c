@@ -65,7 +65,7 @@ static void add_rank(Occupancy *occupancy, const Placement *placement, int32_t r
         occupancy->recomputed[role] = LARGER(occupancy->recomputed[role], plan.recomputed[role]);
         occupancy->offloads[role] |= role_is_trained(role)
                                          ? plan.offload.optimizer
-                                         : role_table[role].offload_at && plan.offload.reference;
+                                         : role_table[role].offload_at && plan.offload.frozen;
         if (role == ROLE_ROLLOUT)
             occupancy->kv_tokens =
                 SMALLER(occupancy->kv_tokens, (int64_t)plan.limits[ROLE_ROLLOUT].pages * PAGE_TOKENS);

@@ -44,7 +44,7 @@ static json_t *report_role(const Pool *pool, Role role, const WorkerSummary *wor
     if (role_is_trained(role))
         report_learner(report, &first->plan, role);
     if (!role_is_trained(role) && role_table[role].offload_at)
-        report_offload(report, first->plan.offload.reference, "its weights");
+        report_offload(report, first->plan.offload.frozen, "its weights");
     return report;
 }
 

@@ -200,7 +200,7 @@ static Offload asked_offload(const Worker *worker, bool otherwise) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         int32_t setting = job_role_offload(worker->job, role);
         if (worker_holds(worker, role) && worker_lender(worker, role, worker->rank) == role)
-            *(role_is_trained(role) ? &asked.optimizer : &asked.reference) |=
+            *(role_is_trained(role) ? &asked.optimizer : &asked.frozen) |=
                 setting == JOB_AUTO ? otherwise : setting;
     }
     return asked;

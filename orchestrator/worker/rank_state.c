@@ -120,7 +120,7 @@ static bool hold_same_models(const RankState *rank_state, const Worker *old, con
             (worker_holds(old, role) && !meshes_cut_alike(before->mesh, after->mesh)))
             return false;
     }
-    return new->device && old->plan.offload.reference == new->plan.offload.reference &&
+    return new->device && old->plan.offload.frozen == new->plan.offload.frozen &&
            (new->device->kind == DEVICE_CPU ||
             site_of(old->placement, &rank_state->sites, old->rank).index ==
                 site_of(new->placement, &rank_state->sites, new->rank).index);

@@ -67,7 +67,7 @@ static void place_model(Worker *worker, Role role, float *policy_angles, Arena *
 }
 
 static bool is_offloaded(const Worker *worker, Role role) {
-    return !role_is_trained(role) && role_table[role].offload_at && worker->plan.offload.reference;
+    return !role_is_trained(role) && role_table[role].offload_at && worker->plan.offload.frozen;
 }
 
 static void place_models(Worker *worker, Arena *arena, Arena *host) {

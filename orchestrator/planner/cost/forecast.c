@@ -62,7 +62,7 @@ static MemoryNeed need_with(const RankMemory *rank, Offload offload) {
         Pool pool = rank->placement->pools[role];
         const ReplicaSize *size = replica_size(&problem->roles[role], pool.mesh);
         bool learns = role_is_trained(role);
-        bool moves = (learns ? offload.optimizer : offload.reference) && can_offload(rank, role);
+        bool moves = (learns ? offload.optimizer : offload.frozen) && can_offload(rank, role);
         double moved = moves ? bytes_at(size->movable, pool) : 0, visiting = learns ? 0 : moved;
         need.offloaded |= (RoleSet)moves << role;
         need.host += moved;
@@ -107,8 +107,8 @@ MemoryNeed forecast_need(const Problem *problem, const Placement *placement, Rol
         const RoleProfile *profile = &problem->roles[role];
         if (!can_offload(&rank, role))
             continue;
-        *(role_is_trained(role) ? &most.optimizer : &most.reference) = true;
-        *(role_is_trained(role) ? &least.optimizer : &least.reference) = profile->must_offload;
+        *(role_is_trained(role) ? &most.optimizer : &most.frozen) = true;
+        *(role_is_trained(role) ? &least.optimizer : &least.frozen) = profile->must_offload;
     }
     return need_with(&rank, offload_choose(least, most, try_offload, &rank));
 }
