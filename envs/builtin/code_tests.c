@@ -1,7 +1,7 @@
 #include "envs/builtin/code_tests.h"
 
 #include "envs/builtin/packed_text.h"
-#include "text/data/json_parse.h"
+#include "text/data/python_json.h"
 
 #include <strings.h>
 
@@ -54,29 +54,31 @@ static void append_keeping_numbers(TextSpan json, Buffer *out) {
     }
 }
 
-// `out` may be NULL.
-static bool parse_json(TextSpan text, json_t **out) {
-    Stretch rest = {text.start, text.end};
-    Error ignored;
-    json_skip_space(&rest);
-    if (!json_parse(&rest, NULL, out, &ignored))
-        return false;
-    json_skip_space(&rest);
-    if (out && stretch_size(rest) > 0)
-        json_decref(*out);
-    return stretch_size(rest) == 0;
+// NULL unless the text is JSON.
+static json_t *parse_json(TextSpan text) {
+    return python_json_load((Stretch){text.start, text.end}, &(Error){0});
+}
+
+static bool is_json(TextSpan text) {
+    json_t *value = parse_json(text);
+    bool is_one = value != NULL;
+    json_decref(value);
+    return is_one;
 }
 
 // Many sets hold JSON within a text. The caller releases the result.
 static json_t *unwrap(const json_t *value) {
-    json_t *parsed = NULL;
-    if (!json_is_string(value) || !parse_json(span_of_json(value), NULL))
+    json_t *parsed = json_is_string(value) ? parse_json(span_of_json(value)) : NULL;
+    if (!parsed)
         return json_incref((json_t *)value);
-    Buffer text = {0};
-    append_keeping_numbers(span_of_json(value), &text);
-    bool ok = parse_json(span_of(text.data, text.size), &parsed);
-    buffer_free(&text);
-    return ok ? parsed : json_incref((json_t *)value);
+    Buffer exact = {0};
+    append_keeping_numbers(span_of_json(value), &exact);
+    if (exact.size != json_string_length(value)) {
+        json_decref(parsed);
+        parsed = parse_json(span_of(exact.data, exact.size));
+    }
+    buffer_free(&exact);
+    return parsed;
 }
 
 // Joined sets leave the columns of the others null or empty.
@@ -193,7 +195,7 @@ static json_t *finish_statements(const Tests *tests, const json_t *row, Error *e
 static bool is_json_lines(TextSpan text) {
     while (span_size(text) > 0) {
         TextSpan line = span_trim(span_take_line(&text));
-        if (span_size(line) > 0 && !parse_json(line, NULL))
+        if (span_size(line) > 0 && !is_json(line))
             return false;
     }
     return true;
@@ -205,7 +207,7 @@ static bool check_call(const json_t *input, const json_t *output, Error *error) 
     if (!json_is_string(input) || !is_json_lines(span_of_json(input)))
         return error_set(error,
                          "its input must be a list of arguments, or a text with the JSON of one a line");
-    return !json_is_string(output) || parse_json(span_of_json(output), NULL) ||
+    return !json_is_string(output) || is_json(span_of_json(output)) ||
            error_set(error, "its output must be JSON, as its input is");
 }
 
