@@ -52,11 +52,6 @@ class Host:
             "environments": [environment.offer() for environment in self._environments],
         }
 
-    def uses_only_the_main_thread(self) -> bool:
-        offer = self.offer()
-        methods = [tool for environment in offer["environments"] for tool in environment["tools"]]
-        return not any(item["concurrent"] for items in (*offer.values(), methods) for item in items)
-
     def work(self, request: Message) -> Work:
         if request["type"] == "score":
             return self._rewards[request["reward"]].work(request, self._sessions)
@@ -86,15 +81,10 @@ class Host:
         return self._sessions[request["episode"]].call(request["name"], request["arguments"])
 
 
-def _read(wire: Wire, host: Host, runner: Runner, for_main: Callable[[int, Work], None]) -> None:
+@contextlib.contextmanager
+def _ending_on_error() -> Iterator[None]:
     try:
-        while (request := wire.receive()) is not None:
-            try:
-                work = host.work(request)
-            except Exception as error:
-                wire.send(frame({"type": "error", "id": request["id"], "message": describe(error)}))
-                continue
-            (for_main if work.place is Place.MAIN else runner.run)(request["id"], work)
+        yield
     except SystemExit as exit:  # of a child that a call forked, whose buffers are copies
         sys.stdout.flush()
         os._exit(exit.code if isinstance(exit.code, int) else int(exit.code is not None))
@@ -103,26 +93,28 @@ def _read(wire: Wire, host: Host, runner: Runner, for_main: Callable[[int, Work]
         leave(1)
 
 
+@_ending_on_error()
 def _serve(wire: Wire, host: Host, runner: Runner) -> None:
-    """Until the pool hangs up, which cuts a call short."""
+    """Another thread reads, so that concurrent calls and a hang-up need not wait for the main one."""
+    for_main: queue.SimpleQueue[tuple[int, Work] | None] = queue.SimpleQueue()
 
-    def watch() -> None:
-        wire.await_hang_up()
-        runner.stop()
-
-    threading.Thread(target=watch, name="baton-hang-up", daemon=True).start()
-    if host.uses_only_the_main_thread():
-        _read(wire, host, runner, runner.run)
-        return
-    # Another thread reads, so that concurrent calls can begin while the main thread is in one.
-    waiting: queue.SimpleQueue[tuple[int, Work] | None] = queue.SimpleQueue()
-
+    @_ending_on_error()
     def read() -> None:
-        _read(wire, host, runner, lambda call, work: waiting.put((call, work)))
-        waiting.put(None)
+        while (request := wire.receive()) is not None:
+            try:
+                work = host.work(request)
+            except Exception as error:
+                wire.send(frame({"type": "error", "id": request["id"], "message": describe(error)}))
+                continue
+            if work.place is Place.MAIN:
+                for_main.put((request["id"], work))
+            else:
+                runner.run(request["id"], work)
+        runner.stop()
+        for_main.put(None)
 
     threading.Thread(target=read, name="baton-reader", daemon=True).start()
-    for call, work in iter(waiting.get, None):
+    for call, work in iter(for_main.get, None):
         runner.run(call, work)
 
 
