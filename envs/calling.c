@@ -1,35 +1,28 @@
 #include "envs/calling.h"
 
-#include "envs/protocol/unpack.h"
-
 #include <string.h>
 
-// Takes the fields over.
-static void add_call(Buffer *batch, const Caller *caller, CallKind kind, const char *tool, Fields *fields) {
+// Takes the message over.
+static void add_call(Buffer *batch, const Caller *caller, CallKind kind, json_t *message) {
     int32_t environment = catalog_environment(caller->catalog, caller->row);
     CallRoute route = {kind, environment, environment < 0 ? NO_EPISODE : caller->episode,
                        caller->catalog->groups_share_workers ? caller->group : caller->episode};
-    fields_integer(fields, "episode", caller->episode);
-    call_batch_add(batch, route, tool, fields);
-    fields_free(fields);
+    json_object_set_new(message, "episode", json_integer(caller->episode));
+    call_batch_add(batch, route, message);
 }
 
 void calling_open(Buffer *batch, const Caller *caller) {
-    Fields fields = {0};
-    fields_json(&fields, "row", caller->row);
-    add_call(batch, caller, CALL_OPEN, NULL, &fields);
+    add_call(batch, caller, CALL_OPEN, json_pack("{s:O?}", "row", caller->row));
 }
 
 void calling_close(Buffer *batch, const Caller *caller) {
-    add_call(batch, caller, CALL_CLOSE, NULL, &(Fields){0});
+    add_call(batch, caller, CALL_CLOSE, json_object());
 }
 
 void calling_tool(Buffer *batch, const Caller *caller, const json_t *call) {
-    Fields fields = {0};
-    fields_text(&fields, "name", map_text(call, "name"));
-    fields_json(&fields, "arguments", json_object_get(call, "arguments"));
-
-    add_call(batch, caller, CALL_TOOL, map_text(call, "name"), &fields);
+    add_call(batch, caller, CALL_TOOL,
+             json_pack("{s:o, s:O?}", "name", text_or_null(map_text(call, "name")), "arguments",
+                       json_object_get(call, "arguments")));
 }
 
 // As TRL shows an error to the model: the text of a Python dict.

@@ -9,7 +9,6 @@ typedef struct {
     const Catalog *catalog;
     int64_t episode, group; // each unique among those under way
     const json_t *row;      // NULL for a task
-
 } Caller;
 
 // These two are only for a catalog with environments.

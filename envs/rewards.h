@@ -42,6 +42,10 @@ static inline bool reward_is_builtin(const RewardSpec *spec) {
     return spec->type < REWARD_PYTHON;
 }
 
+static inline bool reward_is_python(const RewardSpec *spec) {
+    return spec->type == REWARD_PYTHON || spec->type == REWARD_ENVIRONMENT;
+}
+
 // Whether a built-in reward reads Attempt.row, which costs time to send.
 bool reward_needs_row(const RewardSpec *spec);
 

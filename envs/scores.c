@@ -1,7 +1,7 @@
 #include "envs/scores.h"
 
 #include "base/memory.h"
-#include "envs/protocol/unpack.h"
+#include "envs/protocol/packing.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,8 @@
 #include "envs/scoring.h"
 
-#include "envs/protocol/unpack.h"
+#include "base/memory.h"
 
+#include <openssl/evp.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ids are sent as they lie in memory");
@@ -17,61 +18,68 @@ bool scoring_needs_raw_text(const EnvSpec *spec) {
     return false;
 }
 
-static void add_text(Fields *fields, const char *key, const Buffer *text) {
-    fields_sized_text(fields, key, buffer_text(text), text->size);
+// The pool repairs its UTF-8.
+static json_t *text_of(const Buffer *text) {
+    return json_stringn_nocheck(buffer_text(text), text->size);
 }
 
 // Only the model's last message, or a tool that echoes the answer would earn a built-in reward.
-static void add_last_word(Fields *fields, const json_t *messages) {
-    const json_t *content = NULL;
+static json_t *last_word(const json_t *messages) {
+    json_t *content = NULL;
     for (size_t i = 0; i < json_array_size(messages); i++)
         if (strcmp(map_text(json_array_get(messages, i), "role"), "assistant") == 0)
             content = json_object_get(json_array_get(messages, i), "content");
-    fields_sized_text(fields, "completion", json_string_value(content), json_string_length(content));
+    return json_is_string(content) ? json_incref(content) : json_string("");
 }
 
-static void append_sample(Buffer *out, const RewardSpec *reward, const ScoreSample *sample) {
-    Fields fields = {0};
-    if (reward_is_builtin(reward) && sample->messages)
-        add_last_word(&fields, sample->messages);
-    else
-        add_text(&fields, "completion", sample->text);
-    fields_bytes(&fields, "completion_ids", sample->ids, sizeof *sample->ids * (size_t)sample->count);
-    if (!is_native(reward)) {
-        add_text(&fields, "raw_completion", sample->raw_text);
-        fields_json(&fields, "messages", sample->messages);
-        fields_json(&fields, "prompt_messages", sample->prompt_messages);
-        fields_integer(&fields, "episode", sample->episode);
-        fields_flag(&fields, "cut", sample->is_cut);
-    }
-    fields_append_map(out, &fields);
-    fields_free(&fields);
+// The Python worker speaks JSON, which has no bytes, so it gets them in base64.
+static json_t *ids_of(const RewardSpec *reward, const ScoreSample *sample) {
+    size_t size = sizeof *sample->ids * (size_t)sample->count;
+    const char *bytes = size > 0 ? (const char *)sample->ids : "";
+    if (!reward_is_python(reward))
+        return json_stringn_nocheck(bytes, size);
+    unsigned char *text = NEW(unsigned char, 2 * size + 1);
+    EVP_EncodeBlock(text, (const unsigned char *)bytes, (int)size);
+    json_t *ids = json_string_nocheck((const char *)text);
+    free(text);
+    return ids;
+}
+
+static json_t *sample_of(const RewardSpec *reward, const ScoreSample *sample) {
+    bool reads_last_word = reward_is_builtin(reward) && sample->messages;
+    json_t *map = json_pack("{s:o, s:o}", "completion",
+                            reads_last_word ? last_word(sample->messages) : text_of(sample->text),
+                            "completion_ids", ids_of(reward, sample));
+    if (!is_native(reward))
+        json_object_update_new(map, json_pack("{s:o, s:O?, s:O?, s:I, s:b}", "raw_completion",
+                                              text_of(sample->raw_text), "messages", sample->messages,
+                                              "prompt_messages", sample->prompt_messages, "episode",
+                                              (json_int_t)sample->episode, "cut", sample->is_cut));
+    return map;
 }
 
 static void add_call(Buffer *batch, const RewardSpec *reward, int32_t index, const Catalog *catalog,
                      const ScoreRequest *request) {
-    Fields fields = {0};
-    const char *own_prompt = request->count == 1 ? request->samples[0].prompt : NULL;
+    const Prompt *prompt = request->prompt;
+    const char *text =
+        request->count == 1 && request->samples[0].prompt ? request->samples[0].prompt : prompt->text;
     // A built-in reward asks the prompt only whether it opened the reasoning, and a message holds none.
-    if (!reward_is_builtin(reward) || !request->samples[0].messages)
-        fields_text(&fields, "prompt", own_prompt ? own_prompt : request->prompt->text);
-    fields_text(&fields, "answer", request->prompt->answer);
-    fields_integer(&fields, "max_new_tokens", request->max_new_tokens);
-    if (reward_is_builtin(reward) ? reward_needs_row(reward) : reward->type != REWARD_HTTP)
-        fields_json(&fields, "row", request->prompt->row);
-    if (!is_native(reward)) {
-        fields_json(&fields, "messages", request->prompt->messages);
-        fields_text(&fields, "source", request->prompt->source);
-        fields_integer(&fields, "step", request->step);
-        fields_integer(&fields, "steps", request->steps);
-        fields_real(&fields, "epoch", request->epoch);
-    }
-    fields_list(&fields, "samples", (size_t)request->count);
+    bool reads_prompt = !reward_is_builtin(reward) || !request->samples[0].messages;
+    bool reads_row = reward_is_builtin(reward) ? reward_needs_row(reward) : reward->type != REWARD_HTTP;
+    json_t *samples = json_array();
     for (int32_t i = 0; i < request->count; i++)
-        append_sample(&fields.bytes, reward, &request->samples[i]);
+        json_array_append_new(samples, sample_of(reward, &request->samples[i]));
+    json_t *message =
+        json_pack("{s:o, s:o, s:i, s:O?, s:o}", "prompt", text_or_null(reads_prompt ? text : NULL), "answer",
+                  text_or_null(prompt->answer), "max_new_tokens", request->max_new_tokens, "row",
+                  reads_row ? prompt->row : NULL, "samples", samples);
+    if (!is_native(reward))
+        json_object_update_new(message,
+                               json_pack("{s:O?, s:o, s:i, s:i, s:f}", "messages", prompt->messages, "source",
+                                         text_or_null(prompt->source), "step", request->step, "steps",
+                                         request->steps, "epoch", request->epoch));
     int64_t episode = catalog->environments ? request->samples[0].episode : NO_EPISODE;
-    call_batch_add(batch, (CallRoute){CALL_SCORE, index, episode}, NULL, &fields);
-    fields_free(&fields);
+    call_batch_add(batch, (CallRoute){CALL_SCORE, index, episode}, message);
 }
 
 void scoring_ask_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,

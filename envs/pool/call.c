@@ -47,10 +47,6 @@ void call_fail(EnvCall *call, CallQueue *finished, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error.message, sizeof error.message, format, arguments);
     va_end(arguments);
-    Fields reply = {0};
-    fields_text(&reply, "type", "error");
-    fields_text(&reply, "message", error.message);
-    fields_append_map(&call->reply, &reply);
-    fields_free(&reply);
+    call->reply = json_pack("{s:s, s:o}", "type", "error", "message", text_or_null(error.message));
     queue_push(finished, call);
 }

@@ -6,6 +6,14 @@
 // A worker runs one serial call at a time, and beside it many concurrent ones.
 typedef enum { LANE_SERIAL, LANE_CONCURRENT, LANES } Lane;
 
+// Where a call runs.
+typedef struct {
+    size_t service;
+    int32_t local_target; // as that service's workers count
+    Lane lane;
+    bool needs_environment; // it must go to the worker that holds its episode's
+} Destination;
+
 typedef struct CallBatch CallBatch;
 
 typedef struct EnvCall EnvCall;
@@ -13,13 +21,12 @@ struct EnvCall {
     EnvCall *next; // in its queue
     CallBatch *batch;
     CallRequest request;
-    int32_t local_target; // as its worker counts
-    Lane lane;
+    Destination to;
     bool may_repeat;                    // on another worker, if this one is lost
     int32_t own_losses, outside_losses; // of workers: those that it may have caused, and the others
     int64_t id;
     double queued_at, sent_at;
-    Buffer reply;
+    json_t *reply;
 };
 
 // All zeros is an empty one.

@@ -6,13 +6,6 @@
 #include "envs/pool/plan.h"
 
 typedef struct {
-    size_t service;
-    int32_t local_target;
-    Lane lane;
-    bool needs_environment; // it must go to the worker that holds its episode's
-} Destination;
-
-typedef struct {
     const ServicePlans *plans;
     json_t *const *offers; // [plans->count] their `ready` messages
 } Directory;

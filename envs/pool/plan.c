@@ -2,10 +2,12 @@
 
 #include "envs/protocol/wire.h"
 
-static ServiceKind kind_of_reward(RewardType type) {
-    if (type == REWARD_PYTHON || type == REWARD_ENVIRONMENT)
+static ServiceKind kind_of_reward(const RewardSpec *reward) {
+    if (reward_is_python(reward))
         return SERVICE_PYTHON;
-    return type == REWARD_HTTP ? SERVICE_HTTP : type == REWARD_PROGRAM ? SERVICE_PROGRAM : SERVICE_NATIVE;
+    return reward->type == REWARD_HTTP      ? SERVICE_HTTP
+           : reward->type == REWARD_PROGRAM ? SERVICE_PROGRAM
+                                            : SERVICE_NATIVE;
 }
 
 static ServiceKind kind_of_tool(ToolType type) {
@@ -27,7 +29,7 @@ ServicePlans plans_make(const EnvSpec *spec) {
     ServicePlans plans = {0};
     for (int32_t i = 0; i < spec->reward_count; i++) {
         const RewardSpec *reward = &spec->rewards[i];
-        ServicePlan *plan = plan_for(&plans, spec, kind_of_reward(reward->type), &reward->external);
+        ServicePlan *plan = plan_for(&plans, spec, kind_of_reward(reward), &reward->external);
         PUSH(&plan->rewards, reward);
     }
     for (int32_t i = 0; i < spec->tool_count; i++) {
@@ -55,39 +57,33 @@ const char *plan_name(const ServicePlan *plan) {
     return plan->program ? plan->program->path : names[plan->kind];
 }
 
-static void append_item(Fields *setup, const char *type, const char *name, const char *function,
-                        const External *external) {
-    Fields item = {0};
-    fields_text(&item, "type", type);
-    fields_text(&item, "name", name);
-    fields_json(&item, "options", external->options);
-    fields_text(&item, "path", external->path);
-    fields_text(&item, "function", function);
-    fields_text(&item, "style", reward_style_names[external->style]);
-    fields_flag(&item, "threads", external->threads);
-    fields_append_map(&setup->bytes, &item);
-    fields_free(&item);
+static json_t *item_of(const char *type, const char *name, const char *function, const External *external) {
+    return json_pack("{s:s, s:o, s:O?, s:o, s:o, s:s, s:b}", "type", type, "name", text_or_null(name),
+                     "options", external->options, "path", text_or_null(external->path), "function",
+                     text_or_null(function), "style", reward_style_names[external->style], "threads",
+                     external->threads);
 }
 
-static void append_tools(Fields *setup, const char *key, const ToolSpec *const *tools, size_t count) {
-    fields_list(setup, key, count);
+static json_t *tools_of(const ToolSpec *const *tools, size_t count) {
+    json_t *items = json_array();
     for (size_t i = 0; i < count; i++) {
         const ToolSpec *tool = tools[i];
-        append_item(setup, tool_type_names[tool->type], tool->name,
-                    tool->class_name ? tool->class_name : tool->external.function, &tool->external);
+        const char *function = tool->class_name ? tool->class_name : tool->external.function;
+        json_array_append_new(items,
+                              item_of(tool_type_names[tool->type], tool->name, function, &tool->external));
     }
+    return items;
 }
 
-void plan_write_setup(const ServicePlan *plan, Fields *setup) {
-    fields_text(setup, "type", "setup");
-    fields_integer(setup, "version", PROTOCOL_VERSION);
-    fields_real(setup, "timeout", plan->spec->timeout);
-    fields_list(setup, "rewards", plan->rewards.count);
+json_t *plan_setup(const ServicePlan *plan) {
+    json_t *rewards = json_array();
     for (size_t i = 0; i < plan->rewards.count; i++) {
         const RewardSpec *reward = plan->rewards.items[i];
-        append_item(setup, reward_type_names[reward->type], reward->name, reward->external.function,
-                    &reward->external);
+        json_array_append_new(rewards, item_of(reward_type_names[reward->type], reward->name,
+                                               reward->external.function, &reward->external));
     }
-    append_tools(setup, "tools", plan->tools.items, plan->tools.count);
-    append_tools(setup, "environments", plan->environments.items, plan->environments.count);
+    return json_pack("{s:s, s:i, s:f, s:o, s:o, s:o}", "type", "setup", "version", PROTOCOL_VERSION,
+                     "timeout", plan->spec->timeout, "rewards", rewards, "tools",
+                     tools_of(plan->tools.items, plan->tools.count), "environments",
+                     tools_of(plan->environments.items, plan->environments.count));
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/memory.h"
-#include "envs/protocol/fields.h"
 #include "envs/spec.h"
 
 typedef enum {
@@ -30,4 +29,5 @@ void plans_free(ServicePlans *plans);
 
 // For messages, as in "the Python worker".
 const char *plan_name(const ServicePlan *plan);
-void plan_write_setup(const ServicePlan *plan, Fields *setup);
+// The caller releases it.
+json_t *plan_setup(const ServicePlan *plan);

@@ -1,19 +1,27 @@
+#include "envs/pool/pool.h"
+
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/log.h"
 #include "envs/pool/growth.h"
-#include "envs/pool/state.h"
+#include "envs/pool/routing.h"
 
 #include <math.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 enum { MAX_FAILED_STARTS = 3, LONGEST_POLL_SECONDS = 3600 };
 
-static void pass_progress(void *context, const EnvCall *call, double seconds_left) {
-    const PoolListener *listener = &((const EnvPool *)context)->listener;
-    if (listener->progress)
-        listener->progress(listener->context, call->batch->ticket, seconds_left);
-}
+struct EnvPool {
+    EnvSpec spec;
+    ServicePlans plans;
+    Spawner *spawner;
+    EnvService *services; // [plans.count]
+    json_t **offers;      // [plans.count]
+    Router router;
+    int32_t cores;
+    VECTOR(struct pollfd) watched;
+};
 
 // Each worker takes a descriptor, and the usual soft limit is 1024.
 static void allow_more_files(void) {
@@ -31,10 +39,12 @@ EnvPool *env_pool_create(const EnvSpec *spec) {
     pool->spawner = spawner_start();
     pool->services = NEW(EnvService, pool->plans.count);
     pool->offers = NEW(json_t *, pool->plans.count);
-    pool->directory = (Directory){&pool->plans, pool->offers};
-    pool->news = (WorkerNews){.progress = pass_progress, .context = pool};
+    pool->router = (Router){&pool->spec,
+                            {&pool->plans, pool->offers},
+                            pool->services,
+                            .news = {.progress = router_pass_progress, .context = &pool->router}};
     for (size_t i = 0; i < pool->plans.count; i++)
-        pool->services[i] = (EnvService){&pool->plans.items[i], pool->spawner, &pool->news};
+        pool->services[i] = (EnvService){&pool->plans.items[i], pool->spawner, &pool->router.news};
     allow_more_files();
     return pool;
 }
@@ -47,7 +57,7 @@ void env_pool_free(EnvPool *pool) {
         json_decref(pool->offers[i]);
     }
     spawner_stop(pool->spawner);
-    routing_drop_call_batches(pool);
+    router_drop_batches(&pool->router);
     plans_free(&pool->plans);
     free(pool->watched.items);
     free(pool->services);
@@ -120,14 +130,14 @@ static void set_size(EnvPool *pool, int32_t workers, int32_t most) {
 // for.
 bool env_pool_start(EnvPool *pool, PoolSize size, PoolListener listener, Catalog *catalog, Error *error) {
     *catalog = (Catalog){0};
-    pool->listener = listener;
+    pool->router.listener = listener;
     pool->cores = size.cores;
     set_size(pool, 1, 1);
     if (!await_start(pool, error))
         return false;
     for (size_t i = 0; i < pool->plans.count; i++)
         pool->offers[i] = json_incref(pool->services[i].workers.items[0]->offer);
-    if (!directory_make_catalog(&pool->directory, &pool->spec, catalog, error))
+    if (!directory_make_catalog(&pool->router.directory, &pool->spec, catalog, error))
         return false;
     set_size(pool, size.workers, size.most);
     return await_start(pool, error);
@@ -167,8 +177,17 @@ static double advance(EnvPool *pool) {
 }
 
 void env_pool_work(EnvPool *pool, int wake, double deadline) {
-    bool has_news = routing_deliver(pool);
+    bool has_news = router_deliver(&pool->router);
     double next = advance(pool);
     await_workers(pool, wake, has_news ? 0 : fmin(deadline, next));
-    routing_deliver(pool);
+    router_deliver(&pool->router);
+}
+
+void env_pool_submit(EnvPool *pool, Ticket ticket, Buffer *bytes) {
+    router_submit(&pool->router, ticket, bytes);
+    buffer_free(bytes);
+}
+
+int32_t env_pool_owed(const EnvPool *pool) {
+    return pool->router.owed;
 }

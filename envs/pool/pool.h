@@ -8,19 +8,6 @@
 
 typedef struct EnvPool EnvPool;
 
-// The asker's mark on a batch of calls.
-typedef struct {
-    int64_t tag;
-    int32_t item;
-} Ticket;
-
-// Called from within env_pool_work. They may not call the pool.
-typedef struct {
-    void (*answer)(void *context, Ticket ticket, const Buffer *answer);
-    void (*progress)(void *context, Ticket ticket, double seconds_left); // may be NULL
-    void *context;
-} PoolListener;
-
 // Counts of workers are for each kind that the job needs.
 typedef struct {
     int32_t workers;
@@ -31,7 +18,7 @@ typedef struct {
 // It forks, so call it before MPI_Init and before any other thread exists. Workers see what the spec points
 // to as it is now, and that must outlive the pool.
 EnvPool *env_pool_create(const EnvSpec *spec);
-// Lets the workers end, within a bound, and drops the batches of calls that are left.
+// Lets the workers end, within a bound, and drops the batches that are left.
 void env_pool_free(EnvPool *pool);
 
 // Starts the workers and waits until all have loaded their code. Free the catalog after a failure too.

@@ -49,7 +49,7 @@ static void settle_calls(EnvService *service, EnvWorker *worker, const Loss *los
             if (!was_paused && loss->now >= env_worker_call_deadline(worker, call)) {
                 call_fail(call, finished, "timed out after %g s", service->plan->spec->timeout);
             } else if (call_repeats(call, loss->is_from_outside || was_paused)) {
-                call->lane = LANE_SERIAL;
+                call->to.lane = LANE_SERIAL;
                 queue_push(&service->waiting[LANE_SERIAL], call);
             } else {
                 call_fail(call, finished, "%s", loss->cause.message);
@@ -114,7 +114,7 @@ void service_hear(EnvService *service, EnvWorker *worker) {
     Loss loss = {0};
     bool is_sound = env_worker_hear(worker, service->news, &loss.cause);
     for (EnvCall *call; (call = queue_pop(&worker->spoilt));)
-        queue_push(&service->waiting[call->lane], call);
+        queue_push(&service->waiting[call->to.lane], call);
     if (!is_sound || !is_open) {
         lose(service, worker, loss);
     } else if (!was_ready && worker->offer) {

@@ -22,11 +22,10 @@ EnvWorker *env_worker_start(Spawner *spawner, const ServicePlan *plan, Error *er
         return NULL;
     fcntl(child.socket, F_SETFL, O_NONBLOCK);
     EnvWorker *worker = NEW(EnvWorker, 1);
-    *worker = (EnvWorker){plan, spawner, child, {child.socket}, clock_now()};
-    Fields setup = {0};
-    plan_write_setup(plan, &setup);
-    wire_put(&worker->wire, &setup, NULL);
-    fields_free(&setup);
+    *worker = (EnvWorker){plan, spawner, child, {child.socket, plan->kind == SERVICE_PYTHON}, clock_now()};
+    json_t *setup = plan_setup(plan);
+    wire_put(&worker->wire, setup);
+    json_decref(setup);
     return worker;
 }
 
@@ -81,14 +80,14 @@ void env_worker_send(EnvWorker *worker, EnvCall *call, double now) {
     CallKind kind = call->request.route.kind;
     call->id = ++worker->calls_sent;
     call->sent_at = now;
-    Fields head = {0};
-    fields_text(&head, "type", types[kind]);
-    fields_integer(&head, "id", call->id);
+    json_t *message = call->request.message;
+    json_object_set_new(message, "type", json_string(types[kind]));
+    json_object_set_new(message, "id", json_integer(call->id));
     if (kind == CALL_SCORE || kind == CALL_OPEN)
-        fields_integer(&head, kind == CALL_SCORE ? "reward" : "environment", call->local_target);
-    wire_put(&worker->wire, &head, &call->request.fields);
-    fields_free(&head);
-    queue_push(&worker->running[call->lane], call);
+        json_object_set_new(message, kind == CALL_SCORE ? "reward" : "environment",
+                            json_integer(call->to.local_target));
+    wire_put(&worker->wire, message);
+    queue_push(&worker->running[call->to.lane], call);
 }
 
 static bool hear_offer(EnvWorker *worker, json_t *offer, Error *error) {
@@ -109,7 +108,7 @@ static bool is_spoilt_by_pause(EnvWorker *worker, EnvCall *call) {
     return worker->paused_by >= call->sent_at && call_repeats(call, true);
 }
 
-static bool hear_reply(EnvWorker *worker, const json_t *reply, Packed frame, WorkerNews *news, Error *error) {
+static bool hear_reply(EnvWorker *worker, json_t *reply, WorkerNews *news, Error *error) {
     int64_t id = json_integer_value(json_object_get(reply, "id"));
     EnvCall *call = NULL;
     for (Lane lane = 0; lane < LANES && !call; lane++)
@@ -122,33 +121,29 @@ static bool hear_reply(EnvWorker *worker, const json_t *reply, Packed frame, Wor
     }
     if (!call || !(map_is(reply, "result") || map_is(reply, "error")))
         return error_set(error, "%s sent a message that answers none of its calls", plan_name(worker->plan));
-    queue_remove(&worker->running[call->lane], call);
+    queue_remove(&worker->running[call->to.lane], call);
     if (is_spoilt_by_pause(worker, call)) {
         queue_push(&worker->spoilt, call);
         return true;
     }
-    buffer_append(&call->reply, frame.at, (size_t)(frame.end - frame.at));
+    call->reply = json_incref(reply);
     queue_push(&news->finished, call);
     return true;
 }
 
 bool env_worker_hear(EnvWorker *worker, WorkerNews *news, Error *error) {
-    Packed frame;
-    for (FrameStatus status;
-         (status = wire_take(&worker->wire, WIRE_MAX_REPLY_BYTES, &frame)) != FRAME_PARTIAL;) {
-        json_t *message = status == FRAME_WHOLE ? unpack_map(frame) : NULL;
-        if (!message)
-            return error_set(error, "%s sent what is not a frame with a msgpack map, within %d MiB%s",
-                             plan_name(worker->plan), WIRE_MAX_REPLY_BYTES >> 20,
-                             worker->plan->program ? "; it must print nothing else to its standard output"
-                                                   : "");
-        bool ok = worker->offer ? hear_reply(worker, message, frame, news, error)
-                                : hear_offer(worker, message, error);
+    for (json_t *message; (message = wire_take(&worker->wire));) {
+        bool ok =
+            worker->offer ? hear_reply(worker, message, news, error) : hear_offer(worker, message, error);
         json_decref(message);
         if (!ok)
             return false;
     }
-    return true;
+    return !worker->wire.is_broken ||
+           error_set(error, "%s sent what is not a frame with a %s map, within %d MiB%s",
+                     plan_name(worker->plan), worker->wire.speaks_json ? "JSON" : "msgpack",
+                     WIRE_MAX_REPLY_BYTES >> 20,
+                     worker->plan->program ? "; it must print nothing else to its standard output" : "");
 }
 
 double env_worker_call_deadline(const EnvWorker *worker, const EnvCall *call) {

@@ -2,20 +2,39 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-void wire_put(Wire *wire, const Fields *head, const Fields *body) {
+static int append(const char *bytes, size_t size, void *buffer) {
+    buffer_append(buffer, bytes, size);
+    return 0;
+}
+
+void wire_put(Wire *wire, const json_t *message) {
     size_t start = wire->out.size;
     uint32_t length = 0;
     buffer_append(&wire->out, &length, sizeof length);
-    fields_append_joined(&wire->out, head, body ? body : &(Fields){0});
+    if (wire->speaks_json)
+        REQUIRE(json_dump_callback(message, append, &wire->out, JSON_COMPACT) == 0);
+    else
+        pack_json(&wire->out, message);
     size_t size = wire->out.size - start - sizeof length;
     if (size > UINT32_MAX)
         fatal("a group of samples takes %zu bytes, and an environment worker can be sent 4 GiB", size);
     length = htonl((uint32_t)size);
     memcpy(wire->out.data + start, &length, sizeof length);
+}
+
+void wire_reply(Wire *wire, const json_t *request, const char *type, json_t *fields) {
+    json_object_set_new(fields, "type", json_string(type));
+    if (request)
+        json_object_set(fields, "id", json_object_get(request, "id"));
+    else
+        json_object_set_new(fields, "version", json_integer(PROTOCOL_VERSION));
+    wire_put(wire, fields);
+    json_decref(fields);
 }
 
 bool wire_flush(Wire *wire) {
@@ -44,21 +63,33 @@ bool wire_fill(Wire *wire) {
     return size > 0 || (size < 0 && errno == EAGAIN);
 }
 
-FrameStatus wire_take(Wire *wire, size_t max_bytes, Packed *frame) {
+json_t *wire_take(Wire *wire) {
     uint32_t length;
     size_t held = wire->in.size - wire->taken;
     if (held < sizeof length)
-        return FRAME_PARTIAL;
+        return NULL;
     const char *start = wire->in.data + wire->taken;
     memcpy(&length, start, sizeof length);
     size_t size = ntohl(length);
-    if (size > max_bytes)
-        return FRAME_TOO_LARGE;
-    if (held - sizeof length < size)
-        return FRAME_PARTIAL;
-    *frame = (Packed){start + sizeof length, start + sizeof length + size};
+    wire->is_broken |= size > WIRE_MAX_REPLY_BYTES && !wire->is_trusted;
+    if (wire->is_broken || held - sizeof length < size)
+        return NULL;
     wire->taken += sizeof length + size;
-    return FRAME_WHOLE;
+    Packed body = {start + sizeof length, start + sizeof length + size, wire->is_trusted};
+    json_t *message =
+        wire->speaks_json ? json_loadb(body.at, size, JSON_ALLOW_NUL, NULL) : unpack_json(&body);
+    if (json_is_object(message) && (wire->speaks_json || body.at == body.end))
+        return message;
+    json_decref(message);
+    wire->is_broken = true;
+    return NULL;
+}
+
+json_t *wire_await(Wire *wire) {
+    json_t *message;
+    while (!(message = wire_take(wire)) && !wire->is_broken && wire_fill(wire))
+        continue;
+    return message;
 }
 
 void wire_free(Wire *wire) {

@@ -1,27 +1,25 @@
-// One end of a stream of frames: each is a length in four bytes, high byte first, and then one msgpack map.
-// docs/protocol.md says what the maps hold.
+// One end of a stream of frames: each is a length in four bytes, high byte first, and then one message.
+// docs/protocol.md says what the messages hold.
 #pragma once
 
-#include "envs/protocol/fields.h"
-#include "envs/protocol/unpack.h"
+#include "envs/protocol/packing.h"
 
 enum { PROTOCOL_VERSION = 1, WIRE_MAX_REPLY_BYTES = 64 << 20 };
 
-// It waits if its socket does. Begin with the socket, and the rest zero.
+// It waits if its socket does.
 typedef struct {
     int socket;
+    bool speaks_json; // and not msgpack, for which the user's interpreter would need a package
+    bool is_trusted;  // the other end is the pool, so its frames have no limits
+    bool is_broken;   // a frame was too large, or held no message: the stream is of no more use
     Buffer in, out;
     size_t taken, sent; // of those
 } Wire;
 
-typedef enum {
-    FRAME_WHOLE,
-    FRAME_PARTIAL,
-    FRAME_TOO_LARGE, // the stream is of no more use
-} FrameStatus;
-
-// Queues a frame with the entries of both. `body` may be NULL.
-void wire_put(Wire *wire, const Fields *head, const Fields *body);
+// Queues a frame.
+void wire_put(Wire *wire, const json_t *message);
+// Queues a worker's answer, and takes its fields over. `request` is NULL for `setup`.
+void wire_reply(Wire *wire, const json_t *request, const char *type, json_t *fields);
 // Sends what the socket takes. False if the peer is gone.
 bool wire_flush(Wire *wire);
 static inline bool wire_is_flushed(const Wire *wire) {
@@ -30,8 +28,11 @@ static inline bool wire_is_flushed(const Wire *wire) {
 
 // Reads from the socket once. False at the end of the stream.
 bool wire_fill(Wire *wire);
-// Takes the next frame that has been read. It lasts until the next wire_fill.
-FrameStatus wire_take(Wire *wire, size_t max_bytes, Packed *frame);
+// The next message that has been read, for the caller to release. NULL if none is whole, or the wire is
+// broken.
+json_t *wire_take(Wire *wire);
+// The same, but it reads until there is one or the stream ends.
+json_t *wire_await(Wire *wire);
 
 // Leaves the socket open.
 void wire_free(Wire *wire);

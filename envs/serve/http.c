@@ -1,9 +1,8 @@
-// The worker for rewards over HTTP. It keeps many requests under way, and tries again those that may yet
-// work.
+#include "envs/serve/http.h"
+
 #include "base/clock.h"
 #include "base/download.h"
 #include "envs/serve/openrlhf.h"
-#include "envs/serve/serve.h"
 
 #include <curl/curl.h>
 #include <math.h>
@@ -11,8 +10,7 @@
 #include <strings.h>
 
 enum { REQUESTS_AT_ONCE = 32, MAX_BODY_BYTES = 1 << 20 };
-static const double first_pause =
-    0.25; // seconds before the second attempt; each further pause is twice as long
+static const double first_pause = 0.25; // seconds; each further pause is twice as long
 
 typedef struct {
     json_t *request;
@@ -114,8 +112,9 @@ static bool plan_retry(Post *post) {
 
 static void end_attempt(Client *client, CURL *curl, CURLcode code) {
     size_t index = 0;
-    while (client->posts.items[index]->curl != curl)
+    while (index < client->posts.count && client->posts.items[index]->curl != curl)
         index++;
+    REQUIRE(index < client->posts.count);
     Post *post = client->posts.items[index];
     curl_multi_remove_handle(client->multi, curl);
     bool may_pass;
@@ -124,12 +123,12 @@ static void end_attempt(Client *client, CURL *curl, CURLcode code) {
     if (!result && may_pass && plan_retry(post))
         return;
     if (result) {
-        serve_result(client->wire, post->request, result);
+        wire_reply(client->wire, post->request, "result", result);
     } else {
         error_prepend(&error, "attempt %d", post->attempts);
-        serve_error(client->wire, post->request, error.message);
+        wire_reply(client->wire, post->request, "error",
+                   json_pack("{s:o}", "message", text_or_null(error.message)));
     }
-    json_decref(result);
     remove_post(client, index);
 }
 
@@ -146,7 +145,7 @@ static bool turn(Client *client) {
     curl_multi_poll(client->multi, &rank, 1, (int)ceil(1000 * pause), NULL);
     if (rank.revents && !wire_fill(client->wire))
         return false;
-    for (json_t *request; (request = serve_take(client->wire));)
+    for (json_t *request; (request = wire_take(client->wire));)
         add_post(client, request);
     return true;
 }
@@ -165,18 +164,16 @@ static void offer_rewards(Wire *wire, size_t count) {
     json_t *rewards = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(rewards, json_pack("{s:b}", "concurrent", true));
-    json_t *offer = json_pack("{s:o, s:i}", "rewards", rewards, "capacity", REQUESTS_AT_ONCE);
-    serve_ready(wire, offer);
-    json_decref(offer);
+    wire_reply(wire, NULL, "ready",
+               json_pack("{s:o, s:i}", "rewards", rewards, "capacity", REQUESTS_AT_ONCE));
 }
 
-int serve_http(Wire *wire, const ServicePlan *plan) {
+bool serve_http(Wire *wire, const ServicePlan *plan, Error *error) {
     signal(SIGPIPE, SIG_IGN);
     REQUIRE(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK);
-    Error error;
     for (size_t i = 0; i < plan->rewards.count; i++)
-        if (!check_url(plan->rewards.items[i], &error))
-            return serve_refuse(wire, &error);
+        if (!check_url(plan->rewards.items[i], error))
+            return false;
     // The empty header spares a large body a round trip.
     Client client = {wire, plan, curl_multi_init(),
                      curl_slist_append(curl_slist_append(NULL, "Content-Type: application/json"), "Expect:")};
@@ -189,5 +186,5 @@ int serve_http(Wire *wire, const ServicePlan *plan) {
     free(client.posts.items);
     curl_slist_free_all(client.headers);
     curl_multi_cleanup(client.multi);
-    return EXIT_DONE;
+    return true;
 }

@@ -1,6 +1,6 @@
-// The worker for built-in rewards and tools, and for plug-ins.
+#include "envs/serve/native.h"
+
 #include "envs/serve/plugin.h"
-#include "envs/serve/serve.h"
 
 #include <math.h>
 #include <string.h>
@@ -72,16 +72,14 @@ static json_t *score_builtin(Reward *reward, const Attempt *attempt) {
     return isfinite(value) ? json_real(value) : json_string(reward_trouble(reward));
 }
 
-static void score(const Native *native, Wire *wire, const json_t *request) {
+static json_t *score(const Native *native, const json_t *request) {
     size_t index = (size_t)json_integer_value(json_object_get(request, "reward"));
     REQUIRE(index < native->scorers.count);
     const Scorer *scorer = &native->scorers.items[index];
     Attempt attempt = attempt_of(request);
     json_t *value =
         scorer->builtin ? score_builtin(scorer->builtin, &attempt) : plugin_score(&scorer->plugin, &attempt);
-    json_t *result = json_pack("{s:[o]}", "values", value);
-    serve_result(wire, request, result);
-    json_decref(result);
+    return json_pack("{s:[o]}", "values", value);
 }
 
 static Tool *tool_named(const Native *native, const char *name) {
@@ -93,29 +91,26 @@ static Tool *tool_named(const Native *native, const char *name) {
     }
 }
 
-static void call(const Native *native, Wire *wire, const json_t *request) {
+static json_t *call(const Native *native, const json_t *request) {
     Buffer reply = {0};
     bool ok = tool_call(tool_named(native, map_text(request, "name")), json_object_get(request, "arguments"),
                         &reply);
     json_t *result = json_pack("{s:o, s:b}", "content", json_stringn_nocheck(buffer_text(&reply), reply.size),
                                "failed", !ok);
-    serve_result(wire, request, result);
-    json_decref(result);
     buffer_free(&reply);
+    return result;
 }
 
+// An idle worker has no deadline: it ends with its rank.
 static void serve(const Native *native, Wire *wire) {
-    json_t *offer = json_pack("{s:O}", "tools", native->offered);
-    serve_ready(wire, offer);
-    json_decref(offer);
-    for (json_t *request; wire_flush(wire) && (request = serve_await(wire)); json_decref(request))
-        (map_is(request, "score") ? score : call)(native, wire, request);
+    wire_reply(wire, NULL, "ready", json_pack("{s:O}", "tools", native->offered));
+    for (json_t *request; wire_flush(wire) && (request = wire_await(wire)); json_decref(request))
+        wire_reply(wire, request, "result", (map_is(request, "score") ? score : call)(native, request));
 }
 
-int serve_native(Wire *wire, const ServicePlan *plan) {
+bool serve_native(Wire *wire, const ServicePlan *plan, Error *error) {
     Native native = {.offered = json_array()};
-    Error error;
-    bool is_loaded = load(&native, plan, &error);
+    bool is_loaded = load(&native, plan, error);
     if (is_loaded)
         serve(&native, wire);
     for (size_t i = 0; i < native.scorers.count; i++)
@@ -126,5 +121,5 @@ int serve_native(Wire *wire, const ServicePlan *plan) {
     free(native.scorers.items);
     free(native.tools.items);
     json_decref(native.offered);
-    return is_loaded ? EXIT_DONE : serve_refuse(wire, &error);
+    return is_loaded;
 }

@@ -1,8 +1,7 @@
 #include "envs/serve/openrlhf.h"
 
-#include "envs/protocol/unpack.h"
-
-#include <string.h>
+#include "envs/protocol/packing.h"
+#include "text/data/python_json.h"
 
 char *openrlhf_write_query(const json_t *request) {
     const json_t *sample = json_array_get(json_object_get(request, "samples"), 0);
@@ -41,36 +40,11 @@ static json_t *extras_of(const json_t *reply) {
     return extras;
 }
 
-// Python's json module writes NaN and Infinity, which are not JSON. Outside strings, this puts null for them.
-static void append_strict(Buffer *out, const char *body, size_t size) {
-    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
-    bool in_string = false;
-    for (size_t at = 0; at < size;) {
-        size_t length = 0;
-        for (size_t i = 0; !in_string && i < sizeof words / sizeof *words; i++)
-            if (size - at >= strlen(words[i]) && memcmp(body + at, words[i], strlen(words[i])) == 0)
-                length = strlen(words[i]);
-        if (length > 0) {
-            buffer_append_text(out, "null");
-        } else {
-            length = in_string && body[at] == '\\' && at + 1 < size ? 2 : 1;
-            in_string ^= body[at] == '"';
-            buffer_append(out, body + at, length);
-        }
-        at += length;
-    }
-}
-
 json_t *openrlhf_read_reply(const char *body, size_t size, Error *error) {
-    Buffer strict = {0};
-    append_strict(&strict, body, size);
-    json_error_t cause;
-    json_t *reply =
-        json_loadb(buffer_text(&strict), strict.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &cause);
-    buffer_free(&strict);
+    json_t *reply = python_json_load((Stretch){body, body + size}, error);
     json_t *reward = only_value(json_object_get(reply, "rewards")), *result = NULL;
     if (!reply)
-        error_format(error, "the reply is not JSON: %s", cause.text);
+        error_prepend(error, "the reply is not JSON");
     else if (!json_is_number(reward))
         error_format(error, "the reply's `rewards` is not one finite number for the one query");
     else

@@ -1,7 +1,7 @@
 #include "orchestrator/cli/rehearsal.h"
 
 #include "envs/calling.h"
-#include "envs/protocol/unpack.h"
+#include "envs/protocol/packing.h"
 #include "envs/scoring.h"
 #include "orchestrator/data/row_rewards.h"
 #include "orchestrator/worker/environments.h"

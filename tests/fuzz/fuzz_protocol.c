@@ -42,10 +42,12 @@ static void read_as_rewards(const json_t *replies, bool takes_groups) {
     }
 }
 
-static void read_reply(const Buffer *reply) {
+static void read_reply(json_t *reply) {
     Buffer answer = {0};
-    call_batch_begin_answer(&answer, (PoolReport){0});
-    call_batch_add_reply(&answer, 0, reply);
+    json_object_set_new(reply, "target", json_integer(0));
+    json_t *sent = json_pack("[o]", reply);
+    call_batch_write_answer(&answer, (PoolReport){0}, sent);
+    json_decref(sent);
     json_t *replies = call_batch_read_replies(answer.data, answer.size);
     read_as_rewards(replies, false);
     read_as_rewards(replies, true);
@@ -75,9 +77,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const EnvSpec *spec = &specs[data[0] % LENGTH(specs)];
     ServicePlans plans = plans_make(spec);
     EnvWorker *worker = CLONE(EnvWorker, &(EnvWorker){plans.items}, 1);
+    worker->wire.speaks_json = worker->plan->kind == SERVICE_PYTHON;
     EnvCall calls[CALLS];
     for (int32_t i = 0; i < CALLS; i++) {
-        calls[i] = (EnvCall){.request = {{(CallKind)i}}, .lane = (Lane)(i % LANES)};
+        calls[i] = (EnvCall){.request = {{(CallKind)i}, json_object()}, .to.lane = (Lane)(i % LANES)};
         env_worker_send(worker, &calls[i], 0);
     }
     WorkerNews news = {.progress = note_progress};
@@ -85,8 +88,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     env_worker_hear(worker, &news, &(Error){0});
     if (worker->offer)
         read_offer(&plans, spec, worker->offer);
-    for (EnvCall *call; (call = queue_pop(&news.finished)); buffer_free(&call->reply))
-        read_reply(&call->reply);
+    for (EnvCall *call; (call = queue_pop(&news.finished));)
+        read_reply(call->reply);
+    for (int32_t i = 0; i < CALLS; i++)
+        json_decref(calls[i].request.message);
     env_worker_free(worker);
     plans_free(&plans);
     return 0;

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import os
 import socket
 import subprocess
@@ -48,7 +49,7 @@ def worker(tmp_path, monkeypatch):
 
         def ask(message):
             ours.sendall(frames.frame(message))
-            return frames.unpack(stream.read(int.from_bytes(stream.read(4), "big")))
+            return json.loads(stream.read(int.from_bytes(stream.read(4), "big")))
 
         setup = {"rewards": [item], "tools": [item | {"function": "look"}], "environments": []}
         assert ask({"type": "setup", "version": 1, "timeout": 60} | setup)["type"] == "ready"

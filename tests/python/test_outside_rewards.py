@@ -158,6 +158,22 @@ def test_a_program_that_breaks_the_protocol_is_replaced(baton, tmp_path):
         assert cause in outcome
 
 
+def test_values_cross_as_the_msgpack_package_writes_and_reads_them(baton, tmp_path):
+    sizes = [0, 15, 16, 31, 32, 255, 256, 65536]
+    numbers = [sign * 2**power + step for sign in (1, -1) for power in range(63) for step in (-1, 0)]
+    values = [None, True, False, 0.5, numbers, json.loads("[" * 120 + "]" * 120)]
+    values += [
+        kind for size in sizes for kind in ("é" * size, [0] * size, dict.fromkeys(map(str, range(size))))
+    ]
+    echo = (
+        "[request['row']['values'], request['samples'][0]['completion_ids'].hex(), b'a\\xff', float('nan')]"
+    )
+    row = {"prompt": "p", "values": values, "completion_ids": [1, 255]}
+    row["completion"] = f"send(type='result', id=id, values=[1], extras={{'echo': [{echo}]}})"
+    (line,) = score(baton, tmp_path, [scripted_program(tmp_path)], [row])
+    assert line["extras"]["program"]["echo"] == [values, "01000000ff000000", "a\ufffd", "nan"]
+
+
 def test_a_concurrent_program_may_answer_in_any_order(baton, tmp_path):
     program = scripted_program(tmp_path, "send(type='ready', version=1, rewards=[{'concurrent': True}])")
     rows = ["first = id", "send(type='result', id=id, values=[2]); send(type='result', id=first, values=[1])"]

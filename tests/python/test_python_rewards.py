@@ -2,12 +2,11 @@
 
 import importlib.util
 import json
-import math
 import runpy
 import sys
 
 import pytest
-from jobs import MODEL, ROOT, read_rows, write_rows
+from jobs import MODEL, read_rows, write_rows
 from user_code import EXAMPLES, outcomes, python_item, refusal, run_reward, score, write_job
 
 
@@ -300,14 +299,17 @@ def test_rows_come_out_in_order_however_many_there_are(baton, tmp_path):
     assert outcomes(score(baton, tmp_path, [reward], rows, workers=2)) == list(range(2500))
 
 
-def test_the_bridge_packs_as_the_msgpack_package_does(monkeypatch):
-    msgpack = pytest.importorskip("msgpack")
-    monkeypatch.syspath_prepend(ROOT / "python")
-    packing = importlib.import_module("baton.bridge.packing")
-    sizes = [0, 15, 16, 31, 32, 255, 256, 65536]
-    numbers = [sign * 2**power + step for sign in (1, -1) for power in range(63) for step in (-1, 0)]
-    values = [None, True, False, 0.1, math.inf, numbers, *("é" * size for size in sizes)]
-    values += [[0] * size for size in sizes] + [{str(key): key for key in range(size)} for size in sizes]
-    assert msgpack.unpackb(packing.pack(values)) == values
-    values += [b"\xff" * size for size in sizes]
-    assert packing.unpack(msgpack.packb(values)) == values
+def test_any_value_crosses_to_a_reward_and_back(baton, tmp_path):
+    source = """
+        def compute_score(solution_str, extra_info):
+            loop = []
+            loop.append(loop)
+            odd = [float("nan"), -float("inf"), 2**70, b"\\xff", "a\\udc80", {(1, 2): None, "\\0": 1}]
+            return dict(score=1, row=repr(extra_info["values"]), text=solution_str, odd=odd, loop=loop)
+    """
+    values = [1.0, 1, 0.1, 1e300, -(2**63), True, None, "é\0😀", {"b": [], "a": {}}]
+    row = {"prompt": "p", "completion": 'a\0"\\\n', "extra_info": {"values": values}}
+    extras = score(baton, tmp_path, [python_item(tmp_path, source)], [row])[0]["extras"]["python"]
+    assert extras["row"] == repr(values) and extras["text"] == row["completion"]
+    assert extras["odd"] == ["nan", "-inf", str(2**70), "b'\\xff'", "a?", {"(1, 2)": None, "": 1}]
+    assert "..." in str(extras["loop"])

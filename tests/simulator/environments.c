@@ -4,30 +4,25 @@
 #include "tests/simulator/fleet.h"
 
 // Rewards are 0 or 1, so that some groups have equal ones.
-static void add_reply(Buffer *answer, const CallRequest *call, const Message *batch) {
+static json_t *reply_to(CallRoute route, const Message *batch) {
     uint64_t bits = random_at((uint64_t)batch->tag, (uint64_t)batch->item);
-    json_t *values = json_pack("[f]", (double)(bits % 2));
-    Fields fields = {0};
-    fields_text(&fields, "type", "result");
-    if (call->route.kind == CALL_SCORE)
-        fields_json(&fields, "values", values);
+    json_t *reply = json_pack("{s:s, s:i}", "type", "result", "target", route.target);
+    if (route.kind == CALL_SCORE)
+        json_object_set_new(reply, "values", json_pack("[f]", (double)(bits % 2)));
     else
-        fields_text(&fields, "content", bits % 2 ? "2" : "0123012");
-    Buffer reply = {0};
-    fields_append_map(&reply, &fields);
-    call_batch_add_reply(answer, call->route.target, &reply);
-    buffer_free(&reply);
-    fields_free(&fields);
-    json_decref(values);
+        json_object_set_new(reply, "content", json_string(bits % 2 ? "2" : "0123012"));
+    return reply;
 }
 
 static void run_batch(SimRank *rank, const Message *batch) {
     Buffer calls = {0}, answer = {0};
     buffer_append(&calls, batch->payload.data, batch->payload.size);
-    call_batch_begin_answer(&answer, (PoolReport){.workers = 1});
+    json_t *replies = json_array();
     CallRequest call;
-    for (size_t offset = 0; call_batch_next(&calls, &offset, &call);)
-        add_reply(&answer, &call, batch);
+    for (size_t offset = 0; call_batch_next(&calls, &offset, &call); json_decref(call.message))
+        json_array_append_new(replies, reply_to(call.route, batch));
+    call_batch_write_answer(&answer, (PoolReport){.workers = 1}, replies);
+    json_decref(replies);
     double seconds = dice_seconds(&rank->fleet->dice, call.route.kind == CALL_TOOL ? 0.05 : 0.01);
     if (call.route.kind == CALL_TOOL && dice_chance(&rank->fleet->dice, 0.5))
         message_send(rank->environments, controller_address,

@@ -8,6 +8,7 @@ import math
 import re
 import reprlib
 from abc import ABC, abstractmethod
+from binascii import a2b_base64
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -210,19 +211,12 @@ class TrlReward(FunctionReward):
             prompts = [request["prompt"]] * len(samples)
             completions = [sample["completion"] for sample in samples]
         else:
-            prompts = [
-                list(map(dict, sample["prompt_messages"] or request["messages"])) for sample in samples
+            prompts = [list(map(dict, each["prompt_messages"] or request["messages"])) for each in samples]
+            turns = [
+                each["messages"] or [{"role": "assistant", "content": each["completion"]}] for each in samples
             ]
-            completions = [
-                list(
-                    map(
-                        as_in_trl,
-                        sample["messages"] or [{"role": "assistant", "content": sample["completion"]}],
-                    )
-                )
-                for sample in samples
-            ]
-        ids = [memoryview(sample["completion_ids"]).cast("i").tolist() for sample in samples]
+            completions = [list(map(as_in_trl, each)) for each in turns]
+        ids = [memoryview(a2b_base64(sample["completion_ids"])).cast("i").tolist() for sample in samples]
         return {"prompts": prompts, "completions": completions, "completion_ids": ids}
 
     def work(self, request: Message, sessions: Sessions) -> Work:

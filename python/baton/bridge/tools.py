@@ -26,7 +26,7 @@ def _content(value: Any) -> str:
 
 
 def _reply(value: Any) -> Message:
-    """TRL gives its rewards a list as it is. A literal keeps tuples and keys, as msgpack would not."""
+    """TRL gives its rewards a list as it is. A literal keeps tuples and keys, as JSON would not."""
     reply = {"content": _content(value)}
     if not isinstance(value, list) or len(text := repr(value)) > MAX_REPLY_CHARACTERS:
         return reply

@@ -1,22 +1,37 @@
-"""The worker's end of the stream of frames."""
+"""The worker's end of the stream of frames. They hold JSON, so that its interpreter needs no package."""
 
 from __future__ import annotations
 
 import contextlib
+import json
+import math
 import os
-import select
 import threading
 from typing import Any
 
-from baton.bridge.packing import pack, unpack
-
 PROTOCOL_VERSION = 1
+_MAX_DEPTH = 64
 
 Message = dict[str, Any]
 
 
+def _portable(value: Any, depth: int = 0) -> Any:
+    """Tensors and arrays go as lists, and whatever else Jansson cannot read, such as NaN, as its text."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(float(value))
+    if value is None or isinstance(value, str) or (isinstance(value, int) and -(2**63) <= value < 2**63):
+        return value
+    if depth >= _MAX_DEPTH:
+        return "..."
+    if isinstance(value, dict):
+        return {str(key).replace("\0", ""): _portable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_portable(item, depth + 1) for item in value]
+    return _portable(value.tolist(), depth + 1) if hasattr(value, "tolist") else str(value)
+
+
 def frame(message: Message) -> bytes:
-    body = pack(message)
+    body = json.dumps(_portable(message), ensure_ascii=False).encode(errors="replace")
     return len(body).to_bytes(4, "big") + body
 
 
@@ -43,13 +58,7 @@ class Wire:
             body = self._input.read(size)
         except ConnectionError:
             return None
-        return unpack(body) if body and len(body) == size else None
-
-    def await_hang_up(self) -> None:
-        """Returns once the pool will send no more, even if some of its frames are unread."""
-        poller = select.poll()
-        poller.register(self._descriptor, select.POLLRDHUP)
-        poller.poll()
+        return json.loads(body) if body and len(body) == size else None
 
     def send(self, data: bytes) -> None:
         """If the rank has gone, it is `receive` that says so."""
