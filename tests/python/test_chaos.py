@@ -23,7 +23,7 @@ from live_jobs import (
     write_live_job,
 )
 
-SEEDS = int(os.environ.get("BATON_CHAOS_SEEDS", 2))
+SEEDS = int(os.environ.get("BATON_CHAOS_SEEDS", 4 if os.environ.get("BATON_TEST_LONG") else 1))
 FAULTS = int(os.environ.get("BATON_CHAOS_FAULTS", 5))
 
 
