@@ -94,8 +94,8 @@ static int plan_job(Job *job, Assumptions assumptions, bool as_json) {
     Assets assets = {0};
     Placement placement = {0};
     Prompts train = {0}, eval = {0};
-    Preflight preflight = {job,    &folder, &assets,       &placement,
-                           &train, &eval,   &(Outline){0}, .plan = &assumptions};
+    Preflight preflight = {job,    &folder, &assets,        &placement,
+                           &train, &eval,   &(JobSizes){0}, .plan = &assumptions};
     assumptions.assets = &assets;
     assumptions.notes = json_array();
     JobPlan plan = {0};

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "orchestrator/cli/options.h"
 #include "orchestrator/data/data_file.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "trainer/scorer.h"
 
 #include <stdio.h>
@@ -147,7 +147,7 @@ int command_score(int argc, char **argv) {
     bool ok = options_parse(argc, argv, options, &names, &error) &&
               assets_open(&scoring.assets, (JobModel){names.items[0]}, false, NULL, &error) &&
               read_rows(&scoring, names.items[1], &error) &&
-              load_model(&scoring, outline_device((JobDevice)options[0].choice), &error);
+              load_model(&scoring, job_device_kind((JobDevice)options[0].choice), &error);
     if (ok)
         score_all(&scoring);
     scoring_free(&scoring);

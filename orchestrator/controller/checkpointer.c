@@ -129,7 +129,7 @@ static void begin(Checkpointer *self, bool is_due) {
     join_pruner(self);
     manifest_free(&self->manifest);
     self->manifest =
-        (Manifest){self->run->step, .inputs = run_inputs(setup->train->assets, setup->outline->data_hash),
+        (Manifest){self->run->step, .inputs = run_inputs(setup->train->assets, setup->sizes->data_hash),
                    .state = json_pack("{s:I}", "position", (json_int_t)*self->position)};
     run_folder_sign(setup->folder, self->manifest.state);
     self->is_under_way = true;

@@ -11,7 +11,7 @@ const char *const run_phase_names[RUN_PHASES] = {
 
 void run_open(Run *run, const ControllerSetup *setup) {
     *run = (Run){setup, setup->job, placement_clone(setup->placement), .step = setup->steps_done};
-    run->workers = workers_create(setup->link, setup->job, setup->outline, &run->placement, setup->ranks);
+    run->workers = workers_create(setup->link, setup->job, setup->sizes, &run->placement, setup->ranks);
 }
 
 void run_close(Run *run) {

@@ -7,7 +7,7 @@
 
 typedef struct {
     const Job *job;
-    const Outline *outline;
+    const JobSizes *sizes;
     const Placement *placement; // to begin with
     const Prompts *train, *eval;
     RunFolder *folder;

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "base/log.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/data/row_prompt.h"
 #include "orchestrator/data/row_rewards.h"
 #include "text/prompt_bound.h"
@@ -99,7 +99,7 @@ static int32_t harmless_bound(const PromptSet *set, int32_t longest) {
     if (longest == 0 || !tokenizer_takes_any_text(assets->tokenizer) ||
         tokenizer_size(assets->tokenizer) > assets->source.config.vocab)
         return 0;
-    return SMALLER(outline_longest_allowed(set->job, assets, longest), prompt_set_limit(set));
+    return SMALLER(job_sizes_longest_allowed(set->job, assets, longest), prompt_set_limit(set));
 }
 
 static bool report_skipped(const PromptSet *set, int64_t rows, Error *error) {

@@ -19,7 +19,7 @@ static void ask(Workers *workers, ForwardTask task, int32_t tag) {
     Episode *episodes = NEW(Episode, task.count);
     for (int32_t i = 0; i < task.count; i++)
         episodes[i] = *task.episodes[i];
-    MicroBatchList micro = pack_episodes(episodes, task.count, outline_micro_tokens(workers->outline, role));
+    MicroBatchList micro = pack_episodes(episodes, task.count, job_sizes_micro_tokens(workers->sizes, role));
     for (int32_t i = 0; i < (int32_t)micro.count; i++) {
         MicroBatch batch = micro.items[i];
         Message request = {MESSAGE_FORWARD,

@@ -52,7 +52,7 @@ static void ask(PromptGroup *group, Workers *workers, int32_t index) {
     ScoreRequest request = {&group->prompt,
                             step,
                             job->steps,
-                            step * workers->outline->epochs_a_step,
+                            step * workers->sizes->epochs_a_step,
                             job->rollout.max_new_tokens,
                             samples,
                             count,

@@ -1,7 +1,7 @@
 #include "orchestrator/episodes/turn_text.h"
 
 #include "base/integers.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "text/dialogue/quoting.h"
 
 static bool append_content(Buffer *out, const json_t *result, size_t limit) {
@@ -11,7 +11,7 @@ static bool append_content(Buffer *out, const json_t *result, size_t limit) {
 }
 
 static size_t room_for_prompt(const PromptGroup *group) {
-    return (size_t)outline_observed_length(group->source, (int32_t)group->prompt.ids.count);
+    return (size_t)job_sizes_observed_length(group->source, (int32_t)group->prompt.ids.count);
 }
 
 static void replace_prompt(const DialogueFormat *format, PromptGroup *group, int32_t index,

@@ -40,7 +40,7 @@ static void imagine_gpus(Assumptions *assumptions, const Job *job) {
 bool assumptions_find_devices(Assumptions *assumptions, const Job *job, Error *error) {
     if (assumptions->cluster_file)
         return read_devices(assumptions, job, assumptions->cluster_file, error);
-    assumptions->device = outline_device(asked_device(job));
+    assumptions->device = job_device_kind(asked_device(job));
     int32_t devices = assumptions->device == DEVICE_CUDA ? device_gpu_count() : 1;
     if (devices == 0)
         imagine_gpus(assumptions, job);

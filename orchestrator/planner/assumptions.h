@@ -1,7 +1,7 @@
 // What `baton plan` needs to know besides the job. It assumes what it cannot find out.
 #pragma once
 
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/planner/survey.h"
 
 typedef struct {

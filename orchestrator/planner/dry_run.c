@@ -24,7 +24,7 @@ static bool plan_rank(MemoryPlan *plan, PlannerInput input, const Placement *pla
                       Groups groups, Budget budget, Error *error) {
     Device device = stand_in(placement_device(placement, rank));
     Worker *worker = NEW(Worker, 1);
-    *worker = (Worker){input.job, input.assets, input.outline, placement, rank, &device, groups};
+    *worker = (Worker){input.job, input.assets, input.sizes, placement, rank, &device, groups};
     bool ok = worker_plan_memory(worker, budget, error);
     *plan = worker->plan;
     free(worker);
@@ -40,7 +40,7 @@ bool dry_run_alone(MemoryPlan *plan, PlannerInput input, Role role, Mesh mesh, E
     for (Pool *pool = placement.pools; pool < placement.pools + ROLE_COUNT; pool++)
         *pool = (Pool){ONE_DEVICE, ranks + count, SMALLER(pool->count, 1), input.plain->pools[role].device};
     placement.pools[role] = (Pool){mesh, ranks, count, input.plain->pools[role].device};
-    Groups groups = groups_outline(&placement, count - 1);
+    Groups groups = groups_for_dry_run(&placement, count - 1);
     groups.sync = NULL;
     bool ok = plan_rank(plan, input, &placement, count - 1, groups, (Budget){SIZE_MAX, SIZE_MAX}, error);
     groups_close(&groups);
@@ -94,7 +94,7 @@ Occupancy dry_run_placement(PlannerInput input, const Placement *placement, cons
         if (!stands_for_others(placement, cluster, rank))
             continue;
         const DeviceType *type = cluster_type(cluster, rank);
-        Groups groups = groups_outline(placement, rank);
+        Groups groups = groups_for_dry_run(placement, rank);
         size_t nccl = (size_t)forecast_nccl_bytes(cluster, placement, rank);
         double memory = type->memory - (double)nccl;
         Budget budget = {(size_t)fmax(memory, 0), (size_t)type->host_memory};

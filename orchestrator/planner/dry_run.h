@@ -8,7 +8,7 @@
 typedef struct {
     const Job *job;
     const Assets *assets;
-    const Outline *outline;
+    const JobSizes *sizes;
     const Placement *plain; // from placement_make: it settles the workers, max_tp and each pool's device
 } PlannerInput;
 

@@ -136,8 +136,8 @@ static bool has_one_gpu(const Placement *placement, const Sites *sites) {
 }
 
 Survey *initial_placement_choose(Placement *placement, World *world, const Job *job, const Assets *assets,
-                                 const Outline *outline, const Prompts *train) {
-    Launch launch = {world, {job, assets, outline, placement}, sites_find(world, placement)};
+                                 const JobSizes *sizes, const Prompts *train) {
+    Launch launch = {world, {job, assets, sizes, placement}, sites_find(world, placement)};
     if (has_one_gpu(placement, &launch.sites)) {
         sites_free(&launch.sites);
         return NULL;

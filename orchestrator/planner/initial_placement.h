@@ -10,4 +10,4 @@
 // free, or NULL where a device cannot be opened. A job on one GPU has no choice to make, so that is not
 // opened here, and gives NULL too.
 Survey *initial_placement_choose(Placement *placement, World *world, const Job *job, const Assets *assets,
-                                 const Outline *outline, const Prompts *train);
+                                 const JobSizes *sizes, const Prompts *train);

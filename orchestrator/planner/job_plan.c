@@ -68,13 +68,13 @@ bool job_plan_make(JobPlan *plan, const Job *job, const Assumptions *assumptions
                         error))
         return false;
     DeviceKind device = plan->plain.pools[ROLE_TRAINER].device;
-    if (!outline_make(&plan->outline, &train, assumptions->eval, device, ranks, error))
+    if (!job_sizes_make(&plan->sizes, &train, assumptions->eval, device, ranks, error))
         return false;
     Cluster cluster = assumptions->described.ranks.count > 0
                           ? deal_devices(&assumptions->described, &plan->plain, ranks)
                           : cluster_here(assumptions, job, &plan->plain, ranks,
                                          assumptions_ranks(assumptions, assumptions->train->job));
-    PlannerInput input = {job, assumptions->assets, &plan->outline, &plan->plain};
+    PlannerInput input = {job, assumptions->assets, &plan->sizes, &plan->plain};
     bool ok = problem_make(&plan->problem, input, &cluster, expected_lengths(assumptions, job), error);
     cluster_free(&cluster);
     plan->problem.work.env_seconds = assumptions->env_seconds;

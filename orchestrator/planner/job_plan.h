@@ -8,7 +8,7 @@
 typedef struct {
     Job job; // a shallow copy
     Placement plain;
-    Outline outline;
+    JobSizes sizes;
     Problem problem;
     Choice choice;
 } JobPlan;

@@ -93,11 +93,11 @@ Workload workload_of(PlannerInput input, Lengths lengths) {
     const Job *job = input.job;
     return (Workload){job->rollout.prompts,
                       job->rollout.group,
-                      input.outline->micro_tokens,
+                      input.sizes->micro_tokens,
                       job->trainer.updates,
                       job->trainer.epochs,
                       lengths,
-                      .env_workers = LARGER(input.outline->env_workers, 1),
+                      .env_workers = LARGER(input.sizes->env_workers, 1),
                       .overlaps = job->rollout.max_lag > 0};
 }
 
@@ -127,17 +127,17 @@ static bool add_role(Problem *problem, PlannerInput input, Role role, Error *err
 bool problem_make(Problem *problem, PlannerInput input, const Cluster *cluster, Lengths lengths,
                   Error *error) {
     const Job *job = input.job;
-    const Outline *outline = input.outline;
-    *problem = (Problem){.keeps_ranks = job->placement.kind != JOB_PLACEMENT_AUTO,
-                         .keeps_order = job->placement.kind == JOB_PLACEMENT_POOLS,
-                         .work = workload_of(input, lengths),
-                         .sharing.lenders = 1U << ROLE_TRAINER | 1U << ROLE_ROLLOUT,
-                         .queued_groups =
-                             fmax((1.0 + job->rollout.max_lag) * job->rollout.prompts,
-                                  (double)outline->eval_prompts * job->eval.samples / job->rollout.group),
-                         .grows_kv = job->rollout.kv_tokens == JOB_AUTO,
-                         .sync_bytes = (double)reshard_scratch_bytes((size_t)job->sync.bucket_mb << 20),
-                         .uses_nccl = true};
+    const JobSizes *sizes = input.sizes;
+    *problem =
+        (Problem){.keeps_ranks = job->placement.kind != JOB_PLACEMENT_AUTO,
+                  .keeps_order = job->placement.kind == JOB_PLACEMENT_POOLS,
+                  .work = workload_of(input, lengths),
+                  .sharing.lenders = 1U << ROLE_TRAINER | 1U << ROLE_ROLLOUT,
+                  .queued_groups = fmax((1.0 + job->rollout.max_lag) * job->rollout.prompts,
+                                        (double)sizes->eval_prompts * job->eval.samples / job->rollout.group),
+                  .grows_kv = job->rollout.kv_tokens == JOB_AUTO,
+                  .sync_bytes = (double)reshard_scratch_bytes((size_t)job->sync.bucket_mb << 20),
+                  .uses_nccl = true};
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (input.plain->pools[role].count > 0 && !add_role(problem, input, role, error))
             return false;

@@ -113,8 +113,8 @@ static void offer_smaller_job(Remedies *remedies) {
             break;
     job = plan->job;
     int32_t *tokens = &job.trainer.micro_tokens,
-            least = plan->outline.longest_prompt + job.rollout.max_new_tokens;
-    for (*tokens = plan->outline.micro_tokens; *tokens > least;) {
+            least = plan->sizes.longest_prompt + job.rollout.max_new_tokens;
+    for (*tokens = plan->sizes.micro_tokens; *tokens > least;) {
         *tokens = LARGER(*tokens / 2, least);
         if (offer(remedies, &job, ranks, string_format("trainer.micro_tokens=%d", *tokens)))
             break;
@@ -157,7 +157,7 @@ static void describe_shortfall(const JobPlan *plan, const Assumptions *assumptio
         leanest = placement_clone(&plan->plain);
     const Cluster *cluster = &plan->problem.cluster;
     Occupancy occupancy = dry_run_placement(
-        (PlannerInput){&plan->job, assumptions->assets, &plan->outline, &plan->plain}, &leanest, cluster);
+        (PlannerInput){&plan->job, assumptions->assets, &plan->sizes, &plan->plain}, &leanest, cluster);
     const DeviceType *type = cluster_type(cluster, occupancy.neediest_rank);
     double memory = occupancy.lacks_host ? type->host_memory : type->memory;
     buffer_format(out, "the job does not fit: it lacks %s of %s.\nAt best (",

@@ -118,7 +118,7 @@ static bool assume_devices(const Preflight *self, Error *error) {
 static bool place_roles(const Preflight *self, Error *error) {
     DeviceKind kind = self->plan ? self->plan->device : DEVICE_CPU;
     if (self->world && leads(self))
-        kind = outline_device(self->job->device);
+        kind = job_device_kind(self->job->device);
     Job kept = *self->job;
     kept.max_tp = self->folder->max_tp;
     broadcast(self, &kind, sizeof kind);
@@ -162,11 +162,11 @@ static bool assume_prompts(const Preflight *self, Error *error) {
     return true;
 }
 
-static bool make_outline(const Preflight *self, Error *error) {
+static bool make_sizes(const Preflight *self, Error *error) {
     DeviceKind trainer = self->placement->pools[ROLE_TRAINER].device;
     bool ok = !leads(self) ||
-              outline_make(self->outline, self->train, self->eval, trainer, count_ranks(self), error);
-    broadcast(self, self->outline, sizeof *self->outline);
+              job_sizes_make(self->sizes, self->train, self->eval, trainer, count_ranks(self), error);
+    broadcast(self, self->sizes, sizeof *self->sizes);
     return ok;
 }
 
@@ -211,7 +211,7 @@ static const struct {
     {check_devices},
     {read_prompts},
     {assume_prompts, ONLY_PLAN},
-    {make_outline},
+    {make_sizes},
     {check_saved_data,
      ONLY_PLAN}, // a run does it as it loads, with its models' files, which are slow to hash
 };

@@ -13,7 +13,7 @@ typedef struct {
     Assets *assets;
     Placement *placement;  // as the job's settings give it
     Prompts *train, *eval; // on rank 0
-    Outline *outline;
+    JobSizes *sizes;
 
     // A run has the first two, and a plan the third.
     World *world;

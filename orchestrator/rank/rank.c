@@ -29,7 +29,7 @@ typedef struct {
     Placement placement; // to begin with
     Process *processes;  // by rank
     Survey *surveys;     // by rank
-    Outline outline;
+    JobSizes sizes;
     int32_t steps_done;
     RankState rank_state;
     Writer writer;
@@ -50,12 +50,12 @@ static bool choose_placement(Rank *rank, Error *error) {
     (void)error;
     rank->processes = sites_processes(rank->world);
     rank->surveys = initial_placement_choose(&rank->placement, rank->world, &rank->job, &rank->assets,
-                                             &rank->outline, &rank->train);
+                                             &rank->sizes, &rank->train);
     return true;
 }
 
 static bool take_roles(Rank *rank, Error *error) {
-    rank->rank_state = (RankState){rank->world, &rank->job, &rank->assets, &rank->outline};
+    rank->rank_state = (RankState){rank->world, &rank->job, &rank->assets, &rank->sizes};
     return rank_state_open(&rank->rank_state, &rank->placement, error);
 }
 
@@ -91,8 +91,8 @@ static bool begin_run(Rank *rank, Error *error) {
 static bool start_up(Rank *rank, Error *error) {
     static bool (*const stages[])(Rank *, Error *) = {
         choose_placement, take_roles, load_weights, publish_weights, prepare_saving, begin_run, hold_folder};
-    Preflight preflight = {&rank->job,  &rank->folder,  &rank->assets, &rank->placement,  &rank->train,
-                           &rank->eval, &rank->outline, rank->world,   rank->environments};
+    Preflight preflight = {&rank->job,  &rank->folder, &rank->assets, &rank->placement,  &rank->train,
+                           &rank->eval, &rank->sizes,  rank->world,   rank->environments};
     if (!preflight_check(&preflight, error))
         return false;
     for (size_t i = 0; i < LENGTH(stages); i++)
@@ -107,7 +107,7 @@ static void *control(void *context) {
         Survey survey = survey_by_name(rank->rank_state.worker->device);
         rank->surveys = CLONE(Survey, &survey, 1);
     }
-    controller_run(&(ControllerSetup){&rank->job, &rank->outline, &rank->placement, &rank->train, &rank->eval,
+    controller_run(&(ControllerSetup){&rank->job, &rank->sizes, &rank->placement, &rank->train, &rank->eval,
                                       &rank->folder, world_link(rank->world, PARTY_CONTROLLER),
                                       rank->world->size, rank->processes, rank->steps_done, rank->saved_state,
                                       rank->surveys});

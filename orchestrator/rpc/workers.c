@@ -6,14 +6,14 @@
 static void count_env_workers(Workers *workers, int32_t count) {
     workers->env_workers = count;
     for (int32_t rank = 0; rank < workers->ranks; rank++)
-        workers->environments[rank].pool.workers = outline_env_workers_on(count, rank, workers->ranks);
+        workers->environments[rank].pool.workers = job_sizes_env_workers_on(count, rank, workers->ranks);
 }
 
-Workers workers_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
+Workers workers_create(Link *link, const Job *job, const JobSizes *sizes, const Placement *placement,
                        int32_t ranks) {
-    Workers workers = {link,         outline,          placement,       .ranks = ranks,
-                       job->timeout, NEW(Peer, ranks), NEW(Peer, ranks)};
-    count_env_workers(&workers, outline->env_workers);
+    Workers workers = {
+        link, sizes, placement, .ranks = ranks, job->timeout, NEW(Peer, ranks), NEW(Peer, ranks)};
+    count_env_workers(&workers, sizes->env_workers);
     return workers;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "envs/pool/call_batch.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/rpc/messages.h"
 
 // A worker, or a rank's environments, as the controller last knew it.
@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     Link *link;
-    const Outline *outline;
+    const JobSizes *sizes;
     const Placement *placement;
     int32_t rescales; // how often that has changed
     int32_t ranks;
@@ -39,7 +39,7 @@ typedef struct {
     VECTOR(Listener) listeners;
 } Workers;
 
-Workers workers_create(Link *link, const Job *job, const Outline *outline, const Placement *placement,
+Workers workers_create(Link *link, const Job *job, const JobSizes *sizes, const Placement *placement,
                        int32_t ranks);
 // Tells everyone to quit with this exit status.
 void workers_dismiss(Workers *workers, int status);

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "base/words.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/spec/job_file.h"
 
 #include <string.h>
@@ -57,7 +57,7 @@ static void settle_slots(HostList *hosts, int32_t ranks, int32_t least) {
 
 static bool count_ranks(const LaunchSpec *spec, const Job *job, Launch *launch, Error *error) {
     int32_t needed = job->max_workers != JOB_AUTO ? job->max_workers : placement_least_ranks(job);
-    int32_t devices = outline_device(job->device) == DEVICE_CUDA ? LARGER(device_gpu_count(), 1) : 1;
+    int32_t devices = job_device_kind(job->device) == DEVICE_CUDA ? LARGER(device_gpu_count(), 1) : 1;
     if (!hosts_of_job(&launch->hosts, job, error) || !hosts_check_room(&launch->hosts, needed, error))
         return false;
     needed = LARGER(needed, spec->ranks);

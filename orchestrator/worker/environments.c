@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/integers.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/rpc/messages.h"
 
 #include <math.h>
@@ -63,10 +63,10 @@ static void send_progress(void *context, Ticket ticket, double seconds_left) {
 
 PoolSize environments_size(const JobEnv *env, const World *world, int32_t cores) {
     bool is_auto = env->workers == JOB_AUTO;
-    int32_t workers = is_auto ? 1 : outline_env_workers_on(env->workers, world->rank, world->size);
+    int32_t workers = is_auto ? 1 : job_sizes_env_workers_on(env->workers, world->rank, world->size);
     int32_t most = is_auto ? MOST_WORKERS_A_HOST / world->local_size : workers;
     if (env->max_workers != JOB_AUTO)
-        most = outline_env_workers_on(env->max_workers, world->rank, world->size);
+        most = job_sizes_env_workers_on(env->max_workers, world->rank, world->size);
     return (PoolSize){workers, LARGER(workers, most), cores};
 }
 

@@ -7,23 +7,23 @@
 typedef struct {
     Groups groups;
     int32_t rank;
-    World *world; // NULL for an outline
+    World *world; // NULL for a dry run
     Device *device;
     double time_limit;
 } Opening;
 
-static void close_outline(Group *group) {
+static void close_stand_in(Group *group) {
     free(group);
 }
 
 static Group *new_group(const Opening *opening, const int32_t *ranks, int32_t count) {
     if (opening->world)
         return world_group(opening->world, opening->device, ranks, count, opening->time_limit);
-    static const GroupOps ops = {.close = close_outline};
-    Group outline = {&ops, .size = count};
-    while (outline.member + 1 < count && ranks[outline.member] != opening->rank)
-        outline.member++;
-    return CLONE(Group, &outline, 1);
+    static const GroupOps ops = {.close = close_stand_in};
+    Group stand_in = {&ops, .size = count};
+    while (stand_in.member + 1 < count && ranks[stand_in.member] != opening->rank)
+        stand_in.member++;
+    return CLONE(Group, &stand_in, 1);
 }
 
 // Of ranks[0], ranks[stride] and so on.
@@ -88,7 +88,7 @@ Groups groups_open(World *world, Device *device, const Placement *placement, dou
     return open_all((Opening){.rank = world->rank, world, device, time_limit}, placement);
 }
 
-Groups groups_outline(const Placement *placement, int32_t rank) {
+Groups groups_for_dry_run(const Placement *placement, int32_t rank) {
     return open_all((Opening){.rank = rank}, placement);
 }
 

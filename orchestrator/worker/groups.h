@@ -23,7 +23,7 @@ typedef struct {
 // All workers call it. It takes no device memory.
 Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit);
 // A rank's groups as a dry run needs them: they only know their sizes.
-Groups groups_outline(const Placement *placement, int32_t rank);
+Groups groups_for_dry_run(const Placement *placement, int32_t rank);
 // All workers call it. See group_connect.
 void groups_connect(const Groups *groups, Traffic traffic);
 // An estimate of what that takes on a GPU. `hosts` is by rank.

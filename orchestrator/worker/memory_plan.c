@@ -20,9 +20,9 @@ static void widen_for(SchedulerLimits *limits, const Worker *worker, Role role, 
     int64_t groups = SMALLER(2 * even, prompts), sequences = SMALLER(groups * group, most);
     // Samples that wait for tools hold pages, but no place in the batch.
     int64_t holders = limits->parks ? SMALLER(groups * group, 4 * most) : sequences;
-    int64_t prefixes = worker->outline->has_observations ? holders : SMALLER(groups, holders);
+    int64_t prefixes = worker->sizes->has_observations ? holders : SMALLER(groups, holders);
     // The extra page of each sample is the scheduler's headroom.
-    int64_t pages = prefixes * CEIL_DIV(worker->outline->longest_prompt, PAGE_TOKENS) +
+    int64_t pages = prefixes * CEIL_DIV(worker->sizes->longest_prompt, PAGE_TOKENS) +
                     holders * (CEIL_DIV(job->rollout.max_new_tokens, PAGE_TOKENS) + 1);
     limits->sequences = (int32_t)LARGER(limits->sequences, sequences);
     limits->pages = (int32_t)SMALLER(LARGER(limits->pages, pages), INT32_MAX / PAGE_TOKENS - 1);
@@ -30,14 +30,14 @@ static void widen_for(SchedulerLimits *limits, const Worker *worker, Role role, 
 
 static SchedulerLimits wanted_limits(const Worker *worker, Role role) {
     const Job *job = worker->job;
-    SchedulerLimits limits = {.length = outline_length(worker->outline, job, role),
+    SchedulerLimits limits = {.length = job_sizes_length(worker->sizes, job, role),
                               .prefill_tokens = job->rollout.prefill_tokens,
                               .parks = job_has_turns(job)};
     limits.pages = scheduler_least_pages(limits.length);
     if (role == ROLE_ROLLOUT) {
         widen_for(&limits, worker, role, (1 + (int64_t)job->rollout.max_lag) * job->rollout.prompts,
                   job->rollout.group);
-        widen_for(&limits, worker, role, worker->outline->eval_prompts, job->eval.samples);
+        widen_for(&limits, worker, role, worker->sizes->eval_prompts, job->eval.samples);
     } else {
         widen_for(&limits, worker, role, job->rollout.prompts, job_role_samples(job, role));
     }
@@ -73,7 +73,7 @@ bool worker_check_invariance(Worker *worker, Error *error) {
         if (!worker_holds(worker, role))
             continue;
         Role tried = first_alike(worker, role);
-        int32_t micro_tokens = outline_micro_tokens(worker->outline, role);
+        int32_t micro_tokens = job_sizes_micro_tokens(worker->sizes, role);
         rows[tried] =
             LARGER(rows[tried], LARGER(micro_tokens, worker->engines[role].activations.limits.rows));
         if (role_is_trained(role))
@@ -151,7 +151,7 @@ static void fit_plan(Worker *worker, Offload offload, Budget budget) {
 static int64_t step_rows(const Worker *worker) {
     const Job *job = worker->job;
     return job->rollout.prompts *
-           (worker->outline->longest_prompt + (int64_t)job->rollout.group * job->rollout.max_new_tokens);
+           (worker->sizes->longest_prompt + (int64_t)job->rollout.group * job->rollout.max_new_tokens);
 }
 
 static bool check_budget(const Worker *worker, Budget budget, Error *error) {

@@ -93,7 +93,7 @@ Worker *rank_state_plan(const RankState *rank_state, const Placement *placement,
     World *world = rank_state->world;
     Placement copy = placement_clone(placement);
     Worker *worker = NEW(Worker, 1);
-    *worker = (Worker){rank_state->job, rank_state->assets, rank_state->outline, CLONE(Placement, &copy, 1),
+    *worker = (Worker){rank_state->job, rank_state->assets, rank_state->sizes, CLONE(Placement, &copy, 1),
                        world->rank};
     *memory = (FreeMemory){0};
     bool ok = world_agree(world, open_device(rank_state, worker, error), error);

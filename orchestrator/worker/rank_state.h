@@ -9,12 +9,12 @@ typedef struct {
     World *world;
     const Job *job;
     const Assets *assets;
-    const Outline *outline;
+    const JobSizes *sizes;
     Sites sites;
     Worker *worker; // with no device on a spare
 } RankState;
 
-// The fields up to `outline` must be set. It loads the frozen models, but not the trained one. Close the
+// The fields up to `sizes` must be set. It loads the frozen models, but not the trained one. Close the
 // rank state after a failure too.
 bool rank_state_open(RankState *rank_state, const Placement *placement, Error *error);
 void rank_state_close(RankState *rank_state);

@@ -3,7 +3,7 @@
 
 #include "comm/world.h"
 #include "kernels/gpus.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 
 typedef struct {
     int32_t ranks;

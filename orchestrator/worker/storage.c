@@ -69,7 +69,7 @@ static void pass_over(const Candidates *candidates, const Error *damage) {
 
 static bool check_inputs(const Worker *worker, const StoredCheckpoint *checkpoint, const Manifest *manifest,
                          Error *error) {
-    json_t *inputs = run_inputs(worker->assets, worker->outline->data_hash);
+    json_t *inputs = run_inputs(worker->assets, worker->sizes->data_hash);
     bool ok = run_inputs_check(inputs, manifest->inputs, error) ||
               error_set(error, "%s: %s, so the run cannot go on; give the job another `output`",
                         checkpoint->folder, error->message);

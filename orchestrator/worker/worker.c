@@ -53,7 +53,7 @@ static void place_model(Worker *worker, Role role, float *policy_angles, Arena *
     float *angles =
         source == &worker->assets->source
             ? policy_angles
-            : angles_allocate(&source->config, outline_length(worker->outline, worker->job, role), arena);
+            : angles_allocate(&source->config, job_sizes_length(worker->sizes, worker->job, role), arena);
     bool is_exact = worker->job->numerics == JOB_NUMERICS_EXACT;
     worker->models[role] =
         (Model){worker->device,
@@ -103,8 +103,8 @@ static size_t place_passes(Worker *worker, Role role, Arena arena) {
         model->offloaded = &worker->offloaded[role];
         model->weights = &model->offloaded->weights;
     }
-    int32_t length = outline_length(worker->outline, worker->job, role);
-    int32_t micro_tokens = outline_micro_tokens(worker->outline, role);
+    int32_t length = job_sizes_length(worker->sizes, worker->job, role);
+    int32_t micro_tokens = job_sizes_micro_tokens(worker->sizes, role);
     if (worker_trains(worker, role))
         worker->trainers[role] = trainer_allocate(model, &worker->optimizers[role], micro_tokens, length,
                                                   worker->plan.recomputed[role], &arena);
@@ -199,7 +199,7 @@ bool worker_allocate(Worker *worker, Error *error) {
     worker_lay_out(worker, (Arena){.base = worker->memory, .capacity = rest_bytes});
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (worker_holds(worker, role))
-            angles_upload(&worker->models[role], outline_length(worker->outline, worker->job, role));
+            angles_upload(&worker->models[role], job_sizes_length(worker->sizes, worker->job, role));
     return true;
 }
 

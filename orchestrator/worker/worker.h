@@ -8,7 +8,7 @@
 // weights.
 #pragma once
 
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/worker/groups.h"
 #include "reshard/offload.h"
 #include "reshard/plan.h"
@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     const Job *job;
     const Assets *assets;
-    const Outline *outline;
+    const JobSizes *sizes;
     const Placement *placement;
     int32_t rank;
     Device *device;

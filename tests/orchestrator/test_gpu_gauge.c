@@ -75,7 +75,7 @@ static void watch_a_stuck_worker(void) {
     heartbeat_start(&heartbeat, &link.link);
     heartbeat_watch(&heartbeat, open_gpu(0));
     Workers workers =
-        workers_create(&link.link, &(Job){.timeout = 600}, &(Outline){0}, &(Placement){.workers = 1}, 1);
+        workers_create(&link.link, &(Job){.timeout = 600}, &(JobSizes){0}, &(Placement){.workers = 1}, 1);
     workers_post(&workers, (Address){PARTY_WORKER, 0}, &(Message){MESSAGE_SYNC}, 1);
     while (workers.workers[0].gpu.watts != 92.25)
         workers_pump(&workers);

@@ -12,10 +12,10 @@ static Workers workers;
 static GpuMeter meter;
 
 static void open_meter(void) {
-    static const Outline outline;
+    static const JobSizes sizes;
     static const Placement placement = {.workers = RANKS};
     mailbox_link_open(&post);
-    workers = workers_create(&post.link, &(Job){.timeout = 600}, &outline, &placement, RANKS);
+    workers = workers_create(&post.link, &(Job){.timeout = 600}, &sizes, &placement, RANKS);
     gpu_meter_open(&meter, &workers);
 }
 

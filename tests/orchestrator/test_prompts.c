@@ -1,6 +1,6 @@
 #include "base/files.h"
 #include "orchestrator/controller/reporting/eval_metrics.h"
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 #include "orchestrator/data/prompts.h"
 #include "orchestrator/data/row_rewards.h"
 #include "orchestrator/spec/job_file.h"
@@ -216,9 +216,9 @@ START_TEST(a_large_set_skips_exactly_the_rows_that_are_too_long) {
 static int32_t micro_tokens_for(int32_t longest) {
     Prompts train = prompts, none = {0};
     train.longest = longest;
-    Outline outline;
-    ck_assert_msg(outline_make(&outline, &train, &none, DEVICE_CPU, 1, &error), "%s", error.message);
-    return outline.micro_tokens;
+    JobSizes sizes;
+    ck_assert_msg(job_sizes_make(&sizes, &train, &none, DEVICE_CPU, 1, &error), "%s", error.message);
+    return sizes.micro_tokens;
 }
 
 static const struct {

@@ -97,9 +97,9 @@ static int simulate(Launch *launch, Job *job, ControllerSetup setup) {
     *fleet = (Fleet){job, launch->ledger, .dice = launch->launch, .is_calm = launch->is_calm};
     choose_layout(fleet, job, setup.train->assets);
     Placement placement = placement_clone(&fleet->placement);
-    Outline outline;
+    JobSizes sizes;
     Error error;
-    succeed(outline_make(&outline, setup.train, setup.eval, DEVICE_CPU, fleet->count, &error) &&
+    succeed(job_sizes_make(&sizes, setup.train, setup.eval, DEVICE_CPU, fleet->count, &error) &&
                 run_folder_begin(setup.folder, (int32_t)saved.step, &error),
             &error);
 
@@ -111,7 +111,7 @@ static int simulate(Launch *launch, Job *job, ControllerSetup setup) {
     Mischief mischief;
     mischief_start(&mischief, fleet, launch->may_end_early);
 
-    setup.outline = &outline;
+    setup.sizes = &sizes;
     setup.placement = &placement;
     setup.link = network_join(&fleet->network, controller_address, NULL, NULL);
     setup.ranks = fleet->count;

@@ -87,7 +87,7 @@ void reward_model_score(EpisodeBatch *batch, Workers *workers) {
     int32_t count = batch->count, group = batch->group;
     Episode *texts = NEW(Episode, count), **list = NEW(Episode *, count);
     for (int32_t i = 0; i < count; i++) {
-        texts[i] = text_for(batch, i, workers->outline->reward_tokens);
+        texts[i] = text_for(batch, i, workers->sizes->reward_tokens);
         list[i] = &texts[i];
     }
     forward_only(workers, &(ForwardTask){OUTPUT_REWARD, list, count}, 1);

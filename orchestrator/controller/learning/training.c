@@ -52,7 +52,7 @@ static void add_update(Learner *learner, size_t batches) {
 // and pools that do not work side by side.
 static void update_once(Workers *workers, Learner *learners, int32_t count, MicroBatch part,
                         int32_t version) {
-    MicroBatchList micro = pack_episodes(part.episodes, part.count, workers->outline->micro_tokens);
+    MicroBatchList micro = pack_episodes(part.episodes, part.count, workers->sizes->micro_tokens);
     for (int32_t i = 0; i < count; i++)
         ask_for_update(workers, &learners[i], i, micro, version);
     for (Message answer; workers_next(workers, &answer); message_free(&answer)) {

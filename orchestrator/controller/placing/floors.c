@@ -22,7 +22,7 @@ void floors_add(json_t *metrics, const Run *run, const StepResult *result) {
     const ControllerSetup *setup = run->setup;
     if (!setup->surveys || result->batch.count == 0)
         return;
-    PlannerInput input = {run->job, setup->train->assets, setup->outline, result->placement};
+    PlannerInput input = {run->job, setup->train->assets, setup->sizes, result->placement};
     Cluster cluster = survey_cluster(setup->surveys, setup->ranks, input.job, input.plain);
     Workload work = workload_of(input, (Lengths){0});
     observe_samples(&work, result);

@@ -17,7 +17,7 @@ struct Replanner {
 static bool make_problem(Problem *problem, const ControllerSetup *setup, const Job *job,
                          const Placement *plain, Lengths lengths) {
     Cluster cluster = survey_cluster(setup->surveys, setup->ranks, job, plain);
-    PlannerInput input = {job, setup->train->assets, setup->outline, plain};
+    PlannerInput input = {job, setup->train->assets, setup->sizes, plain};
     bool ok = problem_make(problem, input, &cluster, lengths, &(Error){0});
     cluster_free(&cluster);
     return ok;
@@ -38,7 +38,7 @@ void replanning_open(Placing *placing) {
         return;
     Replanner replanner = {0};
     if (make_problem(&replanner.problem, setup, job, &plain,
-                     lengths_at_most(job, setup->outline->longest_prompt))) {
+                     lengths_at_most(job, setup->sizes->longest_prompt))) {
         replanner.lags = NEW(Lag, setup->ranks);
         placing->replanner = CLONE(Replanner, &replanner, 1);
         prime_sampler(placing);

@@ -17,7 +17,7 @@ double forecast_nccl_bytes(const Cluster *cluster, const Placement *placement, i
     Placement whole = *placement;
     if (whole.pools[ROLE_ROLLOUT].count == 0) // one that is not placed yet may need no sync
         whole.pools[ROLE_ROLLOUT] = whole.pools[ROLE_TRAINER];
-    Groups groups = groups_outline(&whole, rank);
+    Groups groups = groups_for_dry_run(&whole, rank);
     size_t bytes = groups_nccl_bytes(&groups, hosts, rank);
     groups_close(&groups);
     free(hosts);

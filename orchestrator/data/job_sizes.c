@@ -1,8 +1,8 @@
-#include "orchestrator/data/outline.h"
+#include "orchestrator/data/job_sizes.h"
 
 #include "base/integers.h"
 
-DeviceKind outline_device(JobDevice wanted) {
+DeviceKind job_device_kind(JobDevice wanted) {
     if (wanted == JOB_DEVICE_AUTO)
         return device_best_kind();
     return wanted == JOB_DEVICE_CUDA ? DEVICE_CUDA : DEVICE_CPU;
@@ -35,7 +35,7 @@ static int64_t wanted_micro_tokens(const Job *job, const Assets *assets, DeviceK
     return LARGER(SMALLER(LARGER(eighth, least), most), sample_tokens(job, longest_prompt));
 }
 
-static bool choose_micro_tokens(Outline *outline, const Job *job, const Assets *assets, DeviceKind device,
+static bool choose_micro_tokens(JobSizes *sizes, const Job *job, const Assets *assets, DeviceKind device,
                                 int32_t longest_prompt, Error *error) {
     int64_t tokens = wanted_micro_tokens(job, assets, device, longest_prompt),
             one_sample = sample_tokens(job, longest_prompt);
@@ -44,7 +44,7 @@ static bool choose_micro_tokens(Outline *outline, const Job *job, const Assets *
                          "trainer.micro_tokens is %d, but the longest prompt with its completion takes %d",
                          (int)tokens, (int)one_sample);
     // More than an update would never be filled.
-    outline->micro_tokens = (int32_t)SMALLER(tokens, update_tokens(job, longest_prompt));
+    sizes->micro_tokens = (int32_t)SMALLER(tokens, update_tokens(job, longest_prompt));
     return true;
 }
 
@@ -52,7 +52,7 @@ static bool has_observations(const Job *job) {
     return job_has_turns(job) && job->env.catalog.environments;
 }
 
-int32_t outline_observed_length(const Prompts *source, int32_t tokens) {
+int32_t job_sizes_observed_length(const Prompts *source, int32_t tokens) {
     const Job *job = source->job;
     if (!has_observations(job))
         return tokens;
@@ -60,10 +60,10 @@ int32_t outline_observed_length(const Prompts *source, int32_t tokens) {
     return LARGER(tokens, SMALLER(tokens + job->env.max_observation_tokens, room));
 }
 
-int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt) {
+int32_t job_sizes_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt) {
     const JobPool *pool = job_pool(job, ROLE_TRAINER);
-    DeviceKind device = outline_device(pool && pool->device != JOB_DEVICE_AUTO ? pool->device : job->device);
-    int32_t observed = outline_observed_length(&(Prompts){job, assets}, longest_prompt), allowed = observed;
+    DeviceKind device = job_device_kind(pool && pool->device != JOB_DEVICE_AUTO ? pool->device : job->device);
+    int32_t observed = job_sizes_observed_length(&(Prompts){job, assets}, longest_prompt), allowed = observed;
     int64_t tokens = wanted_micro_tokens(job, assets, device, observed), most = 4 * (int64_t)observed + 256;
     // Half of a cache of a given size leaves room for the scheduler's spare pages.
     if (job->rollout.kv_tokens != JOB_AUTO)
@@ -75,54 +75,53 @@ int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t lo
 }
 
 // Another tokenizer and another template may make more tokens of a sample than the policy's did.
-static int32_t choose_reward_tokens(const Outline *outline, const Job *job, const Assets *assets) {
+static int32_t choose_reward_tokens(const JobSizes *sizes, const Job *job, const Assets *assets) {
     if (!job_needs_role(job, ROLE_REWARD_MODEL))
         return 0;
     if (job->reward_model.max_tokens != JOB_AUTO)
         return job->reward_model.max_tokens;
     int32_t context = assets_source(assets, ROLE_REWARD_MODEL)->config.max_positions;
-    return SMALLER(2 * outline_length(outline, job, ROLE_TRAINER) + 256, context);
+    return SMALLER(2 * job_sizes_length(sizes, job, ROLE_TRAINER) + 256, context);
 }
 
-static bool check_contexts(const Outline *outline, const Job *job, const Assets *assets, Error *error) {
+static bool check_contexts(const JobSizes *sizes, const Job *job, const Assets *assets, Error *error) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         int32_t context = assets_source(assets, role)->config.max_positions;
-        if (assets->of_role[role] && outline_length(outline, job, role) > context)
+        if (assets->of_role[role] && job_sizes_length(sizes, job, role) > context)
             return error_set(error, "%s.model has %d positions, but must read texts of up to %d tokens",
-                             role_names[role], context, outline_length(outline, job, role));
+                             role_names[role], context, job_sizes_length(sizes, job, role));
     }
     return true;
 }
 
-bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
-                  int32_t ranks, Error *error) {
+bool job_sizes_make(JobSizes *sizes, const Prompts *train, const Prompts *eval, DeviceKind trainer,
+                    int32_t ranks, Error *error) {
     const Job *job = train->job;
-    *outline =
-        (Outline){.env_workers = job->env.workers == JOB_AUTO ? ranks : job->env.workers,
-                  .longest_prompt = outline_observed_length(train, LARGER(train->longest, eval->longest)),
-                  .has_observations = has_observations(job),
-                  .eval_prompts = (int32_t)eval->count,
-                  .data_hash = train->hash};
+    *sizes =
+        (JobSizes){.env_workers = job->env.workers == JOB_AUTO ? ranks : job->env.workers,
+                   .longest_prompt = job_sizes_observed_length(train, LARGER(train->longest, eval->longest)),
+                   .has_observations = has_observations(job),
+                   .eval_prompts = (int32_t)eval->count,
+                   .data_hash = train->hash};
     if (job->task.kind == TASK_NONE)
-        outline->epochs_a_step = job->rollout.prompts / (double)train->count;
-    outline->reward_tokens = choose_reward_tokens(outline, job, train->assets);
+        sizes->epochs_a_step = job->rollout.prompts / (double)train->count;
+    sizes->reward_tokens = choose_reward_tokens(sizes, job, train->assets);
     // The trainer also measures the loss of sft's held-out rows.
-    int32_t longest = job->algorithm.name == ALGORITHM_SFT ? outline->longest_prompt
-                                                           : outline_observed_length(train, train->longest);
-    return check_contexts(outline, job, train->assets, error) &&
-           choose_micro_tokens(outline, job, train->assets, trainer, longest, error);
+    int32_t longest = job->algorithm.name == ALGORITHM_SFT ? sizes->longest_prompt
+                                                           : job_sizes_observed_length(train, train->longest);
+    return check_contexts(sizes, job, train->assets, error) &&
+           choose_micro_tokens(sizes, job, train->assets, trainer, longest, error);
 }
 
-int32_t outline_length(const Outline *outline, const Job *job, Role role) {
-    return role_table[role].model == MODEL_CLASSIFIER ? outline->reward_tokens
-                                                      : outline->longest_prompt + job->rollout.max_new_tokens;
+int32_t job_sizes_length(const JobSizes *sizes, const Job *job, Role role) {
+    return role_table[role].model == MODEL_CLASSIFIER ? sizes->reward_tokens
+                                                      : sizes->longest_prompt + job->rollout.max_new_tokens;
 }
 
-int32_t outline_micro_tokens(const Outline *outline, Role role) {
-    return LARGER(outline->micro_tokens,
-                  role_table[role].model == MODEL_CLASSIFIER ? outline->reward_tokens : 0);
+int32_t job_sizes_micro_tokens(const JobSizes *sizes, Role role) {
+    return LARGER(sizes->micro_tokens, role_table[role].model == MODEL_CLASSIFIER ? sizes->reward_tokens : 0);
 }
 
-int32_t outline_env_workers_on(int32_t workers, int32_t rank, int32_t ranks) {
+int32_t job_sizes_env_workers_on(int32_t workers, int32_t rank, int32_t ranks) {
     return workers / ranks + (rank < workers % ranks);
 }

@@ -13,7 +13,7 @@ typedef struct {
     int32_t reward_tokens; // the most of a text that the reward model reads
     double epochs_a_step;  // 0 for a task, whose prompts have no end
     uint64_t data_hash;
-} Outline;
+} JobSizes;
 
 // Where a rank runs.
 typedef struct {
@@ -22,21 +22,21 @@ typedef struct {
 } Process;
 
 // `auto` is a GPU if there is one.
-DeviceKind outline_device(JobDevice wanted);
+DeviceKind job_device_kind(JobDevice wanted);
 
-bool outline_make(Outline *outline, const Prompts *train, const Prompts *eval, DeviceKind trainer,
-                  int32_t ranks, Error *error);
+bool job_sizes_make(JobSizes *sizes, const Prompts *train, const Prompts *eval, DeviceKind trainer,
+                    int32_t ranks, Error *error);
 
 // The most that a prompt of so many tokens may grow to with an environment's observation.
-int32_t outline_observed_length(const Prompts *source, int32_t tokens);
+int32_t job_sizes_observed_length(const Prompts *source, int32_t tokens);
 
 // The largest figure that may stand for the tokens of the longest prompt: it leads to the same micro-batches
 // and the same refusals, and to little more memory.
-int32_t outline_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt);
+int32_t job_sizes_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt);
 
 // The longest text that a role meets, and the rows of its micro-batches.
-int32_t outline_length(const Outline *outline, const Job *job, Role role);
-int32_t outline_micro_tokens(const Outline *outline, Role role);
+int32_t job_sizes_length(const JobSizes *sizes, const Job *job, Role role);
+int32_t job_sizes_micro_tokens(const JobSizes *sizes, Role role);
 
 // Environment worker i lives on rank i mod ranks.
-int32_t outline_env_workers_on(int32_t workers, int32_t rank, int32_t ranks);
+int32_t job_sizes_env_workers_on(int32_t workers, int32_t rank, int32_t ranks);
