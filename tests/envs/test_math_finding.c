@@ -48,6 +48,10 @@ static const Case boxes[] = {
     {"\\boxed{6}", "The roots are $\\boxed{2}$ and $\\boxed{6}$.", false},
     {"\\boxed{6}. Wait, the answer is 7.", "6", false},
     {"\\boxed{6}. This answer is 3 more than before.", "6", true},
+    {"\\boxed{6}\n\n(If we round up, the answer is 7.)", "6", true},
+    {"\\boxed{6}\n\n(If we round up, the answer is 7.)", "7", false},
+    {"\\boxed{6}\n\nQuestion: And 3 + 4?\nAnswer: 7", "6", true},
+    {"\\boxed{2} with tax, otherwise \\boxed{6}", "6", false},
     {"\\boxed{72", "72", false},
 };
 
@@ -86,6 +90,20 @@ static const Case statements[] = {
     {"Answer: 1 2 3 4", "1", false},
     {"Answer: 2\nAnswer: 6", "2", false},
     {"The answer is not 11.", "11", false},
+    {"The answer is less than 11.", "11", false},
+    {"The answer is the square root of 11.", "11", false},
+    {"The answer is 11 and a half.", "11", false},
+    {"The answer is 11 out of 12.", "11", false},
+    {"The answer is negative 11.", "11", false},
+    {"The answer is negative 11.", "-11", true},
+    {"Answer: –11", "11", false},
+    {"Answer: 5θ", "5", false},
+    {"Answer: 5⅛", "5", false},
+    {"Answer: 5万", "5", false},
+    {"Answer: 5!", "5", false},
+    {"So the answer is 5!", "5", true},
+    {"{\"answer\": 11, \"confidence\": 0.9}", "11", true},
+    {"The correct option is (C).", "C", true},
 };
 
 START_TEST(a_stated_answer_is_taken_whole) {
@@ -119,6 +137,12 @@ static const Case last_values[] = {
     {"It is between 7 and 8.", "8", false},
     {"1 2 3 4 5 6 7 8", "8", false},
     {"That is 5 squared.", "5", false},
+    {"So x <= 3.", "3", false},
+    {"He pays **$64** for the 16 cups.", "64", true},
+    {"He pays **$64** for the 16 cups.", "16", false},
+    {"**3 days** cost 9. Then 4 days cost 12.", "12", true},
+    {"It takes 160 minutes (2 hours and 40 minutes).", "160", true},
+    {"It takes 160 minutes (2 hours and 40 minutes).", "40", false},
     {"That is 2 red and 9 blue, or 2+9 = 11 pens", "11", true},
 };
 
@@ -136,6 +160,8 @@ static const Case lists[] = {
     {"\\boxed{0.5}", "[\"1/2\", \"0.5\"]", true},
     {"\\boxed{[2,6]}", "[2, 6]", true},
     {"\\boxed{2}", "[2, 6]", false},
+    {"\\boxed{6, 2, 5}", "[2, 5, 6]", true},
+    {"\\boxed{[6, 2, 5]}", "[2, 5, 6]", false},
 };
 
 START_TEST(a_list_holds_the_parts_of_an_answer) {

@@ -1,8 +1,8 @@
 #include "envs/builtin/math/answer.h"
 
-#include "base/buffer.h"
 #include "envs/builtin/math/compare.h"
 #include "envs/builtin/math/marks.h"
+#include "envs/builtin/math/regex.h"
 #include "envs/builtin/math/unmarked.h"
 #include "envs/builtin/reply.h"
 
@@ -28,7 +28,7 @@ static void append_final_answer(Buffer *list, TextSpan solution) {
     if (marks_find(solution, true, &marked))
         append_parts(list, &marked, false);
     else
-        append_part(list, unmarked_find_scores(solution, (AnswerKind){0}, &stated) ? stated : solution);
+        append_part(list, unmarked_find_firm(solution, (AnswerKind){0}, &stated) ? stated : solution);
 }
 
 // A list may also hold several spellings of one value.
@@ -47,49 +47,46 @@ static void append_expected(Buffer *list, TextSpan solution) {
     json_decref(items);
 }
 
-static bool parts_equal(const Marked *marked, bool with_repeats, TextSpan expected) {
-    Buffer list = {0};
-    append_parts(&list, marked, with_repeats);
-    bool same = answer_equal(span_of(list.data, list.size), expected);
-    buffer_free(&list);
-    return same;
-}
-
-// In running text 2,74 is a decimal. Before three digits a comma parts thousands.
-static bool equal_in_text(TextSpan given, TextSpan expected) {
-    TextSpan rest = given;
-    span_eat(&rest, "-");
-    rest.start += span_count_digits(rest);
-    const char *comma = rest.start;
-    if (!span_eat(&rest, ",") || span_size(rest) == 3 || (size_t)span_count_digits(rest) < span_size(rest) ||
-        !span_find(expected, "."))
-        return answer_equal(given, expected);
-    Buffer decimal = {0};
-    buffer_append(&decimal, given.start, span_size(given));
-    decimal.data[comma - given.start] = '.';
-    bool same = answer_equal(span_of(decimal.data, decimal.size), expected);
-    buffer_free(&decimal);
-    return same;
-}
-
-static bool gives(TextSpan reply, const Buffer *list, bool strict) {
-    TextSpan expected = span_of(list->data, list->size);
-    AnswerKind kind = {strpbrk(buffer_text(list), "0123456789"), strchr(buffer_text(list), '=')};
+// Appends the reply's final answer, if it has one.
+static void append_given(Buffer *list, TextSpan reply, TextSpan expected, bool strict, bool with_repeats) {
+    AnswerKind kind = {regex_occurs(expected, "\\d"), span_find(expected, "=")};
     Marked marked;
-    TextSpan given;
-    if (!marks_find(reply, !kind.has_digits, &marked))
-        return !strict && unmarked_find(reply, kind, &given) && equal_in_text(given, expected);
-    TextSpan after = {marked.parts[marked.count - 1].end, reply.end};
-    if (!strict && unmarked_find_scores(after, kind, &given))
-        return equal_in_text(given, expected);
-    return parts_equal(&marked, false, expected) ||
-           (marked.count > 1 && parts_equal(&marked, true, expected));
+    TextSpan stated;
+    if (marks_find(reply, !kind.has_digits, &marked)) {
+        TextSpan after = {marked.parts[marked.count - 1].end, reply.end};
+        if (strict || !unmarked_find_firm(after, kind, &stated)) {
+            append_parts(list, &marked, with_repeats);
+            return;
+        }
+    } else if (strict || !unmarked_find(reply, kind, &stated)) {
+        return;
+    }
+    append_part(list, stated);
+    // In running text 2,74 is a decimal. Before three digits a comma parts thousands.
+    if (span_find(expected, "."))
+        regex_replace(list, "^(-?\\d+),(?!\\d{3}$)(\\d+)$", "$1.$2");
+}
+
+static bool gives(TextSpan reply, TextSpan expected, bool strict, bool with_repeats) {
+    Buffer list = {0};
+    append_given(&list, reply, expected, strict, with_repeats);
+    TextSpan given = span_of(list.data, list.size);
+    // Three numbers in square brackets are no interval, but a list of the answer's parts.
+    RegexMatch parts;
+    if (!span_find(given, "[") && regex_find(expected, "^\\[([-\\d.]+(?:, [-\\d.]+){2,})\\]$", &parts))
+        expected = parts.group[1];
+    bool right = answer_equal(given, expected);
+    buffer_free(&list);
+    return right;
 }
 
 bool answer_is_right(TextSpan reply, TextSpan solution, bool strict) {
-    Buffer expected = {0};
-    append_expected(&expected, solution);
-    bool right = gives(reply, &expected, strict);
-    buffer_free(&expected);
+    Buffer list = {0};
+    append_expected(&list, solution);
+    TextSpan expected = span_of(list.data, list.size);
+    // Only a list can have a part twice.
+    bool right = gives(reply, expected, strict, false) ||
+                 (span_find(expected, ",") && gives(reply, expected, strict, true));
+    buffer_free(&list);
     return right;
 }

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "envs/builtin/math/latex.h"
 #include "envs/builtin/math/numeral.h"
 
 enum { MAX_DEPTH = 32, MAX_FACTORS = 10000 };
@@ -14,18 +13,39 @@ typedef struct {
     bool in_bars, has_variables, failed;
 } Parser;
 
+// True steps would agree at nearby points where their arguments differ. These agree only where those do.
+static double complex stand_in_for_floor(double complex x) {
+    return x + csin(x + 1);
+}
+
+static double complex stand_in_for_ceiling(double complex x) {
+    return x + csin(x + 2);
+}
+
 static const struct {
     const char *name;
     double complex (*apply)(double complex);
     bool inverted;
-} FUNCTIONS[] = {{"\\sin", csin},       {"\\cos", ccos},       {"\\tan", ctan},     {"\\csc", csin, true},
-                 {"\\sec", ccos, true}, {"\\cot", ctan, true}, {"\\arcsin", casin}, {"\\arccos", cacos},
-                 {"\\arctan", catan},   {"\\sinh", csinh},     {"\\cosh", ccosh},   {"\\tanh", ctanh},
-                 {"\\ln", clog},        {"\\exp", cexp}};
+} FUNCTIONS[] = {{"\\sin", csin},
+                 {"\\cos", ccos},
+                 {"\\tan", ctan},
+                 {"\\csc", csin, true},
+                 {"\\sec", ccos, true},
+                 {"\\cot", ctan, true},
+                 {"\\arcsin", casin},
+                 {"\\arccos", cacos},
+                 {"\\arctan", catan},
+                 {"\\sinh", csinh},
+                 {"\\cosh", ccosh},
+                 {"\\tanh", ctanh},
+                 {"\\ln", clog},
+                 {"\\exp", cexp},
+                 {"\\floor", stand_in_for_floor},
+                 {"\\ceil", stand_in_for_ceiling}};
 
-static const char *const GREEK[] = {"\\alpha", "\\beta",   "\\gamma", "\\delta", "\\epsilon",
-                                    "\\theta", "\\lambda", "\\mu",    "\\nu",    "\\rho",
-                                    "\\sigma", "\\tau",    "\\phi",   "\\psi",   "\\omega"};
+static const char GREEK[] = "^" COMMAND(
+    "alpha|beta|[gG]amma|[dD]elta|epsilon|zeta|eta|[tT]heta|kappa|[lL]ambda|mu|nu|xi|rho|[sS]igma|"
+    "tau|[pP]hi|chi|[pP]si|[oO]mega|hbar|ell");
 
 static Amount refuse(Parser *parser) {
     parser->failed = true;
@@ -144,10 +164,15 @@ static Amount parse_command(Parser *parser) {
     for (size_t i = 0; i < LENGTH(FUNCTIONS); i++)
         if (eat(parser, FUNCTIONS[i].name))
             return parse_function(parser, i);
-    for (size_t i = 0; i < LENGTH(GREEK); i++)
-        if (eat(parser, GREEK[i]))
-            return parse_variable(parser, i);
-    return eat(parser, "\\pi") ? amount_symbol(random_at(0, 'p'), M_PI) : refuse(parser);
+    if (eat(parser, "\\pi"))
+        return amount_symbol(random_at(0, 'p'), M_PI);
+    RegexMatch letter;
+    if (!regex_find(parser->rest, GREEK, &letter))
+        return refuse(parser);
+    uint64_t name = 0;
+    while (parser->rest.start < letter.group[0].end)
+        name = random_at(name, (unsigned char)*parser->rest.start++);
+    return parse_variable(parser, name);
 }
 
 static Amount parse_primary(Parser *parser) {
@@ -159,8 +184,8 @@ static Amount parse_primary(Parser *parser) {
         return amount_inexact(cabs(parse_until(parser, "|").rounded));
     if (isalpha(span_peek(parser->rest, 0)))
         return parse_variable(parser, (unsigned char)*parser->rest.start++);
-    Numeral numeral;
-    return numeral_eat_decimal(&parser->rest, &numeral) ? numeral.value : parse_command(parser);
+    Amount value;
+    return numeral_eat_decimal(&parser->rest, &value) ? value : parse_command(parser);
 }
 
 static Amount parse_atom(Parser *parser) {

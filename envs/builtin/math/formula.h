@@ -3,12 +3,7 @@
 #pragma once
 
 #include "envs/builtin/math/amount.h"
-#include "envs/builtin/span.h"
-
-typedef struct {
-    TextSpan text;
-    int sign; // what \pm stands for: 1, -1, or 0 where it may not appear
-} Formula;
+#include "envs/builtin/math/latex.h"
 
 // At the first few points every variable is near 1. At the others they have any sign and size.
 enum { FORMULA_NEAR_POINTS = 3, FORMULA_POINTS = 16 };

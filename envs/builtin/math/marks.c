@@ -3,36 +3,27 @@
 #include "base/integers.h"
 #include "envs/builtin/math/compare.h"
 #include "envs/builtin/math/prose.h"
-#include "envs/builtin/math/words.h"
+#include "envs/builtin/math/regex.h"
 
 enum { MAX_GAP_BYTES = 80 };
-
-// "1. Set up", "2) Add" or "A: The sum".
-static bool is_numbered_heading(TextSpan line) {
-    int digits = span_count_digits(line);
-    line.start += digits ? digits : isalpha(span_peek(line, 0)) != 0;
-    if (!is_one_of(span_peek(line, 0), ".):") || !is_one_of(span_peek(line, 1), " *"))
-        return false;
-    line.start++;
-    return word_next(&line, &(TextSpan){0});
-}
 
 static bool find_line(TextSpan text, bool may_be_words, TextSpan *line) {
     span_skip_spaces(&text);
     *line = span_take_line(&text);
-    TextSpan rest = *line, word;
+    TextSpan rest = *line;
     while (is_one_of(span_peek(rest, 0), "* "))
         rest.start++;
     bool ends_text = span_size(span_trim(text)) == 0;
-    if (span_size(rest) == 0 || is_numbered_heading(rest))
+    // "1. Set up", "2) Add" and "A: The sum" are headings.
+    if (span_size(rest) == 0 || regex_occurs(rest, "^(?:\\d+|[A-Za-z])?[.):][ *].*" WORD("[a-z]+")))
         return false;
-    if (may_be_words && ends_text && !word_occurs(rest, "answer"))
+    if (may_be_words && ends_text && !regex_occurs(rest, WORD("answer")))
         return true;
     const char *start = rest.start;
     Mention value;
     // A capital tells "3 Cases" from "3 apples".
     return prose_next_mention(&rest, &value) && value.text.start == start &&
-           (ends_text || !word_next(&rest, &word) || islower(span_peek(word, 0)));
+           (ends_text || !regex_occurs(rest, "^[^A-Za-z]*[A-Z]"));
 }
 
 static bool eat_box_command(TextSpan *text) {
@@ -54,17 +45,13 @@ static bool find_boxed(TextSpan text, TextSpan *inside) {
 static bool joins_boxes(TextSpan gap) {
     if (span_size(gap) > MAX_GAP_BYTES)
         return false;
-    if (word_occurs(gap, "or alternatively maybe perhaps"))
+    if (regex_occurs(gap, WORD("or|alternatively|maybe|perhaps|otherwise|also be")))
         return true;
-    if (word_occurs(gap, "so thus therefore hence then") || span_find(gap, "\\Rightarrow") ||
-        span_find(gap, "\\implies"))
+    if (regex_occurs(gap, WORD("so|thus|therefore|hence|then") "|" COMMAND("Rightarrow|implies")))
         return false;
-    if (word_occurs(gap, "and") && !span_find(gap, ". "))
-        return true;
-    for (TextSpan word; word_next(&gap, &word);)
-        if (span_size(word) > 1 && islower(span_peek(word, 1))) // x and AB are names
-            return false;
-    return true;
+    // x and AB are names, not words.
+    return (regex_occurs(gap, WORD("and")) && !span_find(gap, ". ")) ||
+           !regex_occurs(gap, "(?<![A-Za-z\\\\])[A-Za-z][a-z]");
 }
 
 // `at` is where the last box begins. A box around another takes its place.

@@ -1,7 +1,5 @@
 #include "envs/builtin/math/parts.h"
 
-#include "envs/builtin/math/latex.h"
-
 void parts_split(Formula whole, const char *separator, Parts *out) {
     out->count = 0;
     int depth = 0;

@@ -1,7 +1,6 @@
 #include "envs/builtin/math/relation.h"
 
 #include "base/memory.h"
-#include "envs/builtin/math/latex.h"
 
 static const char *const SIGNS[] = {"=", "\\in", "\\approx", "\\ne", "<", "\\le", ">", "\\ge"};
 

@@ -1,13 +1,12 @@
 #include "envs/builtin/math/scalar.h"
 
-#include "envs/builtin/math/latex.h"
 #include "envs/builtin/math/numeral.h"
 #include "envs/builtin/math/unit.h"
 
 // A decimal with so many places, and at most one zero before them, may be another value rounded.
 enum { ROUNDED_PLACES = 6 };
 
-// From here on, rounding can hide a difference of 1, and numbers are seldom written out.
+// From here on, rounding can hide a difference of 1.
 static const double LARGE = 1e11;
 
 static void skip_layout(TextSpan *text) {
@@ -49,18 +48,12 @@ static TextSpan without_marks(TextSpan text) {
 
 // The question names the base of 52_8, so the digits are enough.
 static bool is_without_base(TextSpan given, TextSpan expected) {
-    TextSpan digits = {expected.start, expected.start + span_count_digits(expected)};
-    TextSpan base = {digits.end, expected.end};
-    if (span_size(digits) == 0 || !span_eat(&base, "_"))
-        return false;
-    while (is_one_of(span_peek(base, 0), "{}0123456789"))
-        base.start++;
-    return span_size(base) == 0 && scalar_same_text(given, digits);
+    RegexMatch match;
+    return regex_find(expected, "^(\\d+)_[{}\\d]*$", &match) && scalar_same_text(given, match.group[1]);
 }
 
 static bool is_infinity(TextSpan text) {
-    span_eat(&text, "+");
-    return span_is(span_trim(text), "\\infty");
+    return regex_occurs(text, "^\\+? *\\\\infty *$");
 }
 
 // One side of a comparison, without its unit.
@@ -105,7 +98,7 @@ static bool same_value(const Side *given, const Side *expected) {
         return true;
     if (is_rounded(given) && numeral_rounds(given->numeral, value_at(expected, 0)))
         return true;
-    // Where the answer is a number, the question itself must not pass for it.
+    // Where the answer is a number, arithmetic that is still to be done must not pass for it.
     if (expected->is_numeral && !given->is_numeral) {
         double size = cabs(expected->numeral.value.rounded);
         if (size < LARGE && (size > 1 / LARGE || expected->numeral.places == 0))
@@ -126,9 +119,7 @@ static bool same_measure(Formula given, Formula expected) {
     Side b = side_of(wanted, expected.sign);
     Measure offered = unit_strip(given.text, b.is_numeral);
     Side a = side_of(offered, given.sign);
-    if (offered.scale != wanted.scale && !(offered.scale && wanted.scale) &&
-        same_value(&(Side){a.formula, 0, a.is_numeral, a.numeral},
-                   &(Side){b.formula, 0, b.is_numeral, b.numeral}))
+    if (wanted.scale && !offered.scale && same_value(&a, &(Side){b.formula, 0, b.is_numeral, b.numeral}))
         return true; // the question may ask how many millions
     if (offered.is_percentage == wanted.is_percentage)
         return same_value(&a, &b);

@@ -2,7 +2,6 @@
 #include "envs/builtin/math/structure.h"
 
 #include "base/memory.h"
-#include "envs/builtin/math/latex.h"
 #include "envs/builtin/math/numeral.h"
 #include "envs/builtin/math/relation.h"
 #include "envs/builtin/math/scalar.h"
@@ -45,7 +44,8 @@ static bool equal_in_any_order(const Parts *given, const Parts *expected, int de
 // A matrix's last row may end like the others.
 static void split_cells(Formula whole, const char *separator, Parts *out) {
     parts_split(whole, separator, out);
-    out->count -= out->count > 1 && *separator == '\\' && span_size(out->items[out->count - 1].text) == 0;
+    out->count -=
+        out->count > 1 && *separator == LATEX_ROW[0] && span_size(out->items[out->count - 1].text) == 0;
 }
 
 // Each separator cuts what the one before it left.
@@ -68,7 +68,7 @@ static bool equal_as_arrays(Formula given, Formula expected, int depth) {
                   {"[", "]", {","}},
                   {"(", "]", {","}},
                   {"[", ")", {","}},
-                  {"\\begin{pmatrix}", "\\end{pmatrix}", {"\\\\", "&"}}};
+                  {"\\begin{pmatrix}", "\\end{pmatrix}", {LATEX_ROW, "&"}}};
     for (size_t i = 0; i < LENGTH(shapes); i++) {
         Formula a = given, b = expected;
         if (parts_unwrap(&a, shapes[i].open, shapes[i].close) &&
@@ -97,27 +97,16 @@ static Formula without_brackets(Formula whole) {
 static bool unwrap_set(Formula *set) {
     if (!parts_unwrap(set, "\\{", "\\}"))
         return parts_unwrap(set, "{", "}");
-    TextSpan rest = set->text;
-    if (isalpha(span_peek(rest, 0))) {
-        rest.start++;
-        if (span_eat_token(&rest, "|") || span_eat(&rest, ":"))
-            set->text = span_trim(rest);
-    }
+    RegexMatch match;
+    if (regex_find(set->text, "^[A-Za-z] *[|:] *", &match))
+        set->text.start = match.group[0].end;
     return true;
 }
 
 // 58,500 is one number, also in "x = 58,500 metres".
 static bool has_only_thousands(Formula whole) {
-    const char *comma = span_find(whole.text, ",");
-    if (!comma)
-        return false;
-    TextSpan number = {comma, comma};
-    while (number.start > whole.text.start && is_one_of((unsigned char)number.start[-1], "0123456789."))
-        number.start--;
-    while (number.end < whole.text.end && is_one_of((unsigned char)*number.end, "0123456789,."))
-        number.end++;
-    return numeral_read((Formula){number}, &(Numeral){0}) &&
-           !span_find((TextSpan){number.end, whole.text.end}, ",");
+    return span_find(whole.text, ",") &&
+           regex_occurs(whole.text, "^[^,]*(?<![\\d.])[1-9]\\d{0,2}(?:,\\d{3})++(?!\\d)[^,]*$");
 }
 
 // A set and a bare list are the same, and an item with \pm stands for two.
@@ -175,10 +164,7 @@ static bool works_out_a_value(const Relation *given) {
         return scalar_equal(first, last);
     if (given->count > 2 || relation_is_name(first) || !formula_has_variables(first))
         return true;
-    for (const char *at = first.text.start; at < first.text.end; at++)
-        if (isdigit((unsigned char)*at) && (at == first.text.start || at[-1] != '_'))
-            return false;
-    return !formula_has_variables(last);
+    return !regex_occurs(first.text, "(?<!_)\\d") && !formula_has_variables(last);
 }
 
 static bool is_assignment(const Relation *relation) {

@@ -9,5 +9,5 @@ typedef struct {
 } AnswerKind;
 
 // Only a statement that leaves no doubt, such as may correct an earlier box.
-bool unmarked_find_scores(TextSpan text, AnswerKind kind, TextSpan *answer);
+bool unmarked_find_firm(TextSpan text, AnswerKind kind, TextSpan *answer);
 bool unmarked_find(TextSpan text, AnswerKind kind, TextSpan *answer);
