@@ -8,10 +8,10 @@
 #include "base/terminal.h"
 #include "orchestrator/cli/options.h"
 #include "orchestrator/cli/status_table.h"
+#include "orchestrator/control/client.h"
 #include "orchestrator/control/request.h"
 #include "orchestrator/control/run_status.h"
 #include "orchestrator/planner/wording.h"
-#include "orchestrator/store/client.h"
 #include "orchestrator/store/failure_log.h"
 
 #include <math.h>

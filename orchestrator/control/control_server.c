@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "orchestrator/control/presence.h"
 #include "orchestrator/control/request.h"
-#include "orchestrator/store/presence.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "orchestrator/control/control_folder.h"
 #include "orchestrator/control/control_server.h"
 #include "orchestrator/control/rank_events.h"
 #include "orchestrator/control/request.h"
 #include "orchestrator/rpc/messages.h"
 #include "orchestrator/spec/hosts.h"
-#include "orchestrator/store/control_folder.h"
 #include "orchestrator/store/held_folder.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "orchestrator/monitor/run_view.h"
 
 #include "base/files.h"
+#include "orchestrator/control/client.h"
 #include "orchestrator/spec/job_file.h"
-#include "orchestrator/store/client.h"
 
 #include <errno.h>
 #include <poll.h>

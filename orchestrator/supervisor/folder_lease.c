@@ -3,9 +3,9 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "orchestrator/control/client.h"
 #include "orchestrator/control/request.h"
 #include "orchestrator/spec/job_file.h"
-#include "orchestrator/store/client.h"
 #include "orchestrator/store/failure_log.h"
 
 #include <string.h>

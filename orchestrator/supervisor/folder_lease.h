@@ -1,9 +1,9 @@
 // The supervisor's lease on the run's folder. It shows that the job lives on between two launches.
 #pragma once
 
+#include "orchestrator/control/presence.h"
 #include "orchestrator/spec/job.h"
 #include "orchestrator/store/held_folder.h"
-#include "orchestrator/store/presence.h"
 
 // In the run's folder: the job without its secrets.
 #define JOB_COPY "control/launch.yaml"

@@ -1,8 +1,8 @@
 // What the supervisor would launch, and how it and its users tell who is alive.
 #include "base/files.h"
+#include "orchestrator/control/presence.h"
 #include "orchestrator/control/rank_events.h"
 #include "orchestrator/spec/job_file.h"
-#include "orchestrator/store/presence.h"
 #include "orchestrator/supervisor/launch_spec.h"
 #include "tests/support/suite.h"
 

@@ -1,9 +1,9 @@
-#include "orchestrator/store/client.h"
+#include "orchestrator/control/client.h"
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/memory.h"
-#include "orchestrator/store/presence.h"
+#include "orchestrator/control/presence.h"
 #include "orchestrator/store/run_folder.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "orchestrator/store/control_folder.h"
+#include "orchestrator/control/control_folder.h"
 
 #include "base/files.h"
 #include "base/memory.h"

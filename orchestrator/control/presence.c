@@ -1,4 +1,4 @@
-#include "orchestrator/store/presence.h"
+#include "orchestrator/control/presence.h"
 
 #include "base/clock.h"
 #include "base/files.h"

@@ -2,7 +2,7 @@
 // every shared file system carries locks, so for other hosts it is also touched every few seconds.
 #pragma once
 
-#include "orchestrator/store/control_folder.h"
+#include "orchestrator/control/control_folder.h"
 
 #define PRESENCE_JOB "job" // rank 0, once it takes requests
 #define PRESENCE_SUPERVISOR "supervisor"
