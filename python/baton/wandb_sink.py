@@ -6,6 +6,7 @@ The input is JSON lines: the job's settings, each step's metrics from the run's 
 from __future__ import annotations
 
 import importlib
+import io
 import json
 import os
 import re
@@ -17,6 +18,20 @@ from pathlib import Path
 from typing import Any
 
 from baton.advice import install_command
+
+
+class Messages(io.TextIOWrapper):
+    """Standard error. The folder is given as a path in /proc, and wandb's messages get its name instead."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(
+            sys.stderr.buffer, errors="backslashreplace", write_through=True, line_buffering=True
+        )
+        self.folder = folder
+
+    def write(self, text: str) -> int:
+        super().write(text.replace(self.folder, os.path.realpath(self.folder)))
+        return len(text)
 
 
 def vanish() -> None:
@@ -75,6 +90,7 @@ def log_run(folder: Path, name: str, project: str, resumes: bool) -> None:
 
 def main() -> int:
     folder, name, project, start = sys.argv[1:]
+    sys.stderr = Messages(folder)
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     try:
         log_run(Path(folder), name, project, start == "resume")

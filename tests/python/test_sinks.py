@@ -160,6 +160,7 @@ def test_wandbs_offline_run_holds_every_step_once_after_a_resume(resumed):
     assert (run.project, run.display_name) == ("tests", "run")
     assert {item.key: json.loads(item.value_json) for item in run.config.update}["steps"] == 7
     assert any(record.HasField("exit") for record in records)
+    assert str(path.parent) in resumed.messages and "/proc/" not in resumed.messages
 
 
 # Like the service, it keeps a run's steps, and says which comes next.
