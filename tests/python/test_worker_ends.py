@@ -94,11 +94,15 @@ def test_a_daemon_without_variables_ends_with_the_pool(baton, tmp_path):
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_each_environment_is_closed_once_and_close_is_no_tool(baton, tmp_path, kind):
+    """The worker ends while the room whose reset failed is closing, or just before."""
+    pause = "time.sleep(0.1)" if kind == "def" else "await asyncio.sleep(0.3 * (not self.size))"
     source = f"""
+        import asyncio, os, time
+
         class Room:
             def __init__(self): print("made", id(self)); rooms.append(self)
-            def reset(self, size, **row): 1 / size
-            {kind} close(self): print("closed", id(self)); raise OSError("stuck")
+            def reset(self, size, **row): self.size = size; 1 / size
+            {kind} close(self): {pause}; os.write(1, b"closed %d\\n" % id(self)); raise OSError("stuck")
 
         rooms = []
     """

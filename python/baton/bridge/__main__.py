@@ -63,7 +63,7 @@ class Host:
         return session.end() if session else NO_WORK
 
     def closers(self) -> list[Callable[[], Any]]:
-        return [close for environment in self._environments for close in environment.discard_all()]
+        return [close for environment in self._environments for close in environment.closers()]
 
     def _open(self, request: Message) -> Work:
         row = request["row"] or {}

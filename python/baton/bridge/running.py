@@ -40,6 +40,7 @@ class Work(NamedTuple):
     run: Callable[[], Any]  # its value is awaited, if it can be
     finish: Callable[[Any], Message]  # makes the fields of the result
     fail: Callable[[BaseException], Message] = _error
+    outlasts_stop: bool = False  # once begun, it is not interrupted when the pool hangs up
 
 
 NO_WORK = Work(Place.ANYWHERE, lambda: None, lambda _: {})
@@ -103,6 +104,7 @@ class Runner:
         self._on_main: int | None = None
         self._late_on_main: int | None = None
         self._is_stopped = False
+        self._spared: int | None = None
         # SIGALRM is the user's.
         signal.signal(signal.SIGRTMIN, self._raise_if_late)
 
@@ -122,7 +124,7 @@ class Runner:
     def stop(self) -> None:
         """Interrupts the main thread's call, and takes no more. Any thread may call it."""
         self._is_stopped = True
-        if (call := self._on_main) is not None:
+        if (call := self._on_main) is not None and call != self._spared:
             self._interrupt_main(call)
 
     def finish(self, function: Callable[[], Any], seconds: float) -> None:
@@ -175,6 +177,7 @@ class Runner:
     def _run_on_main(self, call: int, work: Work) -> None:
         def get() -> Any:
             try:
+                self._spared = call if work.outlasts_stop else None
                 self._on_main = call
                 self._watchdog.add(call, lambda: self._interrupt_main(call))
                 return self._value(call, work)

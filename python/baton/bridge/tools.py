@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -50,11 +51,6 @@ def _failed_reply(error: BaseException) -> Message:
     return {"type": "result", "content": _content({"error": text_of(error)}), "failed": True}
 
 
-def _failed_close(error: BaseException) -> Message:
-    warn("an environment's close() failed", error)
-    return {"type": "result"}
-
-
 class Tool:
     def __init__(self, function: Callable[..., Any], threads: bool) -> None:
         self.function = function
@@ -77,6 +73,7 @@ class Environment:
         first = self._make()
         self._spare = [first]
         self._open = {id(first): first}
+        self._closing: set[threading.Event] = set()
         self.name: str = spec["name"] or type(first).__name__
         names = [name for name, _ in inspect.getmembers(type(first), inspect.isfunction)]
         if "reset" not in names:
@@ -111,8 +108,33 @@ class Environment:
         was_open = self._open.pop(id(instance), None) is not None
         return instance.close if was_open and self.close_place else None
 
-    def discard_all(self) -> list[Callable[[], Any]]:
-        return list(filter(None, map(self.discard, list(self._open.values()))))
+    def close(self, instance: Any) -> Work:
+        """It stays open until the work begins, so that a worker which ends sooner still closes it."""
+        if not self.close_place:
+            self.discard(instance)
+            return NO_WORK
+        done = threading.Event()
+
+        def run() -> Any:
+            self._closing.add(done)
+            close = self.discard(instance)
+            return close() if close else None
+
+        def finish(_: Any) -> Message:
+            self._closing.discard(done)
+            done.set()
+            return {"type": "result"}
+
+        def fail(error: BaseException) -> Message:
+            warn("an environment's close() failed", error)
+            return finish(None)
+
+        return Work(self.close_place, run, finish, fail, outlasts_stop=True)
+
+    def closers(self) -> list[Callable[[], Any]]:
+        """What is left to do as the worker ends: closings to begin, and then those under way to wait for."""
+        closers = list(filter(None, map(self.discard, list(self._open.values()))))
+        return closers + [done.wait for done in list(self._closing)]
 
 
 class Session:
@@ -160,11 +182,7 @@ class Session:
 
     def end(self) -> Work:
         """An object that was left in the middle of something is closed, and not used again."""
-        environment = self.environment
-        if not self.fault and not self._unfinished:
-            environment.put_back(self.instance)
-        elif environment.close_place and (close := environment.discard(self.instance)):
-            return Work(environment.close_place, close, lambda _: {}, _failed_close)
-        else:
-            environment.discard(self.instance)
+        if self.fault or self._unfinished:
+            return self.environment.close(self.instance)
+        self.environment.put_back(self.instance)
         return NO_WORK
