@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import runpy
 import sys
 
@@ -63,6 +64,7 @@ def test_trls_own_format_and_length_rewards(baton, tmp_path):
     compare_with_trl(baton, tmp_path, cases, TRL_ROWS)
 
 
+@pytest.mark.skipif(not os.environ.get("BATON_TEST_LONG"), reason="set BATON_TEST_LONG=1 to run it")
 @pytest.mark.skipif(not importlib.util.find_spec("math_verify"), reason="needs math-verify")
 def test_trls_own_accuracy_rewards(baton, tmp_path):
     cases = {
