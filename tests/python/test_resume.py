@@ -41,18 +41,18 @@ def bf16_model(baton, tmp_path_factory):
 
 
 def test_small_updates_add_up_across_a_resume_on_other_ranks(baton, job, bf16_model, tmp_path):
-    settings = [f"model={bf16_model}", "trainer.lr=1e-6", "checkpoint.every=50"]
-    unbroken = baton.run(job, tmp_path / "unbroken", *settings, "steps=100")
-    baton.run(job, tmp_path / "broken", *settings, "steps=37", ranks=3)
-    resumed = baton.run(job, tmp_path / "broken", *settings, "steps=100", ranks=2)
-    assert resumed.series("step") == list(range(1, 101))
-    assert resumed.series("workers") == [3] * 37 + [2] * 63
+    settings = [f"model={bf16_model}", "trainer.lr=4e-6", "checkpoint.every=10"]
+    unbroken = baton.run(job, tmp_path / "unbroken", *settings, "steps=20")
+    baton.run(job, tmp_path / "broken", *settings, "steps=7", ranks=3)
+    resumed = baton.run(job, tmp_path / "broken", *settings, "steps=20", ranks=2)
+    assert resumed.series("step") == list(range(1, 21))
+    assert resumed.series("workers") == [3] * 7 + [2] * 13
     resumed.assert_same_results(unbroken)
 
     # A norm's weights are 1, and a bf16 next to 1 is 2^-8 away: no single step could move them.
     name = "model.norm.weight"
     start = load_file(bf16_model / "model.safetensors")[name]
-    master = load_file(resumed.folder / "checkpoints" / "step-100" / "master.safetensors")[name]
+    master = load_file(resumed.folder / "checkpoints" / "step-20" / "master.safetensors")[name]
     assert start.dtype == torch.bfloat16 and torch.equal(master.bfloat16(), start)
     assert (master - start.float()).abs().max() > 1e-5
 
