@@ -166,7 +166,8 @@ static double score_attempt(Reward *reward, const Attempt *attempt) {
     TextSpan answer = span_of(attempt->answer, attempt->answer_size);
     switch (reward->spec.type) {
     case REWARD_MATH:
-        return answer_is_right(completion, answer, reward->spec.strict);
+        return answer_is_right(completion, answer, span_of(attempt->prompt, attempt->prompt_size),
+                               reward->spec.strict);
     case REWARD_REGEX:
         return score_of_match(pattern_search(reward->pattern, completion));
     case REWARD_EXACT:

@@ -101,6 +101,7 @@ static const Case statements[] = {
     {"Answer: 5⅛", "5", false},
     {"Answer: 5万", "5", false},
     {"Answer: 5!", "5", false},
+    {"Answer: 5!", "120", true},
     {"So the answer is 5!", "5", true},
     {"{\"answer\": 11, \"confidence\": 0.9}", "11", true},
     {"The correct option is (C).", "C", true},
@@ -180,6 +181,22 @@ static double score_after(RewardSpec spec, const char *prompt, const char *compl
     return score;
 }
 
+START_TEST(the_question_is_not_its_answer) {
+    RewardSpec spec = {REWARD_MATH};
+    ck_assert(score_after(spec, "How many subsets have 10 things?", "\\boxed{2^{10}}", "1024") == 1);
+    ck_assert(score_after(spec, "Compute $2^{10}$.", "\\boxed{2^{10}}", "1024") == 0);
+    ck_assert(score_after(spec, "Compute $\\dbinom{8}{4}$.", "\\boxed{\\binom {8}{4}}", "70") == 0);
+    ck_assert(score_after(spec, "Compute $2^{10}$.", "\\boxed{2^{10} = 1024}", "1024") == 1);
+}
+
+START_TEST(a_question_may_count_in_millions) {
+    RewardSpec spec = {REWARD_MATH};
+    const char *question = "Of $9 million, $5 million go. What is left?";
+    ck_assert(score_after(spec, question, "\\boxed{\\$4 \\text{ million}}", "4") == 1);
+    ck_assert(score_after(spec, question, "That leaves $4 million.", "4000000") == 1);
+    ck_assert(score_after(spec, question, "That leaves $4 billion.", "4") == 0);
+}
+
 static const struct {
     const char *prompt, *before, *after;
     bool counts;
@@ -250,6 +267,8 @@ int main(void) {
     tcase_add_test(tests, a_stated_answer_is_taken_whole);
     tcase_add_test(tests, the_last_value_is_taken_whole);
     tcase_add_test(tests, a_list_holds_the_parts_of_an_answer);
+    tcase_add_test(tests, the_question_is_not_its_answer);
+    tcase_add_test(tests, a_question_may_count_in_millions);
     tcase_add_loop_test(tests, reasoning_holds_no_answer, 0, LENGTH(reasonings));
     tcase_add_test(tests, a_pattern_that_names_the_tags_sees_the_reasoning);
     tcase_add_test(tests, exact_takes_any_text_of_a_list);

@@ -2,7 +2,7 @@
 
 #include "envs/builtin/math/compare.h"
 #include "envs/builtin/math/marks.h"
-#include "envs/builtin/math/regex.h"
+#include "envs/builtin/math/unit.h"
 #include "envs/builtin/math/unmarked.h"
 #include "envs/builtin/reply.h"
 
@@ -67,7 +67,15 @@ static void append_given(Buffer *list, TextSpan reply, TextSpan expected, bool s
         regex_replace(list, "^(-?\\d+),(?!\\d{3}$)(\\d+)$", "$1.$2");
 }
 
-static bool gives(TextSpan reply, TextSpan expected, bool strict, bool with_repeats) {
+// Where the question counts in millions, the row's 4 is "4 million".
+static bool drop_scale_of_question(Buffer *given, TextSpan question) {
+    RegexMatch scale;
+    return regex_find(span_of(given->data, given->size), WORD(UNIT_SCALES), &scale) &&
+           memmem(question.start, span_size(question), scale.group[0].start, span_size(scale.group[0])) &&
+           regex_replace(given, WORD(UNIT_SCALES), "");
+}
+
+static bool gives(TextSpan reply, TextSpan expected, TextSpan question, bool strict, bool with_repeats) {
     Buffer list = {0};
     append_given(&list, reply, expected, strict, with_repeats);
     TextSpan given = span_of(list.data, list.size);
@@ -75,18 +83,20 @@ static bool gives(TextSpan reply, TextSpan expected, bool strict, bool with_repe
     RegexMatch parts;
     if (!span_find(given, "[") && regex_find(expected, "^\\[([-\\d.]+(?:, [-\\d.]+){2,})\\]$", &parts))
         expected = parts.group[1];
-    bool right = answer_equal(given, expected);
+    bool right = answer_equal(given, expected) && !answer_repeats_question(given, expected, question);
+    if (!right && drop_scale_of_question(&list, question))
+        right = answer_equal(span_of(list.data, list.size), expected);
     buffer_free(&list);
     return right;
 }
 
-bool answer_is_right(TextSpan reply, TextSpan solution, bool strict) {
+bool answer_is_right(TextSpan reply, TextSpan solution, TextSpan question, bool strict) {
     Buffer list = {0};
     append_expected(&list, solution);
     TextSpan expected = span_of(list.data, list.size);
     // Only a list can have a part twice.
-    bool right = gives(reply, expected, strict, false) ||
-                 (span_find(expected, ",") && gives(reply, expected, strict, true));
+    bool right = gives(reply, expected, question, strict, false) ||
+                 (span_find(expected, ",") && gives(reply, expected, question, strict, true));
     buffer_free(&list);
     return right;
 }

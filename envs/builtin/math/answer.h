@@ -5,4 +5,4 @@
 
 // `solution` is a bare value, a text with a final answer, or a JSON list of an answer's parts. With `strict`,
 // only a marked answer counts in the reply.
-bool answer_is_right(TextSpan reply, TextSpan solution, bool strict);
+bool answer_is_right(TextSpan reply, TextSpan solution, TextSpan question, bool strict);

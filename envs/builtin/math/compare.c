@@ -1,7 +1,11 @@
 #include "envs/builtin/math/compare.h"
 
+#include "base/integers.h"
+#include "envs/builtin/math/numeral.h"
 #include "envs/builtin/math/scalar.h"
 #include "envs/builtin/math/structure.h"
+
+enum { MAX_QUESTION_BYTES = 8192 }; // at a prompt's end
 
 // Without white space, stars or a full stop around it, or a lead such as \text{Total: }.
 static Formula formula_of(const Buffer *normalized) {
@@ -66,4 +70,23 @@ bool answer_equal(TextSpan given, TextSpan expected) {
     buffer_free(&texts[0]);
     buffer_free(&texts[1]);
     return same;
+}
+
+bool answer_repeats_question(TextSpan given, TextSpan expected, TextSpan question) {
+    if (span_size(given) > MAX_ANSWER_BYTES ||
+        !regex_occurs(given, SCALAR_CLOSED_FORM "|\\*\\*\\d|choose|\\p{No}"))
+        return false;
+    Buffer texts[3] = {latex_normalize(given), latex_normalize(expected)};
+    bool is_formula = numeral_read(formula_of(&texts[1]), &(Numeral){0}) &&
+                      !numeral_read(formula_of(&texts[0]), &(Numeral){0});
+    question.start = question.end - SMALLER(span_size(question), (size_t)MAX_QUESTION_BYTES);
+    if (is_formula)
+        texts[2] = latex_normalize(question);
+    regex_replace(&texts[0], " ", "");
+    regex_replace(&texts[2], " ", "");
+    TextSpan core = formula_of(&texts[0]).text;
+    bool repeats = is_formula && memmem(buffer_text(&texts[2]), texts[2].size, core.start, span_size(core));
+    for (int i = 0; i < 3; i++)
+        buffer_free(&texts[i]);
+    return repeats;
 }

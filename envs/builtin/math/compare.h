@@ -7,3 +7,5 @@
 enum { MAX_ANSWER_BYTES = 1024 };
 
 bool answer_equal(TextSpan given, TextSpan expected);
+// Whether a number is expected, and what is given is a formula that the question has: "Compute 2^{10}."
+bool answer_repeats_question(TextSpan given, TextSpan expected, TextSpan question);

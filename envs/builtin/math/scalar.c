@@ -99,11 +99,9 @@ static bool same_value(const Side *given, const Side *expected) {
     if (is_rounded(given) && numeral_rounds(given->numeral, value_at(expected, 0)))
         return true;
     // Where the answer is a number, arithmetic that is still to be done must not pass for it.
-    if (expected->is_numeral && !given->is_numeral) {
-        double size = cabs(expected->numeral.value.rounded);
-        if (size < LARGE && (size > 1 / LARGE || expected->numeral.places == 0))
-            return false;
-    }
+    if (expected->is_numeral && !given->is_numeral &&
+        !(regex_occurs(given->formula.text, SCALAR_CLOSED_FORM) && amount_is_exact(value_at(given, 0))))
+        return false;
     int points = expected->is_numeral               ? 1
                  : either_has(given, expected, "|") ? FORMULA_POINTS
                                                     : FORMULA_NEAR_POINTS;
