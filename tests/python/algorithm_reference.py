@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import torch
 from tiny_models import DEVICE
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 GRPO = {
     "advantage": "group",
@@ -175,6 +175,7 @@ class Replay:
         trainer = job["trainer"]
         self.policy = Pupil(load(AutoModelForCausalLM, job["model"], dtype), trainer["lr"], trainer)
         self.reference = load(AutoModelForCausalLM, job["model"], dtype)
+        self.tokenizer = AutoTokenizer.from_pretrained(job["model"])
         self.teacher = "teacher" in job and load(AutoModelForCausalLM, job["teacher"]["model"], dtype)
         self.critic = "critic" in job and Pupil(self.load_critic(dtype), job["critic"]["lr"], trainer)
 
@@ -219,7 +220,7 @@ class Replay:
 
     @torch.no_grad()
     def prepare(self, samples):
-        ends = self.reference.config.eos_token_id
+        ends = [*self.reference.config.eos_token_id, self.tokenizer.eos_token_id]
         old, first_entropy = scores(self.policy.model, samples, self.temperature)
         batch = SimpleNamespace(
             mask=padded([[True] * len(sample["completion_ids"]) for sample in samples]),

@@ -17,7 +17,7 @@ SLACK = 3
 PARTS = {
     "k1_entropy": ("grpo", {"kl": 0.3, "kl_estimator": "k1", "entropy": 0.2, "aggregation": "sequence_sum"}),
     "k2_mask_cut": ("grpo", {"kl": 0.3, "kl_estimator": "k2", "mask_cut": True, "advantage_scale": "batch"}),
-    "k3_times_ratio": ("gspo", {"kl": 0.3, "kl_times_ratio": True, "clip_low": 0.1, "clip_high": 0.1}),
+    "k3_times_ratio": ("gspo", {"kl": 0.3, "kl_times_ratio": True, "clip_low": 0.005, "clip_high": 0.005}),
     "k2_in_reward": ("grpo", {"kl": 0.3, "kl_in": "reward", "kl_estimator": "k2", "dual_clip": 1.3}),
     "k3_discounted": ("reinforce_pp", {"kl": 0.3, "kl_estimator": "k3", "gamma": 0.9, "mask_cut": True}),
     "ratio_product": ("rloo", {"kl": 0.3, "ratio": "sequence_product", "aggregation": "sequence_sum"}),
@@ -71,7 +71,7 @@ def test_a_classifier_as_critic_with_discount_and_clipped_values(baton, workshop
 
 
 def test_a_prompt_learns_from_the_teacher_or_from_its_rewards_alone(baton, workshop, tmp_path):
-    job = workshop.job("distill", teacher={"gate_samples": 2, "gate_threshold": 0.6})
+    job = workshop.job("distill", teacher={"gate_samples": 2, "gate_threshold": 0.5})
     run = run_job(baton, tmp_path, job)
     samples, settings = run.samples, Replay(job, torch.float32).a
     for first in range(0, len(samples), GROUP):

@@ -115,7 +115,8 @@ def test_a_7b_model_fits_one_h100_by_offloading(baton, tmp_path):
 def test_a_small_host_keeps_the_reference_on_the_device_or_is_named(baton, tmp_path):
     lean = plan(baton, tmp_path, "7b", "trainer.micro_tokens=8192", host_memory_gib=90)
     assert lean["memory"]["offload"] == ["trainer"]
-    assert "trainer.micro_tokens=9216" in plan(baton, tmp_path, "7b", host_memory_gib=90, status=2)
+    complaint = plan(baton, tmp_path, "7b", "trainer.micro_tokens=24576", host_memory_gib=90, status=2)
+    assert "host memory" in complaint and "trainer.micro_tokens=12288" in complaint
     complaint = plan(baton, tmp_path, "7b", "trainer.micro_tokens=8192", host_memory_gib=64, status=2)
     assert "lacks 21.1 GiB of host memory" in complaint and BYTES in complaint
 
