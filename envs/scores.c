@@ -12,17 +12,17 @@ static const double largest_value = 1e30;
 enum { TRACEBACK_BYTES = 8192 };
 
 Scores scores_create(int32_t rewards) {
-    return (Scores){.marks = NEW(Mark, rewards), .count = rewards};
+    return (Scores){.results = NEW(RewardResult, rewards), .count = rewards};
 }
 
 void scores_free(Scores *scores) {
     for (int32_t i = 0; i < scores->count; i++) {
-        free(scores->marks[i].cause);
-        json_decref(scores->marks[i].traceback);
-        json_decref(scores->marks[i].extras);
-        json_decref(scores->marks[i].metrics);
+        free(scores->results[i].cause);
+        json_decref(scores->results[i].traceback);
+        json_decref(scores->results[i].extras);
+        json_decref(scores->results[i].metrics);
     }
-    free(scores->marks);
+    free(scores->results);
     free(scores->fault);
     buffer_free(&scores->completion);
 }
@@ -32,13 +32,13 @@ void scores_note_opening(Scores *scores, const json_t *result) {
         scores->fault = string_format("its environment could not be opened: %s", map_text(result, "content"));
 }
 
-static Mark failure(char *cause) {
-    return (Mark){MARK_FAILED, .cause = cause};
+static RewardResult failure(char *cause) {
+    return (RewardResult){RESULT_FAILED, .cause = cause};
 }
 
-static Mark mark_of(const json_t *value) {
+static RewardResult result_of(const json_t *value) {
     if (json_is_null(value))
-        return (Mark){MARK_NOT_APPLICABLE};
+        return (RewardResult){RESULT_NOT_APPLICABLE};
     if (json_is_string(value))
         return failure(string_clone(json_string_value(value)));
     if (!json_is_number(value) && !json_is_boolean(value))
@@ -46,7 +46,7 @@ static Mark mark_of(const json_t *value) {
     double number = json_is_true(value) ? 1 : json_number_value(value);
     if (fabs(number) > largest_value)
         return failure(string_format("it gave %g, and a reward may be at most %g", number, largest_value));
-    return (Mark){MARK_GIVEN, number};
+    return (RewardResult){RESULT_GIVEN, number};
 }
 
 static json_t *extras_of(const json_t *reply, size_t sample, size_t count) {
@@ -72,7 +72,7 @@ json_t *scores_excerpt(const char *text, size_t size, size_t most) {
     return json_pack("s%+%+%", text, head, "[...]", strlen("[...]"), text + tail, size - tail);
 }
 
-static Mark read_mark(const RewardSpec *reward, const json_t *reply, size_t sample, size_t count) {
+static RewardResult read_result(const RewardSpec *reward, const json_t *reply, size_t sample, size_t count) {
     const json_t *values = json_object_get(reply, "values");
     if (!map_is(reply, "result"))
         // A pattern that stays within its limit at each starting point can still outlast the timeout.
@@ -80,11 +80,11 @@ static Mark read_mark(const RewardSpec *reward, const json_t *reply, size_t samp
                                      reward->pattern ? "; its pattern may backtrack too much" : ""));
     if (json_array_size(values) != count)
         return failure(string_format("it gave %zu values for %zu samples", json_array_size(values), count));
-    Mark mark = mark_of(json_array_get(values, sample));
-    mark.extras = extras_of(reply, sample, count);
+    RewardResult result = result_of(json_array_get(values, sample));
+    result.extras = extras_of(reply, sample, count);
     json_t *metrics = json_object_get(reply, "metrics");
-    mark.metrics = sample == 0 && json_is_object(metrics) ? json_incref(metrics) : NULL;
-    return mark;
+    result.metrics = sample == 0 && json_is_object(metrics) ? json_incref(metrics) : NULL;
+    return result;
 }
 
 void scores_take(Scores *group, int32_t count, int32_t sample, const RewardSpec *rewards,
@@ -98,35 +98,35 @@ void scores_take(Scores *group, int32_t count, int32_t sample, const RewardSpec 
         const char *said = map_text(reply, "traceback");
         json_t *traceback = *said ? scores_excerpt(said, strlen(said), TRACEBACK_BYTES) : NULL;
         for (size_t at = 0; at < samples; at++) {
-            REQUIRE(reward < first[at].count && first[at].marks[reward].kind == MARK_PENDING);
-            Mark *mark = &first[at].marks[reward];
-            *mark = first[at].fault ? failure(string_clone(first[at].fault))
-                                    : read_mark(&rewards[reward], reply, at, samples);
-            if (mark->kind == MARK_FAILED && !first[at].fault)
-                mark->traceback = json_incref(traceback);
+            REQUIRE(reward < first[at].count && first[at].results[reward].kind == RESULT_PENDING);
+            RewardResult *result = &first[at].results[reward];
+            *result = first[at].fault ? failure(string_clone(first[at].fault))
+                                      : read_result(&rewards[reward], reply, at, samples);
+            if (result->kind == RESULT_FAILED && !first[at].fault)
+                result->traceback = json_incref(traceback);
         }
         json_decref(traceback);
     }
 }
 
-int32_t scores_count(const Scores *scores, MarkKind kind) {
+int32_t scores_count(const Scores *scores, RewardStatus kind) {
     int32_t count = 0;
     for (int32_t i = 0; i < scores->count; i++)
-        count += scores->marks[i].kind == kind;
+        count += scores->results[i].kind == kind;
     return count;
 }
 
 bool scores_is_scored(const Scores *scores, bool ignores_failed) {
-    if (scores_count(scores, MARK_FAILED) > 0)
+    if (scores_count(scores, RESULT_FAILED) > 0)
         return !ignores_failed;
-    return scores->count == 0 || scores_count(scores, MARK_GIVEN) > 0;
+    return scores->count == 0 || scores_count(scores, RESULT_GIVEN) > 0;
 }
 
 double scores_total(const Scores *scores, const RewardSpec *rewards) {
     double total = 0;
     for (int32_t i = 0; i < scores->count; i++)
-        total += rewards[i].weight * scores->marks[i].value;
-    return scores_count(scores, MARK_FAILED) > 0 ? 0 : total;
+        total += rewards[i].weight * scores->results[i].value;
+    return scores_count(scores, RESULT_FAILED) > 0 ? 0 : total;
 }
 
 // Takes the value over.
@@ -138,12 +138,12 @@ static void put(json_t *line, const char *section, const char *name, json_t *val
 
 void scores_describe(const Scores *scores, const RewardSpec *rewards, json_t *line) {
     for (int32_t i = 0; i < scores->count; i++) {
-        const Mark *mark = &scores->marks[i];
+        const RewardResult *result = &scores->results[i];
         put(line, "rewards", rewards[i].name,
-            mark->kind == MARK_GIVEN ? json_real(mark->value) : json_null());
-        if (mark->extras)
-            put(line, "extras", rewards[i].name, json_incref(mark->extras));
-        if (mark->cause)
-            put(line, "failures", rewards[i].name, json_string(mark->cause));
+            result->kind == RESULT_GIVEN ? json_real(result->value) : json_null());
+        if (result->extras)
+            put(line, "extras", rewards[i].name, json_incref(result->extras));
+        if (result->cause)
+            put(line, "failures", rewards[i].name, json_string(result->cause));
     }
 }

@@ -5,26 +5,26 @@
 #include "envs/spec.h"
 
 typedef enum {
-    MARK_PENDING,
-    MARK_GIVEN,
-    MARK_NOT_APPLICABLE, // it was asked, and gave None
-    MARK_EXCLUDED,       // it is for other rows, and is not asked
-    MARK_FAILED
-} MarkKind;
+    RESULT_PENDING,
+    RESULT_GIVEN,
+    RESULT_NOT_APPLICABLE, // it was asked, and gave None
+    RESULT_EXCLUDED,       // it is for other rows, and is not asked
+    RESULT_FAILED
+} RewardStatus;
 
 // One reward's part.
 typedef struct {
-    MarkKind kind;
+    RewardStatus kind;
     double value;      // before weighting; 0 unless it was given
     char *cause;       // of a failure
     json_t *traceback; // of a failure, as text; may be NULL
     json_t *extras;    // what else it said of the sample, by name; may be NULL
     json_t *metrics;   // what it logged for the whole call; only the call's first sample has them
-} Mark;
+} RewardResult;
 
 typedef struct {
-    Buffer completion; // as the rewards saw it
-    Mark *marks;       // [count] one for each of the job's rewards
+    Buffer completion;     // as the rewards saw it
+    RewardResult *results; // [count] one for each of the job's rewards
     int32_t count;
     char *fault;        // why its environment could not be opened, or NULL
     bool failed;        // one of the rewards did, or the reward model
@@ -41,7 +41,7 @@ void scores_note_opening(Scores *scores, const json_t *result);
 void scores_take(Scores *group, int32_t count, int32_t sample, const RewardSpec *rewards,
                  const Catalog *catalog, const json_t *replies);
 
-int32_t scores_count(const Scores *scores, MarkKind kind);
+int32_t scores_count(const Scores *scores, RewardStatus kind);
 // False if none of the rewards applies, or if one failed and such samples are ignored.
 bool scores_is_scored(const Scores *scores, bool ignores_failed);
 // The weighted sum, in the job's order. 0 if any reward failed.

@@ -86,13 +86,13 @@ void scoring_ask_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catal
                         const ScoreRequest *request) {
     REQUIRE(request->count == 1);
     for (int32_t i = 0; i < spec->reward_count; i++)
-        if (!catalog_takes_groups(catalog, i) && request->scores->marks[i].kind != MARK_EXCLUDED)
+        if (!catalog_takes_groups(catalog, i) && request->scores->results[i].kind != RESULT_EXCLUDED)
             add_call(batch, &spec->rewards[i], i, catalog, request);
 }
 
 void scoring_ask_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
                        const ScoreRequest *request) {
     for (int32_t i = 0; i < spec->reward_count; i++)
-        if (catalog_takes_groups(catalog, i) && request->scores->marks[i].kind != MARK_EXCLUDED)
+        if (catalog_takes_groups(catalog, i) && request->scores->results[i].kind != RESULT_EXCLUDED)
             add_call(batch, &spec->rewards[i], i, catalog, request);
 }

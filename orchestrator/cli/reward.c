@@ -88,8 +88,8 @@ static void print_row(Trial *trial, const Rehearsal *group, size_t index) {
     json_t *results = group->samples.items[index].results;
     const JobEnv *env = &trial->job.env;
     bool counts = scores_is_scored(scores, env->on_failure == JOB_FAILURE_IGNORE);
-    double total = scores_count(scores, MARK_FAILED) > 0 ? total_of_failure(env, group)
-                                                         : scores_total(scores, env->rewards.items);
+    double total = scores_count(scores, RESULT_FAILED) > 0 ? total_of_failure(env, group)
+                                                           : scores_total(scores, env->rewards.items);
     json_t *line = json_pack("{s:o}", "reward", counts ? json_real(total) : json_null());
     scores_describe(scores, env->rewards.items, line);
     if (json_array_size(results) > 0)
@@ -100,8 +100,8 @@ static void print_row(Trial *trial, const Rehearsal *group, size_t index) {
     free(text);
     json_decref(line);
     for (int32_t i = 0; i < scores->count; i++) {
-        trial->asked[i] += scores->marks[i].kind != MARK_EXCLUDED;
-        trial->failures[i] += scores->marks[i].kind == MARK_FAILED;
+        trial->asked[i] += scores->results[i].kind != RESULT_EXCLUDED;
+        trial->failures[i] += scores->results[i].kind == RESULT_FAILED;
     }
     trial->printed++;
 }

@@ -64,7 +64,7 @@ bool row_rewards_include(const PromptSet *set, const json_t *row, int32_t reward
 Scores row_rewards_scores(const PromptSet *set, const json_t *row) {
     Scores scores = scores_create(set->job->env.rewards.count);
     for (int32_t i = 0; i < scores.count; i++)
-        scores.marks[i].kind = row_rewards_include(set, row, i) ? MARK_PENDING : MARK_EXCLUDED;
+        scores.results[i].kind = row_rewards_include(set, row, i) ? RESULT_PENDING : RESULT_EXCLUDED;
     return scores;
 }
 

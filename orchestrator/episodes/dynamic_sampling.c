@@ -6,7 +6,7 @@ static double merit_of(const Scores *scores, RewardList rewards) {
     double merit = 0;
     for (int32_t i = 0; i < rewards.count; i++)
         if (rewards.items[i].type != REWARD_LENGTH)
-            merit += rewards.items[i].weight * scores->marks[i].value;
+            merit += rewards.items[i].weight * scores->results[i].value;
     return merit;
 }
 

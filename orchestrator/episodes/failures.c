@@ -42,22 +42,22 @@ void failures_settle_measured(EpisodeBatch *batch) {
 
 Error failures_keep(const PromptGroup *group, int32_t sample, int32_t reward, int32_t step) {
     const Scores *scores = &group->scores[sample];
-    const Mark *mark = &scores->marks[reward];
+    const RewardResult *result = &scores->results[reward];
     const Prompt *prompt = &group->prompt;
     Error cause;
-    json_t *brief = scores_excerpt(mark->cause, strlen(mark->cause), CAUSE_BYTES);
-    error_format(&cause, "%s", brief ? json_string_value(brief) : mark->cause);
+    json_t *brief = scores_excerpt(result->cause, strlen(result->cause), CAUSE_BYTES);
+    error_format(&cause, "%s", brief ? json_string_value(brief) : result->cause);
     json_decref(brief);
     prompts_blame(group->source, group->position, &cause);
     const char *path = failure_log_append(json_pack(
         "{s:i, s:s, s:o?, s:O?, s:o?, s:o?, s:o?}", "step", step, "reward",
         group->source->job->env.rewards.items[reward].name, "cause", json_string(cause.message), "traceback",
-        mark->traceback, "prompt", scores_excerpt(prompt->text, strlen(prompt->text), TEXT_BYTES), "answer",
+        result->traceback, "prompt", scores_excerpt(prompt->text, strlen(prompt->text), TEXT_BYTES), "answer",
         prompt->answer ? scores_excerpt(prompt->answer, strlen(prompt->answer), TEXT_BYTES) : NULL,
         "completion", scores_excerpt(buffer_text(&scores->completion), scores->completion.size, TEXT_BYTES)));
     if (path)
         error_format(&cause, "%s (the sample%s in %s)", cause.message,
-                     mark->traceback ? " and the traceback are" : " is", path);
+                     result->traceback ? " and the traceback are" : " is", path);
     return cause;
 }
 
@@ -74,9 +74,9 @@ static Failures count_failures(PromptGroup *const *groups, size_t count, int32_t
     for (size_t at = 0; at < count; at++) {
         int32_t before = failures.failed;
         for (int32_t i = 0; i < groups[at]->count; i++) {
-            MarkKind kind = groups[at]->scores[i].marks[reward].kind;
-            failures.asked += kind != MARK_EXCLUDED;
-            if (kind == MARK_FAILED && failures.failed++ == 0) {
+            RewardStatus kind = groups[at]->scores[i].results[reward].kind;
+            failures.asked += kind != RESULT_EXCLUDED;
+            if (kind == RESULT_FAILED && failures.failed++ == 0) {
                 failures.group = groups[at];
                 failures.sample = i;
             }

@@ -69,7 +69,7 @@ static void ask(PromptGroup *group, Workers *workers, int32_t index) {
 static void stop_at_failure(const PromptGroup *group, int32_t index) {
     int32_t reward = 0,
             step = newest_version(&group->episodes[index], 1) + (group->source->use == PROMPTS_TRAIN);
-    while (group->scores[index].marks[reward].kind != MARK_FAILED)
+    while (group->scores[index].results[reward].kind != RESULT_FAILED)
         reward++;
     Error cause = failures_keep(group, index, reward, step);
     fatal("the reward %s failed, and env.on_failure is `stop`: %s",
@@ -79,9 +79,9 @@ static void stop_at_failure(const PromptGroup *group, int32_t index) {
 static void finish_if_whole(PromptGroup *group, Workers *workers, int32_t index) {
     const JobEnv *env = &group->source->job->env;
     Scores *scores = &group->scores[index];
-    if (group->stages[index] != STAGE_REWARDING || scores_count(scores, MARK_PENDING) > 0)
+    if (group->stages[index] != STAGE_REWARDING || scores_count(scores, RESULT_PENDING) > 0)
         return;
-    scores->failed = scores_count(scores, MARK_FAILED) > 0;
+    scores->failed = scores_count(scores, RESULT_FAILED) > 0;
     if (scores->failed && env->on_failure == JOB_FAILURE_STOP)
         stop_at_failure(group, index);
     Episode *episode = &group->episodes[index];

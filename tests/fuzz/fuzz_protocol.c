@@ -32,7 +32,7 @@ static void require_json(json_t *value) {
 static void read_as_rewards(const json_t *replies, bool takes_groups) {
     Scores group[GROUP] = {scores_create(1), scores_create(1)};
     scores_take(group, GROUP, 0, &(RewardSpec){0}, &(Catalog){.takes_groups = &takes_groups}, replies);
-    REQUIRE(scores_count(group, MARK_PENDING) == 0);
+    REQUIRE(scores_count(group, RESULT_PENDING) == 0);
     for (int32_t i = 0; i < GROUP; i++) {
         REQUIRE(isfinite(scores_total(&group[i], &python_reward)));
         json_t *line = json_object();

@@ -51,10 +51,10 @@ bool sample_passes(const Job *job, const Scores *scores, double total) {
     Ruling best = {SAYS_NOTHING};
     for (int32_t i = 0; i < scores->count; i++) {
         const RewardSpec *reward = &job->env.rewards.items[i];
-        const Mark *mark = &scores->marks[i];
-        Ruling own = {relevance_of(job, reward), is_named ? 0 : reward->weight, reaches(job, mark->value)};
-        has_abstained |= mark->kind == MARK_NOT_APPLICABLE && own.relevance > SAYS_FORM;
-        if (mark->kind != MARK_GIVEN || own.relevance == SAYS_NOTHING || own.relevance < best.relevance)
+        const RewardResult *result = &scores->results[i];
+        Ruling own = {relevance_of(job, reward), is_named ? 0 : reward->weight, reaches(job, result->value)};
+        has_abstained |= result->kind == RESULT_NOT_APPLICABLE && own.relevance > SAYS_FORM;
+        if (result->kind != RESULT_GIVEN || own.relevance == SAYS_NOTHING || own.relevance < best.relevance)
             continue;
         if (own.relevance > best.relevance || own.weight > best.weight)
             best = own;

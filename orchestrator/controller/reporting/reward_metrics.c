@@ -29,11 +29,11 @@ static void add_reward(json_t *metrics, const EpisodeBatch *batch, int32_t rewar
     json_t *sums = json_object(), *sum;
     double total = 0, given = 0;
     for (int32_t i = 0; i < batch->count; i++) {
-        const Mark *mark = &batch_scores(batch, i)->marks[reward];
-        total += mark->value;
-        given += mark->kind == MARK_GIVEN;
-        add_numbers(sums, mark->extras);
-        add_numbers(sums, mark->metrics);
+        const RewardResult *result = &batch_scores(batch, i)->results[reward];
+        total += result->value;
+        given += result->kind == RESULT_GIVEN;
+        add_numbers(sums, result->extras);
+        add_numbers(sums, result->metrics);
     }
     metrics_add_under(metrics, json_pack("{s:o}", name, json_finite(given > 0 ? total / given : NAN)),
                       "rewards/");
