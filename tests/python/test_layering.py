@@ -1,6 +1,7 @@
-"""A folder includes only the folders below it, and MPI, NCCL and CUDA stay where they belong."""
+"""A folder includes only those below it, no includes form a circle, and MPI, NCCL and CUDA stay put."""
 
 import re
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -20,6 +21,10 @@ MAY_INCLUDE = {
     "envs": {"base", "text"},
     "orchestrator": MODEL_AND_BELOW | {"text", "rollout", "trainer", "reshard", "envs"},
 }
+# The rooms of orchestrator/, each of which may include those before it.
+ROOMS = (
+    "spec assets data store rpc worker episodes planner controller control monitor supervisor rank cli main.c"
+)
 CONFINED = {
     r"(mpi|nccl)\.h": ("comm/",),
     r"(cuda|cublas|cub/|cooperative_groups|mma\.h|nvtx).*": ("comm/", "kernels/cuda/"),
@@ -42,14 +47,40 @@ def outside_headers(name, sources, seen):
             yield header
 
 
+def floor_of(name):
+    """A loose file is on no floor, so every other is above it."""
+    folder, room = PurePosixPath(name).parts[:2]
+    return ROOMS.split().index(room) if folder == "orchestrator" and room in ROOMS.split() else -1
+
+
+def find_circle(sources):
+    """A source and its header count as one."""
+    needs = {}
+    for name, text in sources.items():
+        module = name.rpartition(".")[0]
+        headers = {header.rpartition(".")[0] for _, header in includes(text) if header in sources}
+        needs.setdefault(module, set()).update(headers - {module})
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
 def violations(sources):
     for name, text in sources.items():
         folder = PurePosixPath(name).parts[0]
+        if folder == "orchestrator" and floor_of(name) < 0:
+            yield f"{name} is in no room"
         for bracket, header in includes(text):
             target = PurePosixPath(header).parts[0]
             if bracket == "<" and target not in MAY_INCLUDE:
                 continue
-            if target not in MAY_INCLUDE[folder] | {folder} or ".." in header:
+            if (
+                target not in MAY_INCLUDE[folder] | {folder}
+                or ".." in header
+                or (target == folder and floor_of(header) > floor_of(name))
+            ):
                 yield f"{name} includes {header}"
         for header in outside_headers(name, sources, set()):
             for pattern, homes in CONFINED.items():
@@ -66,6 +97,12 @@ def test_the_project_keeps_its_layers():
     }
     assert "base/fail.h" in sources
     assert list(violations(sources)) == []
+    assert find_circle(sources) is None
+
+
+def test_a_circle_is_found():
+    sources = {"base/a.h": "", "base/a.c": '#include "base/b.h"', "base/b.h": '#include "base/a.h"'}
+    assert set(find_circle(sources)) == {"base/a", "base/b"}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +112,9 @@ def test_the_project_keeps_its_layers():
         ("trainer/a.c", "#include <rollout/engine.h>"),
         ("text/a.c", '#include "base/../model/params.h"'),
         ("model/a.c", '#include "tests/support/suite.h"'),
-        ("orchestrator/a.c", "#  include <mpi.h>"),
+        ("orchestrator/cli/a.c", "#  include <mpi.h>"),
+        ("orchestrator/a.c", ""),
+        ("orchestrator/worker/a.c", '#include "orchestrator/planner/plan.h"'),
         ("kernels/cuda/a.cu", "#include <nccl.h>"),
         ("kernels/cpu/a.c", "#include <cuda_runtime_api.h>"),
         ("model/a.c", '#include "comm/inner.h"'),
