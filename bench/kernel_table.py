@@ -24,7 +24,7 @@ ROWS = {
     "logits_backward": "logits, backward",
     "accumulate": "adding gradients",
     "adamw": "AdamW",
-    "move_rows|copy_kernel": "keeping and gathering rows",
+    "move_rows|copy_kernel": "gathering rows",
     "": "the rest",
 }
 Key = tuple[str, str]  # "decode" or "passes", and a row
