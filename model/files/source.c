@@ -60,7 +60,12 @@ static uint64_t config_fingerprint(const ModelConfig *c) {
                              r->beta_slow,
                              (float)r->attention_factor,
                              r->truncate};
-    return XXH3_64bits(values, sizeof values);
+    uint64_t hash = XXH3_64bits(values, sizeof values);
+    // Stored checkpoints hold this hash, so a later field counts only where it is set.
+    for (int32_t layer = 0; layer < c->layers; layer++)
+        if (c->skips_rope[layer])
+            hash = XXH3_64bits_withSeed(&layer, sizeof layer, hash);
+    return hash;
 }
 
 // Takes `json` over.

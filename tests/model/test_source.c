@@ -180,6 +180,23 @@ START_TEST(files_are_spread_over_their_owners) {
 }
 END_TEST
 
+static uint64_t fingerprint_with_no_rope_every(int layers) {
+    json_t *config = json_pack("{s:s, s:i}", "model_type", "smollm3", "no_rope_layer_interval", layers);
+    ModelSource source;
+    Error error;
+    ck_assert(model_source_from_config(&source, config, &error));
+    uint64_t fingerprint = source.fingerprint;
+    model_source_close(&source);
+    json_decref(config);
+    return fingerprint;
+}
+
+START_TEST(the_fingerprint_follows_the_layers_without_rope) {
+    ck_assert(fingerprint_with_no_rope_every(4) == fingerprint_with_no_rope_every(4));
+    ck_assert(fingerprint_with_no_rope_every(4) != fingerprint_with_no_rope_every(3));
+}
+END_TEST
+
 START_TEST(the_fingerprint_follows_the_weights_and_not_the_files) {
     ModelSource source = small_source();
     char *whole = suite_folder(), *split = suite_folder();
@@ -263,6 +280,7 @@ int main(void) {
     tcase_add_test(tests, a_box_of_columns_may_span_several_pieces);
     tcase_add_loop_test(tests, assembled_files_equal_those_of_one_member, 0, 3);
     tcase_add_loop_test(tests, files_are_spread_over_their_owners, 0, 4);
+    tcase_add_test(tests, the_fingerprint_follows_the_layers_without_rope);
     tcase_add_test(tests, the_fingerprint_follows_the_weights_and_not_the_files);
     tcase_add_test(tests, an_older_export_gives_way_only_to_a_whole_one);
     tcase_add_test(tests, an_export_replaces_neither_other_files_nor_its_source);
