@@ -153,12 +153,16 @@ static double score_countdown(const Reward *reward, TextSpan completion, const A
                : NAN;
 }
 
-// A pattern that names the tags of reasoning needs to see them.
+bool reward_needs_reasoning_tags(const RewardSpec *spec, TaskKind task) {
+    return spec->type == REWARD_MATH || spec->type == REWARD_EXACT || spec->type == REWARD_COUNTDOWN ||
+           spec->type == REWARD_CODE || (spec->type == REWARD_TASK && task == TASK_COUNTDOWN);
+}
+
+// A pattern that names the tags reads the reasoning itself.
 static bool skips_reasoning(const Reward *reward) {
     const RewardSpec *spec = &reward->spec;
-    return spec->type == REWARD_MATH || spec->type == REWARD_COUNTDOWN || spec->type == REWARD_CODE ||
-           (spec->type == REWARD_TASK && reward->task.kind == TASK_COUNTDOWN) ||
-           (spec->type == REWARD_EXACT && !(spec->pattern && strstr(spec->pattern, "think>")));
+    return reward_needs_reasoning_tags(spec, reward->task.kind) &&
+           !(spec->pattern && strstr(spec->pattern, "think>"));
 }
 
 static double score_attempt(Reward *reward, const Attempt *attempt) {
@@ -179,6 +183,7 @@ static double score_attempt(Reward *reward, const Attempt *attempt) {
     case REWARD_CODE:
         return code_score(reward->sandbox, attempt, reward->spec.tests_key, &reward->trouble);
     default:
+        REQUIRE(reward->spec.type == REWARD_TASK);
         return task_score(&reward->task, attempt);
     }
 }

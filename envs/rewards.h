@@ -48,6 +48,8 @@ static inline bool reward_is_python(const RewardSpec *spec) {
 
 // Whether a built-in reward reads Attempt.row, which costs time to send.
 bool reward_needs_row(const RewardSpec *spec);
+// Whether it must see where a completion's reasoning ends.
+bool reward_needs_reasoning_tags(const RewardSpec *spec, TaskKind task);
 
 // As a job file spells them, by RewardType; NULL ends the list.
 extern const char *const reward_type_names[];

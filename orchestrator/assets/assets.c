@@ -165,11 +165,10 @@ static bool open_classifier(Assets *own, const Assets *assets, const Job *job, R
                      tokenizer_size(own->tokenizer), own->source.config.vocab);
 }
 
-// Rewards get a completion without its special tokens, but these must see where its reasoning ends.
-static void keep_reasoning_tags(Tokenizer *tokenizer, const RewardList *rewards) {
-    for (int32_t i = 0; i < rewards->count; i++) {
-        RewardType type = rewards->items[i].type;
-        if (type == REWARD_MATH || type == REWARD_EXACT || type == REWARD_COUNTDOWN || type == REWARD_CODE) {
+// Rewards get a completion without its special tokens, but some must see where its reasoning ends.
+static void keep_reasoning_tags(Tokenizer *tokenizer, const Job *job) {
+    for (int32_t i = 0; i < job->env.rewards.count; i++) {
+        if (reward_needs_reasoning_tags(&job->env.rewards.items[i], job->task.kind)) {
             tokenizer_make_ordinary(tokenizer, THINK_OPENER);
             tokenizer_make_ordinary(tokenizer, THINK_CLOSER);
         }
@@ -180,7 +179,7 @@ bool assets_open_roles(Assets *assets, const Job *job, bool random_weights, Erro
     static __typeof__(open_classifier) *const openers[] = {[MODEL_LANGUAGE] = open_language_model,
                                                            [MODEL_VALUE] = open_value_model,
                                                            [MODEL_CLASSIFIER] = open_classifier};
-    keep_reasoning_tags(assets->tokenizer, &job->env.rewards);
+    keep_reasoning_tags(assets->tokenizer, job);
     model_source_add_adapters(&assets->source, job_lora(job));
     for (Role role = 0; role < ROLE_COUNT; role++) {
         RoleModel kind = role_table[role].model;
