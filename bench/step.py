@@ -41,7 +41,7 @@ def run_other(command: str, workload: str) -> Step:
 
 
 def run_timed(job: Path, overrides: list[str]) -> tuple[list[Step], list[Step], float]:
-    """The steps after the first, the evaluations, and the seconds from the launch to the start of the first."""
+    """The steps after the first, the evaluations, and the seconds from the launch to the first step."""
     with tempfile.TemporaryDirectory() as scratch:
         launched = time.time()
         folder = finish(job, Path(scratch, "run"), *overrides)

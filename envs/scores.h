@@ -36,8 +36,8 @@ void scores_free(Scores *scores);
 
 // For the calling_result of the sample's opening. If that failed, so will all of its rewards.
 void scores_note_opening(Scores *scores, const json_t *result);
-// Takes the replies to a batch of calls of scoring_ask_sample, for `group[sample]`, and of scoring_ask_group.
-// They may hold anything: what is not a number or nil for each sample is a failure.
+// Takes the replies to a batch of calls of reward_calls_add_sample, for `group[sample]`, and of
+// reward_calls_add_group. They may hold anything: what is not a number or nil for each sample is a failure.
 void scores_take(Scores *group, int32_t count, int32_t sample, const RewardSpec *rewards,
                  const Catalog *catalog, const json_t *replies);
 

@@ -277,7 +277,7 @@ typedef struct {
     void (*sample)(Device *device, int32_t *tokens, const Logits *logits, const uint64_t *draws,
                    Truncation keep);
     void (*score)(Device *device, TokenScore *scores, const Logits *logits, const int32_t *tokens);
-    void (*loss)(Device *device, TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+    void (*loss)(Device *device, TokenLoss *losses, const TokenScore *scores, const LossInputs *inputs,
                  int32_t rows, LossSettings settings);
     // Writes operand d_logits [rows, stride], with zeros past `vocab`. On a CPU it may be Logits.values.
     void (*logits_backward)(Device *device, void *d_logits, const Logits *logits, const int32_t *tokens,

@@ -21,7 +21,7 @@ enum { LOG_RATIO_LIMIT = 20, KL_LIMIT = 10 };
 
 // A part of a token's loss, and its derivative by the token's log-probability.
 typedef struct {
-    float value, slope;
+    float value, d_logprob;
     bool clipped;
 } LossTerm;
 
@@ -31,24 +31,24 @@ SHARED_FORMULA LossTerm clamped_ratio(float log_ratio, bool clamp) {
     return term;
 }
 
-SHARED_FORMULA LossTerm surrogate_loss(float logprob, TokenGoal goal, LossSettings settings) {
-    float gain = -goal.advantage;
-    LossTerm term = {gain * logprob, gain, false};
+SHARED_FORMULA LossTerm surrogate_loss(float logprob, LossInputs input, LossSettings settings) {
+    float minus_a = -input.advantage;
+    LossTerm term = {minus_a * logprob, minus_a, false};
     if (settings.surrogate == SURROGATE_LIKELIHOOD)
         return term;
-    LossTerm ratio = clamped_ratio(logprob - goal.old_logprob + goal.ratio_shift, settings.clamp);
+    LossTerm ratio = clamped_ratio(logprob - input.old_logprob + input.ratio_shift, settings.clamp);
     float held = clamped(ratio.value, 1 - settings.clip_low, 1 + settings.clip_high);
     if (settings.surrogate == SURROGATE_CLIPPED_WEIGHT) {
-        LossTerm weighted = {term.value * held, gain * held, held != ratio.value};
+        LossTerm weighted = {term.value * held, minus_a * held, held != ratio.value};
         return weighted;
     }
-    term.clipped = gain * held > gain * ratio.value;
-    term.value = gain * (term.clipped ? held : ratio.value);
-    if (settings.dual_clip != 0 && gain > 0 && term.value > gain * settings.dual_clip) {
-        term.value = gain * settings.dual_clip;
+    term.clipped = minus_a * held > minus_a * ratio.value;
+    term.value = minus_a * (term.clipped ? held : ratio.value);
+    if (settings.dual_clip != 0 && minus_a > 0 && term.value > minus_a * settings.dual_clip) {
+        term.value = minus_a * settings.dual_clip;
         term.clipped = true;
     }
-    term.slope = term.clipped ? 0 : gain * ratio.slope;
+    term.d_logprob = term.clipped ? 0 : minus_a * ratio.d_logprob;
     return term;
 }
 
@@ -64,22 +64,22 @@ SHARED_FORMULA LossTerm kl_estimate(float distance, KlEstimator estimator, bool 
     return k3;
 }
 
-SHARED_FORMULA TokenLoss token_loss(TokenScore score, TokenGoal goal, LossSettings settings) {
-    LossTerm sum = surrogate_loss(score.logprob, goal, settings), kl = {0, 0, false};
-    if (settings.kl != 0) {
-        kl = kl_estimate(score.logprob - goal.reference_logprob, settings.kl_estimator, settings.clamp);
+SHARED_FORMULA TokenLoss token_loss(TokenScore score, LossInputs input, LossSettings settings) {
+    LossTerm sum = surrogate_loss(score.logprob, input, settings), kl = {0, 0, false};
+    if (settings.kl_coef != 0) {
+        kl = kl_estimate(score.logprob - input.reference_logprob, settings.kl_estimator, settings.clamp);
         if (settings.kl_times_ratio) {
-            LossTerm ratio = clamped_ratio(score.logprob - goal.old_logprob, settings.clamp);
-            kl.slope = kl.slope * ratio.value + kl.value * ratio.slope;
+            LossTerm ratio = clamped_ratio(score.logprob - input.old_logprob, settings.clamp);
+            kl.d_logprob = kl.d_logprob * ratio.value + kl.value * ratio.d_logprob;
             kl.value *= ratio.value;
         }
-        sum.value += settings.kl * kl.value;
-        sum.slope += settings.kl * kl.slope;
+        sum.value += settings.kl_coef * kl.value;
+        sum.d_logprob += settings.kl_coef * kl.d_logprob;
     }
-    if (settings.entropy != 0)
-        sum.value -= settings.entropy * score.entropy;
-    TokenLoss result = {goal.weight * sum.value, goal.weight * sum.slope, kl.value, sum.clipped,
-                        -goal.weight * settings.entropy};
+    if (settings.entropy_coef != 0)
+        sum.value -= settings.entropy_coef * score.entropy;
+    TokenLoss result = {input.weight * sum.value, input.weight * sum.d_logprob, kl.value, sum.clipped,
+                        -input.weight * settings.entropy_coef};
     return result;
 }
 

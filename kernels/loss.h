@@ -6,9 +6,9 @@
 
 // With A the advantage, r the probability ratio and lp the log-probability.
 typedef enum {
-    SURROGATE_CLIPPED_RATIO,  // max(-A r, -A clip(r))
-    SURROGATE_CLIPPED_WEIGHT, // -A clip(r) lp, with no gradient through r
-    SURROGATE_LIKELIHOOD,     // -A lp
+    SURROGATE_CLIPPED_RATIO,  // PPO, GRPO: max(-A r, -A clip(r))
+    SURROGATE_CLIPPED_WEIGHT, // CISPO: -A clip(r) lp, with no gradient through r
+    SURROGATE_LIKELIHOOD,     // SFT: -A lp
 } Surrogate;
 
 // With d = lp - the reference's: d, d² / 2, and exp(-d) + d - 1.
@@ -18,17 +18,17 @@ typedef struct {
     float old_logprob, reference_logprob, advantage;
     float weight;      // this token's share of the update's loss
     float ratio_shift; // turns its own log-ratio into its sample's, where the surrogate takes that
-} TokenGoal;
+} LossInputs;
 
 typedef struct {
     Surrogate surrogate;
     float clip_low, clip_high;
     float dual_clip; // 0 is none
     bool clamp;
-    float kl;
+    float kl_coef;
     KlEstimator kl_estimator;
     bool kl_times_ratio;
-    float entropy;
+    float entropy_coef;
 } LossSettings;
 
 typedef struct {

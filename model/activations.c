@@ -56,8 +56,9 @@ static void allocate_sublayer(const Activations *activations, Sublayer *self, fl
     Retention retention = activations->retention;
     int64_t rows = activations->limits.rows, stream = rows * self->model->config->hidden;
     bool is_apart = before && before->layer >= retention.recomputed;
-    Needs needs = {rows, slots, .transient = !before, .saved = !before || (retention.inputs && is_apart),
-                   .kv = !before || (retention.kv && is_apart)};
+    BufferNeeds needs = {rows, slots, .transient = !before,
+                         .saved = !before || (retention.inputs && is_apart),
+                         .kv = !before || (retention.kv && is_apart)};
     self->buffers = memory_zeroed(1, self->type->buffers_size);
     if (before)
         share_memory(self, before);

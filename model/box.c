@@ -2,7 +2,8 @@
 
 #include "base/integers.h"
 
-// A cut into n shards is also a cut into any multiple of n, so leaves never straddle shards.
+// The boundaries of n shards are also boundaries of any multiple of n, so the leaves of a sum (parallel.h)
+// never straddle shards.
 static void cut(int64_t *start, int64_t *size, const Param *param, Mesh mesh, int32_t member, MeshAxis axis) {
     if (axis == AXIS_NONE)
         return;

@@ -1,4 +1,5 @@
 // A mesh is a grid of devices with named axes. Its members are numbered with the first axis fastest.
+// mesh_box in box.h gives a member's part of a tensor.
 #pragma once
 
 #include <stdbool.h>

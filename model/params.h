@@ -1,5 +1,5 @@
-// The parameter table. It drives allocation, loading, the optimizer, checkpoints and export:
-// nothing else knows a tensor's name or shape.
+// The parameter table. It drives allocation, loading, the optimizer, checkpoints and export.
+// The sublayers and architecture.c declare its tensors; lora.c and files/ also match some of their names.
 #pragma once
 
 #include "model/config.h"

@@ -1,5 +1,6 @@
 // A sublayer adds f(norm(x)) to the residual stream x. A model is an embedding, a list of sublayers and a
-// head. Each type of sublayer is one file in sublayers/, and nothing outside it knows what f is.
+// head. Each type of sublayer is one file in sublayers/. Outside it, only attention's shape (model.c, rope.c)
+// and the names of LoRA's targets are known.
 #pragma once
 
 #include "model/config_reader.h"
@@ -29,7 +30,7 @@ typedef struct {
     bool transient; // values that only the forward pass reads
     bool saved;     // values that backward reads too
     bool kv;
-} Needs;
+} BufferNeeds;
 
 typedef struct {
     const void *d_y; // operand [rows, hidden]
@@ -66,7 +67,7 @@ struct SublayerType {
     ProjectionSpec projections[MAX_PROJECTIONS];
 
     size_t buffers_size;
-    void (*allocate)(Sublayer *self, Needs needs, Arena *arena);
+    void (*allocate)(Sublayer *self, BufferNeeds needs, Arena *arena);
     // Memory that backward works in. All sublayers get the same.
     void (*allocate_gradients)(Sublayer *self, int64_t rows, Arena *arena);
 

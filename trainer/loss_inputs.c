@@ -10,10 +10,10 @@ LossSettings loss_settings(const Algorithm *algorithm) {
                           .clip_high = (float)algorithm->clip_high,
                           .dual_clip = (float)algorithm->dual_clip,
                           .clamp = algorithm->clamp,
-                          .kl = algorithm->kl_in == KL_IN_LOSS ? (float)algorithm->kl : 0,
+                          .kl_coef = algorithm->kl_in == KL_IN_LOSS ? (float)algorithm->kl : 0,
                           .kl_estimator = algorithm->kl_estimator,
                           .kl_times_ratio = algorithm->kl_times_ratio,
-                          .entropy = (float)algorithm->entropy};
+                          .entropy_coef = (float)algorithm->entropy};
 }
 
 bool episode_has_stale_weights(const Episode *episode, const Objective *objective) {
@@ -38,35 +38,35 @@ static double importance(double log_ratio, const Algorithm *algorithm) {
 }
 
 // Every surrogate is proportional to the advantage's size, so the weight goes into that.
-static double weigh_stale(TokenGoal *goals, const Episode *episode, const Objective *objective) {
+static double weigh_stale(LossInputs *inputs, const Episode *episode, const Objective *objective) {
     const Algorithm *algorithm = objective->algorithm;
     double whole = 0, sum = 0;
     for (int32_t i = 0, at = 0; i < episode->completion_length; i++)
         if (!episode_is_given(episode, i))
-            whole += (double)goals[at++].old_logprob - episode->logprobs[i];
+            whole += (double)inputs[at++].old_logprob - episode->logprobs[i];
     for (int32_t i = 0; i < episode->completion_length; i++) {
         if (episode_is_given(episode, i))
             continue;
-        double own = (double)goals->old_logprob - episode->logprobs[i];
+        double own = (double)inputs->old_logprob - episode->logprobs[i];
         double weight = importance(algorithm->stale_weight == STALE_BY_SEQUENCE ? whole : own, algorithm);
-        goals++->advantage *= (float)weight;
+        inputs++->advantage *= (float)weight;
         sum += token_is_stale(episode, i, objective) ? weight : 0;
     }
     return sum;
 }
 
 // The sample's ratio stands in for each token's, while the gradient stays the token's own.
-static void share_ratio(TokenGoal *goals, const TokenScore *scores, int32_t count, RatioKind kind) {
+static void share_ratio(LossInputs *inputs, const TokenScore *scores, int32_t count, RatioKind kind) {
     double shared = 0;
     for (int32_t i = 0; i < count; i++)
-        shared += scores[i].logprob - goals[i].old_logprob;
+        shared += scores[i].logprob - inputs[i].old_logprob;
     if (kind == RATIO_SEQUENCE)
         shared /= count;
     for (int32_t i = 0; i < count; i++)
-        goals[i].ratio_shift = (float)(shared - (scores[i].logprob - goals[i].old_logprob));
+        inputs[i].ratio_shift = (float)(shared - (scores[i].logprob - inputs[i].old_logprob));
 }
 
-double loss_inputs_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
+double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const TokenScore *scores,
                         const Objective *objective) {
     const float *reference = episode->reference_logprobs ? episode->reference_logprobs : episode->logprobs;
     bool weighs = episode_has_stale_weights(episode, objective);
@@ -78,9 +78,9 @@ double loss_inputs_fill(TokenGoal *goals, const Episode *episode, const TokenSco
         stale += token_is_stale(episode, i, objective);
         if (weighs && token_is_stale(episode, i, objective))
             old = episode->start_logprobs ? episode->start_logprobs[i] : scores[count].logprob;
-        goals[count++] = (TokenGoal){old, reference[i], token_advantage(episode, i), episode->weight};
+        inputs[count++] = (LossInputs){old, reference[i], token_advantage(episode, i), episode->weight};
     }
     if (objective->algorithm->ratio != RATIO_TOKEN)
-        share_ratio(goals, scores, count, objective->algorithm->ratio);
-    return weighs ? weigh_stale(goals, episode, objective) : stale;
+        share_ratio(inputs, scores, count, objective->algorithm->ratio);
+    return weighs ? weigh_stale(inputs, episode, objective) : stale;
 }

@@ -1,4 +1,4 @@
-// Turns an episode into a TokenGoal for each token: its old and reference log-probabilities, its advantage
+// Turns an episode into a LossInputs for each token: its old and reference log-probabilities, its advantage
 // and its weight. Whatever depends on a whole sample, such as GSPO's ratio, is settled here,
 // so that a device sees one token at a time.
 //
@@ -19,10 +19,10 @@ static inline bool token_is_stale(const Episode *episode, int32_t token, const O
 
 // Whether some of its tokens are stale, and take an importance weight.
 bool episode_has_stale_weights(const Episode *episode, const Objective *objective);
-// Whether its goals depend on the trainer's present log-probabilities.
+// Whether its inputs depend on the trainer's present log-probabilities.
 bool loss_inputs_need_logprobs(const Episode *episode, const Objective *objective);
 
-// `goals` and `scores` have one item for each sampled token. `scores` is read only if they are needed.
+// `inputs` and `scores` have one item for each sampled token. `scores` is read only if they are needed.
 // Returns the sum of the stale tokens' importance weights.
-double loss_inputs_fill(TokenGoal *goals, const Episode *episode, const TokenScore *scores,
+double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const TokenScore *scores,
                         const Objective *objective);

@@ -88,7 +88,7 @@ static void gather_weights(const Optimizer *optimizer) {
     free(transfers.items);
 }
 
-void optimizer_publish(Optimizer *optimizer) {
+void optimizer_all_gather(Optimizer *optimizer) {
     optimizer->has_hash = false;
     const Shards *master = &optimizer->master;
     for (int32_t i = 0; i < master->table->count; i++) {

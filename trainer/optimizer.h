@@ -39,9 +39,9 @@ void optimizer_reset(Optimizer *optimizer);
 // All members of the layout call the rest together.
 
 // Brings the weights of every replica up to the master weights, after those were loaded.
-void optimizer_publish(Optimizer *optimizer);
+void optimizer_all_gather(Optimizer *optimizer);
 
-// Applies the gradient, publishes the weights, and clears the gradient. Returns its norm before
+// Applies the gradient, all-gathers the weights, and clears the gradient. Returns its norm before
 // clipping. If that is not finite, every member leaves the weights and the moments as they were.
 double optimizer_update(Optimizer *optimizer, AdamSettings settings);
 

@@ -5,55 +5,55 @@
 #include <math.h>
 
 PolicyLoss policy_loss_allocate(int32_t micro_tokens, Arena *arena) {
-    PolicyLoss loss = {.goals = TAKE(arena, TokenGoal, micro_tokens)};
+    PolicyLoss loss = {.inputs = TAKE(arena, LossInputs, micro_tokens)};
     loss.losses = TAKE(arena, TokenLoss, micro_tokens);
     return loss;
 }
 
-// Goals go to the device for whole episodes, in order.
+// Inputs go to the device for whole episodes, in order.
 typedef struct {
     PolicyLoss *loss;
     const Scorer *scorer;
     const Objective *objective;
     bool needs_scores;
-    const Episode *next; // the first episode without goals,
+    const Episode *next; // the first episode without inputs,
     int32_t done;        // and the sampled tokens before it
-} GoalCursor;
+} InputCursor;
 
 // Where the episode that holds token `end - 1` ends.
-static int32_t episode_boundary(const GoalCursor *cursor, int32_t end) {
+static int32_t episode_boundary(const InputCursor *cursor, int32_t end) {
     int32_t boundary = cursor->done;
     for (const Episode *episode = cursor->next; boundary < end; episode++)
         boundary += episode_sampled_length(episode);
     return boundary;
 }
 
-static void upload_goals(GoalCursor *cursor, int32_t boundary) {
+static void upload_inputs(InputCursor *cursor, int32_t boundary) {
     Device *device = cursor->scorer->model->device;
     int32_t count = boundary - cursor->done;
     if (count == 0)
         return;
     TokenScore *scores = cursor->needs_scores ? scorer_download(cursor->scorer, cursor->done, count) : NULL;
-    TokenGoal *goals = NEW(TokenGoal, count);
+    LossInputs *inputs = NEW(LossInputs, count);
     for (int32_t at = 0; at < count; at += episode_sampled_length(cursor->next++))
         cursor->loss->stale_weight +=
-            loss_inputs_fill(goals + at, cursor->next, scores ? scores + at : NULL, cursor->objective);
-    device->ops->upload(device, cursor->loss->goals + cursor->done, goals, (size_t)count * sizeof *goals);
+            loss_inputs_fill(inputs + at, cursor->next, scores ? scores + at : NULL, cursor->objective);
+    device->ops->upload(device, cursor->loss->inputs + cursor->done, inputs, (size_t)count * sizeof *inputs);
     cursor->done = boundary;
-    free(goals);
+    free(inputs);
     free(scores);
 }
 
-// Where goals depend on scores, the rest of the chunk's last episode is scored first, since the head
+// Where inputs depend on scores, the rest of the chunk's last episode is scored first, since the head
 // holds one chunk's logits.
-static Logits score_chunk_with_goals(GoalCursor *cursor, int32_t first, int32_t end) {
+static Logits score_chunk_with_inputs(InputCursor *cursor, int32_t first, int32_t end) {
     const Scorer *scorer = cursor->scorer;
     float temperature = cursor->objective->temperature;
     int32_t boundary = episode_boundary(cursor, end);
     for (int32_t at = LARGER(end, cursor->done); at < boundary; at += scorer->head.capacity)
         scorer_chunk(scorer, at, SMALLER(boundary - at, scorer->head.capacity), temperature);
     Logits logits = scorer_chunk(scorer, first, end - first, temperature);
-    upload_goals(cursor, boundary);
+    upload_inputs(cursor, boundary);
     return logits;
 }
 
@@ -62,18 +62,18 @@ void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *back
                           const Objective *objective) {
     Device *device = scorer->model->device;
     int32_t tokens = scorer_tokens(scorer);
-    GoalCursor cursor = {loss, scorer, objective, .next = micro.episodes};
+    InputCursor cursor = {loss, scorer, objective, .next = micro.episodes};
     loss->stale_weight = 0;
     for (int32_t i = 0; i < micro.count; i++)
         cursor.needs_scores |= loss_inputs_need_logprobs(&micro.episodes[i], objective);
     if (!cursor.needs_scores)
-        upload_goals(&cursor, tokens);
+        upload_inputs(&cursor, tokens);
     for (int32_t first = 0; first < tokens; first += scorer->head.capacity) {
         Logits logits =
-            score_chunk_with_goals(&cursor, first, SMALLER(first + scorer->head.capacity, tokens));
+            score_chunk_with_inputs(&cursor, first, SMALLER(first + scorer->head.capacity, tokens));
         const TokenScore *scores = scorer->scores + first;
         TokenLoss *losses = loss->losses + first;
-        device->ops->loss(device, losses, scores, loss->goals + first, logits.rows,
+        device->ops->loss(device, losses, scores, loss->inputs + first, logits.rows,
                           loss_settings(objective->algorithm));
         device->ops->logits_backward(device, backward->d_logits, &logits, scorer->targets + first, scores,
                                      losses);

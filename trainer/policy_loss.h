@@ -8,7 +8,7 @@
 #include "trainer/scorer.h"
 
 typedef struct {
-    TokenGoal *goals;    // [micro_tokens]
+    LossInputs *inputs;  // [micro_tokens]
     TokenLoss *losses;   // [micro_tokens]
     double stale_weight; // of the micro-batch in hand
 } PolicyLoss;

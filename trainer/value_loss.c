@@ -4,25 +4,25 @@
 
 typedef struct {
     float old_value, target, weight;
-} ValueGoal;
+} ValueInputs;
 
-static ValueGoal *list_goals(MicroBatch micro, int32_t tokens) {
-    ValueGoal *goals = NEW(ValueGoal, tokens), *next = goals;
+static ValueInputs *list_inputs(MicroBatch micro, int32_t tokens) {
+    ValueInputs *inputs = NEW(ValueInputs, tokens), *next = inputs;
     for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++)
         for (int32_t i = 0; i < episode->completion_length; i++)
             if (!episode_is_given(episode, i))
-                *next++ = (ValueGoal){episode->values[i], episode->returns[i], episode->weight};
-    return goals;
+                *next++ = (ValueInputs){episode->values[i], episode->returns[i], episode->weight};
+    return inputs;
 }
 
 // Returns the loss's slope.
-static float add_loss(LossTotals *totals, float value, ValueGoal goal, float clip) {
-    float error = value - goal.target;
-    float held_error = clamped(value, goal.old_value - clip, goal.old_value + clip) - goal.target;
+static float add_loss(LossTotals *totals, float value, ValueInputs input, float clip) {
+    float error = value - input.target;
+    float held_error = clamped(value, input.old_value - clip, input.old_value + clip) - input.target;
     bool is_clipped = fabsf(held_error) > fabsf(error);
     double counted = is_clipped ? held_error : error;
-    loss_totals_add(totals, (LossTotals){1, goal.weight * counted * counted / 2, is_clipped});
-    return is_clipped ? 0 : goal.weight * error;
+    loss_totals_add(totals, (LossTotals){1, input.weight * counted * counted / 2, is_clipped});
+    return is_clipped ? 0 : input.weight * error;
 }
 
 // A value is one number a token, which the host handles as fast as a kernel would.
@@ -30,18 +30,18 @@ LossTotals value_loss_backward(const Scorer *scorer, Backward *backward, MicroBa
     const Model *model = scorer->model;
     const Head *head = &scorer->head;
     int32_t tokens = scorer_tokens(scorer);
-    ValueGoal *goals = list_goals(micro, tokens);
+    ValueInputs *inputs = list_inputs(micro, tokens);
     float *values = NEW(float, head->capacity), *slopes = NEW(float, head->capacity);
     LossTotals totals = {0};
     for (int32_t first = 0; first < tokens; first += head->capacity) {
         int32_t count = SMALLER(tokens - first, head->capacity);
         head_values(model, head, &scorer->activations, scorer->rows + first, count, values);
         for (int32_t i = 0; i < count; i++)
-            slopes[i] = add_loss(&totals, values[i], goals[first + i], clip);
+            slopes[i] = add_loss(&totals, values[i], inputs[first + i], clip);
         backward_values(model, backward, head, scorer->rows + first, count, slopes);
     }
     free(slopes);
     free(values);
-    free(goals);
+    free(inputs);
     return totals;
 }

@@ -57,11 +57,11 @@ void KERNEL(score)(Device *device, TokenScore *scores, const Logits *logits, con
         scores[row] = score_token(logit_row(logits, row), tokens[row]);
 }
 
-void KERNEL(loss)(Device *device, TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+void KERNEL(loss)(Device *device, TokenLoss *losses, const TokenScore *scores, const LossInputs *inputs,
                   int32_t rows, LossSettings settings) {
     (void)device;
     for (int32_t row = 0; row < rows; row++)
-        losses[row] = token_loss(scores[row], goals[row], settings);
+        losses[row] = token_loss(scores[row], inputs[row], settings);
 }
 
 void KERNEL(logits_backward)(Device *device, void *d_logits, const Logits *logits, const int32_t *tokens,

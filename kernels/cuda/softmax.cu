@@ -44,17 +44,17 @@ void cuda_score(Device *device, TokenScore *scores, const Logits *logits, const 
     launch(device, score_kernel, {unsigned(logits->rows), THREADS}, scores, *logits, tokens);
 }
 
-static __global__ void loss_kernel(TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+static __global__ void loss_kernel(TokenLoss *losses, const TokenScore *scores, const LossInputs *inputs,
                                    int32_t rows, LossSettings settings) {
     await_earlier_kernels();
     int64_t row = thread_index();
     if (row < rows)
-        losses[row] = token_loss(scores[row], goals[row], settings);
+        losses[row] = token_loss(scores[row], inputs[row], settings);
 }
 
-void cuda_loss(Device *device, TokenLoss *losses, const TokenScore *scores, const TokenGoal *goals,
+void cuda_loss(Device *device, TokenLoss *losses, const TokenScore *scores, const LossInputs *inputs,
                int32_t rows, LossSettings settings) {
-    launch(device, loss_kernel, grid_for(rows), losses, scores, goals, rows, settings);
+    launch(device, loss_kernel, grid_for(rows), losses, scores, inputs, rows, settings);
 }
 
 constexpr int RUN = 8;

@@ -112,7 +112,7 @@ static ParamSpec describe(const ModelConfig *c, int32_t param) {
     return spec;
 }
 
-static void allocate(Sublayer *self, Needs needs, Arena *arena) {
+static void allocate(Sublayer *self, BufferNeeds needs, Arena *arena) {
     const Model *model = self->model;
     Buffers *buffers = self->buffers;
     HeadShape shape = model_heads(model);

@@ -55,7 +55,7 @@ static int64_t own_width(const Sublayer *self) {
     return sublayer_projection(self, DOWN_PROJECTION).weight.inputs;
 }
 
-static void allocate(Sublayer *self, Needs needs, Arena *arena) {
+static void allocate(Sublayer *self, BufferNeeds needs, Arena *arena) {
     Buffers *buffers = self->buffers;
     if (!needs.saved)
         return;

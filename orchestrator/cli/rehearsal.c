@@ -2,7 +2,7 @@
 
 #include "envs/calling.h"
 #include "envs/protocol/packing.h"
-#include "envs/scoring.h"
+#include "envs/reward_calls.h"
 #include "orchestrator/data/row_rewards.h"
 #include "orchestrator/worker/environments.h"
 
@@ -127,8 +127,8 @@ static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t ite
                             .count = count,
                             .scores = &rehearsal->scores.items[first]};
     Buffer batch = {0};
-    (item == WHOLE_GROUP ? scoring_ask_group : scoring_ask_sample)(&batch, &spec, &job->env.catalog,
-                                                                   &request);
+    (item == WHOLE_GROUP ? reward_calls_add_group : reward_calls_add_sample)(&batch, &spec, &job->env.catalog,
+                                                                             &request);
     submit(rehearsal, pool, item, &batch);
     free(samples);
 }

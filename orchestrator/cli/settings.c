@@ -2,7 +2,7 @@
 #include "orchestrator/cli/commands.h"
 #include "orchestrator/cli/options.h"
 #include "orchestrator/spec/json_schema.h"
-#include "orchestrator/spec/reference.h"
+#include "orchestrator/spec/settings_docs.h"
 
 #include <stdio.h>
 

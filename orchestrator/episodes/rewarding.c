@@ -1,7 +1,7 @@
 #include "orchestrator/episodes/rewarding.h"
 
 #include "base/integers.h"
-#include "envs/scoring.h"
+#include "envs/reward_calls.h"
 #include "orchestrator/episodes/env_calls.h"
 #include "orchestrator/episodes/failures.h"
 #include "orchestrator/worker/environments.h"
@@ -44,7 +44,7 @@ static void ask(PromptGroup *group, Workers *workers, int32_t index) {
     Buffer *raw_texts = NEW(Buffer, count), batch = {0};
     ScoreSample *samples = NEW(ScoreSample, count);
     for (int32_t i = 0; i < count; i++) {
-        if (scoring_needs_raw_text(&spec))
+        if (reward_calls_need_raw_text(&spec))
             decode_completion(group, first + i, true, &raw_texts[i]);
         samples[i] = sample_of(group, first + i, &raw_texts[i]);
     }
@@ -57,7 +57,7 @@ static void ask(PromptGroup *group, Workers *workers, int32_t index) {
                             samples,
                             count,
                             &group->scores[first]};
-    (is_group ? scoring_ask_group : scoring_ask_sample)(&batch, &spec, &job->env.catalog, &request);
+    (is_group ? reward_calls_add_group : reward_calls_add_sample)(&batch, &spec, &job->env.catalog, &request);
     if (batch.size > 0)
         env_calls_send(group, workers, index, &batch, 1);
     for (int32_t i = 0; i < count; i++)

@@ -1,5 +1,5 @@
 // The role table. A role is a model at a task, on a pool of ranks. Placements, memory, the planner, model
-// files and checkpoints go by a role's row; only the algorithm asks for one by name.
+// files and checkpoints go by a role's row.
 #pragma once
 
 #include "orchestrator/spec/job.h"

@@ -3,8 +3,8 @@
 #include "base/files.h"
 #include "orchestrator/spec/node_read.h"
 #include "orchestrator/spec/paths.h"
-#include "orchestrator/spec/reference.h"
 #include "orchestrator/spec/schema.h"
+#include "orchestrator/spec/settings_docs.h"
 #include "orchestrator/spec/settings_keys.h"
 
 #include <limits.h>

@@ -133,7 +133,7 @@ bool rescale_to(RankState *rank_state, const Placement *target, int64_t *sent_by
     for (Role role = 0; role < ROLE_COUNT; role++) {
         if (worker_trains(new, role)) {
             new->optimizers[role].updates = updates[role];
-            optimizer_publish(&new->optimizers[role]);
+            optimizer_all_gather(&new->optimizers[role]);
         }
     }
     sync_weights(new);

@@ -131,7 +131,7 @@ bool storage_restore(World *world, Worker *worker, int32_t *step, json_t **state
             continue;
         if (!loaded.name[0])
             worker_load(worker, role);
-        optimizer_publish(&worker->optimizers[role]);
+        optimizer_all_gather(&worker->optimizers[role]);
     }
     return ok;
 }

@@ -189,7 +189,7 @@ static void run_loss(void) {
     TokenLoss *losses = test_poisoned(device, rows * sizeof *losses);
     void *d_logits = test_poisoned_operand(device, rows * logits.stride);
     device->ops->score(device, scores, &logits, tokens);
-    device->ops->loss(device, losses, scores, read_plain("goals", rows * sizeof(TokenGoal) / 4), rows,
+    device->ops->loss(device, losses, scores, read_plain("goals", rows * sizeof(LossInputs) / 4), rows,
                       limits);
     device->ops->logits_backward(device, d_logits, &logits, tokens, scores, losses);
     write_plain("scores", scores, rows * sizeof *scores / 4);

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/pools.h"
-#include "orchestrator/spec/reference.h"
+#include "orchestrator/spec/settings_docs.h"
 #include "orchestrator/store/run_history.h"
 #include "tests/support/suite.h"
 

@@ -32,7 +32,7 @@ Learner *learner_create(Device *device, Group *group, const ModelSource *source,
     angles_upload(&learner->model, settings.micro_tokens);
     model_source_load(source, &learner->optimizer.master, 0, NULL);
     optimizer_reset(&learner->optimizer);
-    optimizer_publish(&learner->optimizer);
+    optimizer_all_gather(&learner->optimizer);
     return learner;
 }
 

@@ -36,14 +36,14 @@ START_TEST(stale_tokens_take_their_importance_weight) {
                            .versions = versions,
                            .advantage = -2,
                            .start_logprobs = is_first_update ? NULL : at_start};
-        TokenGoal goals[SAMPLED];
-        loss_inputs_fill(goals, &episode, is_first_update ? unmoved : moved,
+        LossInputs inputs[SAMPLED];
+        loss_inputs_fill(inputs, &episode, is_first_update ? unmoved : moved,
                          &(Objective){&algorithm, .version = NOW});
         for (int i = 0; i < SAMPLED; i++)
-            ck_assert_float_eq_tol(goals[i].advantage, -2 * weighings[_i].wanted[i], 1e-5);
-        ck_assert_float_eq(goals[1].old_logprob,
+            ck_assert_float_eq_tol(inputs[i].advantage, -2 * weighings[_i].wanted[i], 1e-5);
+        ck_assert_float_eq(inputs[1].old_logprob,
                            algorithm.stale_weight == STALE_UNWEIGHTED ? -3 : at_start[1]);
-        ck_assert_float_eq(goals[2].old_logprob, -1);
+        ck_assert_float_eq(inputs[2].old_logprob, -1);
     }
 }
 END_TEST

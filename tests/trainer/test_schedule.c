@@ -1,5 +1,5 @@
 #include "tests/support/suite.h"
-#include "trainer/schedule.h"
+#include "trainer/lr_schedule.h"
 
 enum { STEPS = 6 };
 

@@ -1,7 +1,7 @@
 #include "orchestrator/controller/learning/training.h"
 
 #include "trainer/advantages.h"
-#include "trainer/schedule.h"
+#include "trainer/lr_schedule.h"
 
 #include <math.h>
 

@@ -13,11 +13,11 @@ static Message ask_all_ranks(Run *run, const Placement *target, bool is_dry_run,
     return workers_wait(workers, error);
 }
 
-bool moving_try(Placing *placing, const Placement *target, Error *error) {
+bool moving_check(Placing *placing, const Placement *target, Error *error) {
     return !ask_all_ranks(placing->run, target, true, error).failed;
 }
 
-bool moving_go(Placing *placing, const Placement *target, MoveCost *cost, Error *error) {
+bool moving_apply(Placing *placing, const Placement *target, MoveCost *cost, Error *error) {
     Run *run = placing->run;
     Message reply = ask_all_ranks(run, target, false, error);
     if (reply.failed)

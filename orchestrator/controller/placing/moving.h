@@ -10,5 +10,5 @@ typedef struct {
 } MoveCost;
 
 // Only asks whether it would fit.
-bool moving_try(Placing *placing, const Placement *target, Error *error);
-bool moving_go(Placing *placing, const Placement *target, MoveCost *cost, Error *error);
+bool moving_check(Placing *placing, const Placement *target, Error *error);
+bool moving_apply(Placing *placing, const Placement *target, MoveCost *cost, Error *error);

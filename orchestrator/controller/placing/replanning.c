@@ -114,7 +114,7 @@ static void record_move(Placing *placing, const Advice *advice, const Placement 
 static void follow(Placing *placing, const Advice *advice, const Placement *from) {
     MoveCost cost;
     Error error;
-    bool moved = moving_go(placing, &advice->placement, &cost, &error);
+    bool moved = moving_apply(placing, &advice->placement, &cost, &error);
     advisor_conclude(&placing->replanner->advisor, moved);
     if (!moved) {
         log_decision(placing, advice, from, "refused", json_pack("{s:s}", "error", error.message));
@@ -191,7 +191,7 @@ void replanning_adopt(Placing *placing, Rescale *rescale) {
 
 bool replanning_move(Placing *placing, Rescale *rescale, MoveCost *cost, Error *error) {
     Placement from = placement_clone(&placing->run->placement);
-    bool moved = moving_go(placing, &rescale->advice.placement, cost, error);
+    bool moved = moving_apply(placing, &rescale->advice.placement, cost, error);
     if (moved)
         replanning_adopt(placing, rescale);
     if (moved && placing->replanner)

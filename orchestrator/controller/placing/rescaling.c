@@ -84,7 +84,7 @@ static bool move_live(Placing *placing, const json_t *command, Rescale *rescale,
     const Placement *target = &rescale->advice.placement;
     bool stays = placement_equal(target, &placing->run->placement);
     if (json_is_true(json_object_get(command, "dry_run")))
-        return stays || moving_try(placing, target, error);
+        return stays || moving_check(placing, target, error);
     if (stays) {
         replanning_adopt(placing, rescale);
         return true;

@@ -1,4 +1,4 @@
-#include "envs/scoring.h"
+#include "envs/reward_calls.h"
 
 #include "base/memory.h"
 
@@ -11,7 +11,7 @@ static bool is_native(const RewardSpec *reward) {
     return reward_is_builtin(reward) || reward->type == REWARD_PLUGIN;
 }
 
-bool scoring_needs_raw_text(const EnvSpec *spec) {
+bool reward_calls_need_raw_text(const EnvSpec *spec) {
     for (int32_t i = 0; i < spec->reward_count; i++)
         if (!is_native(&spec->rewards[i]))
             return true;
@@ -82,16 +82,16 @@ static void add_call(Buffer *batch, const RewardSpec *reward, int32_t index, con
     call_batch_add(batch, (CallRoute){CALL_SCORE, index, episode}, message);
 }
 
-void scoring_ask_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
-                        const ScoreRequest *request) {
+void reward_calls_add_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
+                             const ScoreRequest *request) {
     REQUIRE(request->count == 1);
     for (int32_t i = 0; i < spec->reward_count; i++)
         if (!catalog_takes_groups(catalog, i) && request->scores->results[i].kind != RESULT_EXCLUDED)
             add_call(batch, &spec->rewards[i], i, catalog, request);
 }
 
-void scoring_ask_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
-                       const ScoreRequest *request) {
+void reward_calls_add_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
+                            const ScoreRequest *request) {
     for (int32_t i = 0; i < spec->reward_count; i++)
         if (catalog_takes_groups(catalog, i) && request->scores->results[i].kind != RESULT_EXCLUDED)
             add_call(batch, &spec->rewards[i], i, catalog, request);

@@ -10,7 +10,7 @@
 typedef struct {
     int64_t episode;        // unique among those under way
     const Buffer *text;     // without special tokens
-    const Buffer *raw_text; // with them; needed only if scoring_needs_raw_text
+    const Buffer *raw_text; // with them; needed only if reward_calls_need_raw_text
     const json_t *messages; // the model's and the tools'; NULL for a single turn
     // The prompt with what its environment's reset added. Both are NULL if that added nothing.
     const json_t *prompt_messages;
@@ -31,11 +31,11 @@ typedef struct {
     const Scores *scores; // of any of the samples: the rewards that it excludes are not called
 } ScoreRequest;
 
-bool scoring_needs_raw_text(const EnvSpec *spec);
+bool reward_calls_need_raw_text(const EnvSpec *spec);
 
 // Adds a call of each reward that takes a sample at a time, for a request with one.
-void scoring_ask_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
-                        const ScoreRequest *request);
+void reward_calls_add_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
+                             const ScoreRequest *request);
 // Adds a call of each reward that takes groups.
-void scoring_ask_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
-                       const ScoreRequest *request);
+void reward_calls_add_group(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,
+                            const ScoreRequest *request);

@@ -1,4 +1,4 @@
-#include "orchestrator/spec/reference.h"
+#include "orchestrator/spec/settings_docs.h"
 
 #include "orchestrator/spec/node_read.h"
 
