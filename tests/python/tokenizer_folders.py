@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors
 from tool_jobs import byte_vocabulary
 from transformers import AutoTokenizer
 
@@ -23,7 +23,11 @@ def edit_json(path, **changes):
 
 
 def write_llama3_style(folder):
-    tokenizer = Tokenizer(models.BPE())
+    # The merges are fixed, since they decide the samples of every tiny model that has this tokenizer.
+    lines = Path(__file__).with_name("tiny_merges.txt").read_text(encoding="utf-8").splitlines()
+    merges = [tuple(line.split(" ")) for line in lines]
+    tokens = dict.fromkeys([*sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, merges)])
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
             pre_tokenizers.Split(Regex(LLAMA3_PATTERN), "isolated"),
@@ -31,9 +35,6 @@ def write_llama3_style(folder):
         ]
     )
     tokenizer.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=700, initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator([Path(__file__).read_text(), "12345 67890 é 中文 aaaaaaaa"], trainer)
     # No merge leads to this word, so only ignore_merges finds it.
     described = json.loads(tokenizer.to_str())
     described["model"]["vocab"]["Ġzebra"] = tokenizer.get_vocab_size()
