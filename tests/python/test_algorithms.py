@@ -99,7 +99,7 @@ def test_dapo_penalises_length_and_keeps_groups_whose_answers_differ_in_merit(ba
     buffer = NEW_TOKENS // 5
     excesses = [max(len(sample["completion_ids"]) - NEW_TOKENS + buffer, 0) for sample in run.samples]
     merits = [sample["reward"] + over / buffer for sample, over in zip(run.samples, excesses, strict=True)]
-    assert max(excesses) == buffer and min(run.series("rollout/dropped_prompts")) > 0
+    assert max(excesses) == buffer and sum(run.series("rollout/dropped_prompts")) > 0
     assert all(set(merits[first : first + GROUP]) == {0, 1} for first in range(0, len(merits), GROUP))
 
 

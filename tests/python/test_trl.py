@@ -31,8 +31,8 @@ VARIANTS = {
     ),
     "dr_grpo": ({"loss_type": "dr_grpo", "scale_rewards": "none"}, {"name": "dr_grpo"}),
     "gspo": (
-        {"loss_type": "grpo", "importance_sampling_level": "sequence", "epsilon": 0.3, "epsilon_high": 0.4},
-        {"name": "gspo", "clip_low": 0.3, "clip_high": 0.4},
+        {"loss_type": "grpo", "importance_sampling_level": "sequence", "epsilon": 0.5, "epsilon_high": 0.9},
+        {"name": "gspo", "clip_low": 0.5, "clip_high": 0.9},
     ),
     "cispo": (
         {"loss_type": "cispo", "epsilon_high": 1.5},
