@@ -237,19 +237,15 @@ static bool add_answer(Prompt *prompt, const PromptFormat *format, Error *error)
 }
 
 // `messages` is NULL for the row's own prompt.
-static bool gather(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
-                   Error *error) {
+bool prompt_gather(Prompt *out, const json_t *row, const PromptFormat *format, Error *error) {
     const char *source = json_string_value(json_object_get(row, ROW_SOURCE_KEY));
     if (!source || !*source)
         source = format->source ? format->source : "";
-    *out = (Prompt){.row = json_incref((json_t *)row),
-                    .messages = json_copy((json_t *)messages),
-                    .source = string_clone(source)};
+    *out = (Prompt){.row = json_incref((json_t *)row), .source = string_clone(source)};
     bool ok =
         (conversation_check_variables(format->template_variables, error) ||
          error_wrap(error, "data.template_variables")) &&
-        (messages ? check_messages(messages, "messages", format->may_be_empty, error)
-                  : read_prompt(out, format, error)) &&
+        read_prompt(out, format, error) &&
         (!out->messages || (add_system_message(out->messages, format->system, error) &&
                             choose_tools(out, format, error) && choose_variables(out, format, error))) &&
         (!row || !format->answer_key || add_answer(out, format, error));
@@ -279,20 +275,9 @@ static bool finish(const Builder *builder, Prompt *prompt) {
     return ok;
 }
 
-bool prompt_gather(Prompt *out, const json_t *row, const PromptFormat *format, Error *error) {
-    return gather(out, NULL, row, format, error);
-}
-
 bool prompt_build(Prompt *out, const json_t *row, const PromptFormat *format, const Tokenizer *tokenizer,
                   const ChatTemplate *chat_template, Error *error) {
-    return gather(out, NULL, row, format, error) &&
-           finish(&(Builder){format, tokenizer, chat_template, error}, out);
-}
-
-bool prompt_from_messages(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
-                          const Tokenizer *tokenizer, const ChatTemplate *chat_template, Error *error) {
-    REQUIRE(messages);
-    return gather(out, messages, row, format, error) &&
+    return prompt_gather(out, row, format, error) &&
            finish(&(Builder){format, tokenizer, chat_template, error}, out);
 }
 

@@ -42,9 +42,6 @@ typedef struct {
 // `chat_template` may be NULL. On failure `out` is empty, and the caller adds the row's place to the error.
 bool prompt_build(Prompt *out, const json_t *row, const PromptFormat *format, const Tokenizer *tokenizer,
                   const ChatTemplate *chat_template, Error *error);
-// The same, with a list of messages in place of the row's prompt. `row` may be NULL.
-bool prompt_from_messages(Prompt *out, const json_t *messages, const json_t *row, const PromptFormat *format,
-                          const Tokenizer *tokenizer, const ChatTemplate *chat_template, Error *error);
 // The part of prompt_build that needs no model. It gives no ids, and no text where there are messages.
 bool prompt_gather(Prompt *out, const json_t *row, const PromptFormat *format, Error *error);
 void prompt_free(Prompt *prompt);

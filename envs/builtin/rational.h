@@ -20,10 +20,6 @@ static inline bool rational_is_known(Rational a) {
     return a.denominator != 0;
 }
 
-static inline bool rational_equal(Rational a, Rational b) {
-    return rational_is_known(a) && a.numerator == b.numerator && a.denominator == b.denominator;
-}
-
 Rational rational_of(__int128 numerator, __int128 denominator);
 Rational rational_negate(Rational a);
 Rational rational_add(Rational a, Rational b);
