@@ -6,7 +6,6 @@
 #include "base/python.h"
 #include "envs/sandbox/bubblewrap.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -168,7 +167,7 @@ bool sandbox_run(Sandbox *sandbox, const Program *program, Execution *execution,
     *execution = (Execution){0};
     const char *parent = getenv("TMPDIR");
     char *folder = path_join(parent && *parent ? parent : "/tmp", "baton-code-XXXXXX");
-    bool ok = mkdtemp(folder) || error_set(error, "%s: cannot create: %s", folder, strerror(errno));
+    bool ok = mkdtemp(folder) || file_error(error, folder, "create");
     if (ok) {
         ok = run_in(sandbox, folder, program, execution, error);
         Error ignored;

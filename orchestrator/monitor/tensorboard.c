@@ -5,8 +5,6 @@
 #include "orchestrator/monitor/event_file.h"
 #include "orchestrator/monitor/plain_text.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -18,19 +16,16 @@ enum { STEPS_WITH_SAMPLES = 100, SAMPLES_A_STEP = 8 };
 // TensorBoard's reader in Python never gets past a file that vanishes under it. So a launch empties the
 // file before its own, and the next removes that. Whatever else is in the folder stays.
 static void retire_earlier_files(const char *folder) {
-    DIR *listing = opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (strstr(entry->d_name, "events.out.tfevents.") != entry->d_name || strcmp(suffix, ".baton") != 0)
-            continue;
-        char *path = path_join(folder, entry->d_name);
+    Words names;
+    folder_list(&names, folder, "events.out.tfevents?(.*).baton", &(Error){0});
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = path_join(folder, names.items[i]);
         struct stat file;
         if (lstat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0 || truncate(path, 0) != 0)
             unlink(path);
         free(path);
     }
-    if (listing)
-        closedir(listing);
+    words_free(&names);
 }
 
 // Step 0 has no time of its own.
@@ -121,7 +116,7 @@ bool tensorboard_follow(const RunView *run, int ending, Error *error) {
     if (file)
         write_events(file, run, ending);
     if (ok && (!file || ferror(file)))
-        ok = error_set(error, "%s: cannot write: %s", path, strerror(errno));
+        ok = file_error(error, path, "write");
     if (file)
         fclose(file);
     free(path);

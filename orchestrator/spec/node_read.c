@@ -1,8 +1,8 @@
 #include "orchestrator/spec/node_read.h"
 
+#include "base/files.h"
 #include "text/data/encoding.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <yaml.h>
@@ -247,10 +247,10 @@ Node *node_read_text(const char *text, const char *place, Error *error) {
 static bool read_limited(const char *path, Buffer *text, Error *error) {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return error_set(error, "%s: cannot open: %s", path, strerror(errno));
+        return file_error(error, path, "open");
     char *bytes = NEW(char, NODE_MAX_FILE_BYTES + 1);
     buffer_append(text, bytes, fread(bytes, 1, NODE_MAX_FILE_BYTES + 1, file));
-    bool ok = !ferror(file) || error_set(error, "%s: cannot read: %s", path, strerror(errno));
+    bool ok = !ferror(file) || file_error(error, path, "read");
     fclose(file);
     free(bytes);
     return ok && (text->size <= NODE_MAX_FILE_BYTES ||
