@@ -12,6 +12,7 @@
 #include "base/dtype.h"
 #include "base/fail.h"
 #include "kernels/batch.h"
+#include "kernels/leaves.h"
 #include "kernels/loss.h"
 
 typedef struct Device Device;
@@ -34,6 +35,10 @@ typedef struct {
         *addend; // NULL, or added to the finished GEMM; needs `wide`, has the shape of `out`, may be `out`
     bool b_is_settled; // nothing has written `b` since the last upload or wait of any kind: it may be read
                        // early
+    // NULL, or how the sum over k is cut, on the host. Then the form is not the weight gradient, nor is `out`
+    // wide: it is [parts, m, out_stride], the sums of that many equal subtrees.
+    const Leaves *leaves;
+    int32_t parts;
 } Matmul;
 
 // RMS norm.
@@ -80,10 +85,6 @@ typedef struct {
     float *d_kv;       // [rows, heads, 2, head_dim] for each query head apart; rope_backward adds them
     float *scratch;    // [rows, heads]
 } AttentionGradients;
-
-typedef struct {
-    int32_t first, count;
-} Span;
 
 // Rows sorted by token, so that each token's gradient is summed in the order of its rows.
 typedef struct {

@@ -122,6 +122,22 @@ bool model_check_tp(const ModelConfig *config, int32_t tp, Error *error) {
     return true;
 }
 
+static bool is_prime_power(int32_t number) {
+    int32_t prime = 2;
+    while (prime < number && number % prime != 0)
+        prime++;
+    while (number % prime == 0)
+        number /= prime;
+    return number == 1;
+}
+
+int32_t model_leaves(const ModelConfig *config) {
+    int32_t leaves = MAX_LEAVES;
+    while (!is_prime_power(leaves) || !model_check_tp(config, leaves, &(Error){0}))
+        leaves--;
+    return leaves;
+}
+
 bool model_check_gpu(const ModelConfig *config, Error *error) {
     for (int32_t i = 0; i < SUBLAYERS; i++)
         if (!model_family(config)->layer[i].type->check_gpu(config, error))

@@ -15,6 +15,8 @@ static inline int32_t sublayer_first_kind(int32_t index) {
 
 // Whether it can be cut into so many shards. The error reads on from "rollout.tp is 3, ".
 bool model_check_tp(const ModelConfig *config, int32_t tp, Error *error);
+// The leaves of its sums (kernels/leaves.h): its largest TP. Every other divides it.
+int32_t model_leaves(const ModelConfig *config);
 // Whether the CUDA kernels take its shapes.
 bool model_check_gpu(const ModelConfig *config, Error *error);
 
