@@ -16,12 +16,19 @@ typedef struct {
         int32_t sizes[MESH_AXES - 1]; // one that is left 0 counts as 1
     };
     bool partitioned; // replicas divide each shard's rows among them, as ZeRO does with optimizer state
+    // Context parallelism, which cuts no tensor: so many neighbouring replicas share the slices of a long
+    // micro-batch. It divides dp, and 0 counts as 1.
+    int32_t cp;
 } Mesh;
 
 #define ONE_DEVICE ((Mesh){.tp = 1, .dp = 1})
 
 static inline int32_t mesh_size(Mesh mesh, MeshAxis axis) {
     return axis == AXIS_NONE || mesh.sizes[axis - 1] == 0 ? 1 : mesh.sizes[axis - 1];
+}
+
+static inline int32_t mesh_cp(Mesh mesh) {
+    return mesh.cp > 0 ? mesh.cp : 1;
 }
 
 // From a member to the next along an axis.

@@ -32,7 +32,8 @@ bool pools_match(const Pool *a, const Pool *b) {
     int32_t end = 0;
     for (int32_t i = 0; i < a->count; i++)
         end = LARGER(end, a->ranks[i] + 1);
-    bool *in_a = NEW(bool, end), same = meshes_cut_alike(a->mesh, b->mesh);
+    bool *in_a = NEW(bool, end),
+         same = meshes_cut_alike(a->mesh, b->mesh) && mesh_cp(a->mesh) == mesh_cp(b->mesh);
     for (int32_t i = 0; i < a->count; i++)
         in_a[a->ranks[i]] = true;
     for (int32_t i = 0; same && i < b->count; i++)
@@ -57,7 +58,8 @@ void placement_free(Placement *placement) {
 bool placement_equal(const Placement *a, const Placement *b) {
     for (int32_t role = 0; role < MAX_ROLES; role++) {
         const Pool *p = &a->pools[role], *q = &b->pools[role];
-        if (!pools_equal(p, q) || (p->count > 0 && p->device != q->device))
+        if (!pools_equal(p, q) ||
+            (p->count > 0 && (p->device != q->device || mesh_cp(p->mesh) != mesh_cp(q->mesh))))
             return false;
     }
     return a->max_tp == b->max_tp && a->workers == b->workers;

@@ -19,16 +19,30 @@ static int32_t asked_tp(const Job *job, Role role) {
     return job_role_tp(job, role) == JOB_AUTO || !job_needs_role(job, role) ? 1 : job_role_tp(job, role);
 }
 
+static int32_t asked_cp(const Job *job, Role role) {
+    return job_role_cp(job, role) == JOB_AUTO || !job_needs_role(job, role) ? 1 : job_role_cp(job, role);
+}
+
+// The fewest ranks that all roles from `first` on can share.
+static int32_t least_pool(const Job *job, Role first) {
+    int64_t ranks = 1;
+    for (Role role = first; role < ROLE_COUNT; role++)
+        for (int64_t step = ranks; ranks % ((int64_t)asked_tp(job, role) * asked_cp(job, role)) != 0 &&
+                                   ranks + step <= INT32_MAX / 2;)
+            ranks += step;
+    return (int32_t)ranks;
+}
+
 // Of the roles that share the second pool of a split.
-static int32_t learning_tp(const Job *job) {
-    int32_t tp = 1;
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        tp = role == ROLE_ROLLOUT ? tp : LARGER(tp, asked_tp(job, role));
-    return tp;
+static int32_t learning_ranks(const Job *job) {
+    return least_pool(job, ROLE_ROLLOUT + 1);
 }
 
 static int32_t largest_tp(const Job *job) {
-    return LARGER(asked_tp(job, ROLE_ROLLOUT), learning_tp(job));
+    int32_t tp = 1;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        tp = LARGER(tp, asked_tp(job, role));
+    return tp;
 }
 
 static bool is_prime_power(int32_t number) {
@@ -84,7 +98,8 @@ static bool check_sizes(const Request *request, int32_t max_tp, Error *error) {
 static int32_t split_point(const Job *job, int32_t workers) {
     int32_t best = 0, tp = asked_tp(job, ROLE_ROLLOUT);
     for (int32_t share = tp; share < workers; share += tp)
-        if ((workers - share) % learning_tp(job) == 0 && abs(2 * share - workers) <= abs(2 * best - workers))
+        if ((workers - share) % learning_ranks(job) == 0 &&
+            abs(2 * share - workers) <= abs(2 * best - workers))
             best = share;
     return best;
 }
@@ -116,14 +131,19 @@ static Pool choose_ranks(const Request *request, Role role) {
 
 static bool choose_layout(Pool *pool, const Request *request, Role role, Error *error) {
     const Job *job = request->job;
-    int32_t tp = asked_tp(job, role), trainer_tp = asked_tp(job, ROLE_TRAINER);
+    int32_t tp = asked_tp(job, role), trainer_tp = asked_tp(job, ROLE_TRAINER), cp = asked_cp(job, role);
     if (role != ROLE_ROLLOUT && job_role_tp(job, role) == JOB_AUTO && pool->count > 0 &&
-        pool->count % trainer_tp == 0 && placement_allows_tp(request->configs.of[role], trainer_tp))
+        pool->count % ((int64_t)trainer_tp * cp) == 0 &&
+        placement_allows_tp(request->configs.of[role], trainer_tp))
         tp = trainer_tp;
-    pool->mesh = (Mesh){.tp = tp, .dp = pool->count / tp};
-    return pool->count % tp == 0 ||
-           error_set(error, "%s.tp is %d, which does not divide the number of ranks in its pool (%d)",
-                     role_names[role], tp, pool->count);
+    pool->mesh = (Mesh){.tp = tp, .dp = pool->count / tp, .cp = cp};
+    if (pool->count % tp != 0)
+        return error_set(error, "%s.tp is %d, which does not divide the number of ranks in its pool (%d)",
+                         role_names[role], tp, pool->count);
+    return pool->mesh.dp % cp == 0 || error_set(error,
+                                                "trainer.cp is %d, which does not divide the number of the "
+                                                "%s's replicas (%d, from %d ranks at TP %d)",
+                                                cp, role_names[role], pool->mesh.dp, pool->count, tp);
 }
 
 // Also after a failure, the placement is for placement_free.
@@ -137,7 +157,7 @@ static bool arrange(Placement *placement, const Request *request, Error *error) 
         return error_set(error,
                          "a split needs a multiple of %d workers for the rollout and a multiple of %d more "
                          "for the trainer, but the job has %d in all",
-                         asked_tp(job, ROLE_ROLLOUT), learning_tp(job), request->workers);
+                         asked_tp(job, ROLE_ROLLOUT), learning_ranks(job), request->workers);
     for (Role role = 0; role < ROLE_COUNT; role++) {
         placement->pools[role] = choose_ranks(request, role);
         if (!choose_layout(&placement->pools[role], request, role, error))
@@ -157,7 +177,7 @@ static bool would_work(const Request *request) {
 // Appends a line with every pair of TPs that works under one kind of placement, if there is any.
 static void list_layouts(Request request, JobPlacementKind kind, const char *label, Buffer *out) {
     Job job = *request.job;
-    job.max_tp = JOB_AUTO;
+    job.max_tp = job.trainer.cp = JOB_AUTO;
     for (Role role = 0; role < ROLE_COUNT; role++)
         *(int32_t *)((char *)&job + role_table[role].tp_at) = JOB_AUTO;
     job.placement.kind = kind;
@@ -176,10 +196,10 @@ static void list_layouts(Request request, JobPlacementKind kind, const char *lab
 
 static bool suggest_layouts(const Request *request, Error *error) {
     Buffer text = {0};
-    buffer_format(
-        &text,
-        "%s. On %d worker%s, with max_tp and reference.tp on auto, these would work (rollout.tp/trainer.tp):",
-        error->message, request->workers, request->workers == 1 ? "" : "s");
+    buffer_format(&text,
+                  "%s. On %d worker%s, with max_tp, reference.tp and trainer.cp on auto, these would work "
+                  "(rollout.tp/trainer.tp):",
+                  error->message, request->workers, request->workers == 1 ? "" : "s");
     if (request->job->placement.kind == JOB_PLACEMENT_POOLS) {
         list_layouts(*request, JOB_PLACEMENT_POOLS, "these pools", &text);
     } else {
@@ -239,7 +259,7 @@ bool placement_make(Placement *placement, const Job *job, RoleConfigs configs, D
 
 int32_t placement_least_ranks(const Job *job) {
     bool split = job->placement.kind == JOB_PLACEMENT_SPLIT;
-    return count_workers(job, split ? asked_tp(job, ROLE_ROLLOUT) + learning_tp(job) : largest_tp(job));
+    return count_workers(job, split ? asked_tp(job, ROLE_ROLLOUT) + learning_ranks(job) : least_pool(job, 0));
 }
 
 int32_t placement_leaves(const Placement *placement, const ModelConfig *config) {

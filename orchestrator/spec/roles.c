@@ -45,6 +45,10 @@ bool job_needs_role(const Job *job, Role role) {
     return !role_table[role].is_needed || role_table[role].is_needed(job);
 }
 
+int32_t job_role_cp(const Job *job, Role role) {
+    return role_is_trained(role) ? job->trainer.cp : 1;
+}
+
 int32_t job_role_tp(const Job *job, Role role) {
     return count_at(job, role_table[role].tp_at);
 }

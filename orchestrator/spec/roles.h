@@ -47,7 +47,8 @@ static inline bool role_is_policy(Role role) {
 bool job_needs_role(const Job *job, Role role);
 // Whether it learns from rewards, and has no reward model to give them.
 bool job_needs_env_rewards(const Job *job);
-// These two settings may be JOB_AUTO.
+// These settings may be JOB_AUTO.
+int32_t job_role_cp(const Job *job, Role role);
 int32_t job_role_tp(const Job *job, Role role);
 int32_t job_role_offload(const Job *job, Role role);
 // The model that the job names for the role, or NULL. The trainer's is the job's own.

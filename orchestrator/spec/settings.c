@@ -270,6 +270,10 @@ static const Setting job_rows[] = {
                                            "job does not fit otherwise. It changes no result."},
     {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` leaves it to the planner.",
      RANKS_OR_AUTO},
+    {JOB(trainer.cp, COUNT, "auto"),
+     "Its context-parallel size, and the critic's: the replicas that share one long sample. `auto` leaves it "
+     "to the planner. It changes no result.",
+     RANKS_OR_AUTO},
 
     {JOB(lora.rank, COUNT, "0"),
      "Above 0, the weights are frozen and [adapters](lora.md) of this rank are trained.", .fixed = true,

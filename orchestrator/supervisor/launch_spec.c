@@ -93,6 +93,8 @@ static void fit_job(const Job *job, int32_t ranks, Words *words) {
     int32_t reference = fit_tp("reference.tp", job->reference.tp, ranks, words);
     int32_t unit = LARGER(LARGER(rollout, trainer), reference); // all are powers of one prime
     PUSH(words, string_format("workers=%d", ranks / unit * unit));
+    if (job->trainer.cp != JOB_AUTO && ranks / unit * unit / trainer % job->trainer.cp != 0)
+        PUSH(words, string_clone("trainer.cp=auto"));
     if (job->placement.kind != JOB_PLACEMENT_AUTO)
         PUSH(words, string_clone("placement=colocated"));
 }

@@ -63,6 +63,7 @@ json_t *metrics_of_step(const StepResult *result) {
     metric_set_count(metrics, "rollout/lag", largest_lag(result));
     metric_set_count(metrics, "rollout/tp", result->placement->pools[ROLE_ROLLOUT].mesh.tp);
     metric_set_count(metrics, "trainer/tp", result->placement->pools[ROLE_TRAINER].mesh.tp);
+    metric_set_count(metrics, "trainer/cp", mesh_cp(result->placement->pools[ROLE_TRAINER].mesh));
     metric_set_count(metrics, "sync/bytes", result->synced.sent_bytes);
     metric_set_count(metrics, "sync/least_bytes", result->synced.least_bytes);
     json_object_set_new(metrics, "weights_hash", json_sprintf("%016" PRIx64, result->synced.weights_hash));
