@@ -31,6 +31,11 @@ static inline int32_t mesh_cp(Mesh mesh) {
     return mesh.cp > 0 ? mesh.cp : 1;
 }
 
+static inline Mesh mesh_partitioned(Mesh mesh, bool partitioned) {
+    mesh.partitioned = partitioned;
+    return mesh;
+}
+
 // From a member to the next along an axis.
 static inline int32_t mesh_stride(Mesh mesh, MeshAxis axis) {
     int32_t stride = 1;

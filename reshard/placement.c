@@ -59,7 +59,8 @@ bool placement_equal(const Placement *a, const Placement *b) {
     for (int32_t role = 0; role < MAX_ROLES; role++) {
         const Pool *p = &a->pools[role], *q = &b->pools[role];
         if (!pools_equal(p, q) ||
-            (p->count > 0 && (p->device != q->device || mesh_cp(p->mesh) != mesh_cp(q->mesh))))
+            (p->count > 0 && (p->device != q->device || p->mesh.partitioned != q->mesh.partitioned ||
+                              mesh_cp(p->mesh) != mesh_cp(q->mesh))))
             return false;
     }
     return a->max_tp == b->max_tp && a->workers == b->workers;
@@ -67,7 +68,8 @@ bool placement_equal(const Placement *a, const Placement *b) {
 
 bool placements_match(const Placement *a, const Placement *b) {
     for (int32_t role = 0; role < MAX_ROLES; role++)
-        if (!pools_match(&a->pools[role], &b->pools[role]))
+        if (!pools_match(&a->pools[role], &b->pools[role]) ||
+            a->pools[role].mesh.partitioned != b->pools[role].mesh.partitioned)
             return false;
     return true;
 }

@@ -10,7 +10,7 @@ enum { MAX_ROLES = 8 };
 
 // Member m of the mesh is ranks[m]. A role that the job does not need has no members.
 typedef struct {
-    Mesh mesh; // not partitioned
+    Mesh mesh; // partitioned if the role has sharded weights
     int32_t *ranks;
     int32_t count; // the mesh's members
     DeviceKind device;
@@ -26,7 +26,7 @@ typedef struct {
 int32_t pool_member(const Pool *pool, int32_t rank);
 // Its shard of a replica, or -1.
 int32_t pool_shard(const Pool *pool, int32_t rank);
-// Whether each member is the same rank, with the same shard.
+// Whether each member is the same rank, with the same shard. It and the next ignore `partitioned`.
 bool pools_equal(const Pool *a, const Pool *b);
 // Whether they are the same mesh on the same ranks, in any order.
 bool pools_match(const Pool *a, const Pool *b);
@@ -34,7 +34,7 @@ bool pools_match(const Pool *a, const Pool *b);
 Placement placement_clone(const Placement *placement);
 void placement_free(Placement *placement);
 bool placement_equal(const Placement *a, const Placement *b);
-// Whether all pools match.
+// Whether all pools match, and are partitioned alike.
 bool placements_match(const Placement *a, const Placement *b);
 
 // Appends bytes that only the same build can read.

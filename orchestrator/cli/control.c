@@ -12,6 +12,7 @@
 #include "orchestrator/control/request.h"
 #include "orchestrator/control/run_status.h"
 #include "orchestrator/planner/wording.h"
+#include "orchestrator/spec/schema.h"
 #include "orchestrator/store/failure_log.h"
 
 #include <math.h>
@@ -27,23 +28,29 @@ typedef struct {
     Error error;
 } Call;
 
+// Text of no known form becomes a value that request_check refuses.
+static json_t *parse_value(const char *text) {
+    bool flag;
+    if (schema_flag(text, &flag))
+        return json_boolean(flag);
+    return json_integer(text[strspn(text, "0123456789")] ? 0 : strtoll(text, NULL, 10));
+}
+
 static bool parse_rescale(json_t *request, int argc, char **argv, Operands *run, Error *error) {
-    enum { DRY_RUN, HOSTS, COUNTS, MOST_OPTIONS = 16 };
+    enum { DRY_RUN, HOSTS, SETTINGS, MOST_OPTIONS = 16 };
     Option options[MOST_OPTIONS] = {{"--dry-run", .is_flag = true}, {"--hosts"}};
-    for (int i = 0; rescale_counts[i].field; i++)
-        options[COUNTS + i].name = rescale_counts[i].option;
+    for (int i = 0; rescale_settings[i].field; i++)
+        options[SETTINGS + i].name = rescale_settings[i].option;
     if (!options_parse(argc, argv, options, run, error))
         return false;
     if (options[DRY_RUN].value)
         json_object_set_new(request, "dry_run", json_true());
     if (options[HOSTS].value && json_object_set_new(request, "hosts", json_string(options[HOSTS].value)) != 0)
         return error_set(error, "--hosts is not UTF-8");
-    for (int i = 0; rescale_counts[i].field; i++) {
-        const char *value = options[COUNTS + i].value;
-        if (value) // one that is no number becomes one that request_check refuses
-            json_object_set_new(
-                request, rescale_counts[i].field,
-                json_integer(value[strspn(value, "0123456789")] ? 0 : strtoll(value, NULL, 10)));
+    for (int i = 0; rescale_settings[i].field; i++) {
+        const char *value = options[SETTINGS + i].value;
+        if (value)
+            json_object_set_new(request, rescale_settings[i].field, parse_value(value));
     }
     return true;
 }

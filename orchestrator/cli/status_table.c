@@ -39,6 +39,8 @@ static void append_value(Buffer *out, const json_t *value) {
         append_plain(out, json_string_value(value));
     else if (json_is_integer(value))
         buffer_format(out, "%lld", json_integer_value(value));
+    else if (json_is_boolean(value))
+        buffer_append_text(out, json_is_true(value) ? "yes" : "no");
     else if (json_is_real(value))
         buffer_format(out, json_real_value(value) < 1000 ? "%.4g" : "%.0f", json_real_value(value));
     else if (json_array_size(value) == 0)
@@ -64,13 +66,15 @@ static void append_row(Buffer *cells, const json_t *object, const char *const *k
 
 void status_table_of_placement(const json_t *placement, Buffer *out) {
     Buffer cells = {0};
-    buffer_append_text(&cells, json_object_size(placement) ? "ROLE\tTP\tDP\tDEVICE\tRANKS\n" : "");
+    buffer_append_text(&cells,
+                       json_object_size(placement) ? "ROLE\tTP\tDP\tCP\tSHARDED\tDEVICE\tRANKS\n" : "");
     const char *role;
     json_t *pool;
     json_object_foreach((json_t *)placement, role, pool) {
         append_plain(&cells, role);
         buffer_append_text(&cells, "\t");
-        append_row(&cells, pool, (const char *[]){"tp", "dp", "device", "ranks", NULL});
+        append_row(&cells, pool,
+                   (const char *[]){"tp", "dp", "cp", "shard_weights", "device", "ranks", NULL});
     }
     align(&cells, out);
 }

@@ -17,8 +17,8 @@ const CommandRow command_table[] = {
     {"status", "RUN [--json]", "Shows a job's step, metrics, placement and ranks. RUN is its output folder.",
      "baton status runs/quickstart", 1, command_status},
     {"rescale",
-     "RUN [--workers N] [--rollout-tp N] [--trainer-tp N] [--env-workers N] [--hosts NAME:RANKS,...] "
-     "[--dry-run]",
+     "RUN [--workers N] [--rollout-tp N] [--trainer-tp N] [--trainer-cp N] [--shard-weights true|false] "
+     "[--env-workers N] [--hosts NAME:RANKS,...] [--dry-run]",
      "Changes a running job's layout after its current step. The results stay the same.",
      "baton rescale runs/quickstart --workers 2", 1, command_rescale},
     {"checkpoint", "RUN", "Has a running job save after its current step.",

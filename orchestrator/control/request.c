@@ -4,11 +4,13 @@
 
 #include <string.h>
 
-const RescaleCount rescale_counts[] = {{"workers", "--workers", "workers", 1 << 16},
-                                       {"rollout_tp", "--rollout-tp", "rollout.tp", 1 << 16},
-                                       {"trainer_tp", "--trainer-tp", "trainer.tp", 1 << 16},
-                                       {"env_workers", "--env-workers", "env.workers", 4096},
-                                       {NULL}};
+const RescaleSetting rescale_settings[] = {{"workers", "--workers", "workers", 1 << 16},
+                                           {"rollout_tp", "--rollout-tp", "rollout.tp", 1 << 16},
+                                           {"trainer_tp", "--trainer-tp", "trainer.tp", 1 << 16},
+                                           {"trainer_cp", "--trainer-cp", "trainer.cp", 1 << 16},
+                                           {"shard_weights", "--shard-weights", "trainer.shard_weights"},
+                                           {"env_workers", "--env-workers", "env.workers", 4096},
+                                           {NULL}};
 
 json_t *request_create(const char *command) {
     return json_pack("{s:i, s:s}", "protocol", REQUEST_PROTOCOL, "command", command);
@@ -30,15 +32,21 @@ static bool check_hosts(const json_t *request, const json_t *value, Error *error
     return ok;
 }
 
+static bool check_setting(const RescaleSetting *row, const json_t *value, Error *error) {
+    if (row->most == 0)
+        return json_is_boolean(value) || error_set(error, "%s takes true or false", row->option);
+    return (json_integer_value(value) >= 1 && json_integer_value(value) <= row->most) ||
+           error_set(error, "%s takes a whole number from 1 to %d", row->option, row->most);
+}
+
 static bool check_rescale_field(const json_t *request, const char *key, const json_t *value, Error *error) {
     if (strcmp(key, "hosts") == 0)
         return check_hosts(request, value, error);
     if (strcmp(key, "dry_run") == 0)
         return json_is_boolean(value) || error_set(error, "dry_run must be true or false");
-    for (const RescaleCount *count = rescale_counts; count->field; count++)
-        if (strcmp(key, count->field) == 0)
-            return (json_integer_value(value) >= 1 && json_integer_value(value) <= count->most) ||
-                   error_set(error, "%s takes a whole number from 1 to %d", count->option, count->most);
+    for (const RescaleSetting *row = rescale_settings; row->field; row++)
+        if (strcmp(key, row->field) == 0)
+            return check_setting(row, value, error);
     return error_set(error, "a rescale has no field \"%.80s\"", key);
 }
 
@@ -53,9 +61,8 @@ static bool check_rescale(const json_t *request, Error *error) {
             return false;
         changes += strcmp(key, "dry_run") != 0;
     }
-    return changes > 0 ||
-           error_set(error,
-                     "a rescale needs --workers, --rollout-tp, --trainer-tp, --env-workers or --hosts");
+    return changes > 0 || error_set(error, "a rescale needs --workers, --rollout-tp, --trainer-tp, "
+                                           "--trainer-cp, --shard-weights, --env-workers or --hosts");
 }
 
 bool request_check(const json_t *request, Error *error) {
@@ -97,9 +104,9 @@ json_t *request_refusal(const char *cause) {
 }
 
 void request_add_settings(const json_t *request, json_t *settings) {
-    for (const RescaleCount *count = rescale_counts; count->field; count++)
-        if (json_object_get(request, count->field))
-            json_object_set(settings, count->setting, json_object_get(request, count->field));
+    for (const RescaleSetting *row = rescale_settings; row->field; row++)
+        if (json_object_get(request, row->field))
+            json_object_set(settings, row->setting, json_object_get(request, row->field));
     if (json_object_get(request, "hosts"))
         json_object_set(settings, "hosts", json_object_get(request, "hosts"));
 }

@@ -7,12 +7,12 @@
 
 enum { REQUEST_PROTOCOL = 1, REQUEST_MAX_BYTES = 1 << 18 };
 
-// The counts that a rescale may change. A NULL `field` ends the table.
+// The settings that a rescale may change. A NULL `field` ends the table.
 typedef struct {
     const char *field, *option, *setting; // its name in a request, on the command line and in a job
-    int most;
-} RescaleCount;
-extern const RescaleCount rescale_counts[];
+    int most;                             // of a count; 0 for what is true or false
+} RescaleSetting;
+extern const RescaleSetting rescale_settings[];
 
 // The caller releases what these three return.
 json_t *request_create(const char *command);

@@ -3,7 +3,8 @@
 //   {command: "status"}
 //   {command: "checkpoint"}
 //   {command: "stop", reason}
-//   {command: "rescale", workers, rollout_tp, trainer_tp, env_workers, dry_run, hosts, can_relaunch}
+//   {command: "rescale", workers, rollout_tp, trainer_tp, trainer_cp, shard_weights, env_workers, dry_run,
+//    hosts, can_relaunch}
 //
 // The answer is {ok: true, step, ...} or {ok: false, error}, and comes once the work is done: at once
 // for the status, and between two steps for the others.

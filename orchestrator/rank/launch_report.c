@@ -16,10 +16,12 @@ static void report_offload(json_t *report, bool offloads, const char *what) {
         log_info("  %-9s  keeps %s in host memory", "", what);
 }
 
-static void report_learner(json_t *report, const MemoryPlan *plan, Role role) {
+static void report_learner(json_t *report, const MemoryPlan *plan, Role role, int32_t cp) {
     int32_t layers = plan->recomputed[role];
-    json_object_update_new(report,
-                           json_pack("{s:b, s:i}", "recompute", layers > 0, "recompute_layers", layers));
+    json_object_update_new(
+        report, json_pack("{s:i, s:b, s:i}", "cp", cp, "recompute", layers > 0, "recompute_layers", layers));
+    if (cp > 1)
+        log_info("  %-9s  shares a long sample among %d replicas", "", cp);
     if (layers > 0)
         log_info("  %-9s  recomputes %d of its layers", "", layers);
     report_offload(report, plan->offload.optimizer, "its master weights and moments");
@@ -38,11 +40,15 @@ static json_t *report_role(const Pool *pool, Role role, const WorkerSummary *wor
     json_t *report =
         json_pack("{s:o, s:i, s:s, s:s, s:I}", "ranks", ranks, "tp", pool->mesh.tp, "device",
                   first->device.name, "libraries", first->device.libraries, "device_bytes", (json_int_t)most);
+    if (role != ROLE_ROLLOUT)
+        json_object_set_new(report, "shard_weights", json_boolean(pool->mesh.partitioned));
+    if (pool->mesh.partitioned)
+        log_info("  %-9s  is sharded over its replicas", "");
     if (role == ROLE_ROLLOUT)
         json_object_set_new(report, "kv_tokens",
                             json_integer((json_int_t)first->plan.limits[ROLE_ROLLOUT].pages * PAGE_TOKENS));
     if (role_is_trained(role))
-        report_learner(report, &first->plan, role);
+        report_learner(report, &first->plan, role, mesh_cp(pool->mesh));
     if (!role_is_trained(role) && role_table[role].offload_at)
         report_offload(report, first->plan.offload.frozen, "its weights");
     return report;

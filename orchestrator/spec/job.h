@@ -154,9 +154,9 @@ typedef struct {
     double min_lr, beta1, beta2, epsilon, weight_decay, clip_norm;
     MomentFormat moments;
     int32_t updates, epochs;
-    int32_t micro_tokens, tp, cp; // or JOB_AUTO
-    int32_t recompute;            // the most layers, or JOB_AUTO
-    int32_t offload;              // 0, 1 or JOB_AUTO
+    int32_t micro_tokens, tp, cp;   // or JOB_AUTO
+    int32_t recompute;              // the most layers, or JOB_AUTO
+    int32_t offload, shard_weights; // 0, 1 or JOB_AUTO
 } JobTrainer;
 
 typedef struct {

@@ -163,6 +163,8 @@ static bool arrange(Placement *placement, const Request *request, Error *error) 
         if (!choose_layout(&placement->pools[role], request, role, error))
             return false;
     }
+    if (job->trainer.shard_weights == 1)
+        placement_shard_weights(placement, job);
     return true;
 }
 
@@ -255,6 +257,24 @@ bool placement_make(Placement *placement, const Job *job, RoleConfigs configs, D
     if (!ok)
         placement_free(placement);
     return ok;
+}
+
+bool placement_shard_weights(Placement *placement, const Job *job) {
+    bool changes = false;
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        Mesh *mesh = &placement->pools[role].mesh;
+        if (!mesh->partitioned && mesh->dp > 1 && job_role_samples(job, role) == 0)
+            mesh->partitioned = changes = true;
+    }
+    return changes;
+}
+
+bool placement_gathers(const Placement *placement, const Job *job, Role role) {
+    const Pool *pool = &placement->pools[role];
+    bool has_samplers_weights =
+        role == ROLE_TRAINER || (role == ROLE_REFERENCE && job->lora.rank > 0 && !job_role_model(job, role));
+    return pool->mesh.partitioned && job_role_samples(job, role) == 0 &&
+           !(has_samplers_weights && pools_equal(pool, &placement->pools[ROLE_ROLLOUT]));
 }
 
 int32_t placement_least_ranks(const Job *job) {

@@ -16,6 +16,13 @@ typedef struct {
 bool placement_make(Placement *placement, const Job *job, RoleConfigs configs, DeviceKind device,
                     int32_t ranks, Error *error);
 
+// Partitions each pool that has several replicas and does not sample. Returns whether that changed any.
+bool placement_shard_weights(Placement *placement, const Job *job);
+
+// Whether the role's replicas keep only their own rows of its weights, and gather the rest in each pass.
+// Those of a partitioned pool do, unless a sampler holds these weights whole on the same ranks anyway.
+bool placement_gathers(const Placement *placement, const Job *job, Role role);
+
 // The ranks that the job names, for `baton run` to launch, or 1 if it leaves that open.
 int32_t placement_least_ranks(const Job *job);
 

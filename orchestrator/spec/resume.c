@@ -113,6 +113,8 @@ bool change_bears_on_results(const json_t *change) {
                                          "rollout.*kv*",
                                          "env.start_timeout",
                                          "trainer.recompute",
+                                         "trainer.shard_weights",
+                                         "trainer.cp",
                                          "*.offload",
                                          "sync.*",
                                          "checkpoint.*",

@@ -268,6 +268,9 @@ static const Setting job_rows[] = {
      .max = JOB_ALL_LAYERS},
     {JOB(trainer.offload, SWITCH, "auto"), "Keeps master weights and moments in host memory; `auto`, if the "
                                            "job does not fit otherwise. It changes no result."},
+    {JOB(trainer.shard_weights, SWITCH, "auto"),
+     "Replicas [share out the weights](memory.md#sharded-weights) of every model that does not sample, and "
+     "gather a layer only while they use it. `auto` leaves it to the planner. It changes no result."},
     {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` leaves it to the planner.",
      RANKS_OR_AUTO},
     {JOB(trainer.cp, COUNT, "auto"),

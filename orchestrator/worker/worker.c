@@ -30,8 +30,8 @@ Role worker_lender(const Worker *worker, Role role, int32_t rank) {
 static const Shards *place_set(const Worker *worker, Shards *sets, const ParamTable *table, Role role,
                                Role owner, Arena *arena) {
     const Pool *pool = &worker->placement->pools[role];
-    sets[role] = shards_create(worker->device, table, pool->mesh, pool_member(pool, worker->rank),
-                               worker->device->operand);
+    sets[role] = shards_create(worker->device, table, mesh_partitioned(pool->mesh, false),
+                               pool_member(pool, worker->rank), worker->device->operand);
     if (owner == role)
         shards_allocate(&sets[role], arena);
     else

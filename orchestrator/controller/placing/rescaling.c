@@ -23,8 +23,14 @@ static bool read_layout(const json_t *command, Job *requested, json_t *overrides
     if (!read_count(command, "workers", "workers", &requested->workers, overrides, error) ||
         !read_count(command, "rollout_tp", "rollout.tp", &requested->rollout.tp, overrides, error) ||
         !read_count(command, "trainer_tp", "trainer.tp", &requested->trainer.tp, overrides, error) ||
+        !read_count(command, "trainer_cp", "trainer.cp", &requested->trainer.cp, overrides, error) ||
         !read_count(command, "env_workers", "env.workers", &requested->env.workers, overrides, error))
         return false;
+    json_t *shards = json_object_get(command, "shard_weights");
+    if (json_is_boolean(shards)) {
+        requested->trainer.shard_weights = json_is_true(shards);
+        json_object_set(overrides, "trainer.shard_weights", shards);
+    }
     bool has_pools = requested->placement.kind == JOB_PLACEMENT_POOLS;
     if (has_pools && json_object_get(overrides, "workers") && requested->workers != job_pool_ranks(requested))
         return error_set(error,

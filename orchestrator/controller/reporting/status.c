@@ -7,10 +7,11 @@ json_t *status_of_placement(const Placement *placement) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
         const Pool *pool = &placement->pools[role];
         if (pool->count > 0)
-            json_object_set_new(roles, role_names[role],
-                                json_pack("{s:o, s:i, s:i, s:s}", "ranks", json_ids(pool->ranks, pool->count),
-                                          "tp", pool->mesh.tp, "dp", pool->mesh.dp, "device",
-                                          pool->device == DEVICE_CUDA ? "cuda" : "cpu"));
+            json_object_set_new(
+                roles, role_names[role],
+                json_pack("{s:o, s:i, s:i, s:i, s:b, s:s}", "ranks", json_ids(pool->ranks, pool->count), "tp",
+                          pool->mesh.tp, "dp", pool->mesh.dp, "cp", mesh_cp(pool->mesh), "shard_weights",
+                          pool->mesh.partitioned, "device", pool->device == DEVICE_CUDA ? "cuda" : "cpu"));
     }
     return roles;
 }
