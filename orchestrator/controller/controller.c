@@ -10,6 +10,8 @@
 #include "orchestrator/episodes/failures.h"
 #include "orchestrator/store/failure_log.h"
 
+#include <string.h>
+
 // It must not move.
 typedef struct {
     Run run;
@@ -41,11 +43,21 @@ static EpisodeBatch await_rewards(Run *run, Collector *collector) {
     return batch;
 }
 
+// Returns the first trainer's reply, with the most that any rank has sent.
 static SyncReply sync_samplers(Run *run, Collector *collector) {
     run_enter(run, RUN_SYNCING);
     collector_recall(collector);
     workers_ask_ranks(&run->workers, run->placement.workers, &(Message){MESSAGE_SYNC});
-    return workers_wait(&run->workers, NULL).synced;
+    SyncReply synced = {0};
+    int64_t most[PURPOSE_COUNT] = {0};
+    for (Message answer; workers_next(&run->workers, &answer); message_free(&answer)) {
+        if (answer.from.rank == run->placement.pools[ROLE_TRAINER].ranks[0])
+            synced = answer.synced;
+        for (Purpose purpose = 0; purpose < PURPOSE_COUNT; purpose++)
+            most[purpose] = LARGER(most[purpose], answer.synced.comm_bytes[purpose]);
+    }
+    memcpy(synced.comm_bytes, most, sizeof most);
+    return synced;
 }
 
 // The one loop of every algorithm, synchronous or not.

@@ -2,6 +2,7 @@
 // union. All ranks run one build, so those types travel as their bytes.
 #pragma once
 
+#include "comm/counted.h"
 #include "comm/link.h"
 #include "kernels/gpu_gauge.h"
 #include "model/files/export.h"
@@ -69,6 +70,7 @@ typedef struct {
 typedef struct {
     uint64_t weights_hash;
     int64_t sent_bytes, least_bytes;
+    int64_t comm_bytes[PURPOSE_COUNT]; // that this rank has sent since the last sync
 } SyncReply;
 
 typedef struct {

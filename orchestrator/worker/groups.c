@@ -45,6 +45,12 @@ static Group *open_group(Opening *opening, const int32_t *ranks, int32_t count, 
     return group;
 }
 
+static Group *count_as(Groups *groups, Group *group, Purpose purpose) {
+    Group *view = counted_open(group, purpose);
+    PUSH(&groups->counted, view);
+    return view;
+}
+
 static Group *open_sync(Opening *opening, const Pool *trainer, const Pool *rollout) {
     int32_t rank = opening->rank, count = trainer->count;
     if (pools_equal(trainer, rollout) || (pool_member(trainer, rank) < 0 && pool_member(rollout, rank) < 0))
@@ -77,6 +83,7 @@ static Groups open_all(Opening opening, const Placement *placement) {
                 groups->along[role][axis] =
                     open_group(&opening, pool->ranks + mesh_peer(pool->mesh, member, axis, 0),
                                mesh_size(pool->mesh, axis), mesh_stride(pool->mesh, axis), true);
+        groups->along[role][AXIS_TP] = count_as(groups, groups->along[role][AXIS_TP], PURPOSE_TP);
         if (role_is_trained(role))
             groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
     }
@@ -110,7 +117,15 @@ size_t groups_nccl_bytes(const Groups *groups, const int32_t *hosts, int32_t ran
     return bytes;
 }
 
+void groups_collect_sent(const Groups *groups, int64_t sent_bytes[PURPOSE_COUNT]) {
+    for (size_t i = 0; i < groups->counted.count; i++)
+        counted_collect(groups->counted.items[i], sent_bytes);
+}
+
 void groups_close(Groups *groups) {
+    for (size_t i = 0; i < groups->counted.count; i++)
+        groups->counted.items[i]->ops->close(groups->counted.items[i]);
+    free(groups->counted.items);
     for (size_t i = 0; i < groups->open.count; i++) {
         OpenGroup known = groups->open.items[i];
         known.group->ops->close(known.group);

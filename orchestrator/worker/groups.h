@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "comm/counted.h"
 #include "comm/world.h"
 #include "orchestrator/spec/placement.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     Group *members[ROLE_COUNT];          // all of such a role's pool
     Group *sync; // the trainer's ranks and then the rollout's others; NULL if the two pools are the same
     VECTOR(OpenGroup) open;
+    VECTOR(Group *) counted; // views of those
 } Groups;
 
 // All workers call it. It takes no device memory.
@@ -28,7 +30,9 @@ Groups groups_for_dry_run(const Placement *placement, int32_t rank);
 void groups_connect(const Groups *groups, Traffic traffic);
 // An estimate of what that takes on a GPU. `hosts` is by rank.
 size_t groups_nccl_bytes(const Groups *groups, const int32_t *hosts, int32_t rank);
+// Adds the bytes that this rank has sent since the last call.
+void groups_collect_sent(const Groups *groups, int64_t sent_bytes[PURPOSE_COUNT]);
 void groups_close(Groups *groups);
 
-// The ranks of one of these groups, by member.
+// The ranks of one of these groups that is not counted, by member.
 const int32_t *groups_ranks(const Groups *groups, const Group *group);

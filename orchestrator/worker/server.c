@@ -60,6 +60,7 @@ static void sync_sampler(Server *server, Message *request, Message *answer) {
     (void)request;
     PlanTotals moved = sync_weights(server->worker);
     answer->synced = (SyncReply){.sent_bytes = moved.sent_bytes, .least_bytes = moved.least_bytes};
+    groups_collect_sent(&server->worker->groups, answer->synced.comm_bytes);
     if (worker_holds(server->worker, ROLE_TRAINER))
         answer->synced.weights_hash = optimizer_weights_hash(&server->worker->optimizers[ROLE_TRAINER]);
 }

@@ -69,7 +69,7 @@ def results_only(metrics):
             name: value
             for name, value in step.items()
             if "time" not in name
-            and not name.startswith("gpu/")
+            and not name.startswith(("gpu/", "comm/"))
             and name
             not in (
                 "tokens_per_second",

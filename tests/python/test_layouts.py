@@ -69,6 +69,7 @@ def test_every_layout_trains_the_same_weights(
     for step in run.metrics:
         assert (step["workers"], step["rollout/tp"], step["trainer/tp"]) == (ranks, rollout_tp, trainer_tp)
         assert step["sync/bytes"] == step["sync/least_bytes"]
+        assert (step["comm/tp_bytes"] > 0) == (max(rollout_tp, trainer_tp) > 1)
         if placement == "split":
             assert step["sync/bytes"] > 0
         elif rollout_tp == trainer_tp:
