@@ -10,6 +10,8 @@
 typedef struct Fleet Fleet;
 typedef struct SimSampler SimSampler;
 
+enum { MOST_RANKS = 8 };
+
 typedef uint32_t RankSet;
 
 typedef struct {

@@ -104,7 +104,7 @@ static int simulate(Launch *launch, Job *job, ControllerSetup setup) {
             &error);
 
     double latency = dice_chance(&fleet->dice, 0.5) ? 1e-4 : 1e-2;
-    network_open(&fleet->network, dice_split(&fleet->dice), latency);
+    network_open(&fleet->network, fleet->count, dice_split(&fleet->dice), latency);
     network_after(&fleet->network, ample_seconds, give_up, NULL, NULL);
     ledger_rewind(launch->ledger, (int32_t)saved.step);
     fleet_start(fleet, (int32_t)saved.step, policy ? policy->checksums[CHECKPOINT_MASTER] : job->seed);

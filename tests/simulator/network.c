@@ -3,14 +3,31 @@
 #include <math.h>
 #include <string.h>
 
-// Events of one time keep their order.
+static bool comes_before(const Event *a, const Event *b) {
+    return a->time < b->time || (a->time == b->time && a->number < b->number);
+}
+
 static void schedule(Network *network, Event event) {
+    event.number = network->scheduled++;
     PUSH(&network->events, event);
-    Event *events = network->events.items;
+    Event *heap = network->events.items;
     size_t place = network->events.count - 1;
-    for (; place > 0 && events[place - 1].time <= event.time; place--)
-        events[place] = events[place - 1];
-    events[place] = event;
+    for (; place > 0 && comes_before(&event, &heap[(place - 1) / 2]); place = (place - 1) / 2)
+        heap[place] = heap[(place - 1) / 2];
+    heap[place] = event;
+}
+
+static Event take_next(Network *network) {
+    size_t count = --network->events.count, place = 0;
+    Event *heap = network->events.items, next = heap[0], last = heap[count];
+    for (size_t child = 1; child < count; place = child, child = 2 * child + 1) {
+        child += child + 1 < count && comes_before(&heap[child + 1], &heap[child]);
+        if (comes_before(&last, &heap[child]))
+            break;
+        heap[place] = heap[child];
+    }
+    heap[place] = last;
+    return next;
 }
 
 void network_after(Network *network, double seconds, Action *action, void *context, Buffer *data) {
@@ -20,11 +37,11 @@ void network_after(Network *network, double seconds, Action *action, void *conte
 }
 
 static bool run_next(Network *network, double deadline) {
-    if (network->events.count == 0 || network->events.items[network->events.count - 1].time > deadline) {
+    if (network->events.count == 0 || network->events.items[0].time > deadline) {
         network->now = fmax(network->now, deadline);
         return false;
     }
-    Event event = network->events.items[--network->events.count];
+    Event event = take_next(network);
     network->now = event.time;
     event.action(event.context, &event.data);
     buffer_free(&event.data);
@@ -53,13 +70,18 @@ static void arrive(void *context, Buffer *data) {
         to->wake(to->context);
 }
 
+static int32_t end_number(const Network *network, Address address) {
+    REQUIRE(address.rank >= 0 && address.rank < network->ranks);
+    return (int32_t)address.kind * network->ranks + address.rank;
+}
+
 static void send_letter(Link *link, Address to, Buffer *body) {
     Endpoint *from = (Endpoint *)link;
     Network *network = from->network;
-    double *due = &from->last_due[to.kind][to.rank];
+    double *due = &from->last_due[end_number(network, to)];
     *due = fmax(*due, network->now + dice_seconds(&network->dice, network->latency));
     buffer_append(body, &from->address, sizeof from->address);
-    schedule(network, (Event){*due, arrive, &network->ends[to.kind][to.rank], *body});
+    schedule(network, (Event){*due, arrive, &network->ends[end_number(network, to)], *body});
     *body = (Buffer){0};
 }
 
@@ -102,13 +124,19 @@ void network_send_after(Link *link, double seconds, Address to, const Message *m
     network_after(((Endpoint *)link)->network, seconds, send_held, link, &catcher.body);
 }
 
-void network_open(Network *network, Dice dice, double latency) {
-    *network = (Network){dice, .latency = latency};
+void network_open(Network *network, int32_t ranks, Dice dice, double latency) {
+    *network =
+        (Network){dice, .latency = latency, .ranks = ranks, NEW(Endpoint, (size_t)PARTY_KINDS * ranks)};
 }
 
 Link *network_join(Network *network, Address address, void (*wake)(void *context), void *context) {
-    Endpoint *end = &network->ends[address.kind][address.rank];
-    *end = (Endpoint){{send_letter, receive_letter, now}, network, address, .wake = wake, .context = context};
+    Endpoint *end = &network->ends[end_number(network, address)];
+    *end = (Endpoint){{send_letter, receive_letter, now},
+                      network,
+                      address,
+                      .last_due = NEW(double, (size_t)PARTY_KINDS * network->ranks),
+                      wake,
+                      context};
     return &end->link;
 }
 
@@ -116,13 +144,14 @@ static void close_end(Endpoint *end) {
     for (size_t i = 0; i < end->letters.count; i++)
         buffer_free(&end->letters.items[i].body);
     free(end->letters.items);
+    free(end->last_due);
 }
 
 void network_close(Network *network) {
     for (size_t i = 0; i < network->events.count; i++)
         buffer_free(&network->events.items[i].data);
     free(network->events.items);
-    for (int kind = 0; kind < PARTY_KINDS; kind++)
-        for (int32_t rank = 0; rank < MOST_RANKS; rank++)
-            close_end(&network->ends[kind][rank]);
+    for (int32_t i = 0; i < PARTY_KINDS * network->ranks; i++)
+        close_end(&network->ends[i]);
+    free(network->ends);
 }

@@ -5,8 +5,6 @@
 #include "orchestrator/rpc/messages.h"
 #include "tests/simulator/dice.h"
 
-enum { MOST_RANKS = 8 };
-
 // `data` is the event's, and is freed after the call.
 typedef void Action(void *context, Buffer *data);
 
@@ -15,6 +13,7 @@ typedef struct {
     Action *action;
     void *context;
     Buffer data;
+    int64_t number; // events of one time keep their order
 } Event;
 
 typedef struct Network Network;
@@ -24,8 +23,8 @@ typedef struct {
     Network *network;
     Address address;
     VECTOR(Letter) letters;
-    double last_due[PARTY_KINDS][MOST_RANKS]; // of its letters to each peer, which must keep their order
-    void (*wake)(void *context);              // when a letter has come; NULL for the controller
+    double *last_due;            // [ends] of its letters to each peer, which must keep their order
+    void (*wake)(void *context); // when a letter has come; NULL for the controller
     void *context;
 } Endpoint;
 
@@ -33,11 +32,13 @@ typedef struct {
 struct Network {
     Dice dice;
     double now, latency;
-    VECTOR(Event) events; // the next is last
-    Endpoint ends[PARTY_KINDS][MOST_RANKS];
+    VECTOR(Event) events; // a heap, whose first is the next
+    int64_t scheduled;
+    int32_t ranks;
+    Endpoint *ends; // [PARTY_KINDS, ranks]
 };
 
-void network_open(Network *network, Dice dice, double latency);
+void network_open(Network *network, int32_t ranks, Dice dice, double latency);
 void network_close(Network *network);
 Link *network_join(Network *network, Address address, void (*wake)(void *context), void *context);
 
