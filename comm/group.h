@@ -36,6 +36,8 @@ typedef struct {
     void (*sum)(Group *group, float *values, int64_t count);
     // NULL where it takes nothing to carry tensors. See group_connect.
     void (*connect)(Group *group, Traffic traffic);
+    // NULL where the device's own will do. See group_replay.
+    void (*replay)(Group *group, Device *device, uint64_t key, void (*work)(void *context), void *context);
 } GroupOps;
 
 // A transport's own state follows this struct. A wait that outlasts the group's time limit is
@@ -57,6 +59,16 @@ static inline void group_connect(Group *group, Traffic traffic) {
 static inline size_t nccl_bytes(int32_t members, int32_t on_this_host) {
     const size_t own = 128 << 20, near = 384 << 20, far = 4 << 20;
     return members > 1 ? own + near * (size_t)(on_this_host - 1) + far * (size_t)(members - on_this_host) : 0;
+}
+
+// DeviceOps.replay, of work that starts and finishes exchanges in this group, and in no other. All members
+// call it. The group may be NULL.
+static inline void group_replay(Group *group, Device *device, uint64_t key, void (*work)(void *context),
+                                void *context) {
+    if (group && group->ops->replay)
+        group->ops->replay(group, device, key, work, context);
+    else
+        device->ops->replay(device, key, work, context);
 }
 
 // A group of one, which needs no MPI.

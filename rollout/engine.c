@@ -111,9 +111,7 @@ static void start_batch(Generation *run) {
     const Engine *engine = run->engine;
     Device *device = engine->model->device;
     run->draws = (int32_t)run->scheduler.draws.count;
-    // A group's transfers cannot be recorded.
-    bool is_replayed =
-        run->scheduler.batch.tokens.count == (size_t)run->draws && model_shards(engine->model) == 1;
+    bool is_replayed = run->scheduler.batch.tokens.count == (size_t)run->draws;
     if (is_replayed)
         pad_batch(run);
     run->batch = model_stage(engine->model, &engine->activations, &run->scheduler.batch);
@@ -123,7 +121,7 @@ static void start_batch(Generation *run) {
                                     draw_arrays(engine->requests, engine->results, run->unread_draws).tokens,
                                     run->batch.rows);
     if (is_replayed)
-        device->ops->replay(device, replay_key(run), compute, run);
+        group_replay(engine->model->peers, device, replay_key(run), compute, run);
     else
         compute(run);
 }

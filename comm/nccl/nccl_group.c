@@ -1,4 +1,4 @@
-// A Group over NCCL. Exchanges run on their own stream, beside the device's work.
+// A Group over NCCL. Exchanges run on their own stream, beside the device's work, except in a graph.
 #include "comm/nccl/module.h"
 
 #include "base/memory.h"
@@ -27,6 +27,7 @@ typedef struct {
     cudaStream_t stream;
     cudaEvent_t handover; // a wait refers to the record before it, so one event serves all waits
     Watchdog *watchdog;
+    bool is_in_replay, has_replayed;
 } NcclGroup;
 
 static void order_streams(NcclGroup *group, cudaStream_t earlier, cudaStream_t later) {
@@ -34,15 +35,15 @@ static void order_streams(NcclGroup *group, cudaStream_t earlier, cudaStream_t l
     CUDA_CHECK(cudaStreamWaitEvent(later, group->handover, 0));
 }
 
-static void enqueue(NcclGroup *group, const Transfer *transfers, int32_t count) {
+static void enqueue(NcclGroup *group, cudaStream_t stream, const Transfer *transfers, int32_t count) {
     NCCL_CHECK(ncclGroupStart());
     for (const Transfer *one = transfers; one < transfers + count; one++) {
         if (one->bytes == 0)
             continue;
         if (one->is_send)
-            NCCL_CHECK(ncclSend(one->data, one->bytes, ncclUint8, one->peer, group->comm, group->stream));
+            NCCL_CHECK(ncclSend(one->data, one->bytes, ncclUint8, one->peer, group->comm, stream));
         else
-            NCCL_CHECK(ncclRecv(one->data, one->bytes, ncclUint8, one->peer, group->comm, group->stream));
+            NCCL_CHECK(ncclRecv(one->data, one->bytes, ncclUint8, one->peer, group->comm, stream));
     }
     NCCL_CHECK(ncclGroupEnd());
 }
@@ -58,15 +59,35 @@ static void start(Group *base, const Transfer *transfers, int32_t count) {
     if (total == 0)
         return;
     REQUIRE(group->comm);
+    if (group->is_in_replay) {
+        enqueue(group, cuda_stream(group->device), transfers, count);
+        return;
+    }
     order_streams(group, cuda_stream(group->device), group->stream);
-    watchdog_begin(group->watchdog, transfers, count);
-    enqueue(group, transfers, count);
-    watchdog_end(group->watchdog);
+    watchdog_begin(group->watchdog, group->stream, transfers, count);
+    enqueue(group, group->stream, transfers, count);
+    watchdog_end(group->watchdog, group->stream);
 }
 
 static void finish(Group *base) {
     NcclGroup *group = (NcclGroup *)base;
-    order_streams(group, group->stream, cuda_stream(group->device));
+    if (!group->is_in_replay)
+        order_streams(group, group->stream, cuda_stream(group->device));
+}
+
+// The watchdog cannot query events inside a graph, so it times the whole.
+static void replay(Group *base, Device *device, uint64_t key, void (*work)(void *context), void *context) {
+    NcclGroup *group = (NcclGroup *)base;
+    Transfer *with_all = NEW(Transfer, base->size); // so that a time-out can name them
+    for (int32_t peer = 0; peer < base->size; peer++)
+        with_all[peer] = (Transfer){peer, .bytes = peer != base->member};
+    finish(base);
+    watchdog_begin(group->watchdog, cuda_stream(device), with_all, base->size);
+    group->is_in_replay = group->has_replayed = true;
+    device->ops->replay(device, key, work, context);
+    group->is_in_replay = false;
+    watchdog_end(group->watchdog, cuda_stream(device));
+    free(with_all);
 }
 
 static void sum(Group *base, float *values, int64_t count) {
@@ -75,9 +96,9 @@ static void sum(Group *base, float *values, int64_t count) {
     for (int32_t peer = 0; peer < base->size; peer++)
         with_all[peer] = (Transfer){peer, .bytes = peer != base->member};
     order_streams(group, cuda_stream(group->device), group->stream);
-    watchdog_begin(group->watchdog, with_all, base->size);
+    watchdog_begin(group->watchdog, group->stream, with_all, base->size);
     NCCL_CHECK(ncclAllReduce(values, values, (size_t)count, ncclFloat, ncclSum, group->comm, group->stream));
-    watchdog_end(group->watchdog);
+    watchdog_end(group->watchdog, group->stream);
     finish(base);
     free(with_all);
 }
@@ -90,6 +111,9 @@ static void share(Group *base, void *all, const void *mine, size_t bytes) {
 static void close_group(Group *base) {
     NcclGroup *group = (NcclGroup *)base;
     watchdog_close(group->watchdog);
+    // NCCL would wait for ever for the graphs that use its communicator. Any release destroys them.
+    if (group->has_replayed)
+        group->device->ops->release(group->device, NULL);
     if (group->comm)
         NCCL_CHECK(ncclCommDestroy(group->comm));
     CUDA_CHECK(cudaEventDestroy(group->handover));
@@ -117,6 +141,8 @@ static void configure(const NcclGroup *group, Traffic traffic) {
         setenv("NCCL_HOSTID", group->own_host_id, true);
     if (group->job_has_one_host)
         setenv("NCCL_SOCKET_IFNAME", "lo", false);
+    // Or it would register a graph's buffers with the peers, which then could not record theirs again alone.
+    setenv("NCCL_GRAPH_REGISTER", "0", false);
     // Or it would take an all-reduce's buffers at the first one, after memory has been planned.
     if (traffic == TRAFFIC_WITH_SUMS)
         setenv("NCCL_RUNTIME_CONNECT", "0", false);
@@ -162,21 +188,21 @@ static void connect_all(Group *base, Traffic traffic) {
         transfers[count++] = (Transfer){peer, false, greetings + peer * GREETING_BYTES, GREETING_BYTES};
     }
     ncclUniqueId id = agree_on_id(group->host);
-    watchdog_begin(group->watchdog, transfers, count);
+    watchdog_begin(group->watchdog, group->stream, transfers, count);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     if (traffic == TRAFFIC_ONCE)
         config.minCTAs = config.maxCTAs = FEW_CHANNELS;
     NCCL_CHECK(ncclCommInitRankConfig(&group->comm, size, id, member, &config));
     watchdog_poll(group->watchdog, check_health, group->comm);
-    enqueue(group, transfers, count);
-    watchdog_end(group->watchdog);
+    enqueue(group, group->stream, transfers, count);
+    watchdog_end(group->watchdog, group->stream);
     CUDA_CHECK(cudaStreamSynchronize(group->stream));
     device->ops->release(device, greetings);
     free(transfers);
 }
 
 Group *nccl_group_open(const NcclRequest *request) {
-    static const GroupOps ops = {start, finish, share, close_group, sum, connect_all};
+    static const GroupOps ops = {start, finish, share, close_group, sum, connect_all, replay};
     Group *host = request->host;
     NcclGroup *group = NEW(NcclGroup, 1);
     *group = (NcclGroup){.group = {&ops, host->member, host->size},
@@ -190,6 +216,6 @@ Group *nccl_group_open(const NcclRequest *request) {
     CUDA_CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
     CUDA_CHECK(cudaStreamCreateWithPriority(&group->stream, cudaStreamNonBlocking, highest));
     CUDA_CHECK(cudaEventCreateWithFlags(&group->handover, cudaEventDisableTiming));
-    group->watchdog = watchdog_open(group->stream, request->ranks, host->size, request->time_limit);
+    group->watchdog = watchdog_open(request->ranks, host->size, request->time_limit);
     return &group->group;
 }

@@ -18,7 +18,6 @@ typedef struct {
 } Slot;
 
 struct Watchdog {
-    cudaStream_t stream;
     int gpu;
     int32_t *ranks, size;
     double time_limit;
@@ -96,29 +95,28 @@ static void sleep_until_at_most(Watchdog *watchdog, int64_t unfinished) {
 }
 
 // Only the group's thread changes `begun` and `ended`, and the watcher reads nothing past them.
-void watchdog_begin(Watchdog *watchdog, const Transfer *transfers, int32_t count) {
+void watchdog_begin(Watchdog *watchdog, cudaStream_t stream, const Transfer *transfers, int32_t count) {
     sleep_until_at_most(watchdog, SLOTS - 1);
     Slot *slot = &watchdog->slots[watchdog->begun % SLOTS];
     memset(slot->peers, 0, (size_t)watchdog->size * sizeof *slot->peers);
     for (int32_t i = 0; i < count; i++)
         if (transfers[i].bytes)
             slot->peers[transfers[i].peer] = true;
-    CUDA_CHECK(cudaEventRecord(slot->reached, watchdog->stream));
+    CUDA_CHECK(cudaEventRecord(slot->reached, stream));
     pthread_mutex_lock(&watchdog->lock);
     watchdog->begun++;
     pthread_mutex_unlock(&watchdog->lock);
 }
 
-void watchdog_end(Watchdog *watchdog) {
-    CUDA_CHECK(cudaEventRecord(watchdog->slots[watchdog->ended % SLOTS].over, watchdog->stream));
+void watchdog_end(Watchdog *watchdog, cudaStream_t stream) {
+    CUDA_CHECK(cudaEventRecord(watchdog->slots[watchdog->ended % SLOTS].over, stream));
     pthread_mutex_lock(&watchdog->lock);
     watchdog->ended++;
     pthread_mutex_unlock(&watchdog->lock);
 }
 
-Watchdog *watchdog_open(cudaStream_t stream, const int32_t *ranks, int32_t size, double time_limit) {
+Watchdog *watchdog_open(const int32_t *ranks, int32_t size, double time_limit) {
     Watchdog *watchdog = NEW(Watchdog, 1);
-    watchdog->stream = stream;
     watchdog->ranks = memcpy(NEW(int32_t, size), ranks, (size_t)size * sizeof *ranks);
     watchdog->size = size;
     watchdog->time_limit = time_limit;

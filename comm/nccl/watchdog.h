@@ -7,14 +7,14 @@
 
 typedef struct Watchdog Watchdog;
 
-// Watches `stream`, of the calling thread's GPU. `ranks` names the group's members in messages.
-Watchdog *watchdog_open(cudaStream_t stream, const int32_t *ranks, int32_t size, double time_limit);
+// Watches exchanges on the calling thread's GPU. `ranks` names the group's members in messages.
+Watchdog *watchdog_open(const int32_t *ranks, int32_t size, double time_limit);
 // Has the thread call `check` ten times a second, while an exchange is under way.
 void watchdog_poll(Watchdog *watchdog, void (*check)(void *context), void *context);
-// Sleeps until the stream's exchanges are over.
+// Sleeps until the exchanges are over.
 void watchdog_close(Watchdog *watchdog);
 
-// Call these before and after an exchange is put on the stream. Its time runs from when the stream
-// reaches it, and so also while the host is held up between the two calls.
-void watchdog_begin(Watchdog *watchdog, const Transfer *transfers, int32_t count);
-void watchdog_end(Watchdog *watchdog);
+// Call these before and after an exchange, or a graph of them, is put on a stream that is not being captured.
+// Its time runs from when the stream reaches it, and so also while the host is held up between the two calls.
+void watchdog_begin(Watchdog *watchdog, cudaStream_t stream, const Transfer *transfers, int32_t count);
+void watchdog_end(Watchdog *watchdog, cudaStream_t stream);

@@ -1,7 +1,8 @@
 // Checks groups under mpirun, on the device that BATON_TEST_DEVICE names.
-// Usage: tool_group contract | subgroups | long | stall
+// Usage: tool_group contract | subgroups | long | replay | stall | stall-in-replay | desert
 #include "base/clock.h"
 #include "base/memory.h"
+#include "comm/counted.h"
 #include "comm/world.h"
 #include "tests/comm/contract.h"
 
@@ -57,6 +58,61 @@ static void check_subgroup(World *world, Device *device, Group *everyone) {
     pair->ops->close(pair);
 }
 
+// Each member passes a number to the next, which adds it to its own.
+typedef struct {
+    Group *group;
+    Device *device;
+    float *own, *received;
+} Ring;
+
+static void pass_on(void *context) {
+    const Ring *ring = context;
+    Group *group = ring->group;
+    int32_t next = (group->member + 1) % group->size, last = (group->member + group->size - 1) % group->size;
+    Transfer transfers[] = {{next, true, ring->own, sizeof(float)},
+                            {last, false, ring->received, sizeof(float)}};
+    group->ops->start(group, transfers, 2);
+    group->ops->finish(group);
+    ring->device->ops->add_parts(ring->device, ring->own, ring->received, ring->own, 1, 1, 1);
+}
+
+static Ring ring_of_ones(Group *group, Device *device) {
+    float *numbers = device->ops->allocate(device, 2 * sizeof(float));
+    device->ops->upload(device, numbers, (float[]){1, 0}, 2 * sizeof(float));
+    return (Ring){group, device, numbers, numbers + 1};
+}
+
+// Two graphs take turns with plain exchanges, and one member has to record its own again. They are still
+// there when the group closes, so the caller releases the memory that this returns.
+static void *check_replays(Device *device, Group *group) {
+    enum { ROUNDS = 24 };
+    Group *view = counted_open(group, PURPOSE_TP);
+    Ring ring = ring_of_ones(view, device);
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        if (round == ROUNDS / 2 && group->member == 0)
+            device->ops->release(device, device->ops->allocate(device, 1));
+        if (round % 3 == 2)
+            pass_on(&ring);
+        else
+            group_replay(view, device, round % 3, pass_on, &ring);
+    }
+    float doubled;
+    device->ops->download(device, &doubled, ring.own, sizeof doubled);
+    int64_t sent_bytes[PURPOSE_COUNT] = {0};
+    counted_collect(view, sent_bytes);
+    REQUIRE(doubled == 1 << ROUNDS && sent_bytes[PURPOSE_TP] == ROUNDS * sizeof(float));
+    view->ops->close(view);
+    return ring.own;
+}
+
+static void stall_in_replay(Device *device, Group *group) {
+    Ring ring = ring_of_ones(group, device);
+    for (int round = 0; round < (group->member == 0 ? 3 : 2); round++)
+        group_replay(group, device, 0, pass_on, &ring);
+    device->ops->wait(device);
+    clock_sleep(PATIENT_SECONDS);
+}
+
 // Rank 0 waits for the last rank, which never sends, or even closes its end.
 static void stall(Device *device, Group *group, bool deserts) {
     if (group->member == 0) {
@@ -73,10 +129,15 @@ int main(int argc, char **argv) {
     REQUIRE(argc == 2);
     World *world = world_open();
     Device *device = open_device(world->local_rank);
-    bool stalls = strcmp(argv[1], "stall") == 0;
+    bool stalls = strncmp(argv[1], "stall", strlen("stall")) == 0;
     double short_limit = device->kind == DEVICE_CPU ? 0.3 : 20; // NCCL must connect within it
     Group *group = open_everyone(world, device, stalls ? short_limit : PATIENT_SECONDS);
-    if (stalls || strcmp(argv[1], "desert") == 0)
+    void *in_use = NULL;
+    if (strcmp(argv[1], "stall-in-replay") == 0)
+        stall_in_replay(device, group);
+    else if (strcmp(argv[1], "replay") == 0)
+        in_use = check_replays(device, group);
+    else if (stalls || strcmp(argv[1], "desert") == 0)
         stall(device, group, !stalls);
     else if (strcmp(argv[1], "long") == 0)
         contract_check_long_transfer(group, device, ((size_t)1 << 31) + 12345);
@@ -85,6 +146,8 @@ int main(int argc, char **argv) {
     else
         contract_check(group, device);
     group->ops->close(group);
+    if (in_use)
+        device->ops->release(device, in_use);
     device->ops->close(device);
     printf("rank %d passed\n", world->rank);
     world_close(world);

@@ -49,10 +49,15 @@ def test_transfer_may_exceed_two_gib(group):
     assert_passed(mpi.run(2, group, "long"), 2)
 
 
-def test_silent_peer_is_named_after_the_time_limit(group):
-    result = mpi.run(3, group, "stall")
+def test_replays_repeat_their_exchanges_and_are_counted(group):
+    assert_passed(mpi.run(3, group, "replay"), 3)
+
+
+@pytest.mark.parametrize(("case", "peer"), [("stall", 2), ("stall-in-replay", 1)])
+def test_silent_peer_is_named_after_the_time_limit(group, case, peer):
+    result = mpi.run(peer + 1, group, case)
     assert result.returncode == 1
-    assert re.search(r"rank 0, in .*: waited [\d.]+ s .* rank 2\n", result.stderr), result.stderr
+    assert re.search(rf"rank 0, in .*: waited [\d.]+ s .* rank {peer}\n", result.stderr), result.stderr
 
 
 @pytest.mark.skipif(os.environ.get("BATON_TEST_DEVICE") != "cuda", reason="needs NCCL")
