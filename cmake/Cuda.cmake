@@ -20,23 +20,36 @@ if(CUDAToolkit_VERSION VERSION_LESS 12.5 OR NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIB
   return()
 endif()
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu comm/nccl/*.c)
-add_library(baton_cuda MODULE ${cuda_sources})
-set_target_properties(baton_cuda PROPERTIES CUDA_STANDARD 17 INSTALL_RPATH_USE_LINK_PATH ON)
-target_include_directories(baton_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-target_link_libraries(baton_cuda PRIVATE baton_base CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
-
 # sm_80 also serves Ada. Blackwell's code is made from Hopper's portable PTX, which later GPUs compile as they load it.
 set(from_portable compute_90)
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
   string(APPEND from_portable ",sm_100,sm_120")
 endif()
-set(cuda_options --fmad=false -lineinfo -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a
-                 "-gencode=arch=compute_90,code=[${from_portable}]")
-if(BATON_WERROR)
-  list(APPEND cuda_options -Werror=all-warnings -Xcompiler=-Wall,-Werror)
+set(all_gpus -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a
+             "-gencode=arch=compute_90,code=[${from_portable}]")
+
+function(baton_cuda_library name kind gpus)
+  add_library(${name} ${kind} ${ARGN})
+  set_target_properties(${name} PROPERTIES CUDA_STANDARD 17 INSTALL_RPATH_USE_LINK_PATH ON)
+  target_include_directories(${name} SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(${name} PRIVATE baton_base CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
+  set(options --fmad=false -lineinfo ${gpus})
+  if(BATON_WERROR)
+    list(APPEND options -Werror=all-warnings -Xcompiler=-Wall,-Werror)
+  endif()
+  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+endfunction()
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu comm/nccl/*.c)
+file(GLOB attention_sources CONFIGURE_DEPENDS kernels/cuda/attention*.cu)
+list(REMOVE_ITEM cuda_sources ${attention_sources})
+baton_cuda_library(baton_cuda_common OBJECT "${all_gpus}" ${cuda_sources})
+baton_cuda_library(baton_cuda MODULE "${all_gpus}" ${attention_sources} $<TARGET_OBJECTS:baton_cuda_common>)
+if(BATON_TESTS)
+  # What BATON_FORCE_MMA loads. Attention chooses its instructions as it is compiled: here, for Hopper without wgmma.
+  baton_cuda_library(baton_cuda_mma MODULE -gencode=arch=compute_90,code=sm_90 ${attention_sources}
+                     $<TARGET_OBJECTS:baton_cuda_common>)
 endif()
-target_compile_options(baton_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 
 # Programs export their symbols, so that the module's fatal() is theirs, and knows the rank and phase.
 set(CMAKE_ENABLE_EXPORTS ON)

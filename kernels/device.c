@@ -14,7 +14,7 @@ static void *module;
 static Error module_error;
 
 static void load_module(void) {
-    char *path = path_installed(MODULE_FILE);
+    char *path = path_installed(getenv("BATON_FORCE_MMA") ? "libbaton_cuda_mma.so" : MODULE_FILE);
     if (!path)
         error_format(&module_error, "this build has no CUDA module: install the CUDA toolkit and NCCL, and "
                                     "build again");

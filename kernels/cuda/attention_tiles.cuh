@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/attention_plan.h"
 #include "kernels/cuda/bulk_copy.cuh"
+#include "kernels/cuda/mma.cuh"
 
 static_assert(TILE == GROUP_ROWS, "a group holds a tile's rows");
 
@@ -28,16 +29,6 @@ template <int D> struct alignas(PANEL_ALIGNMENT) Vectors {
         return describe_panels(shared_address(bytes), PANEL_BYTES) + k * PANEL_ROW_BYTES;
     }
 };
-
-__device__ __forceinline__ int warp_row() {
-    return threadIdx.x % GROUP_THREADS / 32 * WARP_ROWS;
-}
-
-// What is not `present` becomes zeros, and is not read: a masked weight of 0 would not hide a NaN.
-__device__ __forceinline__ void copy_chunk(uint32_t to, const bf16 *from, bool present) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(present ? 16 : 0)
-                 : "memory");
-}
 
 // Operand [rows, width], from which tiles are fetched.
 struct Source {
@@ -109,20 +100,6 @@ __device__ __forceinline__ void store_row(T *row, const Sums<D> &sums, int half,
               Floats<2>{{sums.at[n][2 * half] * scale, sums.at[n][2 * half + 1] * scale}});
 }
 
-__device__ __forceinline__ void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-        "{%0,%1,%2,%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-}
-
-__device__ __forceinline__ void load_matrices(uint32_t (&to)[4], uint32_t address) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(address)
-                 : "memory");
-}
-
 // sums += left · (elements 16 k to 16 k + 15 of `right`)ᵀ
 template <int D>
 __device__ __forceinline__ void dot_step(Sums<TILE> &sums, const uint32_t (&left)[4], const Vectors<D> &right,
@@ -182,10 +159,7 @@ __device__ __forceinline__ void add_weighted_rows(Sums<D> &sums, const Operand<T
 #pragma unroll
             for (int n = 0; n < D / 16; n++) {
                 uint32_t b[4];
-                asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                             : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
-                             : "r"(rows.chunk(16 * k + threadIdx.x % 16, 2 * n + threadIdx.x % 32 / 16))
-                             : "memory");
+                load_matrices<true>(b, rows.chunk(16 * k + threadIdx.x % 16, 2 * n + threadIdx.x % 32 / 16));
                 mma(sums.at[2 * n], weights.at[k], b[0], b[1]);
                 mma(sums.at[2 * n + 1], weights.at[k], b[2], b[3]);
             }

@@ -1,9 +1,11 @@
 // Opens a GPU, and manages its memory, its stream and its recorded graphs.
 #include "kernels/cuda/backend.h"
 
+#include "base/integers.h"
 #include "base/memory.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 cudaStream_t cuda_stream(Device *device) {
@@ -142,6 +144,7 @@ static const DeviceOps operations = {.close = close_device,
                                      .fill = fill,
                                      .wait = wait_for,
                                      .replay = replay,
+                                     .matmul_fused = cuda_any_matmul_fused,
                                      HOST_BLOCK_OPERATIONS(LIST_OPERATION) CUDA_OPERATIONS(LIST_OPERATION)};
 
 const int cuda_runtime_version = CUDART_VERSION;
@@ -167,12 +170,20 @@ Device *cuda_open(DeviceRequest request, Error *error) {
         error_format(error, "GPU %d (%s) has no free memory", request.index, properties.name);
         return NULL;
     }
+    // For tests, Hopper can do without wgmma and with the shared memory of an earlier GPU.
+    const char *imitated = getenv("BATON_FORCE_MMA");
+    int shared_bytes = (int)properties.sharedMemPerBlockOptin;
+    if (imitated)
+        shared_bytes =
+            SMALLER(shared_bytes, strcmp(imitated, "ada") == 0 ? ADA_SHARED_BYTES : AMPERE_SHARED_BYTES);
+    bool has_wgmma = properties.major == 9 && !imitated;
     Cuda *cuda = NEW(Cuda, 1);
     *cuda = (Cuda){.device = {&operations, DEVICE_CUDA, DTYPE_BF16},
                    .multiprocessors = properties.multiProcessorCount,
-                   .block_shared_bytes = (int)properties.sharedMemPerBlockOptin,
+                   .block_shared_bytes = shared_bytes,
                    .overlaps_launches = properties.major >= 9,
-                   .has_wgmma = properties.major == 9,
+                   .has_wgmma = has_wgmma,
+                   .mma_only = !has_wgmma && request.exact,
                    .workspace = workspace,
                    .blas = cublaslt_create(request.exact)};
     CUDA_CHECK(cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking));

@@ -10,6 +10,9 @@ extern "C" {
 // Partial sums between two kernels of one operation.
 enum { WORKSPACE_BYTES = 256 << 20 };
 
+// The most shared memory that a block can have.
+enum { ADA_SHARED_BYTES = 99 << 10, AMPERE_SHARED_BYTES = 163 << 10 };
+
 typedef struct CublasLt CublasLt;
 
 typedef struct {
@@ -30,6 +33,7 @@ typedef struct {
     int multiprocessors, block_shared_bytes;
     bool overlaps_launches; // Hopper and later: a kernel may start before the last has ended
     bool has_wgmma;         // Hopper alone
+    bool mma_only;          // the others in exact numerics: no GEMM goes to cuBLASLt
     char uuid[16];
     float *workspace;
     CublasLt *blas;
@@ -52,7 +56,7 @@ void cublaslt_free(CublasLt *blas);
 size_t cublaslt_library_version(void);
 
 // Each has the type of its entry.
-#define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) APPLY(matmul_fused) EACH_KERNEL(APPLY)
+#define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) EACH_KERNEL(APPLY)
 
 #define HOST_BLOCK_OPERATIONS(APPLY)                                                                         \
     APPLY(allocate_host) APPLY(release_host) APPLY(fetch) APPLY(await_fetches)
@@ -63,6 +67,12 @@ HOST_BLOCK_OPERATIONS(DECLARE_OPERATION)
 
 // Returns false, having done nothing, where cuBLASLt is the better choice.
 bool cuda_own_matmul(Device *device, const Matmul *gemm);
+DECLARE_OPERATION(matmul_fused)
+__typeof__(cuda_matmul_fused) cuda_any_matmul_fused;
+
+// Through mma.sync, on any GPU.
+__typeof__(cuda_matmul) cuda_mma_matmul;
+__typeof__(cuda_matmul_fused) cuda_mma_matmul_fused;
 
 // out[c] = Σ in[part × stride + c], in an order that `parts` alone decides.
 void cuda_sum_columns(Device *device, void *out, Dtype dtype, const float *in, int32_t parts, int64_t stride,

@@ -1,4 +1,4 @@
-// GEMMs through cuBLASLt.
+// Sends each GEMM to one of Baton's two kernels, or through cuBLASLt.
 //
 // With no workspace and no reduction scheme, the library never splits K, so each output is one chain
 // of MMA steps whichever kernel it picks. It does not promise that: see kernels/invariance.h.
@@ -113,13 +113,7 @@ static const cublasLtMatmulAlgo_t *choose(CublasLt *blas, Shape shape, Descripti
     return &choice->algorithm;
 }
 
-void cuda_matmul(Device *device, const Matmul *gemm) {
-    if (gemm->m == 0 || gemm->n == 0)
-        return;
-    REQUIRE(gemm->k > 0 && (gemm->wide || !gemm->addend));
-    if (cuda_own_matmul(device, gemm))
-        return;
-    Cuda *cuda = cuda_of(device);
+static void cublaslt_matmul(Cuda *cuda, const Matmul *gemm) {
     Shape shape = {gemm->form,     gemm->m,        gemm->n,          gemm->k,
                    gemm->a_stride, gemm->b_stride, gemm->out_stride, gemm->wide};
     Description d;
@@ -129,4 +123,20 @@ void cuda_matmul(Device *device, const Matmul *gemm) {
     BLAS_CHECK(cublasLtMatmul(cuda->blas->handle, &d.operation, &alpha, gemm->b, &d.first, gemm->a, &d.second,
                               &beta, addend, &d.out, gemm->out, &d.out, choose(cuda->blas, shape, &d),
                               cuda->workspace, cuda->blas->workspace_bytes, cuda->stream));
+}
+
+void cuda_matmul(Device *device, const Matmul *gemm) {
+    if (gemm->m == 0 || gemm->n == 0)
+        return;
+    REQUIRE((gemm->k > 0 || gemm->leaves) && (gemm->wide || !gemm->addend));
+    if (!gemm->leaves && cuda_own_matmul(device, gemm))
+        return;
+    if (gemm->leaves || cuda_of(device)->mma_only)
+        cuda_mma_matmul(device, gemm);
+    else
+        cublaslt_matmul(cuda_of(device), gemm);
+}
+
+bool cuda_any_matmul_fused(Device *device, const Matmul *gemm, const Epilogue *epilogue) {
+    return (cuda_of(device)->mma_only ? cuda_mma_matmul_fused : cuda_matmul_fused)(device, gemm, epilogue);
 }
