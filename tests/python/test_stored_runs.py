@@ -12,11 +12,21 @@ import sys
 import pytest
 from jobs import ROOT, Baton, Run
 
-# The weights_hash of steps 1 to 4 of an unbroken run.
+# The weights_hash of steps 1 and 2.
 HASHES = {
-    "lora": ["39cc09591c82eeb1", "5e464d4fba7bfd96", "dab1c4b91d85d9fa", "010e06f586a26622"],
-    "critic": ["eda141a0a8edbc84", "aa0cea0f43dc678c", "2ddc794be090a724", "f94a5a09db275cd7"],
-    "moments": ["1d4de4e2661f1e5a", "a4dd749974b418f6", "1c7241f64ff3ac07", "64cd4d11062f0a49"],
+    "lora": ["39cc09591c82eeb1", "5e464d4fba7bfd96"],
+    "critic": ["eda141a0a8edbc84", "aa0cea0f43dc678c"],
+    "moments": ["1d4de4e2661f1e5a", "a4dd749974b418f6"],
+}
+# Steps 3 and 4 of an unbroken run. Later versions round otherwise, but step 4 shows any state that was lost.
+LATER = {
+    "lora": {"grad_norm": [0.141329519, 0.0952106755], "entropy": [2.54671839, 2.55327525]},
+    "critic": {
+        "grad_norm": [1.22661691, 1.23150965],
+        "entropy": [2.58369324, 2.56774503],
+        "critic/grad_norm": [0.919966022, 1.05124269],
+    },
+    "moments": {"grad_norm": [0.688788945, 0.603168305], "entropy": [2.47971678, 2.47807738]},
 }
 # The start of the SHA-256 of the weights that `baton export` wrote.
 EXPORTS = {
@@ -46,7 +56,10 @@ def test_a_stored_run_goes_on_as_if_unbroken(baton, stored, name, job):
     _, messages = baton.call("run", stored / job.format(name), "steps=4", "device=cpu", "threads=1")
     assert "after step 2" in messages
     assert all("has been removed" in line for line in messages.splitlines() if "warning" in line), messages
-    assert Run(stored / name, messages).series("weights_hash") == HASHES[name]
+    run = Run(stored / name, messages)
+    assert run.series("weights_hash")[:2] == HASHES[name]
+    for metric, values in LATER[name].items():
+        assert run.series(metric)[2:] == pytest.approx(values, rel=1e-5), metric
 
 
 @pytest.mark.parametrize("arguments", EXPORTS)
@@ -61,6 +74,6 @@ def test_a_stored_run_gives_the_same_export(baton, stored, tmp_path, arguments):
 def test_a_stored_run_can_be_looked_at(baton, stored, tmp_path, name):
     assert json.loads(baton.call("status", stored / name, "--json")[0])["step"] == 2
     lines = baton.call("metrics", stored / name, "--format", "jsonl")[0].splitlines()
-    assert [json.loads(line)["weights_hash"] for line in lines] == HASHES[name][:2]
+    assert [json.loads(line)["weights_hash"] for line in lines] == HASHES[name]
     baton.call("report", stored / name, "--to", tmp_path / "report.html")
     assert "reward/mean" in (tmp_path / "report.html").read_text()
