@@ -21,8 +21,9 @@ typedef struct {
 
 // Sequences cover the rows in order, with no gaps.
 //
-// A batch that goes through backward holds whole texts: slots[row] is row, and a sequence has
-// length - prefix_length rows.
+// A batch that goes through backward holds whole texts, or a slice of their rows. Texts lie in consecutive
+// slots, so slots[row] is earlier_slots + row, and only the first sequence can have begun in an earlier
+// slice.
 typedef struct {
     int32_t rows, sequence_count, page_count;
     int32_t length_limit;      // no sequence of this job is longer
@@ -32,6 +33,8 @@ typedef struct {
     const Sequence *sequences; // [sequence_count]
     const int32_t *pages;      // [page_count] the slot of each page's first key, which need not be aligned
     const void *plan;          // what DeviceOps.stage added for its own kernels
+    int32_t earlier_slots;     // backward only: the rows of earlier slices, whose keys get gradients too
+    int32_t summed_heads;      // backward only: so many query heads share an entry of d_kv; 0 counts as 1
 } Batch;
 
 typedef struct {
@@ -48,3 +51,8 @@ typedef struct {
 typedef struct {
     int32_t heads, kv_heads, head_dim; // query head h reads KV head h / (heads / kv_heads)
 } HeadShape;
+
+// The entries of d_kv for one key. Each is the sum over a run of query heads that read one KV head.
+static inline int32_t d_kv_entries(HeadShape shape, const Batch *batch) {
+    return batch->summed_heads > 0 ? shape.heads / batch->summed_heads : shape.heads;
+}

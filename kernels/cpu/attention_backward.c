@@ -1,5 +1,5 @@
-// The gradient of attention. One thread takes one query head of a sequence and its followers, so
-// it alone adds to their keys, in the order of the rows.
+// The gradient of attention. One thread takes one entry of d_kv for a sequence and its followers, so
+// it alone adds to their keys, in the order of the heads and then of the rows.
 #include "kernels/cpu/attention.h"
 
 #include <string.h>
@@ -7,6 +7,7 @@
 // Consecutive rows of one head, one in each lane.
 typedef struct {
     int64_t count, dim, stride;      // stride: of q, d_out and d_q
+    int64_t key_stride;              // of d_kv
     const float *q, *d_out;          // at the first row
     float *q_lanes, *d_out_lanes;    // [head_dim, QUERY_TILE]
     float *probabilities, *d_scores; // [RUN_KEYS, QUERY_TILE]
@@ -59,31 +60,35 @@ static void mix_into_keys(float *d_keys, const float *weights, const float *rows
              .y = rows,
              .y_stride = tile->stride,
              .out = d_keys,
-             .out_stride = 2 * tile->stride,
+             .out_stride = tile->key_stride,
              .resume = true});
 }
 
 // `scratch` is [2 head_dim + 2 RUN_KEYS, QUERY_TILE].
 static void sequence_backward(float *scratch, const AttentionGradients *gradients, const Attention *attention,
-                              const Sequence *sequence, const int32_t *pages, int64_t head) {
+                              const Sequence *sequence, const Batch *batch, int64_t head) {
     int64_t heads = attention->shape.heads, dim = attention->shape.head_dim;
     int64_t kv_head = head / (heads / attention->shape.kv_heads);
-    for (int64_t row = sequence->first_row; row < sequence->first_row + sequence->rows; row++)
-        memset(gradients->d_kv + (row * heads + head) * 2 * dim, 0, 2 * (size_t)dim * sizeof(float));
-    RowTile tile = {.dim = dim, .stride = heads * dim, .q_lanes = scratch};
+    int64_t entries = d_kv_entries(attention->shape, batch), summed = heads / entries;
+    RowTile tile = {.dim = dim, .stride = heads * dim, .key_stride = entries * 2 * dim, .q_lanes = scratch};
+    float *d_kv = gradients->d_kv + head / summed * 2 * dim;
+    for (int64_t row = 0; head % summed == 0 && row < sequence->rows; row++)
+        memset(d_kv + batch->slots[sequence->first_row + row] * tile.key_stride, 0,
+               2 * (size_t)dim * sizeof(float));
     tile.d_out_lanes = tile.q_lanes + dim * QUERY_TILE;
     tile.probabilities = tile.d_out_lanes + dim * QUERY_TILE;
     tile.d_scores = tile.probabilities + (int64_t)RUN_KEYS * QUERY_TILE;
 
     for (int32_t row = 0; row < sequence->rows; row += QUERY_TILE) {
-        int32_t count = SMALLER(QUERY_TILE, sequence->rows - row), position = sequence->prefix_length + row;
+        int32_t count = SMALLER(QUERY_TILE, sequence->rows - row),
+                position = sequence->length - sequence->rows + row;
         int64_t index = (sequence->first_row + row) * heads + head;
         tile.count = count;
         cpu_note_progress();
         load_tile(&tile, gradients, attention, index, position);
-        EACH_RUN(run, sequence, pages, position + count) {
+        EACH_RUN(run, sequence, batch->pages, position + count) {
             const float *keys = run_keys(attention, kv_head, run);
-            float *d_keys = gradients->d_kv + (run.slot * heads + head) * 2 * dim;
+            float *d_keys = d_kv + run.slot * tile.key_stride;
             softmax_backward(&tile, keys, run, score_scale(attention->shape));
             mix_into_lanes(gradients->d_q + index * dim, tile.stride, tile.d_scores, keys, run, count, dim);
             mix_into_keys(d_keys, tile.d_scores, tile.q, &tile, run);
@@ -92,17 +97,18 @@ static void sequence_backward(float *scratch, const AttentionGradients *gradient
     }
 }
 
-// Lists the sequences that have no prefix, and then the end. Returns their count.
+// Lists the first sequence and those that have no prefix, and then the end. Returns their count.
 static int32_t find_leaders(int32_t *leaders, const Batch *batch) {
-    int32_t count = 0, followers_end = 0;
+    int32_t count = 0, followers_end = batch->earlier_slots > 0 ? batch->rows : 0;
     for (int32_t i = 0; i < batch->sequence_count; i++) {
         const Sequence *sequence = &batch->sequences[i];
         int32_t end = sequence->first_row + sequence->rows;
-        REQUIRE(sequence->rows == sequence->length - sequence->prefix_length);
-        if (sequence->prefix_length == 0) {
+        REQUIRE(batch->slots[sequence->first_row] == batch->earlier_slots + sequence->first_row);
+        REQUIRE(i == 0 || sequence->rows == sequence->length - sequence->prefix_length);
+        if (i == 0 || sequence->prefix_length == 0)
             leaders[count++] = i;
+        if (sequence->prefix_length == 0)
             followers_end = end + sequence->follower_rows;
-        }
         REQUIRE(end <= followers_end);
     }
     leaders[count] = batch->sequence_count;
@@ -111,13 +117,18 @@ static int32_t find_leaders(int32_t *leaders, const Batch *batch) {
 
 void KERNEL(attention_backward)(Device *device, const AttentionGradients *gradients,
                                 const Attention *attention, const Batch *batch) {
+    if (batch->rows == 0)
+        return;
     HeadShape shape = attention->shape;
     Scratch scratch = cpu_scratch(device, (size_t)(batch->sequence_count + 1) * sizeof(int32_t),
                                   (size_t)(shape.head_dim + RUN_KEYS) * 2 * QUERY_TILE * sizeof(float));
     int32_t *leaders = scratch.shared, count = find_leaders(leaders, batch);
+    int32_t entries = d_kv_entries(shape, batch), summed = shape.heads / entries;
+    memset(gradients->d_kv, 0, sizeof(float) * (size_t)batch->earlier_slots * entries * 2 * shape.head_dim);
     PARALLEL_TASKS(device, 2 * attention_work(shape, batch))
-    for (int32_t task = 0; task < count * shape.heads; task++)
-        for (int32_t i = leaders[task / shape.heads]; i < leaders[task / shape.heads + 1]; i++)
-            sequence_backward(scratch_slice(scratch), gradients, attention, &batch->sequences[i],
-                              batch->pages, task % shape.heads);
+    for (int32_t task = 0; task < count * entries; task++)
+        for (int32_t head = task % entries * summed; head < (task % entries + 1) * summed; head++)
+            for (int32_t i = leaders[task / entries]; i < leaders[task / entries + 1]; i++)
+                sequence_backward(scratch_slice(scratch), gradients, attention, &batch->sequences[i], batch,
+                                  head);
 }

@@ -56,12 +56,13 @@ void KERNEL(rope)(Device *device, void *q, KvCache kv, const Rope *rope, const B
 }
 
 // Writes the gradient of each head of a row as attention saw it.
-static void collect_row(float *d_row, const RopeGradients *gradients, HeadShape shape, int64_t row) {
-    int64_t heads = shape.heads, dim = shape.head_dim, group = heads / shape.kv_heads;
+static void collect_row(float *d_row, const RopeGradients *gradients, HeadShape shape, int64_t entries,
+                        int64_t row) {
+    int64_t heads = shape.heads, dim = shape.head_dim, group = entries / shape.kv_heads;
     float *d_keys = d_row + heads * dim, *d_values = d_keys + shape.kv_heads * dim;
     memmove(d_row, gradients->d_q + row * heads * dim, (size_t)(heads * dim) * sizeof(float));
     for (int64_t head = 0; head < shape.kv_heads; head++) {
-        const float *d_kv = gradients->d_kv + (row * heads + head * group) * 2 * dim;
+        const float *d_kv = gradients->d_kv + (row * entries + head * group) * 2 * dim;
         add_bands(d_keys + head * dim, d_kv, group, 2 * dim, dim);
         add_bands(d_values + head * dim, d_kv + dim, group, 2 * dim, dim);
     }
@@ -70,13 +71,13 @@ static void collect_row(float *d_row, const RopeGradients *gradients, HeadShape 
 // `shared` adds up the gradients of the bias, and then those of the gain for each query and key head.
 // `spare` has room for a row and a head.
 static void row_backward(float *shared, float *spare, const RopeGradients *gradients, const Rope *rope,
-                         int64_t row, int64_t position) {
+                         const Batch *batch, int64_t row) {
     int64_t heads = rope->shape.heads, dim = rope->shape.head_dim, width = row_width(rope->shape);
     float *d_row = spare, *input = spare + width;
-    collect_row(d_row, gradients, rope->shape, row);
+    collect_row(d_row, gradients, rope->shape, d_kv_entries(rope->shape, batch), row);
     for (int64_t head = 0; head < heads + rope->shape.kv_heads; head++) {
         float *d_head = d_row + head * dim;
-        rotate(d_head, rope, position, -1);
+        rotate(d_head, rope, batch->positions[row], -1);
         if (!rope->q_gain)
             continue;
         bool is_key = head >= heads;
@@ -103,7 +104,7 @@ void KERNEL(rope_backward)(Device *device, const RopeGradients *gradients, const
     for (int64_t band = 0; band < bands; band++) {
         float *shared = memset(sums + band * stride, 0, band_bytes);
         for (int64_t row = band * BAND_ROWS; row < SMALLER((band + 1) * BAND_ROWS, batch->rows); row++)
-            row_backward(shared, scratch_slice(scratch), gradients, rope, row, batch->positions[row]);
+            row_backward(shared, scratch_slice(scratch), gradients, rope, batch, row);
     }
     if (rope->bias)
         add_bands(gradients->d_bias, sums, bands, stride, width);

@@ -98,28 +98,36 @@ template <int D> struct QueryTile {
     float log_sum[TILE], along[TILE];
 };
 
-// The rows that see a key are consecutive: the rest of its sequence, and then the followers.
+// The rows that see a key are consecutive: the rest of its sequence, and then the followers. They pass by
+// once for each of the query heads that share an entry of d_kv. Keys of earlier slices lie in rows below 0.
 template <int D> struct KeyGradients : BackwardWork {
     using Held = ForGroups<Tile<D>>;
     using Streamed = QueryTile<D>;
     Source q, d_out;
+    int entries, summed_heads;
 
     __device__ int task_count() const {
-        return plan().key_tiles.count * attention.shape.heads;
+        return plan().key_tiles.count * entries;
     }
 
     struct Task {
         const KeyGradients &work;
-        int head, first_row, key_end, query_end; // the three are rows of the batch
+        int entry, first_row, key_end, query_end; // the three are rows of the batch
+        int head, query_row;                      // of the next tile to fetch
         int first = 0, end, settled = 0;
 
         __device__ Task(const KeyGradients &of, int index)
-            : work(of), head(index % of.attention.shape.heads) {
-            WorkItem item = work.plan().key_tiles.items[index / work.attention.shape.heads];
+            : work(of), entry(index % of.entries), head(entry * of.summed_heads) {
+            WorkItem item = work.plan().key_tiles.items[index / work.entries];
             first_row = item.sequence.first_row + item.first;
             key_end = item.sequence.first_row + item.sequence.rows;
-            query_end = key_end + item.sequence.follower_rows;
-            end = CEIL_DIV(query_end - first_row, TILE);
+            query_end = max(key_end, 0) + item.sequence.follower_rows;
+            query_row = max(first_row, 0);
+            end = head_tiles() * work.summed_heads;
+        }
+
+        __device__ int head_tiles() const {
+            return CEIL_DIV(query_end - max(first_row, 0), TILE);
         }
 
         __device__ void look_up(int) const {
@@ -127,15 +135,17 @@ template <int D> struct KeyGradients : BackwardWork {
 
         __device__ void fetch_held(Held &held, Barrier done) const {
             HeadShape shape = work.attention.shape;
-            int first_slot = int(head / (shape.heads / shape.kv_heads) * work.attention.kv.slots);
+            int first_slot = int(entry / (work.entries / shape.kv_heads) * work.attention.kv.slots) +
+                             work.batch.earlier_slots;
             for (int group = 0; group < GROUPS; group++) {
                 int row = first_row + group * TILE + warp_row();
                 held.of[group].fetch({work.cache, 0}, {work.cache, D}, first_slot + row, key_end - row, done);
             }
         }
 
-        __device__ void fetch(int tile, QueryTile<D> &into, Barrier done) const {
-            int row = first_row + tile * TILE + warp_row();
+        // Tiles come in order.
+        __device__ void fetch(int, QueryTile<D> &into, Barrier done) {
+            int row = query_row + warp_row();
             auto index_of = [&](int at) {
                 return int64_t(min(at, query_end - 1)) * work.attention.shape.heads + head;
             };
@@ -148,21 +158,29 @@ template <int D> struct KeyGradients : BackwardWork {
                 "l"((is_log_sum ? work.attention.log_sum : work.gradients.scratch) + index_of(row + mine)),
                 "r"(row + mine < query_end ? 4 : 0)
                 : "memory");
+            query_row += TILE;
+            if (query_row >= query_end) {
+                query_row = max(first_row, 0);
+                head++;
+            }
         }
 
         __device__ void compute(int group, Pipeline<KeyGradients> &pipeline) const {
             Sums<D> d_k = {}, d_v = {};
             const Tile<D> &held = pipeline.hold().of[group];
-            pipeline.stream(0, end, [&](int tile, const QueryTile<D> &queries) {
-                if (tile >= group)
-                    add_queries(d_k, d_v, held, queries, tile == group);
+            int diagonal = first_row < 0 ? -1 : group, tiles = head_tiles(), tile = 0;
+            pipeline.stream(0, end, [&](int, const QueryTile<D> &queries) {
+                if (tile >= diagonal)
+                    add_queries(d_k, d_v, held, queries, tile == diagonal);
+                tile = tile + 1 == tiles ? 0 : tile + 1;
             });
 #pragma unroll
             for (int half = 0; half < 2; half++) {
                 int64_t row = first_row + group * TILE + own_row(half);
                 if (row >= key_end)
                     continue;
-                float *d_kv = work.gradients.d_kv + (row * work.attention.shape.heads + head) * 2 * D;
+                float *d_kv =
+                    work.gradients.d_kv + ((work.batch.earlier_slots + row) * work.entries + entry) * 2 * D;
                 store_row(d_kv, d_k, half, work.scale / LOG2_E);
                 store_row(d_kv + D, d_v, half, 1);
             }
@@ -198,11 +216,17 @@ void cuda_attention_backward(Device *device, const AttentionGradients *gradients
     auto of_heads = [&](const void *tensor) {
         return Source(device, tensor, batch->rows, shape.heads * shape.head_dim, shape.head_dim);
     };
-    int64_t key_tasks = (int64_t(batch->rows) / TASK_ROWS + batch->sequence_count) * shape.heads;
+    int entries = d_kv_entries(shape, batch);
+    int64_t key_tasks =
+        (int64_t(batch->earlier_slots + batch->rows) / TASK_ROWS + batch->sequence_count) * entries;
+    if (batch->earlier_slots > 0) // for the keys that no row sees
+        device->ops->fill(device, gradients->d_kv, 0,
+                          sizeof(float) * batch->earlier_slots * entries * 2 * shape.head_dim);
     with_head_dim(shape.head_dim, [&](auto D) {
         launch_pipeline(device, QueryGradients<D.value>{work}, query_task_bound(*batch, shape));
         launch_pipeline(device,
-                        KeyGradients<D.value>{work, of_heads(attention->q), of_heads(gradients->d_out)},
+                        KeyGradients<D.value>{work, of_heads(attention->q), of_heads(gradients->d_out),
+                                              entries, shape.heads / entries},
                         key_tasks);
     });
 }

@@ -101,16 +101,16 @@ void cuda_rope(Device *device, void *q, KvCache kv, const Rope *rope, const Batc
                   [&](auto D) { launch(device, rope_kernel<D.value>, grid, q, kv, *rope, *batch); });
 }
 
-// A key's or value's gradient is the sum over its query heads, in their order.
+// A key's or value's gradient is the sum of its `group` entries of d_kv, in their order.
 template <int D>
-static __device__ Share<D> incoming_gradient(const RopeGradients &gradients, HeadShape shape, int64_t row,
-                                             int head, int col) {
+static __device__ Share<D> incoming_gradient(const RopeGradients &gradients, HeadShape shape, int group,
+                                             int64_t row, int head, int col) {
     constexpr int AT_ONCE = 4;
     if (head < shape.heads)
         return Share<D>::from(gradients.d_q + (row * shape.heads + head) * D + col);
-    int group = shape.heads / shape.kv_heads, kv_head = (head - shape.heads) % shape.kv_heads;
+    int kv_head = (head - shape.heads) % shape.kv_heads;
     bool is_value = head >= shape.heads + shape.kv_heads;
-    const float *first = gradients.d_kv + ((row * shape.heads + kv_head * group) * 2 + is_value) * D + col;
+    const float *first = gradients.d_kv + ((row * shape.kv_heads + kv_head) * group * 2 + is_value) * D + col;
     Share<D> sum = {};
     for (int done = 0; done < group; done += AT_ONCE) {
         Share<D> parts[AT_ONCE] = {};
@@ -129,8 +129,8 @@ static __device__ Share<D> incoming_gradient(const RopeGradients &gradients, Hea
 // gradients of the bias and of the gains. A block is one warp, so that none waits for those with keys and
 // values, which read more and so come first. Lanes past the last head repeat it.
 template <int D>
-static __global__ void rope_backward_kernel(RopeGradients gradients, float *partials, Rope rope,
-                                            Batch batch) {
+static __global__ void rope_backward_kernel(RopeGradients gradients, float *partials, Rope rope, Batch batch,
+                                            int group) {
     await_earlier_kernels();
     HeadShape shape = rope.shape;
     int lane = (gridDim.y - 1 - blockIdx.y) * blockDim.x + threadIdx.x, col = lane % Share<D>::LANES * RUN;
@@ -141,7 +141,7 @@ static __global__ void rope_backward_kernel(RopeGradients gradients, float *part
     for (int64_t row = blockIdx.x; row < batch.rows; row += gridDim.x) {
         Share<D> angle = angle_at<D>(rope, position, col);
         position = batch.positions[min(row + gridDim.x, int64_t(batch.rows) - 1)];
-        Share<D> d = incoming_gradient<D>(gradients, shape, row, head, col);
+        Share<D> d = incoming_gradient<D>(gradients, shape, group, row, head, col);
         if (!is_value && rope.angles)
             d.rotate(angle, -1);
         if (rope.q_gain) {
@@ -175,7 +175,8 @@ void cuda_rope_backward(Device *device, const RopeGradients *gradients, const Ro
     REQUIRE(2 * sizeof(float) * parts * width <= WORKSPACE_BYTES);
     Grid grid = {dim3(parts, CEIL_DIV(lanes_a_row(shape), 32)), 32};
     with_head_dim(shape.head_dim, [&](auto D) {
-        launch(device, rope_backward_kernel<D.value>, grid, *gradients, partials, *rope, *batch);
+        launch(device, rope_backward_kernel<D.value>, grid, *gradients, partials, *rope, *batch,
+               d_kv_entries(shape, batch) / shape.kv_heads);
     });
     if (rope->bias)
         cuda_sum_columns(device, gradients->d_bias, DTYPE_BF16, partials, parts, 2 * width, width);

@@ -89,16 +89,40 @@ static void list_segments(TaskList *tasks, const Batch *batch, int32_t most) {
     }
 }
 
+// `keys` is a run of rows, which lies below 0 if it is an earlier slice's.
+static void add_key_tiles(TaskList *tasks, Sequence keys) {
+    for (int32_t row = 0; row < keys.rows; row += TASK_ROWS)
+        PUSH(tasks,
+             (Task){{keys, row}, ((keys.first_row < 0 ? 0 : keys.rows - row) + keys.follower_rows) / TILE});
+}
+
+// A slice sees earlier keys through its first sequence alone: that one's prefix, and its own first keys.
+static void list_earlier_keys(TaskList *tasks, const Batch *batch) {
+    Sequence first = batch->sequences[0];
+    int32_t begun = first.length - first.rows - first.prefix_length;
+    add_key_tiles(tasks, (Sequence){-begun, begun, .follower_rows = first.rows + first.follower_rows});
+    if (first.prefix_length == 0)
+        return;
+    Sequence prefix = {batch->pages[first.prefix_pages] - batch->earlier_slots, first.prefix_length};
+    for (int32_t i = 0; i < batch->sequence_count && batch->sequences[i].prefix_length > 0; i++)
+        prefix.follower_rows += batch->sequences[i].rows;
+    add_key_tiles(tasks, prefix);
+}
+
+static bool can_go_backward(const Batch *batch) {
+    bool is_whole = true;
+    for (int32_t i = 0; i < batch->sequence_count; i++)
+        is_whole &=
+            batch->sequences[i].rows == batch->sequences[i].length - batch->sequences[i].prefix_length;
+    return is_whole || batch->earlier_slots > 0;
+}
+
 static AttentionPlan add_plan(Staging *staging, const Batch *batch, HeadShape shape) {
     int32_t group = shape.heads / shape.kv_heads;
     AttentionPlan plan = {0};
     TaskList tasks = {0};
-    // Only a batch of whole texts can go through backward.
-    bool splits = attention_splits(batch, shape), is_whole = true;
-    for (int32_t i = 0; i < batch->sequence_count; i++)
-        is_whole &=
-            batch->sequences[i].rows == batch->sequences[i].length - batch->sequences[i].prefix_length;
-    for (int32_t i = 0; (is_whole || !splits) && i < batch->sequence_count; i++) {
+    bool splits = attention_splits(batch, shape), goes_backward = can_go_backward(batch);
+    for (int32_t i = 0; (goes_backward || !splits) && i < batch->sequence_count; i++) {
         Sequence s = batch->sequences[i];
         for (int32_t pair = 0; pair < s.rows * group; pair += TASK_ROWS)
             PUSH(&tasks, (Task){{s, pair}, (s.length - s.rows + pair / group) / TILE});
@@ -109,11 +133,10 @@ static AttentionPlan add_plan(Staging *staging, const Batch *batch, HeadShape sh
         list_segments(&tasks, batch, TILE / group);
     plan.segments = add_list(staging, &tasks);
 
-    for (int32_t i = 0; is_whole && i < batch->sequence_count; i++) {
-        Sequence s = batch->sequences[i];
-        for (int32_t row = 0; row < s.rows; row += TASK_ROWS)
-            PUSH(&tasks, (Task){{s, row}, (s.rows - row + s.follower_rows) / TILE});
-    }
+    if (batch->earlier_slots > 0)
+        list_earlier_keys(&tasks, batch);
+    for (int32_t i = 0; goes_backward && i < batch->sequence_count; i++)
+        add_key_tiles(&tasks, batch->sequences[i]);
     plan.key_tiles = add_list(staging, &tasks);
     free(tasks.items);
     return plan;

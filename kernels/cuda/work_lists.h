@@ -3,6 +3,7 @@
 // memory can be planned without one.
 #pragma once
 
+#include "base/integers.h"
 #include "base/random.h"
 #include "kernels/device.h"
 
@@ -28,7 +29,7 @@ typedef struct {
 typedef struct {
     WorkList query_tiles;
     WorkList segments;  // only for a batch that splits; neighbours with one prefix are one sequence there
-    WorkList key_tiles; // of the batch's own rows, for backward
+    WorkList key_tiles; // for backward: of the batch's own rows, and of the earlier slices' that they see
     uint32_t claims;    // of tasks, by the kernel that runs; 0 between kernels
 } AttentionPlan;
 
@@ -41,13 +42,20 @@ static inline int32_t segment_limit(int32_t length_limit) {
     return segment_count(length_limit) + 1;
 }
 
+enum { PARTIALS_BYTES = 256 << 20 };
+
+// The most segments, over all rows, whose partial results fit in those.
+static inline int64_t most_partials(HeadShape shape) {
+    return PARTIALS_BYTES / ((int64_t)shape.heads * (shape.head_dim + 8) * (int64_t)sizeof(float));
+}
+
 enum { PART_ALIGNMENT = 16, STAGED_PARTS = 9 };
 
 static inline size_t staged_batch_bytes(HeadShape shape, BatchLimits limits) {
     size_t rows = (size_t)limits.rows, sequences = (size_t)limits.sequences;
     size_t query_tiles = rows * (size_t)(shape.heads / shape.kv_heads) / TASK_ROWS + sequences;
-    size_t segments = sequences * (size_t)segment_limit(limits.length),
-           key_tiles = rows / TASK_ROWS + sequences;
+    size_t segments = SMALLER(sequences * (size_t)segment_limit(limits.length), (size_t)most_partials(shape));
+    size_t key_tiles = (rows + (size_t)limits.length) / TASK_ROWS + sequences + 2;
     return sizeof(AttentionPlan) + (3 * rows + (size_t)limits.pages) * sizeof(int32_t) +
            sequences * sizeof(Sequence) + (query_tiles + segments + key_tiles) * sizeof(WorkItem) +
            (size_t)STAGED_PARTS * PART_ALIGNMENT;

@@ -6,7 +6,7 @@ static const TextPart parts[] = {{1},         {37},       {5, true}, {70, true},
                                  {333, true}, {20, true}, {64},      {32, true}, {257}};
 enum { ROWS = 1120, LONGEST = 633 };
 
-static const HeadShape shapes[] = {{2, 2, 128}, {3, 1, 64}, {12, 2, 16}, {7, 1, 32}, {2, 1, 10}};
+static const HeadShape shapes[] = {{2, 2, 128}, {3, 1, 64}, {12, 2, 16}, {7, 1, 32}, {2, 1, 10}, {4, 1, 128}};
 
 typedef struct {
     HeadShape shape;
@@ -116,14 +116,39 @@ static Reference reference_attention(const Inputs *inputs) {
 }
 
 static AttentionGradients run_backward(Device *device, const Inputs *inputs, const Forward *forward) {
-    size_t count = ROWS * inputs->width;
-    AttentionGradients gradients = {test_upload_operand(device, inputs->d_out, count),
-                                    test_poisoned_floats(device, count),
-                                    test_poisoned_floats(device, 2 * count),
-                                    test_poisoned_floats(device, (size_t)ROWS * inputs->shape.heads)};
+    size_t rows = forward->batch.rows, first = forward->batch.earlier_slots, count = rows * inputs->width;
+    size_t keys = (first + rows) * d_kv_entries(inputs->shape, &forward->batch) * 2 * inputs->shape.head_dim;
+    AttentionGradients gradients = {test_upload_operand(device, inputs->d_out + first * inputs->width, count),
+                                    test_poisoned_floats(device, count), test_poisoned_floats(device, keys),
+                                    test_poisoned_floats(device, rows * inputs->shape.heads)};
     device->ops->attention_backward(device, &gradients, &forward->attention, &forward->batch);
     return (AttentionGradients){.d_q = test_download_floats(device, gradients.d_q, count),
-                                .d_kv = test_download_floats(device, gradients.d_kv, 2 * count)};
+                                .d_kv = test_download_floats(device, gradients.d_kv, keys)};
+}
+
+// Slices end inside prompts and answers, between them, and after one row.
+static void check_slices(Device *device, const Inputs *inputs, const Presented *whole,
+                         const Reference *wanted, int32_t summed_heads) {
+    static const int32_t cuts[] = {0, 20, 38, 50, 51, 300, 560, 750, 900, ROWS};
+    HeadShape shape = inputs->shape;
+    size_t pair = 2 * (size_t)shape.head_dim, width = shape.heads / summed_heads * pair;
+    float *d_kv = HOST(float, ROWS *width);
+    double tolerance = 4 * operand_tolerance(device), *wanted_d_kv = HOST(double, ROWS *width);
+    for (size_t i = 0; i + 1 < LENGTH(cuts); i++) {
+        describe("%d/%d heads of %d, %d summed, from row %d", shape.heads, shape.kv_heads, shape.head_dim,
+                 summed_heads, cuts[i]);
+        Presented slice = slice_of(*whole, cuts[i], cuts[i + 1]);
+        slice.batch.summed_heads = summed_heads;
+        Forward forward = run_forward(device, inputs, &slice);
+        AttentionGradients got = run_backward(device, inputs, &forward);
+        expect_close("d_q", got.d_q, wanted->d_q + cuts[i] * inputs->width, slice.batch.rows, inputs->width,
+                     tolerance);
+        for (size_t at = 0; at < cuts[i + 1] * width; at++)
+            d_kv[at] += got.d_kv[at];
+    }
+    for (size_t at = 0; at < 2 * inputs->width * ROWS; at++)
+        wanted_d_kv[at / pair / summed_heads * pair + at % pair] += wanted->d_kv[at];
+    expect_close("d_kv of all slices", d_kv, wanted_d_kv, ROWS, width, tolerance);
 }
 
 void attention_matches_reference(Device *device) {
@@ -143,6 +168,8 @@ void attention_matches_reference(Device *device) {
         AttentionGradients again = run_backward(device, &inputs, &forward);
         expect_same_bits("d_q of a second run", again.d_q, got.d_q, ROWS * inputs.width);
         expect_same_bits("d_kv of a second run", again.d_kv, got.d_kv, 2 * inputs.width * ROWS);
+        int32_t group = shapes[i].heads / shapes[i].kv_heads;
+        check_slices(device, &inputs, &texts, &wanted, group % 2 ? group : group / 2);
     }
 }
 

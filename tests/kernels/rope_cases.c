@@ -115,12 +115,22 @@ static float *sum_of_heads(Device *device, float *of_heads, int32_t heads, size_
     return test_download_floats(device, of_heads, dim);
 }
 
+// d_kv as attention leaves it for this batch.
+static float *upload_d_kv(Device *device, const Problem *problem, const Batch *batch) {
+    size_t entries = d_kv_entries(problem->host.shape, batch), pair = 2 * problem->dim,
+           summed = problem->heads / entries;
+    float *d_kv = HOST(float, ROWS *entries *pair);
+    for (size_t at = 0; at < ROWS * problem->heads * pair; at++)
+        d_kv[at / pair / summed * pair + at % pair] += problem->d_kv[at];
+    return test_upload_floats(device, d_kv, ROWS * entries * pair);
+}
+
 static void check_backward(Device *device, const Problem *problem, const Rope *rope, const Batch *host) {
     size_t dim = problem->dim, width = problem->width, q_count = ROWS * problem->heads * dim;
     double tolerance = operand_tolerance(device);
     RopeGradients gradients = {
         .d_q = test_upload_floats(device, problem->d_q, q_count),
-        .d_kv = test_upload_floats(device, problem->d_kv, 2 * q_count),
+        .d_kv = upload_d_kv(device, problem, host),
         .d_qkv = test_poisoned_operand(device, ROWS * width),
         .d_bias = rope->bias ? test_poisoned_operand(device, width) : NULL,
         .d_q_gains = test_poisoned_floats(device, rope->shape.heads * dim),
@@ -157,6 +167,9 @@ void rope_matches_reference(Device *device) {
                 reference_head(&problem, row, head, texts.batch.positions[row]);
         Rope rope = upload_rope(device, &problem);
         check_forward(device, &problem, &rope);
-        check_backward(device, &problem, &rope, &texts.batch);
+        for (int32_t summed = 1; summed <= 3 && shape.heads / shape.kv_heads % summed == 0; summed += 2) {
+            texts.batch.summed_heads = summed;
+            check_backward(device, &problem, &rope, &texts.batch);
+        }
     }
 }

@@ -89,6 +89,32 @@ Presented present_texts(const TextPart *parts, int32_t count, Presentation how) 
     return builder.result;
 }
 
+Presented slice_of(Presented whole, int32_t first, int32_t end) {
+    Sequence *sequences = HOST(Sequence, whole.batch.sequence_count);
+    int32_t count = 0;
+    for (int32_t i = 0; i < whole.batch.sequence_count; i++) {
+        Sequence s = whole.batch.sequences[i];
+        int32_t from = LARGER(s.first_row, first), to = SMALLER(s.first_row + s.rows, end);
+        s.length -= s.first_row + s.rows - to;
+        s.follower_rows = SMALLER(s.follower_rows, end - to);
+        s.first_row = from - first;
+        s.rows = to - from;
+        if (s.rows > 0)
+            sequences[count++] = s;
+    }
+    Presented slice = whole;
+    slice.batch.rows = end - first;
+    slice.batch.sequences = sequences;
+    slice.batch.sequence_count = count;
+    slice.batch.positions += first;
+    slice.batch.slots += first;
+    slice.batch.earlier_slots = first;
+    slice.row_sources += first;
+    slice.slot_sources = memcpy(HOST(int32_t, whole.slot_count), whole.slot_sources, end * sizeof(int32_t));
+    memset(slice.slot_sources + end, 0xff, (whole.slot_count - end) * sizeof(int32_t));
+    return slice;
+}
+
 TokenRows upload_token_rows(Device *device, const int32_t *tokens, int32_t rows, int32_t vocab) {
     int32_t *distinct = HOST(int32_t, rows), *starts = HOST(int32_t, rows + 1), *sorted = HOST(int32_t, rows);
     int32_t count = 0, placed = 0;

@@ -26,4 +26,7 @@ typedef struct {
 // Its memory lasts until the device is closed.
 Presented present_texts(const TextPart *parts, int32_t count, Presentation how);
 
+// Rows [first, end) of a batch for training, as a slice of it.
+Presented slice_of(Presented whole, int32_t first, int32_t end);
+
 TokenRows upload_token_rows(Device *device, const int32_t *tokens, int32_t rows, int32_t vocab);
