@@ -17,8 +17,14 @@ static int64_t update_tokens(const Job *job, int32_t longest_prompt) {
     return one_group * CEIL_DIV(job->rollout.prompts, job->trainer.updates);
 }
 
-// Micro-batches order the gradient's sum, so `auto` may not look at memory or at the number of ranks.
-// It aims at eight of them an update, to give replicas work, within the sizes that suit the device.
+// Enough to give replicas work, of which a larger model has more: 8 for each 2 billion weights.
+static int64_t wanted_micro_batches(const Assets *assets) {
+    const int64_t weights = 2000000000;
+    return 8 * LARGER((assets->source.table.elements + weights / 2) / weights, 1);
+}
+
+// Micro-batches decide how the gradient rounds, so `auto` may not look at memory or at the number of ranks.
+// It keeps within the sizes that suit the device.
 static int64_t wanted_micro_tokens(const Job *job, const Assets *assets, DeviceKind device,
                                    int32_t longest_prompt) {
     if (job->trainer.micro_tokens != JOB_AUTO)
@@ -31,8 +37,8 @@ static int64_t wanted_micro_tokens(const Job *job, const Assets *assets, DeviceK
     const ModelConfig *config = &assets->source.config;
     int64_t token_bytes = (int64_t)sizeof(float) * config->layers * config->hidden;
     most = SMALLER(most, LARGER(most_input_bytes / token_bytes / step * step, least));
-    int64_t eighth = ROUND_UP(update_tokens(job, longest_prompt) / 8, step);
-    return LARGER(SMALLER(LARGER(eighth, least), most), sample_tokens(job, longest_prompt));
+    int64_t share = ROUND_UP(update_tokens(job, longest_prompt) / wanted_micro_batches(assets), step);
+    return LARGER(SMALLER(LARGER(share, least), most), sample_tokens(job, longest_prompt));
 }
 
 static bool choose_micro_tokens(JobSizes *sizes, const Job *job, const Assets *assets, DeviceKind device,
