@@ -34,7 +34,7 @@ def report(name: str, folder: Path) -> None:
 def report_rescale(job: Path, folder: Path, overrides: list[str]) -> None:
     """Timing decides when the rescale happens, so this gives a step that is sure to come after it."""
     step = 150
-    with running(job, folder, *overrides, "max_workers=2", "workers=1", "max_tp=2") as live:
+    with running(job, folder, *overrides, "max_workers=2", "workers=1") as live:
         live.await_step(1)
         live.call("rescale", "--workers", "2", "--trainer-tp", "2")
         live.await_line(step)

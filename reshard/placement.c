@@ -63,7 +63,7 @@ bool placement_equal(const Placement *a, const Placement *b) {
                               mesh_cp(p->mesh) != mesh_cp(q->mesh))))
             return false;
     }
-    return a->max_tp == b->max_tp && a->workers == b->workers;
+    return a->workers == b->workers;
 }
 
 bool placements_match(const Placement *a, const Placement *b) {

@@ -18,7 +18,6 @@ typedef struct {
 
 typedef struct {
     Pool pools[MAX_ROLES];
-    int32_t max_tp;  // the leaves of every sharded sum; each pool's tp divides it
     int32_t workers; // ranks 0 to workers - 1 each hold a role; the rest are spares
 } Placement;
 

@@ -179,8 +179,6 @@ static void describe_rescale(const Call *call) {
     status_table_of_placement(json_object_get(answer, "placement"), &text);
     describe_prospects(answer, &text);
     print_and_free(&text);
-    if (json_is_string(json_object_get(answer, "warning")))
-        log_warning("%s", json_string_value(json_object_get(answer, "warning")));
 }
 
 // On other hosts the placement may differ from the one that the old launch foresaw.

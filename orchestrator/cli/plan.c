@@ -7,7 +7,6 @@
 #include "orchestrator/cli/options.h"
 #include "orchestrator/planner/plan_report.h"
 #include "orchestrator/planner/remedies.h"
-#include "orchestrator/planner/wording.h"
 #include "orchestrator/rank/preflight.h"
 #include "orchestrator/spec/job_file.h"
 #include "orchestrator/spec/schema.h"
@@ -57,13 +56,6 @@ static void add_advice(const JobPlan *plan, const Assumptions *assumptions) {
         json_array_append_new(assumptions->notes,
                               json_string("every completion is taken to reach rollout.max_new_tokens; "
                                           "--completion-tokens gives their mean."));
-    double step;
-    int32_t max_tp = remedies_better_max_tp(plan, assumptions, &step);
-    if (max_tp)
-        json_array_append_new(assumptions->notes,
-                              json_sprintf("with max_tp=%d a step would take %s. That changes the rounding, "
-                                           "so the planner does not do it unasked.",
-                                           max_tp, phrase_seconds(step).text));
 }
 
 static int print_plan(const JobPlan *plan, const Assumptions *assumptions, bool as_json) {

@@ -146,9 +146,7 @@ static bool beats(double step, double best) {
 
 Advice advise_forced_move(const Problem *problem, const Placement *current, int32_t steps) {
     steps = LARGER(steps, 1);
-    Placement usual = is_allowed(problem, current) ? *current : problem->plain;
-    usual.max_tp = problem->plain.max_tp;
-    Advice best = advise_move_to(problem, current, &usual);
+    Advice best = advise_move_to(problem, current, is_allowed(problem, current) ? current : &problem->plain);
     Proposals proposals = search(problem, WITHIN);
     for (size_t i = 0; i < SMALLER(proposals.count, (size_t)PROPOSALS_PRICED); i++) {
         if (!beats(proposals.items[i].forecast.step, full_step(&best, steps)))

@@ -2,10 +2,12 @@
 
 #include <string.h>
 
-bool choice_is_open(const Job *job, const Placement *plain) {
-    bool is_open = job->placement.kind == JOB_PLACEMENT_AUTO && plain->workers > 1;
+bool choice_is_open(PlannerInput input) {
+    const Job *job = input.job;
+    bool is_open = job->placement.kind == JOB_PLACEMENT_AUTO && input.plain->workers > 1;
     for (Role role = 0; role < ROLE_COUNT; role++)
-        is_open |= plain->pools[role].count > 1 && plain->max_tp > 1 && job_role_tp(job, role) == JOB_AUTO;
+        is_open |= input.plain->pools[role].count > 1 && job_role_tp(job, role) == JOB_AUTO &&
+                   placement_tp_cap(job, &assets_source(input.assets, role)->config) > 1;
     return is_open;
 }
 

@@ -13,5 +13,5 @@ typedef struct {
 // Other proposals are kept if they take at most `within` times as long.
 Choice choice_make(PlannerInput input, const Problem *problem, double within);
 
-// Whether the job and max_tp leave anything open.
-bool choice_is_open(const Job *job, const Placement *plain);
+// Whether the job leaves anything open.
+bool choice_is_open(PlannerInput input);

@@ -9,7 +9,7 @@ typedef struct {
     const Job *job;
     const Assets *assets;
     const JobSizes *sizes;
-    const Placement *plain; // from placement_make: it settles the workers, max_tp and each pool's device
+    const Placement *plain; // from placement_make: it settles the workers and each pool's device
 } PlannerInput;
 
 // What a rank that held this role alone would take, with no limit on memory.

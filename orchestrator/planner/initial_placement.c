@@ -118,7 +118,7 @@ static void choose(Placement *placement, Launch *launch) {
         plans = plans && make_problem(&problem, launch);
     }
     Buffer packed = {0};
-    if (plans && choice_is_open(launch->input.job, launch->input.plain))
+    if (plans && choice_is_open(launch->input))
         pack_choice(launch, &problem, &packed);
     problem_free(&problem);
     adopt(placement, launch->world, &packed);
@@ -149,7 +149,7 @@ Survey *initial_placement_choose(Placement *placement, World *world, const Job *
     for (int32_t rank = 0; rank < placement->workers; rank++)
         all_open &= launch.surveys[rank].has_device;
     share_rates(launch.surveys, world->size);
-    if (all_open && (choice_is_open(job, placement) || any_is_guessed(&launch))) {
+    if (all_open && (choice_is_open(launch.input) || any_is_guessed(&launch))) {
         if (world->rank == 0)
             launch.lengths = lengths_at_most(job, mean_prompt_length(train));
         choose(placement, &launch);

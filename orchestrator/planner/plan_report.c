@@ -112,8 +112,8 @@ static void write_choice(const JobPlan *plan, Buffer *out) {
 
 void plan_report_text(PlanReport report, Buffer *out) {
     const JobPlan *plan = report.plan;
-    buffer_format(out, "Model     %.0f million parameters; max_tp %d\n",
-                  ceil((double)plan->problem.roles[ROLE_TRAINER].table->elements / 1e6), plan->plain.max_tp);
+    buffer_format(out, "Model     %.0f million parameters\n",
+                  ceil((double)plan->problem.roles[ROLE_TRAINER].table->elements / 1e6));
     write_devices(plan, out);
     write_batch(plan, out);
     write_choice(plan, out);
@@ -176,13 +176,14 @@ json_t *plan_report_json(PlanReport report) {
     json_t *json = proposal_json(job_plan_best(plan)), *others = json_array();
     for (size_t i = 1; i < proposals_shown(plan); i++)
         json_array_append_new(others, proposal_json(&plan->choice.proposals.items[i]));
-    json_object_update_new(json, json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:{s:i, s:o, s:o}, s:o, s:O}",
-                                           "version", FORMAT_VERSION, "workers", plan->plain.workers,
-                                           "max_tp", plan->plain.max_tp, "devices", devices_json(plan),
-                                           "batch", batch_json(&plan->problem.work), "memory",
-                                           memory_json(&plan->choice.occupancy), "run", "steps",
-                                           plan->job.steps, "seconds", json_finite(run_seconds(plan)),
-                                           "price", json_finite(run_price(plan) > 0 ? run_price(plan) : NAN),
-                                           "others", others, "notes", report.notes));
+    int32_t max_tp = placement_tp_cap(&plan->job, plan->problem.roles[ROLE_TRAINER].config);
+    json_object_update_new(json,
+                           json_pack("{s:i, s:i, s:i, s:o, s:o, s:o, s:{s:i, s:o, s:o}, s:o, s:O}", "version",
+                                     FORMAT_VERSION, "workers", plan->plain.workers, "max_tp", max_tp,
+                                     "devices", devices_json(plan), "batch", batch_json(&plan->problem.work),
+                                     "memory", memory_json(&plan->choice.occupancy), "run", "steps",
+                                     plan->job.steps, "seconds", json_finite(run_seconds(plan)), "price",
+                                     json_finite(run_price(plan) > 0 ? run_price(plan) : NAN), "others",
+                                     others, "notes", report.notes));
     return json;
 }

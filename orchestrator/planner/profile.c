@@ -1,6 +1,7 @@
 #include "orchestrator/planner/profile.h"
 
 #include "base/integers.h"
+#include "kernels/leaves.h"
 #include "orchestrator/data/prompts.h"
 #include "reshard/executor.h"
 
@@ -80,7 +81,6 @@ RoleProfile role_profile(PlannerInput input, Role role) {
         &source->config,
         &source->table,
         .adapters = has_adapters ? &source->adapters : NULL,
-        .leaves = job->numerics == JOB_NUMERICS_EXACT ? placement_leaves(input.plain, &source->config) : 0,
         .recomputed = fmin(1, fmax(0, job->trainer.recompute) / fmax(1, most_recomputed(&source->config))),
         .must_offload = job_role_offload(job, role) == 1,
         .has_byte_moments = job->trainer.moments == MOMENTS_8BIT,
@@ -109,11 +109,9 @@ static bool add_role(Problem *problem, PlannerInput input, Role role, Error *err
     profile->keeps_size = job_role_tp(job, role) != JOB_AUTO;
     if (role == ROLE_ROLLOUT || (role != ROLE_TRAINER && !input.assets->of_role[role] && job->lora.rank > 0))
         problem->sharing.borrowers |= 1U << role;
-    for (int32_t tp = 1; tp <= input.plain->max_tp && profile->size_count < MAX_SIZES; tp++) {
-        bool is_own = tp == pool->mesh.tp,
-             has_room = tp > pool->mesh.tp || profile->size_count < MAX_SIZES - 1;
-        if (!is_own &&
-            (input.plain->max_tp % tp != 0 || !has_room || !placement_allows_tp(profile->config, tp)))
+    int32_t cap = SMALLER(placement_tp_cap(job, profile->config), input.plain->workers);
+    for (int32_t tp = 1; tp <= MAX_LEAVES; tp++) {
+        if (!placement_allows_tp(profile->config, tp) || (tp > cap && tp != pool->mesh.tp))
             continue;
         ReplicaSize *size = &profile->sizes[profile->size_count++];
         size->mesh = (Mesh){.tp = tp, .dp = 1};

@@ -21,38 +21,6 @@ static int32_t ranks_of(const JobPlan *plan) {
     return (int32_t)plan->problem.cluster.ranks.count;
 }
 
-// The next above `tp` that the model allows and the ranks could use, or 0.
-static int32_t next_tp(const JobPlan *plan, int32_t tp, int32_t ranks) {
-    const ModelConfig *config = plan->problem.roles[ROLE_TRAINER].config;
-    while (++tp <= SMALLER(ranks, config->heads))
-        if (placement_allows_tp(config, tp))
-            return tp;
-    return 0;
-}
-
-static int32_t ranks_on_first_host(const Cluster *cluster) {
-    int32_t count = 0;
-    for (size_t rank = 0; rank < cluster->ranks.count; rank++)
-        count += cluster->ranks.items[rank].host == 0;
-    return count;
-}
-
-// TP across hosts is not tried: it is for fitting, and never for speed.
-int32_t remedies_better_max_tp(const JobPlan *plan, const Assumptions *assumptions, double *step) {
-    const double least_gain = 0.05;
-    int32_t best = 0, most = SMALLER(plan->plain.workers, ranks_on_first_host(&plan->problem.cluster));
-    *step = job_plan_best(plan)->forecast.step;
-    Job job = plan->job;
-    for (job.max_tp = plan->plain.max_tp; (job.max_tp = next_tp(plan, job.max_tp, most));) {
-        double other = step_of(&job, assumptions, ranks_of(plan));
-        if (other < (1 - least_gain) * *step && is_clearly_faster(other, *step)) {
-            *step = other;
-            best = job.max_tp;
-        }
-    }
-    return best;
-}
-
 typedef struct {
     const JobPlan *plan;
     const Assumptions *assumptions;
@@ -75,12 +43,10 @@ static bool offer(Remedies *remedies, const Job *job, int32_t ranks, char *chang
 static void offer_freedom(Remedies *remedies) {
     const JobPlan *plan = remedies->plan;
     Job job = plan->job;
-    job.max_tp = plan->plain.max_tp;
     job.workers = plan->plain.workers;
     job.placement = (JobPlacement){JOB_PLACEMENT_AUTO};
-    job.rollout.tp = job.trainer.tp = job.reference.tp = JOB_AUTO;
-    offer(remedies, &job, ranks_of(plan),
-          string_format("placement=auto max_tp=%d, with each tp on auto", job.max_tp));
+    job.max_tp = job.rollout.tp = job.trainer.tp = job.reference.tp = JOB_AUTO;
+    offer(remedies, &job, ranks_of(plan), string_clone("placement=auto, with max_tp and each tp on auto"));
 }
 
 // Names only the settings that the job fixes.
@@ -108,10 +74,6 @@ static void offer_smaller_job(Remedies *remedies) {
     const JobPlan *plan = remedies->plan;
     int32_t ranks = ranks_of(plan);
     Job job = plan->job;
-    for (job.max_tp = plan->plain.max_tp; (job.max_tp = next_tp(plan, job.max_tp, plan->plain.workers));)
-        if (offer(remedies, &job, ranks, string_format("max_tp=%d", job.max_tp)))
-            break;
-    job = plan->job;
     int32_t *tokens = &job.trainer.micro_tokens,
             least = plan->sizes.longest_prompt + job.rollout.max_new_tokens;
     for (*tokens = plan->sizes.micro_tokens; *tokens > least;) {
@@ -129,25 +91,18 @@ static void offer_smaller_job(Remedies *remedies) {
         offer(remedies, &job, ranks, string_clone("algorithm.kl=0, which needs no reference"));
 }
 
-// With the job's max_tp if any number of devices will do, and otherwise with the least that does.
 static void offer_more_devices(Remedies *remedies) {
     const JobPlan *plan = remedies->plan;
     Job job = plan->job;
     job.workers = job.max_workers = JOB_AUTO;
     if (job.placement.kind == JOB_PLACEMENT_POOLS)
         return;
-    for (job.max_tp = plan->plain.max_tp; job.max_tp; job.max_tp = next_tp(plan, job.max_tp, MOST_RANKS)) {
-        int32_t most = SMALLER(LARGER(32 * job.max_tp, 4 * plan->plain.workers), MOST_RANKS);
-        for (int32_t ranks = job.max_tp; ranks <= most; ranks *= 2) {
-            if (ranks <= plan->plain.workers)
-                continue;
-            bool is_raised = job.max_tp > plan->plain.max_tp;
-            if (offer(remedies, &job, ranks,
-                      is_raised ? string_format("%d such devices, with max_tp=%d", ranks, job.max_tp)
-                                : string_format("%d such devices", ranks)))
-                return;
-        }
-    }
+    int32_t tp = model_leaves(plan->problem.roles[ROLE_TRAINER].config);
+    int32_t most = SMALLER(LARGER(32 * tp, 4 * plan->plain.workers), MOST_RANKS);
+    for (int32_t ranks = tp % 2 == 0 ? 2 : tp; ranks <= most; ranks *= 2)
+        if (ranks > plan->plain.workers &&
+            offer(remedies, &job, ranks, string_format("%d such devices", ranks)))
+            return;
 }
 
 // The planner's rough figures pick the leanest placement, and a dry run of it gives the bytes.

@@ -61,10 +61,9 @@ static void report(const Worker *worker, const WorkerSummary *workers, int32_t r
              (double)worker->assets->source.table.elements / 1e6);
     if (worker->job->lora.rank > 0)
         log_info("they are frozen, and adapters of rank %d are trained", worker->job->lora.rank);
-    json_t *launch = json_pack("{s:i, s:I, s:s, s:i, s:i, s:i, s:i}", "step", steps_done, "unix_time",
+    json_t *launch = json_pack("{s:i, s:I, s:s, s:i, s:i, s:i}", "step", steps_done, "unix_time",
                                (json_int_t)time(NULL), "version", BATON_VERSION, "ranks", ranks, "workers",
-                               placement->workers, "max_tp", placement->max_tp, "micro_tokens",
-                               worker->sizes->micro_tokens);
+                               placement->workers, "micro_tokens", worker->sizes->micro_tokens);
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (placement->pools[role].count > 0)
             json_object_set_new(launch, role_names[role],

@@ -51,9 +51,8 @@ static bool hold_folder(const Preflight *self, Error *error) {
 // A run may start while its plan is still being made.
 static bool release_folder(const Preflight *self, Error *error) {
     (void)error;
-    int32_t max_tp = self->folder->max_tp;
     run_folder_close(self->folder);
-    *self->folder = (RunFolder){.max_tp = max_tp};
+    *self->folder = (RunFolder){0};
     return true;
 }
 
@@ -114,27 +113,13 @@ static bool assume_devices(const Preflight *self, Error *error) {
     return assumptions_find_devices(self->plan, self->job, error);
 }
 
-// A resumed run whose max_tp is `auto` keeps the one that it had, and with it its bits, if it can.
 static bool place_roles(const Preflight *self, Error *error) {
     DeviceKind kind = self->plan ? self->plan->device : DEVICE_CPU;
     if (self->world && leads(self))
         kind = job_device_kind(self->job->device);
-    Job kept = *self->job;
-    kept.max_tp = self->folder->max_tp;
     broadcast(self, &kind, sizeof kind);
-    broadcast(self, &kept.max_tp, sizeof kept.max_tp);
-    RoleConfigs configs = assets_configs(self->assets);
-    bool inherits = self->job->max_tp == JOB_AUTO && kept.max_tp > 0;
-    if (!(inherits && placement_make(self->placement, &kept, configs, kind, count_ranks(self), error)) &&
-        !placement_make(self->placement, self->job, configs, kind, count_ranks(self), error))
-        return false;
-    self->job->max_tp = self->placement->max_tp; // so that job.yaml holds it
-    if (inherits && leads(self) && self->job->max_tp != kept.max_tp)
-        log_warning(
-            "this layout needs max_tp %d, and the run had %d: from here on its rounding differs from an "
-            "unbroken run's",
-            self->job->max_tp, kept.max_tp);
-    return true;
+    return placement_make(self->placement, self->job, assets_configs(self->assets), kind, count_ranks(self),
+                          error);
 }
 
 static bool check_devices(const Preflight *self, Error *error) {

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
+#include "kernels/leaves.h"
 #include "model/architecture.h"
 
 // What a placement is made from.
@@ -38,60 +39,31 @@ static int32_t learning_ranks(const Job *job) {
     return least_pool(job, ROLE_ROLLOUT + 1);
 }
 
-static int32_t largest_tp(const Job *job) {
-    int32_t tp = 1;
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        tp = LARGER(tp, asked_tp(job, role));
-    return tp;
-}
-
-static bool is_prime_power(int32_t number) {
-    int32_t prime = 2;
-    while (prime < number && number % prime != 0)
-        prime++;
-    while (number % prime == 0)
-        number /= prime;
-    return number == 1;
-}
-
-// `key` and `suffix` together name the setting.
-static bool check_size(const ModelConfig *config, const char *key, const char *suffix, int32_t tp,
-                       Error *error) {
+static bool check_size(const ModelConfig *config, Role role, int32_t tp, Error *error) {
+    const char *name = role_names[role];
+    int32_t leaves = model_leaves(config);
     Error why;
     if (!model_check_tp(config, tp, &why))
-        return error_set(error, "%s%s is %d, %s", key, suffix, tp, why.message);
-    return is_prime_power(tp) ||
-           error_set(error, "%s%s is %d, which is not a power of a prime", key, suffix, tp);
+        return error_set(error, "%s.tp is %d, %s", name, tp, why.message);
+    if (tp > MAX_LEAVES)
+        return error_set(error,
+                         "%s.tp is %d, but no TP may be above %d: set it to %d, and `trainer.shard_weights: "
+                         "true` if the model then needs more memory",
+                         name, tp, MAX_LEAVES, leaves);
+    return leaves % tp == 0 ||
+           error_set(error, "%s.tp is %d, which does not divide the model's largest TP (%d)", name, tp,
+                     leaves);
 }
 
 bool placement_allows_tp(const ModelConfig *config, int32_t tp) {
-    return check_size(config, "", "", tp, &(Error){0});
+    return model_leaves(config) % tp == 0;
 }
 
-// It looks at the model and the job alone, since it settles the run's bits. A model that no one device could
-// train gets room for a TP at which a shard's weights, gradients and reference fit in 80 GB.
-static int32_t auto_max_tp(const Request *request) {
-    const double most_weights = 10e9; // of a shard
-    const ModelConfig *config = request->configs.of[ROLE_TRAINER];
-    int32_t asked = largest_tp(request->job), max_tp = asked;
-    for (int32_t tp = 2 * asked; request->job->lora.rank == 0 && tp <= config->heads; tp += asked)
-        if (shard_weights(config, max_tp) > most_weights && placement_allows_tp(config, tp))
-            max_tp = tp;
-    return max_tp;
-}
-
-static bool check_sizes(const Request *request, int32_t max_tp, Error *error) {
-    const Job *job = request->job;
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        if (!check_size(request->configs.of[role], role_names[role], ".tp", asked_tp(job, role), error))
-            return false;
-    if (!check_size(request->configs.of[ROLE_TRAINER], "max_tp", "", max_tp, error))
-        return false;
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        if (max_tp % asked_tp(job, role) != 0)
-            return error_set(error, "%s.tp is %d, which does not divide max_tp (%d%s)", role_names[role],
-                             asked_tp(job, role), max_tp, job->max_tp == JOB_AUTO ? ", the largest TP" : "");
-    return true;
+int32_t placement_tp_cap(const Job *job, const ModelConfig *config) {
+    int32_t tp = model_leaves(config);
+    while (!placement_allows_tp(config, tp) || (job->max_tp != JOB_AUTO && tp > job->max_tp))
+        tp--;
+    return tp;
 }
 
 // The sampler's share of a split, or 0 if there is none. It wins a tie, since sampling takes longest.
@@ -149,10 +121,10 @@ static bool choose_layout(Pool *pool, const Request *request, Role role, Error *
 // Also after a failure, the placement is for placement_free.
 static bool arrange(Placement *placement, const Request *request, Error *error) {
     const Job *job = request->job;
-    *placement = (Placement){.max_tp = job->max_tp == JOB_AUTO ? auto_max_tp(request) : job->max_tp,
-                             .workers = request->workers};
-    if (!check_sizes(request, placement->max_tp, error))
-        return false;
+    *placement = (Placement){.workers = request->workers};
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (!check_size(request->configs.of[role], role, asked_tp(job, role), error))
+            return false;
     if (job->placement.kind == JOB_PLACEMENT_SPLIT && split_point(job, request->workers) == 0)
         return error_set(error,
                          "a split needs a multiple of %d workers for the rollout and a multiple of %d more "
@@ -179,12 +151,12 @@ static bool would_work(const Request *request) {
 // Appends a line with every pair of TPs that works under one kind of placement, if there is any.
 static void list_layouts(Request request, JobPlacementKind kind, const char *label, Buffer *out) {
     Job job = *request.job;
-    job.max_tp = job.trainer.cp = JOB_AUTO;
+    job.trainer.cp = JOB_AUTO;
     for (Role role = 0; role < ROLE_COUNT; role++)
         *(int32_t *)((char *)&job + role_table[role].tp_at) = JOB_AUTO;
     job.placement.kind = kind;
     request.job = &job;
-    int32_t most = SMALLER(request.workers, request.configs.of[ROLE_TRAINER]->heads), found = 0;
+    int32_t most = SMALLER(request.workers, MAX_LEAVES), found = 0;
     for (job.rollout.tp = 1; job.rollout.tp <= most; job.rollout.tp++) {
         for (job.trainer.tp = 1; job.trainer.tp <= most; job.trainer.tp++) {
             if (!would_work(&request))
@@ -199,7 +171,7 @@ static void list_layouts(Request request, JobPlacementKind kind, const char *lab
 static bool suggest_layouts(const Request *request, Error *error) {
     Buffer text = {0};
     buffer_format(&text,
-                  "%s. On %d worker%s, with max_tp, reference.tp and trainer.cp on auto, these would work "
+                  "%s. On %d worker%s, with reference.tp and trainer.cp on auto, these would work "
                   "(rollout.tp/trainer.tp):",
                   error->message, request->workers, request->workers == 1 ? "" : "s");
     if (request->job->placement.kind == JOB_PLACEMENT_POOLS) {
@@ -280,13 +252,6 @@ bool placement_gathers(const Placement *placement, const Job *job, Role role) {
 int32_t placement_least_ranks(const Job *job) {
     bool split = job->placement.kind == JOB_PLACEMENT_SPLIT;
     return count_workers(job, split ? asked_tp(job, ROLE_ROLLOUT) + learning_ranks(job) : least_pool(job, 0));
-}
-
-int32_t placement_leaves(const Placement *placement, const ModelConfig *config) {
-    int32_t leaves = placement->max_tp;
-    while (placement->max_tp % leaves != 0 || !placement_allows_tp(config, leaves))
-        leaves--;
-    return leaves;
 }
 
 DeviceKind placement_device(const Placement *placement, int32_t rank) {

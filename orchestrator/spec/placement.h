@@ -29,9 +29,8 @@ int32_t placement_least_ranks(const Job *job);
 // Whether a model can be cut into so many shards.
 bool placement_allows_tp(const ModelConfig *config, int32_t tp);
 
-// The leaves of a model's sums: max_tp, or for a model that cannot be cut so finely, its largest divisor
-// that fits. Every TP that the model allows divides it.
-int32_t placement_leaves(const Placement *placement, const ModelConfig *config);
+// The largest TP that the planner may choose for it. One that the job names may be larger.
+int32_t placement_tp_cap(const Job *job, const ModelConfig *config);
 
 // The kind of device that a worker drives: all of its pools agree.
 DeviceKind placement_device(const Placement *placement, int32_t rank);

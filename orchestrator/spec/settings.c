@@ -49,8 +49,8 @@ static const Setting job_rows[] = {
      "`exact` gives the same weights on any number of workers; `fast` lets libraries sum in their own order.",
      .choices = WORDS("exact", "fast")},
     {JOB(max_tp, COUNT, "auto"),
-     "A power of a prime. Exact results hold for every TP that divides it. `auto` is the job's largest TP, "
-     "or [more for a large model](layouts.md#max_tp).",
+     "The largest [TP](layouts.md#valid-sizes) that the planner may choose; `auto` is the model's largest. "
+     "It changes no result.",
      RANKS_OR_AUTO},
     {JOB(timeout, REAL, "600"), "Seconds that a rank may go without progress.", .above_min = true,
      .max = MAX_SECONDS},

@@ -57,10 +57,8 @@ static bool read_stored_job(RunFolder *folder, Error *error) {
     bool is_loaded = job_load_stored(&stored, path, error);
     folder->had_job = file_exists(path);
     folder->history = history_open(root_of(folder), folder->job, is_loaded ? &stored : NULL);
-    if (is_loaded) {
-        folder->max_tp = folder->had_checkpoint ? stored.max_tp : 0;
+    if (is_loaded)
         job_free(&stored);
-    }
     free(path);
     return is_loaded || !folder->had_checkpoint;
 }

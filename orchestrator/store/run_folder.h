@@ -26,7 +26,6 @@ typedef struct {
     RunId id;                     // by the folder or its checkpoints, when it was claimed
     bool had_job, had_checkpoint; // when it was claimed
     History history;
-    int32_t max_tp; // of the run that is being resumed, or 0
     FILE *lock;
     FILE *logs[LOG_COUNT];
 } RunFolder;

@@ -1,6 +1,7 @@
 #include "orchestrator/worker/worker.h"
 
 #include "base/random.h"
+#include "model/architecture.h"
 #include "reshard/executor.h"
 
 #include <string.h>
@@ -55,15 +56,14 @@ static void place_model(Worker *worker, Role role, float *policy_angles, Arena *
             ? policy_angles
             : angles_allocate(&source->config, job_sizes_length(worker->sizes, worker->job, role), arena);
     bool is_exact = worker->job->numerics == JOB_NUMERICS_EXACT;
-    worker->models[role] =
-        (Model){worker->device,
-                &source->config,
-                weights,
-                angles,
-                .leaves = is_exact ? placement_leaves(worker->placement, &source->config) : pool->mesh.tp,
-                .peers = worker->groups.along[role][AXIS_TP],
-                .sums_freely = !is_exact,
-                .adapters = adapters};
+    worker->models[role] = (Model){worker->device,
+                                   &source->config,
+                                   weights,
+                                   angles,
+                                   .leaves = is_exact ? model_leaves(&source->config) : pool->mesh.tp,
+                                   .peers = worker->groups.along[role][AXIS_TP],
+                                   .sums_freely = !is_exact,
+                                   .adapters = adapters};
 }
 
 static bool is_offloaded(const Worker *worker, Role role) {

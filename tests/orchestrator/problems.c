@@ -47,7 +47,7 @@ Puzzle *puzzle_create(uint64_t seed, int32_t ranks, bool mixed) {
     int32_t prompts = 1 << puzzle_draw(puzzle, 9), mean = 32 << puzzle_draw(puzzle, 7);
     Problem *problem = &puzzle->problem;
     *problem =
-        (Problem){.plain = {.max_tp = 4, .workers = ranks},
+        (Problem){.plain = {.workers = ranks},
                   .work = {prompts, 8, 8192, 1, 1, lengths_typical(256, mean, 4096, 8 * prompts), 0, 1},
                   .sharing = {1U << ROLE_ROLLOUT, 1U << ROLE_TRAINER},
                   .most_sequences = 1024,
@@ -58,7 +58,7 @@ Puzzle *puzzle_create(uint64_t seed, int32_t ranks, bool mixed) {
     problem->work.overlaps = puzzle_draw(puzzle, 2);
     for (int32_t role = 0; role < ROLES; role++) {
         RoleProfile *profile = &problem->roles[role];
-        *profile = (RoleProfile){&puzzle->config, &puzzle->table, .leaves = 4};
+        *profile = (RoleProfile){&puzzle->config, &puzzle->table};
         problem->plain.pools[role] = pool_of(1, ranks, NEW(int32_t, ranks));
         for (int32_t rank = 0; rank < ranks; rank++)
             problem->plain.pools[role].ranks[rank] = rank;
@@ -83,7 +83,7 @@ static void swap(int32_t *a, int32_t *b) {
 
 Placement puzzle_placement(Puzzle *puzzle) {
     int32_t ranks = puzzle->problem.plain.workers, orders[ROLES][MOST_RANKS] = {0};
-    Placement placement = {.max_tp = 4, .workers = ranks};
+    Placement placement = {.workers = ranks};
     for (uint32_t employed = 0; __builtin_popcount(employed) < ranks;) {
         employed = 0;
         for (int32_t role = 0; role < ROLES; role++) {

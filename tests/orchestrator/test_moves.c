@@ -99,7 +99,7 @@ static int32_t count_moves(int32_t steps, int32_t spell, double group_seconds, i
     problem->cluster.types.items[0].memory *= 10;
     problem->cluster.types.items[0].group_seconds = group_seconds;
     Pool both = pool_of(1, 2, (int32_t[]){0, 1});
-    Placement placement = placement_clone(&(Placement){{both, both, both}, 4, 2});
+    Placement placement = placement_clone(&(Placement){{both, both, both}, 2});
     Advisor advisor = {0};
     int32_t moves = *refusals = 0;
     for (int32_t step = 1; step < steps; step++) {

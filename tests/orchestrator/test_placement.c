@@ -7,7 +7,7 @@
 #define POOLS(rollout, trainer) "placement: [{roles: [rollout], " rollout "}, {roles: [trainer], " trainer "}"
 #define AND_REFERENCE(keys) ", {roles: [reference], " keys "}]\n"
 
-static const ModelConfig config = {.heads = 24, .kv_heads = 6, .ffn = 96};
+static const ModelConfig config = {.heads = 44, .kv_heads = 22, .ffn = 96};
 static const ModelConfig eight_heads = {.heads = 8, .kv_heads = 2, .ffn = 64};
 static Job job;
 static Placement placement;
@@ -31,7 +31,7 @@ static bool place(const ModelConfig *model, int32_t ranks) {
     return placement_make(&placement, &job, configs, DEVICE_CUDA, ranks, &error);
 }
 
-// The TP and the ranks of rollout, reference and trainer, then max_tp. The caller frees it.
+// The TP and the ranks of rollout, reference and trainer. The caller frees it.
 static char *describe(void) {
     Buffer text = {0};
     for (Role role = 0; role <= ROLE_TRAINER; role++) {
@@ -44,7 +44,6 @@ static char *describe(void) {
         }
         buffer_append_text(&text, " ");
     }
-    buffer_format(&text, "max %d", placement.max_tp);
     return buffer_take(&text);
 }
 
@@ -53,22 +52,23 @@ static const struct {
     int32_t least_ranks, ranks, workers;
     const char *pools;
 } good[] = {
-    {"", 1, 3, 3, "1:012 1:012 1:012 max 1"},
-    {"workers: 2\nmax_tp: 8", 2, 3, 2, "1:01 1:01 1:01 max 8"},
-    {"rollout: {tp: 4}\ntrainer: {tp: 2}", 4, 4, 4, "4:0123 2:0123 2:0123 max 4"},
-    {"reference: {tp: 2}", 2, 2, 2, "1:01 2:01 1:01 max 2"},
-    {"reference: {tp: 5}\nalgorithm: {kl: 0}", 1, 1, 1, "1:0 1: 1:0 max 1"},
-    {"trainer: {tp: 2, cp: 3}", 6, 6, 6, "1:012345 2:012345 2:012345 max 2"},
-    {"placement: split\ntrainer: {cp: 2}", 3, 3, 3, "1:0 1:12 1:12 max 1"},
-    {"placement: split", 2, 3, 3, "1:01 1:2 1:2 max 1"},
-    {"placement: split\ntrainer: {tp: 2}", 3, 3, 3, "1:0 2:12 2:12 max 2"},
-    {"placement: split\nreference: {tp: 4}", 5, 6, 6, "1:01 4:2345 1:2345 max 4"},
-    {"placement: split\nrollout: {tp: 2}", 3, 8, 8, "2:0123 1:4567 1:4567 max 2"},
-    {POOLS("ranks: [0, 1]", "ranks: [2, 1]") "]\ntrainer: {tp: 2}", 3, 5, 3, "1:01 2:21 2:21 max 2"},
+    {"", 1, 3, 3, "1:012 1:012 1:012 "},
+    {"workers: 2\nmax_tp: 16", 2, 3, 2, "1:01 1:01 1:01 "},
+    {"rollout: {tp: 4}\ntrainer: {tp: 2}", 4, 4, 4, "4:0123 2:0123 2:0123 "},
+    {"max_tp: 1\ntrainer: {tp: 4}", 4, 4, 4, "1:0123 4:0123 4:0123 "},
+    {"reference: {tp: 2}", 2, 2, 2, "1:01 2:01 1:01 "},
+    {"reference: {tp: 5}\nalgorithm: {kl: 0}", 1, 1, 1, "1:0 1: 1:0 "},
+    {"trainer: {tp: 2, cp: 3}", 6, 6, 6, "1:012345 2:012345 2:012345 "},
+    {"placement: split\ntrainer: {cp: 2}", 3, 3, 3, "1:0 1:12 1:12 "},
+    {"placement: split", 2, 3, 3, "1:01 1:2 1:2 "},
+    {"placement: split\ntrainer: {tp: 2}", 3, 3, 3, "1:0 2:12 2:12 "},
+    {"placement: split\nreference: {tp: 4}", 5, 6, 6, "1:01 4:2345 1:2345 "},
+    {"placement: split\nrollout: {tp: 2}", 3, 8, 8, "2:0123 1:4567 1:4567 "},
+    {POOLS("ranks: [0, 1]", "ranks: [2, 1]") "]\ntrainer: {tp: 2}", 3, 5, 3, "1:01 2:21 2:21 "},
     {POOLS("ranks: [0]", "ranks: [0, 1]") AND_REFERENCE("ranks: [2]") "trainer: {tp: 2}", 3, 3, 3,
-     "1:0 1:2 2:01 max 2"},
+     "1:0 1:2 2:01 "},
     {POOLS("ranks: [0]", "ranks: [1]") AND_REFERENCE("ranks: [2]") "algorithm: {kl: 0}", 2, 3, 2,
-     "1:0 1: 1:1 max 1"},
+     "1:0 1: 1:1 "},
 };
 
 START_TEST(roles_get_their_ranks) {
@@ -95,17 +95,13 @@ static const struct {
     const char *settings, *message;
     int32_t ranks;
 } bad[] = {
-    {"rollout: {tp: 5}", "rollout.tp is 5, which does not divide the model's 24 heads", 5},
+    {"rollout: {tp: 5}", "rollout.tp is 5, which does not divide the model's 44 heads", 5},
     {"trainer: {tp: 4}",
-     "trainer.tp is 4, which is neither a divisor nor a multiple of the model's 6 KV heads", 4},
-    {"reference: {tp: 6}", "reference.tp is 6, which is not a power of a prime", 6},
-    {"max_tp: 12", "max_tp is 12, which is not a power of a prime", 1},
-    {"max_tp: 24", "max_tp is 24, but the model's intermediate_size of 96", 1},
-    {"max_tp: 16", "max_tp is 16, which does not divide", 1},
-    {"max_tp: 3\ntrainer: {tp: 2}", "trainer.tp is 2, which does not divide max_tp (3)", 2},
-    {"rollout: {tp: 2}\ntrainer: {tp: 3}", "does not divide max_tp (3, the largest TP)", 6},
+     "trainer.tp is 4, which is neither a divisor nor a multiple of the model's 22 KV heads", 4},
+    {"trainer: {tp: 11}",
+     "trainer.tp is 11, but no TP may be above 9: set it to 2, and `trainer.shard_weights", 11},
     {"rollout: {tp: 2}", "does not divide the number of ranks in its pool (3)", 3},
-    {"rollout: {tp: 2}", "\n  colocated: 1/1 1/3 3/1 3/3\n  split: 1/1 1/2 2/1", 3},
+    {"rollout: {tp: 2}", "\n  colocated: 1/1\n  split: 1/1 1/2 2/1", 3},
     {"trainer: {tp: 2, cp: 2}",
      "trainer.cp is 2, which does not divide the number of the trainer's replicas (3,", 6},
     {"placement: split", "a split needs", 1},
@@ -121,6 +117,21 @@ START_TEST(an_impossible_layout_is_refused) {
     load(bad[_i].settings);
     ck_assert(!place(&config, bad[_i].ranks));
     assert_contains(error.message, bad[_i].message);
+}
+
+START_TEST(a_tp_must_divide_the_largest_that_the_model_has) {
+    load("trainer: {tp: 3}");
+    ck_assert(!place(&(ModelConfig){.heads = 24, .kv_heads = 24, .ffn = 96}, 3));
+    assert_contains(error.message, "trainer.tp is 3, which does not divide the model's largest TP (8)");
+}
+
+START_TEST(max_tp_caps_the_planner_at_a_size_that_the_model_has) {
+    const char *settings[] = {"", "max_tp: 1", "max_tp: 3", "max_tp: 7", "max_tp: 64"};
+    const int32_t caps[] = {8, 1, 2, 4, 8};
+    for (size_t i = 0; i < LENGTH(caps); i++) {
+        load(settings[i]);
+        ck_assert_int_eq(placement_tp_cap(&job, &eight_heads), caps[i]);
+    }
 }
 
 // The line of `message` that begins with `label`, ending in a space. The caller frees it.
@@ -155,6 +166,8 @@ int main(void) {
     tcase_add_loop_test(tests, roles_get_their_ranks, 0, LENGTH(good));
     tcase_add_test(tests, the_reference_may_be_on_another_kind_of_device);
     tcase_add_loop_test(tests, an_impossible_layout_is_refused, 0, LENGTH(bad));
+    tcase_add_test(tests, a_tp_must_divide_the_largest_that_the_model_has);
+    tcase_add_test(tests, max_tp_caps_the_planner_at_a_size_that_the_model_has);
     tcase_add_loop_test(tests, the_suggested_layouts_are_just_those_that_work, 1, 17);
     return suite_run("placement", tests);
 }

@@ -118,7 +118,7 @@ START_TEST(what_the_job_fixes_stays) {
     Problem *problem = &puzzle->problem;
     problem->cluster.types.items[0].memory *= 10;
     int32_t ranks[] = {0, 1, 2, 3, 4, 5};
-    Placement fixed = {{pool_of(1, 2, ranks), pool_of(2, 4, ranks + 2), pool_of(2, 4, ranks + 2)}, 4, 6};
+    Placement fixed = {{pool_of(1, 2, ranks), pool_of(2, 4, ranks + 2), pool_of(2, 4, ranks + 2)}, 6};
     placement_free(&problem->plain);
     problem->plain = placement_clone(&fixed);
     problem->keeps_ranks = true;

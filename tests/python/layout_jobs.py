@@ -15,7 +15,6 @@ def write_awkward_job(folder, family="qwen3", **model_keys):
         folder,
         model=str(write_model(folder / "source", family, **keys)),
         steps=STEPS,
-        max_tp=4,
         rollout={"prompts": 5, "group": 4, "max_new_tokens": 8, "top_p": 0.9, "temperature": 0.8},
         env={"rewards": [{"type": "regex", "pattern": "^[^a-m]{2}"}]},
         algorithm={"kl": 0.1},

@@ -23,7 +23,6 @@ def write_live_job(folder, **model_keys):
     return write_small_job(
         folder,
         model=MODEL | {"num_hidden_layers": 1} | model_keys,
-        max_tp=2,
         placement="colocated",
         algorithm={"kl": 0.1},
         checkpoint={"every": 5},

@@ -34,7 +34,7 @@ RARELY = () if os.environ.get("BATON_TEST_LONG") else ("dr_grpo", "cispo", "rloo
 
 def write_job(folder, name):
     trainer = {"lr": 1e-3, "micro_tokens": 24, "updates": 3 if name != "sft" else 1}
-    return write_small_job(folder, model=ONE_LAYER, max_tp=2, trainer=trainer, **JOBS[name])
+    return write_small_job(folder, model=ONE_LAYER, trainer=trainer, **JOBS[name])
 
 
 def await_a_new_step(live):

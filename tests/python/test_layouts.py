@@ -112,9 +112,9 @@ def test_a_tied_model_with_biases_and_one_kv_head(baton, tmp_path):
 def test_nine_heads_and_three_kv_heads_at_tp_3(baton, tmp_path):
     sizes = {"num_attention_heads": 9, "num_key_value_heads": 3, "hidden_size": 144}
     job = write_awkward_job(tmp_path, "llama_tied", **sizes)
-    one = baton.run(job, tmp_path / "one", "max_tp=3")
-    assert_same_training(baton.run(job, tmp_path / "3_3", "max_tp=auto", *layout(3, 3), ranks=3), one)
-    assert_same_training(baton.run(job, tmp_path / "1_3", "max_tp=3", *layout(1, 3, "split"), ranks=4), one)
+    one = baton.run(job, tmp_path / "one")
+    assert_same_training(baton.run(job, tmp_path / "3_3", *layout(3, 3), ranks=3), one)
+    assert_same_training(baton.run(job, tmp_path / "1_3", *layout(1, 3, "split"), ranks=4), one)
 
 
 @cpu_only
@@ -124,7 +124,6 @@ def test_a_vocabulary_too_small_for_every_shard_to_have_some(baton, tmp_path):
         "alphabet": "0123456789=",
         "task": "sort",
         "steps": STEPS,
-        "max_tp": 4,
         "rollout": {"prompts": 6, "group": 8, "max_new_tokens": 4, "top_k": 9},
         "trainer": {"lr": 1e-3, "micro_tokens": 48},
         "eval": {"prompts": 5},
@@ -137,8 +136,11 @@ def test_a_vocabulary_too_small_for_every_shard_to_have_some(baton, tmp_path):
 
 
 @cpu_only
-def test_max_tp_changes_only_rounding(baton, job, one_rank, tmp_path):
-    assert_close_first_step(baton.run(job, tmp_path, "max_tp=1"), one_rank)
+def test_max_tp_changes_nothing_and_does_not_bind_a_named_tp(baton, job, one_rank, tmp_path):
+    baton.run(job, tmp_path, "steps=1", "max_tp=1")
+    run = baton.run(tmp_path / "job.yaml", tmp_path, f"steps={STEPS}", *layout(2, 2), ranks=2)
+    assert run.series("trainer/tp") == [1, 2, 2] and "warning" not in run.messages
+    assert_same_training(run, one_rank)
 
 
 @cpu_only
@@ -155,19 +157,6 @@ def test_a_run_resumes_in_another_layout(baton, job, one_rank, tmp_path):
     run = baton.run(job, tmp_path, *layout(4, 2), ranks=4)
     assert run.series("trainer/tp") == [4, 1, 2]
     assert_same_training(run, one_rank)
-
-
-@cpu_only
-def test_a_resumed_run_keeps_its_max_tp_where_it_can(baton, job, one_rank, tmp_path):
-    baton.run(job, tmp_path / "kept", "steps=1", "max_tp=auto", *layout(1, 4), ranks=4)
-    kept = baton.run(job, tmp_path / "kept", "max_tp=auto")
-    assert "max_tp" not in kept.messages
-    assert_same_training(kept, one_rank)
-
-    baton.run(job, tmp_path / "raised", "steps=1", "max_tp=auto")
-    raised = baton.run(job, tmp_path / "raised", "max_tp=auto", *layout(2, 1), ranks=2)
-    assert "needs max_tp 2, and the run had 1" in raised.messages
-    assert [launch["max_tp"] for launch in raised.log("logs/launches")] == [1, 2]
 
 
 @cpu_only
@@ -194,7 +183,6 @@ def test_enough_ranks_are_launched_for_the_layout(baton, job, one_rank, tmp_path
     [
         (layout(3, 1), "rollout.tp is 3, which does not divide the model's 4 heads"),
         (layout(1, 4, "split"), "a multiple of 4 more for the trainer"),
-        ((*layout(4, 1), "max_tp=2"), "rollout.tp is 4, which does not divide max_tp (2)"),
     ],
 )
 def test_an_impossible_layout_is_refused_with_those_that_work(baton, job, tmp_path, settings, cause):
@@ -238,7 +226,7 @@ def test_two_jobs_share_a_host(baton, job, one_rank, tmp_path):
 def test_fast_numerics_add_shards_through_nccl(baton, job, tmp_path):
     """Two shards can be added in one way only, so a wrong sum would show in the first gradient."""
     runs = [
-        baton.run(job, tmp_path / numerics, f"numerics={numerics}", "max_tp=2", *layout(2, 2), ranks=2)
+        baton.run(job, tmp_path / numerics, f"numerics={numerics}", *layout(2, 2), ranks=2)
         for numerics in ("exact", "fast")
     ]
     for name in ("entropy", "grad_norm"):

@@ -81,7 +81,7 @@ def test_only_adapters_are_synced_and_saved_and_the_reference_is_free(baton, job
 def test_rescales_and_a_resume_change_no_bit(baton, tmp_path, placement, layouts, variables):
     """Roles come to share the frozen weights, and cease to. Wrong ones would show in `kl`, or in the gap."""
     job = write_live_job(tmp_path, num_attention_heads=4, num_key_value_heads=2, head_dim=16)
-    same = [LORA, "max_tp=4", "checkpoint.every=0"]
+    same = [LORA, "checkpoint.every=0"]
     settings = [*same, "max_workers=4", f"workers={layouts[0][0]}", f"placement={placement}"]
     with LiveJob(baton, job, tmp_path / "run", *settings, env=os.environ | variables) as live:
         step = 0
@@ -129,7 +129,7 @@ OTHER_ROLES = {
 @cpu_only
 @pytest.mark.parametrize("name", OTHER_ROLES)
 def test_algorithms_with_other_roles_resume_in_another_layout(baton, tmp_path, name):
-    job = write_small_job(tmp_path, max_tp=2, lora={"rank": 4}, **OTHER_ROLES[name])
+    job = write_small_job(tmp_path, lora={"rank": 4}, **OTHER_ROLES[name])
     baton.run(job, tmp_path / "run", "steps=2", *layout(1, 2), ranks=2)
     run, plain = baton.run(job, tmp_path / "run"), baton.run(job, tmp_path / "plain")
     assert run.series("weights_hash") == plain.series("weights_hash")

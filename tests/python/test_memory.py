@@ -21,7 +21,6 @@ def job(tmp_path_factory):
         tmp_path_factory.mktemp("memory"),
         model=model,
         steps=3,
-        max_tp=2,
         placement="colocated",
         algorithm={"kl": 0.1},
         export={"dtype": "fp32"},

@@ -110,9 +110,3 @@ def test_each_key_that_advice_names_exists():
     settings = (ROOT / "docs/settings.md").read_text()
     named = re.findall(r"`([\w.]+)`", (ROOT / "orchestrator/spec/foreign_keys.c").read_text())
     assert len(named) > 50 and [key for key in named if f"| `{key}` |" not in settings] == []
-
-
-def test_a_plan_keeps_the_max_tp_of_the_run_that_it_would_resume(baton, job):
-    assert json.loads(baton.call("plan", job, "--json")[0])["max_tp"] == 1
-    baton.call("run", job, "steps=1", "max_tp=2")
-    assert json.loads(baton.call("plan", job, "--json")[0])["max_tp"] == 2

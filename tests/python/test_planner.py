@@ -84,10 +84,19 @@ def test_a_cpu_decodes_a_few_samples_in_the_time_that_it_reads_its_weights(baton
 
 def test_a_large_model_needs_only_its_config_and_no_setting(baton, public_data, tmp_path):
     job = write_json(tmp_path / "job.yaml", {"task": {"name": "random"}, "algorithm": {"kl": 0.04}})
-    for name, cluster, max_tp in [("Llama-3.1-8B", "h100-8", 1), ("Llama-3.1-70B", "h100-1024", 8)]:
+    for name, cluster in [("Llama-3.1-8B", "h100-8"), ("Llama-3.1-70B", "h100-1024")]:
         found = plan(baton, job, f"model={public_data / 'configs' / name}", on(cluster))
-        assert found["max_tp"] == max_tp
         assert found["memory"]["device_bytes"] <= found["devices"][0]["bytes"]
+
+
+def test_max_tp_caps_only_what_the_planner_chooses(baton):
+    def tps(*settings):
+        found = plan(baton, BENCH / "7b.yaml", on("h100-8"), "rollout.prompts=1", *settings)
+        return found["placement"]["rollout"]["tp"], found["placement"]["trainer"]["tp"]
+
+    assert tps()[0] == 4
+    assert tps("max_tp=3")[0] == 2
+    assert tps("max_tp=1", "trainer.tp=4") == (1, 4)
 
 
 def test_the_search_is_not_lost_among_four_roles_that_barely_fit(baton):
@@ -111,15 +120,15 @@ def test_a_job_that_cannot_fit_is_told_by_how_much_and_what_would(baton, tmp_pat
         return f"--cluster={write_json(tmp_path / 'cluster.yaml', {'hosts': hosts})}"
 
     job = BENCH / "main.yaml"
-    output, message = baton.call("plan", job, cluster(16), status=2)
+    output, message = baton.call("plan", job, cluster(14), status=2)
     assert output == ""
     lacking = float(re.search(r"lacks ([\d.]+) GiB", message)[1])
-    baton.call("plan", job, cluster(16 + lacking + 0.1))
-    baton.call("plan", job, cluster(16 + lacking - 0.3), status=2)
+    baton.call("plan", job, cluster(14 + lacking + 0.1))
+    baton.call("plan", job, cluster(14 + lacking - 0.3), status=2)
     remedies = re.findall(r"^  (\S+=[\w.]+)", message, re.MULTILINE)
     assert remedies and "such devices" in message
     for remedy in remedies:
-        baton.call("plan", job, cluster(16), remedy)
+        baton.call("plan", job, cluster(14), remedy)
 
 
 @pytest.mark.parametrize(

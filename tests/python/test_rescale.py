@@ -55,7 +55,7 @@ def start(baton, job, layouts, *overrides, variables=None):
 )
 def test_a_job_grows_shrinks_and_changes_either_tp(baton, job, placement, layouts, variables, algorithm):
     """A reference that had become a copy of the policy would show in `kl`."""
-    settings = ["max_tp=4", f"algorithm.name={algorithm}"]
+    settings = [f"algorithm.name={algorithm}"]
     with start(baton, job, layouts, *settings, f"placement={placement}", variables=variables) as live:
         run = tour(live, layouts)
         live.assert_undisturbed(*settings)

@@ -22,7 +22,7 @@ SPREAD = ["placement=colocated", "rollout.tp=1", "reference.tp=1"]
 def job(baton, tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
     model = baton.run(write_small_job(folder), folder / "start", "steps=0").folder / "model"
-    return write_small_job(folder, model=str(model), steps=2, max_tp=2)
+    return write_small_job(folder, model=str(model), steps=2)
 
 
 @pytest.fixture(scope="module")

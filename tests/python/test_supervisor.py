@@ -122,13 +122,14 @@ def test_rescales_outlast_a_crash_and_an_edit_of_the_jobs_file(start, job):
         live.assert_undisturbed()
 
 
-def test_a_max_tp_that_a_rescale_has_raised_outlasts_a_crash(start):
+def test_a_tp_that_a_rescale_has_set_above_max_tp_outlasts_a_crash(start):
     with start("max_workers=2", "max_tp=1") as live:
         live.running(after=10)
-        assert "rounding differs" in live.call("rescale", "--trainer-tp=2")[1]
+        live.call("rescale", "--trainer-tp=2")
         os.kill(pid := live.pid_of(0), signal.SIGKILL)
-        assert live.running(without=pid)["max_tp"] == 2
+        assert live.running(without=pid)["placement"]["trainer"]["tp"] == 2
         live.stop()
+        live.assert_undisturbed()
 
 
 def test_a_paused_job_of_one_rank_is_launched_again(start):

@@ -136,7 +136,6 @@ def write_tool_job(folder, calls, code, tools, rewards=(), rows=None, **env):
         "weights": "random",
         "python": sys.executable,
         "steps": 3,
-        "max_tp": 2,
         "data": {"train": "train.jsonl"},
         "rollout": {"prompts": 4, "group": 4, "max_new_tokens": 200},
         "env": {"tools": tools, "rewards": rewards, "max_turns": 4, "workers": 2} | env,

@@ -1,7 +1,6 @@
 # What all simulated jobs share. launch.c chooses the rest by seed.
 model: ../../configs/lookup/model
 weights: random
-max_tp: 4
 timeout: 60
 data: {train: prompts.csv, eval: prompts.csv, chat: true}
 rollout: {max_new_tokens: 36}

@@ -133,7 +133,8 @@ void replanning_move_if_it_pays(Placing *placing) {
     Replanner *replanner = placing->replanner;
     const Run *run = placing->run;
     if (!replanner || !replanner->has_news || !run->job->replan ||
-        !choice_is_open(&placing->requested, &replanner->problem.plain))
+        !choice_is_open((PlannerInput){&placing->requested, run->setup->train->assets,
+                                       .plain = &replanner->problem.plain}))
         return;
     replanner->has_news = false;
     Placement from = placement_clone(&run->placement); // a move frees the one that it leaves

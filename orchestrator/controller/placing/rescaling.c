@@ -39,27 +39,12 @@ static bool read_layout(const json_t *command, Job *requested, json_t *overrides
     return true;
 }
 
-// The run's max_tp stays if it can, and with it the run's bits.
-static bool find_plain_placement(const Placing *placing, Job *requested, Placement *target, Error *error) {
+static bool find_plain_placement(const Placing *placing, const Job *requested, Placement *target,
+                                 Error *error) {
     RoleConfigs configs = assets_configs(placing->run->setup->train->assets);
     DeviceKind device = placing->run->placement.pools[ROLE_TRAINER].device;
     int32_t ranks = LARGER(requested->workers, placing->run->placement.workers);
-    requested->max_tp = placing->run->placement.max_tp;
-    if (placement_make(target, requested, configs, device, ranks, error))
-        return true;
-    requested->max_tp = JOB_AUTO;
     return placement_make(target, requested, configs, device, ranks, error);
-}
-
-static void note_max_tp(const Placing *placing, const Placement *target, json_t *reply) {
-    if (target->max_tp == placing->run->placement.max_tp)
-        return;
-    json_object_set_new(json_object_get(reply, "overrides"), "max_tp", json_integer(target->max_tp));
-    json_object_set_new(
-        reply, "warning",
-        json_sprintf("this layout needs max_tp %d, and the run had %d: from here on its rounding "
-                     "differs from an unbroken run's",
-                     target->max_tp, placing->run->placement.max_tp));
 }
 
 static bool needs_relaunch(const Placing *placing, const json_t *command, const Placement *target) {
@@ -103,9 +88,6 @@ static bool move_live(Placing *placing, const json_t *command, Rescale *rescale,
     log_info("rescaled after step %d, in %.2f s: %d workers, rollout TP %d, trainer TP %d",
              placing->run->step, cost.seconds, target->workers, target->pools[ROLE_ROLLOUT].mesh.tp,
              target->pools[ROLE_TRAINER].mesh.tp);
-    const char *warning = json_string_value(json_object_get(reply, "warning"));
-    if (warning)
-        log_warning("%s", warning);
     return true;
 }
 
@@ -132,7 +114,6 @@ bool rescaling_obey(Placing *placing, const json_t *command, json_t *reply, Erro
         replanning_propose(&rescale, placing, &requested, plain);
     json_object_set_new(reply, "placement", status_of_placement(&rescale.advice.placement));
     replanning_describe(&rescale, reply);
-    note_max_tp(placing, &rescale.advice.placement, reply);
     bool ok = relaunches ? relaunch(placing, command, reply, error)
                          : move_live(placing, command, &rescale, reply, error);
     if (ok && !json_is_true(json_object_get(command, "dry_run"))) {

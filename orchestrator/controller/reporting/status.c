@@ -34,8 +34,7 @@ void status_describe(const Run *run, json_t *status) {
     for (int32_t rank = 0; rank < workers->ranks; rank++)
         json_array_append_new(ranks, describe_rank(run, rank));
     json_object_update_new(
-        status, json_pack("{s:i, s:s, s:i, s:i, s:o, s:o, s:O?}", "steps", run->job->steps, "phase",
-                          run_phase_names[run->phase], "workers", workers->placement->workers, "max_tp",
-                          workers->placement->max_tp, "placement", status_of_placement(workers->placement),
-                          "ranks", ranks, "metrics", run->metrics));
+        status, json_pack("{s:i, s:s, s:i, s:o, s:o, s:O?}", "steps", run->job->steps, "phase",
+                          run_phase_names[run->phase], "workers", workers->placement->workers, "placement",
+                          status_of_placement(workers->placement), "ranks", ranks, "metrics", run->metrics));
 }

@@ -1,7 +1,5 @@
 #include "orchestrator/planner/cost/floor.h"
 
-#include "orchestrator/planner/cost/pass_cost.h"
-
 #include <math.h>
 
 // Of the whole pool, as if it were one device.
@@ -16,6 +14,24 @@ static Peaks joint_peaks(const Cluster *cluster, Pool pool) {
     return (Peaks){sum.flops / crowding, sum.bandwidth / crowding};
 }
 
+static PassCost floor_cost(const ModelConfig *config, DeviceKind kind, Peaks peaks) {
+    Shard whole = {config, 1, kind, (Rates){peaks.flops, peaks.flops, peaks.bandwidth, INFINITY},
+                   (Wire){INFINITY}};
+    PassCost cost = pass_cost_forward(&whole);
+    cost.pair = model_cost(config, 1).pair_flops / peaks.flops; // with no softmax
+    return cost;
+}
+
+double floor_forward(const ModelConfig *config, DeviceKind kind, Peaks peaks, Volume volume) {
+    volume.passes = 0;
+    return forward_seconds(floor_cost(config, kind, peaks), volume);
+}
+
+double floor_decoding(const ModelConfig *config, DeviceKind kind, Peaks peaks, Volume volume) {
+    PassCost cost = floor_cost(config, kind, peaks);
+    return fmax(volume.passes * cost.pass, volume.rows * (cost.row + cost.logits)) + volume.keys * cost.key;
+}
+
 double floor_seconds(const Cluster *cluster, const Workload *work, Role role, const RoleProfile *profile,
                      Pool pool) {
     Peaks peaks = joint_peaks(cluster, pool);
@@ -23,23 +39,14 @@ double floor_seconds(const Cluster *cluster, const Workload *work, Role role, co
         return NAN;
     if (profile->is_idle)
         return 0;
-    Shard whole = {profile->config,
-                   1,
-                   1,
-                   cluster_type(cluster, pool.ranks[0])->kind,
-                   (Rates){peaks.flops, peaks.flops, peaks.bandwidth, INFINITY},
-                   (Wire){INFINITY}};
-    PassCost cost = pass_cost_forward(&whole);
-    cost.pair = model_cost(profile->config, 1).pair_flops / peaks.flops; // with no softmax
-    Lengths lengths = work->lengths;
-    double samples = (double)work->prompts * work->group;
-    double prefill = work->prompts * prefill_seconds(cost, lengths);
-    double gemms = samples * lengths.mean * (cost.row + cost.logits);
+    DeviceKind kind = cluster_type(cluster, pool.ranks[0])->kind;
     if (role_table[role].kind == KIND_SAMPLER) {
-        double weights = lengths.longest * cost.pass * pool.mesh.dp; // each replica reads its own
-        return prefill + fmax(weights, gemms) + work->prompts * workload_group_kv(work) * cost.key;
+        double passes = work->lengths.longest * pool.mesh.dp; // each replica reads its own weights
+        return floor_forward(profile->config, kind, peaks, prefill_volume(work->lengths, work->prompts)) +
+               floor_decoding(profile->config, kind, peaks, decoding_volume(work, work->prompts, passes));
     }
-    double forward = prefill + gemms + samples * lengths_pairs(lengths) * cost.pair;
+    double forward =
+        floor_forward(profile->config, kind, peaks, packed_volume(work, work->prompts, work->prompts, 0));
     if (role_table[role].kind == KIND_SCORER)
         return forward;
     const double adam_bytes = 30; // for each weight

@@ -12,6 +12,13 @@ typedef struct {
     Work pass, row, logits, pair, key, query;
 } PassWork;
 
+Shard shard_alone(const RoleProfile *profile, int32_t tp, const DeviceType *type) {
+    return (Shard){
+        profile->config, tp,
+
+        type->kind,      type->rates, (Wire){INFINITY}, profile->adapters != NULL, learning_share(profile)};
+}
+
 double operand_bytes(DeviceKind kind) {
     return kind == DEVICE_CUDA ? 2 : 4;
 }
@@ -27,9 +34,6 @@ double shard_kv_bytes(const ModelConfig *config, int32_t tp, DeviceKind kind) {
 // Each sublayer has a sum that tensor parallelism may cut, in either direction: see model/parallel.h.
 static void add_sharded_sums(PassWork *work, const Shard *shard) {
     double sums = model_sublayers(shard->config), row_bytes = sizeof(float) * (double)shard->config->hidden;
-    double more_leaves = (double)shard->leaves / shard->tp - 1;
-    work->pass.kernels += sums * 2 * more_leaves;
-    work->row.stream_bytes += sums * 4 * more_leaves * row_bytes;
     if (shard->tp == 1)
         return;
     work->pass.kernels += sums * 2;
@@ -102,7 +106,8 @@ PassCost pass_cost_forward(const Shard *shard) {
     return cost_of(forward_work(shard), shard);
 }
 
-PassCost pass_cost_backward(const Shard *shard, double trained_share) {
+static PassCost pass_cost_backward(const Shard *shard) {
+    double trained_share = shard->trained_share;
     PassWork work = forward_work(shard);
     work.pass.memory_bytes *= 1 + trained_share;
     work.pass.kernels *= 2;
@@ -114,4 +119,27 @@ PassCost pass_cost_backward(const Shard *shard, double trained_share) {
                          .stream_bytes = head_outputs(shard->config) * (4 + operand_bytes(shard->kind))};
     work.pair.attention_flops *= 3.5; // with no atomics, scores are computed for queries and again for keys
     return cost_of(work, shard);
+}
+
+// What the passes take beyond their rows.
+static double pass_overhead(PassCost cost, Volume volume) {
+    return volume.passes * cost.pass - fmin(volume.passes * cost.hideable, volume.rows * cost.hiding);
+}
+
+double forward_seconds(PassCost cost, Volume volume) {
+    return pass_overhead(cost, volume) + volume.rows * cost.row + volume.logits * cost.logits +
+           volume.pairs * cost.pair;
+}
+
+double decoding_seconds(PassCost cost, Volume volume) {
+    if (cost.query > 0) // a GPU multiplies while it waits for the KV
+        volume.pairs = 0;
+    return forward_seconds(cost, volume) + volume.rows * cost.query + volume.keys * cost.key;
+}
+
+double learning_seconds(const Shard *shard, double recomputed, Volume volume) {
+    PassCost forward = pass_cost_forward(shard);
+    double seconds = forward_seconds(forward, volume) + forward_seconds(pass_cost_backward(shard), volume);
+    volume.logits = 0; // the head is not computed again
+    return seconds + recomputed * forward_seconds(forward, volume);
 }

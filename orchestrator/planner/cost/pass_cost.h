@@ -8,12 +8,16 @@
 // One shard of one replica.
 typedef struct {
     const ModelConfig *config;
-    int32_t tp, leaves;
+    int32_t tp;
     DeviceKind kind;
     Rates rates;
     Wire wire; // to the other shards
     bool has_adapters;
+    double trained_share; // of its weights, which get a gradient
 } Shard;
+
+// With a wire that takes no time.
+Shard shard_alone(const RoleProfile *profile, int32_t tp, const DeviceType *type);
 
 // Seconds for each unit of a batch. A device fetches its next weights while it multiplies: a CPU all the
 // time, and a GPU for half of it, since each of its kernels starts and ends with only one of the two.
@@ -28,20 +32,36 @@ typedef struct {
     double hiding;   // and the part of `row` and `logits` that is GEMMs
 } PassCost;
 
-// What `passes` passes with that many rows in all take, beyond their rows.
-static inline double pass_overhead(PassCost cost, double passes, double rows) {
-    return passes * cost.pass - fmin(passes * cost.hideable, rows * cost.hiding);
-}
-
 PassCost pass_cost_forward(const Shard *shard);
-// Of the backward pass alone. Only `trained_share` of the weights get a gradient.
-PassCost pass_cost_backward(const Shard *shard, double trained_share);
 
-// Of the part of one prompt that its samples share.
-static inline double prefill_seconds(PassCost cost, Lengths lengths) {
+// What some passes compute in all, in the units of a PassCost.
+typedef struct {
+    double passes, rows, logits, pairs, keys;
+} Volume;
+
+// Of the part of so many prompts that their samples share.
+static inline Volume prefill_volume(Lengths lengths, double prompts) {
     double rows = lengths_prefix(lengths);
-    return rows * cost.row + rows * rows / 2 * cost.pair;
+    return (Volume){.rows = prompts * rows, .pairs = prompts * rows * rows / 2};
 }
+
+// Of the completions of so many groups.
+static inline Volume decoding_volume(const Workload *work, double groups, double passes) {
+    double samples = groups * work->group, tokens = samples * work->lengths.mean;
+    return (Volume){passes, tokens, tokens, samples * lengths_pairs(work->lengths),
+                    groups * workload_group_kv(work)};
+}
+
+// Of so many groups, with so many copies of their prompts.
+static inline Volume packed_volume(const Workload *work, double prompts, double groups, double passes) {
+    Volume prefill = prefill_volume(work->lengths, prompts), own = decoding_volume(work, groups, passes);
+    return (Volume){passes, prefill.rows + own.rows, own.logits, prefill.pairs + own.pairs};
+}
+
+double forward_seconds(PassCost cost, Volume volume);
+double decoding_seconds(PassCost cost, Volume volume);
+// Forward and backward, with that share of the layers computed again.
+double learning_seconds(const Shard *shard, double recomputed, Volume volume);
 
 // The share of the reading of weights that GEMMs can hide.
 static inline double weights_overlap(DeviceKind kind) {

@@ -22,8 +22,8 @@ static ReplicaKind replica_kind(const Problem *problem, const RoleProfile *profi
     int32_t tp = pool.mesh.tp, shards = mesh_shards(pool.mesh);
     const int32_t *ranks = pool.ranks + replica * shards;
     const DeviceType *first = cluster_type(cluster, ranks[0]);
-    ReplicaKind alike = {{profile->config, tp, profile->leaves ? profile->leaves : tp, first->kind,
-                          first->rates, cluster_wire(cluster, ranks, tp, 1), profile->adapters != NULL}};
+    ReplicaKind alike = {shard_alone(profile, tp, first)};
+    alike.shard.wire = cluster_wire(cluster, ranks, tp, 1);
     Rates *rates = &alike.shard.rates;
     for (int32_t i = 0; i < shards; i++) {
         alike.slowdown = LARGER(alike.slowdown, cluster->ranks.items[ranks[i]].slowdown);
@@ -86,28 +86,21 @@ static double decoding_passes(const Problem *problem, double sequences, double k
     return lengths.longest + (evenness * ceil(waves) + (1 - evenness) * waves - 1) * lengths.mean;
 }
 
-// All that sampling a group takes, but for the passes, which groups share.
-static double group_seconds(const Workload *work, PassCost cost) {
-    Lengths lengths = work->lengths;
-    double pair = cost.query > 0 ? 0 : cost.pair; // a GPU multiplies while it waits for the KV
-    return prefill_seconds(cost, lengths) + workload_group_kv(work) * cost.key +
-           work->group *
-               (lengths.mean * (cost.row + cost.logits + cost.query) + lengths_pairs(lengths) * pair);
+static double sampled_seconds(const Workload *work, PassCost cost, double groups, double passes) {
+    return forward_seconds(cost, prefill_volume(work->lengths, groups)) +
+           decoding_seconds(cost, decoding_volume(work, groups, passes));
 }
 
 static double replica_sampling(const Problem *problem, PassCost cost, double groups, double kv_tokens) {
-    double sequences = groups * problem->work.group;
-    return pass_overhead(cost, decoding_passes(problem, sequences, kv_tokens),
-                         sequences * problem->work.lengths.mean) +
-           groups * group_seconds(&problem->work, cost);
+    const Workload *work = &problem->work;
+    return sampled_seconds(work, cost, groups, decoding_passes(problem, groups * work->group, kv_tokens));
 }
 
 double replica_seconds(const Problem *problem, Pool sampler, int32_t replica, double tokens, double longest) {
     const Workload *work = &problem->work;
     ReplicaKind alike = replica_kind(problem, &problem->roles[ROLE_ROLLOUT], sampler, replica);
-    PassCost cost = pass_cost_forward(&alike.shard);
-    return pass_overhead(cost, longest, tokens) +
-           tokens / (work->group * work->lengths.mean) * group_seconds(work, cost);
+    return sampled_seconds(work, pass_cost_forward(&alike.shard), tokens / (work->group * work->lengths.mean),
+                           longest);
 }
 
 // Groups go, a few at a time, to the replicas that would end soonest with them.
@@ -187,17 +180,6 @@ static Rounds rounds_of(Packing packing, Pool pool) {
                     (int32_t)fmin(replicas, packing.count)};
 }
 
-static double batch_seconds(const Workload *work, PassCost cost, double prompts, Packing packing,
-                            Rounds rounds) {
-    double all =
-        packing.prompts * prefill_seconds(cost, work->lengths) +
-        prompts * work->group *
-            (work->lengths.mean * (cost.row + cost.logits) + lengths_pairs(work->lengths) * cost.pair);
-    double rows =
-        packing.prompts * lengths_prefix(work->lengths) + prompts * work->group * work->lengths.mean;
-    return pass_overhead(cost, rounds.rounds, rounds.share * rows) + rounds.share * all;
-}
-
 typedef enum { PASS_SCORE, PASS_LEARN } PassKind;
 
 static double passes_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, double prompts,
@@ -205,16 +187,12 @@ static double passes_seconds(const Problem *problem, const RoleProfile *profile,
     Packing packing = pack(&problem->work, prompts);
     Rounds rounds = rounds_of(packing, pool);
     ReplicaKinds kinds = find_kinds(problem, profile, pool, rounds.active);
+    Volume volume =
+        packed_volume(&problem->work, rounds.share * packing.prompts, rounds.share * prompts, rounds.rounds);
     double slowest = 0;
     for (const ReplicaKind *alike = kinds.items; alike < kinds.items + kinds.count; alike++) {
-        PassCost forward = pass_cost_forward(&alike->shard);
-        double seconds = batch_seconds(&problem->work, forward, prompts, packing, rounds);
-        if (kind != PASS_SCORE) {
-            PassCost backward = pass_cost_backward(&alike->shard, learning_share(profile));
-            forward.logits = 0; // the head is not computed again
-            seconds += batch_seconds(&problem->work, backward, prompts, packing, rounds) +
-                       recomputed * batch_seconds(&problem->work, forward, prompts, packing, rounds);
-        }
+        double seconds = kind == PASS_SCORE ? forward_seconds(pass_cost_forward(&alike->shard), volume)
+                                            : learning_seconds(&alike->shard, recomputed, volume);
         slowest = fmax(slowest, seconds * alike->slowdown);
     }
     free(kinds.items);

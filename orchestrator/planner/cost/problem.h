@@ -67,7 +67,6 @@ typedef struct {
     const ModelConfig *config;
     const ParamTable *table;
     const ParamTable *adapters; // if not NULL, only these are trained or synced
-    int32_t leaves;             // of a sharded sum, or 0 for as many as there are shards
     double recomputed;          // the share of its layers that the job fixes, if it does
     bool must_offload;
     bool has_byte_moments;
@@ -97,7 +96,7 @@ typedef struct {
 
 typedef struct {
     Cluster cluster;
-    Placement plain;               // from placement_make: it settles the workers, max_tp and the devices,
+    Placement plain;               // from placement_make: it settles the workers and the devices,
     bool keeps_ranks, keeps_order; // and perhaps each pool's ranks
     Workload work;
     RoleProfile roles[ROLE_COUNT];
