@@ -5,6 +5,7 @@
 void batch_clear(BatchBuilder *builder) {
     builder->tokens.count = builder->positions.count = builder->slots.count = 0;
     builder->pages.count = builder->sequences.count = 0;
+    builder->earlier_slots = 0;
 }
 
 void batch_free(BatchBuilder *builder) {
@@ -23,11 +24,15 @@ int32_t batch_add_pages(BatchBuilder *builder, const int32_t *first_slots, int32
     return start;
 }
 
-int32_t batch_add_pages_in_place(BatchBuilder *builder, int32_t rows) {
+int32_t batch_add_page_run(BatchBuilder *builder, int32_t first_slot, int32_t keys) {
     int32_t start = (int32_t)builder->pages.count;
-    for (int32_t row = 0; row < rows; row += PAGE_TOKENS)
-        PUSH(&builder->pages, (int32_t)builder->tokens.count + row);
+    for (int32_t key = 0; key < keys; key += PAGE_TOKENS)
+        PUSH(&builder->pages, first_slot + key);
     return start;
+}
+
+int32_t batch_add_pages_in_place(BatchBuilder *builder, int32_t rows) {
+    return batch_add_page_run(builder, (int32_t)builder->tokens.count, rows);
 }
 
 void batch_add_sequence(BatchBuilder *builder, Sequence sequence, const int32_t *tokens) {
@@ -51,7 +56,8 @@ Batch batch_view(const BatchBuilder *builder, BatchLimits limits) {
                    .positions = builder->positions.items,
                    .slots = builder->slots.items,
                    .sequences = builder->sequences.items,
-                   .pages = builder->pages.items};
+                   .pages = builder->pages.items,
+                   .earlier_slots = builder->earlier_slots};
     REQUIRE(batch.rows <= limits.rows && batch.sequence_count <= limits.sequences);
     REQUIRE(batch.page_count <= limits.pages);
     for (int32_t i = 0; i < batch.sequence_count; i++)

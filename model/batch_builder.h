@@ -8,6 +8,7 @@
 typedef struct {
     VECTOR(int32_t) tokens, positions, slots, pages;
     VECTOR(Sequence) sequences;
+    int32_t earlier_slots; // see Batch
 } BatchBuilder;
 
 void batch_clear(BatchBuilder *builder);
@@ -15,7 +16,9 @@ void batch_free(BatchBuilder *builder);
 
 // Each adds a page list, and returns where it starts.
 int32_t batch_add_pages(BatchBuilder *builder, const int32_t *first_slots, int32_t count);
-// For `rows` keys that lie in the slots of the rows that come next.
+// For keys that lie in consecutive slots.
+int32_t batch_add_page_run(BatchBuilder *builder, int32_t first_slot, int32_t keys);
+// The same, for the slots of the rows that come next.
 int32_t batch_add_pages_in_place(BatchBuilder *builder, int32_t rows);
 
 // Adds a sequence, whose page lists are already there, and sets its first_row.

@@ -22,7 +22,7 @@ void scorer_free(Scorer *scorer) {
 void scorer_stage(Scorer *scorer, MicroBatch micro) {
     Device *device = scorer->model->device;
     PackedBatch *packed = &scorer->packed;
-    packed_fill(packed, micro);
+    packed_fill(packed, micro, (Span){0, (int32_t)packed_rows(micro.episodes, micro.count)});
     scorer->batch = model_stage(scorer->model, &scorer->activations, &packed->batch);
     device->ops->upload(device, scorer->rows, packed->rows.items, packed->rows.count * sizeof(int32_t));
     device->ops->upload(device, scorer->targets, packed->targets.items, packed->rows.count * sizeof(int32_t));

@@ -1,6 +1,7 @@
 // Properties of seeded random updates.
 #include "base/integers.h"
 #include "kernels/formulas.h"
+#include "model/slices.h"
 #include "tests/support/suite.h"
 #include "trainer/packing.h"
 
@@ -22,7 +23,7 @@ static int32_t draw_length(uint64_t *state) {
     return 1 + draw(state, draw(state, 2) ? LONGEST : 2);
 }
 
-static Update update_create(uint64_t state) {
+static Update update_create(uint64_t state, bool all_fit) {
     Update update = {0};
     int32_t token = 0; // all differ, so that a wrong row cannot pass
     for (int32_t group = draw(&state, 8); group >= 0; group--) {
@@ -38,6 +39,8 @@ static Update update_create(uint64_t state) {
         }
     }
     update.micro_tokens += draw(&state, 2) ? draw(&state, 300) : 0;
+    if (!all_fit)
+        update.micro_tokens = 1 + draw(&state, LONGEST);
     update.micro = pack_episodes(update.episodes.items, (int32_t)update.episodes.count, update.micro_tokens);
     return update;
 }
@@ -49,12 +52,14 @@ static void update_free(Update *update) {
 
 START_TEST(micro_batches_fit_and_hold_each_episode_once_in_order) {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        Update update = update_create(seed);
+        Update update = update_create(seed, seed % 2);
         const Episode *next = update.episodes.items;
         for (size_t i = 0; i < update.micro.count; i++) {
             MicroBatch micro = update.micro.items[i];
             ck_assert(micro.episodes == next && micro.count > 0);
-            ck_assert_int_le(packed_rows(micro.episodes, micro.count), update.micro_tokens);
+            int64_t rows = packed_rows(micro.episodes, micro.count), first = packed_rows(micro.episodes, 1);
+            ck_assert_int_le(rows, packed_most_rows(update.micro_tokens, (int32_t)first + 1));
+            ck_assert(rows <= update.micro_tokens || micro.episodes[micro.count - 1].group == next->group);
             next += micro.count;
         }
         ck_assert_ptr_eq(next, update.episodes.items + update.episodes.count);
@@ -78,7 +83,7 @@ static void assert_cut_is_needed(const Update *update, MicroBatch before) {
 START_TEST(a_cut_is_made_only_when_needed_and_never_in_a_group_that_fits) {
     size_t cuts = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        Update update = update_create(seed);
+        Update update = update_create(seed, true);
         for (size_t i = 0; i + 1 < update.micro.count; i++, cuts++)
             assert_cut_is_needed(&update, update.micro.items[i]);
         update_free(&update);
@@ -87,42 +92,78 @@ START_TEST(a_cut_is_made_only_when_needed_and_never_in_a_group_that_fits) {
 }
 END_TEST
 
+START_TEST(samples_share_a_prompt_that_is_longer_than_a_micro_batch) {
+    int32_t prompt[LONGEST] = {0};
+    Episode *episodes = NEW(Episode, 8);
+    for (int32_t i = 0; i < 8; i++) {
+        episodes[i] = episode_create(i, i / 6, prompt, i < 6 ? LONGEST : 2);
+        for (int32_t token = 0; token < 5; token++)
+            episode_append(&episodes[i], token, 0, 0);
+    }
+    MicroBatchList micro = pack_episodes(episodes, 8, 16);
+    ck_assert_uint_eq(micro.count, 3);
+    ck_assert(micro.items[0].count == 4 && micro.items[1].count == 2 && micro.items[2].count == 2);
+    free(micro.items);
+    episodes_free(episodes, 8);
+}
+END_TEST
+
+// What the slices so far have put in each slot.
+typedef struct {
+    int32_t token, position;
+} Slot;
+
 // Whether the keys that attention reads for `row` are the episode's first `length` tokens.
-static bool row_sees(const Batch *batch, int32_t row, const Episode *episode, int32_t length) {
+static bool row_sees(const Batch *batch, const Slot *slots, int32_t row, const Episode *episode,
+                     int32_t length) {
     const Sequence *sequence = batch->sequences;
     while (row >= sequence->first_row + sequence->rows)
         sequence++;
     for (int32_t position = 0; position < length; position++) {
-        int32_t slot = key_slot(sequence, batch->pages, position);
-        if (batch->slots[slot] != slot || batch->positions[slot] != position ||
-            batch->tokens[slot] != episode->tokens[position])
+        Slot slot = slots[key_slot(sequence, batch->pages, position)];
+        if (slot.position != position || slot.token != episode->tokens[position])
             return false;
     }
-    return key_slot(sequence, batch->pages, length - 1) == row;
+    return key_slot(sequence, batch->pages, length - 1) == batch->slots[row];
 }
 
-static void assert_laid_out(const PackedBatch *packed, MicroBatch micro, int32_t micro_tokens) {
-    Batch batch = batch_view(&packed->batch, packed_limits(micro_tokens, 2 * LONGEST));
-    ck_assert_int_eq(batch.rows, packed_rows(micro.episodes, micro.count));
-    size_t at = 0;
-    for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++) {
-        bool right = true;
-        for (int32_t i = 0; i < episode->completion_length; i++, at++)
-            right = right && packed->targets.items[at] == episode_completion(episode)[i] &&
-                    row_sees(&batch, packed->rows.items[at], episode, episode->prompt_length + i);
+static void store_keys(Slot *slots, const Batch *batch, Span slice) {
+    bool right = batch->rows == slice.count && batch->earlier_slots == slice.first;
+    for (int32_t row = 0; right && row < batch->rows; row++) {
+        right = batch->slots[row] == slice.first + row;
+        slots[slice.first + row] = (Slot){batch->tokens[row], batch->positions[row]};
+    }
+    ck_assert(right);
+}
+
+static void assert_laid_out(PackedBatch *packed, MicroBatch micro, int32_t micro_tokens) {
+    Slices slices = {micro_tokens, .rows = (int32_t)packed_rows(micro.episodes, micro.count)};
+    Slot *slots = NEW(Slot, slices.rows);
+    const Episode *episode = micro.episodes;
+    int32_t done = 0, token = 0;
+    for (int32_t slice = 0; slice < slice_count(slices.rows, micro_tokens); slice++) {
+        packed_fill(packed, micro, slice_rows(&slices, slice));
+        Batch batch = batch_view(&packed->batch, packed_limits(micro_tokens, 2 * LONGEST));
+        store_keys(slots, &batch, slice_rows(&slices, slice));
+        bool right = packed->earlier_tokens == done;
+        for (size_t at = 0; right && at < packed->rows.count; at++, done++) {
+            right = packed->targets.items[at] == episode_completion(episode)[token] &&
+                    row_sees(&batch, slots, packed->rows.items[at], episode, episode->prompt_length + token);
+            token = (token + 1) % episode->completion_length;
+            episode += token == 0;
+        }
         ck_assert(right);
     }
-    ck_assert_uint_eq(at, packed->rows.count);
+    ck_assert_int_eq(done, completion_tokens(micro));
+    free(slots);
 }
 
 START_TEST(each_target_is_predicted_from_exactly_the_tokens_before_it) {
     PackedBatch packed = {0};
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        Update update = update_create(seed);
-        for (size_t i = 0; i < update.micro.count; i++) {
-            packed_fill(&packed, update.micro.items[i]);
+        Update update = update_create(seed, seed % 2);
+        for (size_t i = 0; i < update.micro.count; i++)
             assert_laid_out(&packed, update.micro.items[i], update.micro_tokens);
-        }
         update_free(&update);
     }
     packed_free(&packed);
@@ -134,5 +175,6 @@ int main(void) {
     tcase_add_test(tests, micro_batches_fit_and_hold_each_episode_once_in_order);
     tcase_add_test(tests, a_cut_is_made_only_when_needed_and_never_in_a_group_that_fits);
     tcase_add_test(tests, each_target_is_predicted_from_exactly_the_tokens_before_it);
+    tcase_add_test(tests, samples_share_a_prompt_that_is_longer_than_a_micro_batch);
     return suite_run("packing", tests);
 }
