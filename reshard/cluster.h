@@ -28,9 +28,14 @@ typedef struct {
 } Wire;
 
 typedef struct {
+    Wire link, network; // within a host, and between hosts
+} Wires;
+
+typedef struct {
     char name[128];
     char origin[32]; // of the rates, for reports: "measured", "calibrated" and so on
     DeviceKind kind;
+    bool has_measured_link, has_measured_network;
     double memory;      // that one rank's roles may take
     double host_memory; // that they may offload to
     Rates rates;

@@ -2,7 +2,9 @@
 #include "base/memory.h"
 #include "base/terminal.h"
 #include "orchestrator/cli/commands.h"
-#include "orchestrator/cli/doctor/checks.h"
+#include "orchestrator/cli/doctor/links.h"
+#include "orchestrator/cli/options.h"
+#include "orchestrator/spec/hosts.h"
 
 #include <string.h>
 
@@ -17,21 +19,27 @@ static void print_indented(const char *text) {
     putchar('\n');
 }
 
-static Health examine(const char *name, Health (*check)(Finding *finding)) {
+// Takes the finding, and says whether it is broken.
+static bool report(const char *name, Health health, Finding *finding) {
     static const char *const words[] = {
         [HEALTH_GOOD] = "ok", [HEALTH_LIMITED] = "limited", [HEALTH_BROKEN] = "BROKEN"};
-    Finding finding = {0};
-    Health health = check(&finding);
     printf("%-8s %-7s ", name, words[health]);
-    print_indented(buffer_text(&finding.state));
-    if (finding.remedy.size > 0) {
+    print_indented(buffer_text(&finding->state));
+    if (finding->remedy.size > 0) {
         printf("%*sTo mend it: ", INDENT, "");
-        print_indented(finding.remedy.data);
+        print_indented(finding->remedy.data);
     }
     fflush(stdout);
-    buffer_free(&finding.state);
-    buffer_free(&finding.remedy);
-    return health;
+    buffer_free(&finding->state);
+    buffer_free(&finding->remedy);
+    return health == HEALTH_BROKEN;
+}
+
+static bool check_list(const char *hosts, Error *error) {
+    HostList list = {0};
+    bool ok = !hosts || hosts_parse(&list, hosts, error);
+    free(list.items);
+    return ok;
 }
 
 int command_doctor(int argc, char **argv) {
@@ -40,12 +48,18 @@ int command_doctor(int argc, char **argv) {
         Health (*check)(Finding *finding);
     } checks[] = {{"MPI", check_mpi},   {"Binding", check_binding}, {"GPUs", check_gpus},
                   {"NCCL", check_nccl}, {"Sandbox", check_sandbox}, {"Python", check_python}};
-    if (argc > 2) {
-        log_info("baton: unexpected argument \"%s\": `baton doctor` takes none", argv[2]);
-        return EXIT_BAD_INPUT;
-    }
+    enum { HOSTS, LINKS };
+    Option options[] = {{"--hosts"}, {"--links", .is_flag = true}, {0}};
+    Error error;
+    if (!options_parse(argc, argv, options, &(Operands){0}, &error) ||
+        !check_list(options[HOSTS].value, &error))
+        return log_bad_input(&error);
+    if (options[LINKS].value)
+        return links_measure(options[HOSTS].value);
     bool is_broken = false;
+    Finding finding = {0};
     for (size_t i = 0; i < LENGTH(checks); i++)
-        is_broken |= examine(checks[i].name, checks[i].check) == HEALTH_BROKEN;
+        is_broken |= report(checks[i].name, checks[i].check(&finding), &finding);
+    is_broken |= report("Links", check_links(&finding, options[HOSTS].value), &finding);
     return is_broken ? EXIT_FAILED : EXIT_DONE;
 }

@@ -44,8 +44,10 @@ const CommandRow command_table[] = {
     {"reward", "JOB.yaml FILE [key=value ...]",
      "Prints the job's rewards for rows that each have a completion. It loads no model.",
      "baton reward examples/rewards.yaml examples/rows.jsonl", 2, command_reward},
-    {"doctor", "", "Checks MPI, core binding, GPUs, NCCL, the sandbox and Python, and says how to mend each.",
-     "baton doctor", 0, command_doctor},
+    {"doctor", "[--hosts NAME:RANKS,...] [--links]",
+     "Checks MPI, core binding, GPUs, NCCL, the sandbox and Python, and says how to mend each. It measures "
+     "the links for the planner; with --links, it does only that.",
+     "baton doctor --hosts node1:8,node2:8", 0, command_doctor},
     {"settings", "[--schema]",
      "Prints every key of a job file, with its default; or the same as a JSON Schema.",
      "baton settings --schema > job.schema.json", 0, command_settings},

@@ -28,14 +28,14 @@ static void append_processor(Buffer *out) {
 }
 
 // The caller frees it.
-static char *path_for(const Device *device) {
+static char *path_for(const char *subject, const Device *device) {
     Buffer key = {0};
     buffer_format(&key, "%d %s %s %s ", FORMAT_VERSION, BATON_VERSION, device->name, device->libraries);
     if (device->kind == DEVICE_CPU)
         append_processor(&key);
     uint64_t hash = XXH3_64bits(key.data, key.size);
     buffer_free(&key);
-    char *folder = cache_folder("calibration"), *path = string_format("%s/%016" PRIx64 ".json", folder, hash);
+    char *folder = cache_folder(subject), *path = string_format("%s/%016" PRIx64 ".json", folder, hash);
     free(folder);
     return path;
 }
@@ -44,8 +44,21 @@ static bool is_within(double value, double least, double most) {
     return value >= least && value <= most;
 }
 
+// Takes `entry`.
+static bool store(const char *subject, const Device *device, json_t *entry, Error *error) {
+    char *path = path_for(subject, device), *folder = path_parent(path),
+         *text = json_dumps(entry, JSON_INDENT(1));
+    bool ok = (text || error_set(error, "%s: a figure is not finite", path)) &&
+              folder_create(folder, error) && file_write_atomic(path, text, strlen(text), error);
+    free(text);
+    free(folder);
+    free(path);
+    json_decref(entry);
+    return ok;
+}
+
 bool calibration_recall(Rates *rates, const Device *device) {
-    char *path = path_for(device);
+    char *path = path_for("calibration", device);
     json_t *entry = json_load_file(path, 0, NULL);
     Rates read;
     bool ok =
@@ -65,19 +78,36 @@ bool calibration_recall(Rates *rates, const Device *device) {
 }
 
 void calibration_store(const Rates *rates, const Device *device) {
-    char *path = path_for(device);
-
     json_t *entry = json_pack("{s:i, s:s, s:f, s:f, s:f, s:f, s:f, s:f}", "version", FORMAT_VERSION, "device",
                               device->name, "matrix_flops", rates->matrix_flops, "attention_flops",
                               rates->attention_flops, "memory_bandwidth", rates->memory_bandwidth,
                               "stream_bandwidth", rates->stream_bandwidth, "kernel_seconds",
                               rates->kernel_seconds, "state_bandwidth", rates->state_bandwidth);
-    char *text = json_dumps(entry, JSON_INDENT(1)), *folder = path_parent(path);
-    Error ignored;
-    if (text && folder_create(folder, &ignored))
-        file_write_atomic(path, text, strlen(text), &ignored);
-    free(folder);
-    free(text);
+    store("calibration", device, entry, &(Error){0});
+}
+
+static Wire read_wire(json_t *entry, const char *key) {
+    Wire wire;
+    bool ok = json_unpack(entry, "{s:[F, F]}", key, &wire.bandwidth, &wire.latency) == 0 &&
+              is_within(wire.bandwidth, 1e3, 1e15) && is_within(wire.latency, 0, 60);
+    return ok ? wire : (Wire){0};
+}
+
+Wires wires_recall(const Device *device) {
+    char *path = path_for("links", device);
+    json_t *entry = json_load_file(path, 0, NULL);
+    Wires wires = {read_wire(entry, "link"), read_wire(entry, "network")};
     json_decref(entry);
     free(path);
+    return wires;
+}
+
+bool wires_store(Wires wires, const Device *device, Error *error) {
+    Wires known = wires_recall(device);
+    Wire link = wires.link.bandwidth > 0 ? wires.link : known.link;
+    Wire network = wires.network.bandwidth > 0 ? wires.network : known.network;
+    return store("links", device,
+                 json_pack("{s:s, s:[f, f], s:[f, f]}", "device", device->name, "link", link.bandwidth,
+                           link.latency, "network", network.bandwidth, network.latency),
+                 error);
 }

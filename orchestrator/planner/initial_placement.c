@@ -50,9 +50,9 @@ static void share_rates(Survey *surveys, int32_t ranks) {
             first++;
         if (first == rank)
             continue;
-        surveys[rank].type.rates = surveys[first].type.rates;
-        surveys[rank].type.peaks = surveys[first].type.peaks;
-        memcpy(surveys[rank].type.origin, surveys[first].type.origin, sizeof surveys->type.origin);
+        double memory = surveys[rank].type.memory;
+        surveys[rank].type = surveys[first].type;
+        surveys[rank].type.memory = memory;
         surveys[rank].is_guessed = surveys[first].is_guessed;
     }
 }

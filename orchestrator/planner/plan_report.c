@@ -29,6 +29,11 @@ static size_t proposals_shown(const JobPlan *plan) {
     return SMALLER(plan->choice.proposals.count, (size_t)MOST_SHOWN);
 }
 
+static void write_wire(const char *where, Wire wire, bool is_measured, Buffer *out) {
+    buffer_format(out, "%-9s %.3g GB/s and %.0f microseconds %s (%s)\n", "", wire.bandwidth / 1e9,
+                  wire.latency * 1e6, where, is_measured ? "measured" : "assumed");
+}
+
 static void write_devices(const JobPlan *plan, Buffer *out) {
     const Cluster *cluster = &plan->problem.cluster;
     const char *label = "Devices";
@@ -39,6 +44,10 @@ static void write_devices(const JobPlan *plan, Buffer *out) {
         buffer_format(out, "%-9s %d x %s, with %s each for roles (%s speeds)\n", label,
                       workers_of_type(plan, i), type->name, phrase_bytes(type->memory).text, type->origin);
         label = "";
+        if (plan->plain.workers > 1)
+            write_wire("within a host", type->link, type->has_measured_link, out);
+        if (cluster_host(cluster, plan->plain.workers - 1) != cluster_host(cluster, 0))
+            write_wire("between hosts", type->network, type->has_measured_network, out);
     }
 }
 
@@ -129,15 +138,22 @@ void plan_report_text(PlanReport report, Buffer *out) {
                       json_string_value(json_array_get(report.notes, i)));
 }
 
+static json_t *wire_json(Wire wire, bool is_measured) {
+    return json_pack("{s:f, s:f, s:b}", "gb_per_second", wire.bandwidth / 1e9, "microseconds",
+                     wire.latency * 1e6, "measured", is_measured);
+}
+
 static json_t *devices_json(const JobPlan *plan) {
     json_t *devices = json_array();
     const Cluster *cluster = &plan->problem.cluster;
     for (size_t i = 0; i < cluster->types.count; i++) {
         const DeviceType *type = &cluster->types.items[i];
         if (workers_of_type(plan, i) > 0)
-            json_array_append_new(devices, json_pack("{s:s, s:i, s:I, s:s}", "name", type->name, "count",
-                                                     workers_of_type(plan, i), "bytes",
-                                                     (json_int_t)type->memory, "speeds", type->origin));
+            json_array_append_new(
+                devices, json_pack("{s:s, s:i, s:I, s:s, s:o, s:o}", "name", type->name, "count",
+                                   workers_of_type(plan, i), "bytes", (json_int_t)type->memory, "speeds",
+                                   type->origin, "link", wire_json(type->link, type->has_measured_link),
+                                   "network", wire_json(type->network, type->has_measured_network)));
     }
     return devices;
 }

@@ -25,6 +25,11 @@ static void guess_type(Survey *survey, const Device *device) {
         snprintf(type->origin, sizeof type->origin, "typical");
     }
     snprintf(type->name, sizeof type->name, "%s", device->name);
+    Wires wires = wires_recall(device);
+    if ((type->has_measured_link = wires.link.bandwidth > 0))
+        type->link = wires.link;
+    if ((type->has_measured_network = wires.network.bandwidth > 0))
+        type->network = wires.network;
 }
 
 static void adopt_rates(Survey *survey, Rates rates) {
@@ -93,6 +98,7 @@ static void share_gpus(DeviceType *type, int32_t gpus, int32_t sharers) {
     if (sharers > 1) {
         type->lanes = gpus;
         type->link = sockets;
+        type->has_measured_link = false;
     }
 }
 

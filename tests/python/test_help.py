@@ -110,11 +110,12 @@ def doctor(baton, **environment):
 
 def test_the_doctor_passes_a_working_host_and_leaves_nothing(baton, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("t")  # short enough for a socket's path
-    status, findings = doctor(baton, TMPDIR=str(scratch))
-    assert list(findings) == ["MPI", "Binding", "GPUs", "NCCL", "Sandbox", "Python"]
+    status, findings = doctor(baton, TMPDIR=str(scratch), BATON_CACHE=str(tmp_path_factory.mktemp("cache")))
+    assert list(findings) == ["MPI", "Binding", "GPUs", "NCCL", "Sandbox", "Python", "Links"]
     assert status == 0
     assert re.match(r"ok .*Open MPI.* ran a job on 2 ranks", findings["MPI"])
     assert findings["NCCL"].startswith("ok") or baton.device == "cpu"
+    assert re.search(r"(?s)^ok .*link: {gb_per_second: [\d.]+,", findings["Links"])
     assert list(scratch.iterdir()) == []
 
 

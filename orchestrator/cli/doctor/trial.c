@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/words.h"
 #include "envs/sandbox/process.h"
 
 #include <errno.h>
@@ -38,31 +39,49 @@ static bool blame(const Outcome *outcome, Error *error) {
                      start);
 }
 
-static bool run(char *const *words, const char *folder, Buffer *line, Error *error) {
+static bool run(char *const *words, const char *folder, Buffer *output, Error *error) {
     Command command = {words, environ, folder, .max_output = 1 << 20,
                        .deadline = clock_now() + PATIENCE_SECONDS};
     Outcome outcome = {0};
     bool ok = process_run(&command, &outcome, error) &&
               ((outcome.status == 0 && !outcome.late) || blame(&outcome, error));
-    const char *output = buffer_text(&outcome.outputs[CHANNEL_OUTPUT]);
-    if (ok && line)
-        buffer_append(line, output, strcspn(output, "\n"));
+    const Buffer *printed = &outcome.outputs[CHANNEL_OUTPUT];
+    if (ok && output && printed->size > 0)
+        buffer_append(output, printed->data, printed->size - (printed->data[printed->size - 1] == '\n'));
     outcome_free(&outcome);
     return ok;
 }
 
 bool trial_ask(char *const *words, Buffer *line) {
-    return run(words, NULL, line, &(Error){0});
+    Buffer output = {0};
+    bool ok = run(words, NULL, &output, &(Error){0});
+    buffer_append(line, buffer_text(&output), strcspn(buffer_text(&output), "\n"));
+    buffer_free(&output);
+    return ok;
+}
+
+static bool run_self(char *const *arguments, const char *folder, Buffer *output, Error *error) {
+    Words words = {0};
+    PUSH(&words, realpath("/proc/self/exe", NULL));
+    for (; *arguments; arguments++)
+        PUSH(&words, string_clone(*arguments));
+    PUSH(&words, NULL);
+    bool ok = run(words.items, folder, output, error);
+    words_free(&words);
+    return ok;
+}
+
+bool trial_self(char *const *arguments, Buffer *output, Error *error) {
+    return run_self(arguments, NULL, output, error);
 }
 
 static bool run_job_in(const char *folder, const char *device, int32_t ranks, Error *error) {
-    char *path = path_join(folder, "trial.yaml"), *program = realpath("/proc/self/exe", NULL);
+    char *path = path_join(folder, "trial.yaml");
     char *text =
         string_format("%sdevice: %s\nworkers: %d\nmax_workers: %d\n", job_text, device, ranks, ranks);
     bool ok = file_write_atomic(path, text, strlen(text), error) &&
-              run((char *[]){program, "run", "trial.yaml", NULL}, folder, NULL, error);
+              run_self((char *[]){"run", "trial.yaml", NULL}, folder, NULL, error);
     free(text);
-    free(program);
     free(path);
     return ok;
 }
