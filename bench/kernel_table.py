@@ -1,11 +1,15 @@
 """The time of each kind of kernel in one step on one GPU, beside its floor."""
 
+import os
 import re
+import sys
 from collections import defaultdict
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
-from background_job import Row
+from background_job import BUILD, Row
 
 FLOPS, BYTES = 798e12, 3.0e12  # a second: what an H100 reaches in a large gemm, and in a copy
 
@@ -38,11 +42,24 @@ class Kernel:
     name: str
 
 
-def last_step(path: Path) -> list[Kernel]:
-    """From the end of one update to the end of the next, in the order of their ends."""
+def recording(times: Path) -> AbstractContextManager[object]:
+    """Programs that start within it append their kernels to that file."""
+    library = BUILD / "libkernel_times.so"
+    if not library.exists():
+        sys.exit(f"--kernels needs {library}, which is built where CUDA has CUPTI")
+    return patch.dict(os.environ, CUDA_INJECTION64_PATH=str(library), BATON_KERNEL_TIMES=str(times))
+
+
+def read_kernels(path: Path) -> list[Kernel]:
+    """In the order of their ends."""
     lines = (line.split() for line in path.read_text().splitlines())
     kernels = [Kernel(int(end), int(start), graph == "1", name) for start, end, graph, name in lines]
-    kernels.sort(key=lambda kernel: kernel.end)
+    return sorted(kernels, key=lambda kernel: kernel.end)
+
+
+def last_step(path: Path) -> list[Kernel]:
+    """From the end of one update to the end of the next."""
+    kernels = read_kernels(path)
     updates = [i for i, kernel in enumerate(kernels) if "adamw" in kernel.name]
     return kernels[max(i for i in updates[:-1] if "adamw" not in kernels[i + 1].name) + 1 : updates[-1] + 1]
 

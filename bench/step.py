@@ -8,7 +8,6 @@ rates, and is left out where those are unknown.
 
 import argparse
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -16,11 +15,10 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
-from unittest.mock import patch
 
-from background_job import BUILD, ROOT, read_log
+from background_job import ROOT, read_log
 from finished_job import Step, finish, steps_of
-from kernel_table import kernel_rows
+from kernel_table import kernel_rows, recording
 
 PHASES = ["rollout", "reference", "train", "sync"]
 
@@ -67,11 +65,8 @@ def report_phases(workload: str, steps: list[Step], others: list[Step]) -> None:
 
 def report_kernels(job: Path, overrides: list[str], step_seconds: float) -> None:
     """Recording slows the host down, so the idle share is of a step of the run without it."""
-    library = BUILD / "libkernel_times.so"
-    if not library.exists():
-        sys.exit(f"--kernels needs {library}, which is built where CUDA has CUPTI")
     with tempfile.NamedTemporaryFile() as times:
-        with patch.dict(os.environ, CUDA_INJECTION64_PATH=str(library), BATON_KERNEL_TIMES=times.name):
+        with recording(Path(times.name)):
             step = steps_of(job, *overrides, "steps=2")[-1]
         rows = kernel_rows(Path(times.name), job.read_text(), step)
     for name, seconds, floor in rows:
