@@ -45,9 +45,20 @@ typedef struct {
 typedef struct {
     int32_t rows, width;
     float epsilon;
-    const float *x;   // [rows, width]
+    float *x;         // [rows, width]
     const void *gain; // operand [width]
+    TreeSum input;    // if it has parts, the forward pass first writes it to x, which may be its addend
 } Norm;
+
+// The gain's gradient is summed apart for each band of rows, so that shards can share out the bands.
+typedef struct {
+    TreeSum d_out;
+    float *d_x;        // [rows, width] is added to,
+    void *d_x_operand; // and written again as operand
+    float *d_gains;    // [bands, width]; a band past the rows gets 0
+    int32_t band_rows, bands;
+    int32_t all_bands; // of all shards
+} NormGradients;
 
 // What lies between the QKV GEMM and attention: the bias, the RMS norm of each query and key
 // head, and the rotation, which pairs element i of a head with element i + head_dim / 2.
@@ -237,17 +248,17 @@ typedef struct {
 
     // A token t below 0 stands for drawn[~t], which the host has not seen yet. This puts that in its place.
     void (*resolve_tokens)(Device *device, int32_t *tokens, const int32_t *drawn, int32_t rows);
-    // x[row] = table[tokens[row] - held.first], with `table` operand [held.count, width]. A token that
+    // x[row] = table[tokens[row] - held.first], with `table` [held.count, width], both operand. A token that
     // is not held gives -0, which changes no bit of what it is added to.
-    void (*embed)(Device *device, float *x, const void *table, Span held, const int32_t *tokens, int32_t rows,
+    void (*embed)(Device *device, void *x, const void *table, Span held, const int32_t *tokens, int32_t rows,
                   int32_t width);
-    // d_table[token] += Σ d_x[row].
-    void (*embed_backward)(Device *device, float *d_table, const float *d_x, TokenRows index, int32_t width);
+    // d_table[token] += Σ d_x[row], of operand d_x.
+    void (*embed_backward)(Device *device, float *d_table, const void *d_x, TokenRows index, int32_t width);
 
     void (*norm)(Device *device, void *out, const Norm *norm); // out: operand [rows, width]
-    // Adds to d_x, writes the sum again as operand to d_x_operand, and writes operand d_gain.
-    void (*norm_backward)(Device *device, float *d_x, void *d_x_operand, void *d_gain, const float *d_out,
-                          const Norm *norm);
+    void (*norm_backward)(Device *device, const NormGradients *gradients, const Norm *norm);
+    // Writes a sum with no addend as operand. On a GPU `size` is a multiple of 8.
+    void (*add_tree)(Device *device, void *out, const TreeSum *sum, int64_t size);
 
     // Writes operand q [rows, heads, head_dim], and each row's key and value to its slot.
     void (*rope)(Device *device, void *q, KvCache kv, const Rope *rope, const Batch *batch);
@@ -313,6 +324,7 @@ typedef struct {
     APPLY(embed_backward)                                                                                    \
     APPLY(norm)                                                                                              \
     APPLY(norm_backward)                                                                                     \
+    APPLY(add_tree)                                                                                          \
     APPLY(rope)                                                                                              \
     APPLY(rope_backward)                                                                                     \
     APPLY(attention)                                                                                         \

@@ -84,6 +84,15 @@ static uint64_t hash_after(Bench *bench, int32_t m, int32_t n) {
     return hash_results(bench);
 }
 
+// Where a shard holds several leaves, another kernel computes each than where it holds one.
+static uint64_t hash_as_leaf(Bench *bench) {
+    Matmul leaf = bench->gemm;
+    leaf.leaves = &(Leaves){1, {{{0, leaf.k}}}};
+    leaf.parts = 1;
+    bench->device->ops->matmul(bench->device, &leaf);
+    return hash_results(bench);
+}
+
 static int32_t first_part(int32_t size, int32_t parts) {
     return SMALLER(ROUND_UP(CEIL_DIV(size, parts), 8), size);
 }
@@ -93,7 +102,7 @@ static bool variants_agree(Bench *bench, GemmTrial t) {
     bench->device->ops->matmul(bench->device, &bench->gemm);
     epilogue_run(bench->device, &bench->epilogue, bench->gemm.out, t.m, t.n);
     uint64_t wanted = hash_results(bench);
-    bool same = hash_after(bench, t.m, t.n) == wanted;
+    bool same = hash_after(bench, t.m, t.n) == wanted && (!t.is_leaf || hash_as_leaf(bench) == wanted);
     for (size_t i = 0; same && t.form == MATMUL_FORWARD && i < LENGTH(batches) && batches[i] < t.m; i++)
         same = hash_after(bench, batches[i], t.n) == wanted;
     for (int32_t parts = 2; same && parts <= t.m_parts; parts++)

@@ -9,6 +9,7 @@ typedef struct {
     bool wide, adds;
     EpilogueKind epilogue;
     int32_t m_parts, n_parts; // that a higher TP would cut these into; 0 is 1
+    bool is_leaf;             // of a longer sum
 } GemmTrial;
 
 // Whether the result is the same with its epilogue fused and apart, in each such part, and for a forward

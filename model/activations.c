@@ -37,8 +37,12 @@ static ProjectionScratch allocate_scratch(Activations *activations, const Model 
         }
     }
     int64_t widest_sum = LARGER(model->config->hidden, activations->low_rank_width);
-    activations->sums = sum_scratch_allocate(model, rows * widest_sum, arena);
+    activations->sums = sum_scratch_allocate(model, activations->limits.rows, widest_sum, arena);
     return (ProjectionScratch){activations->sums, TAKE(arena, float, rows *wide)};
+}
+
+float *take_stream(const Model *model, BatchLimits limits, Arena *arena) {
+    return TAKE(arena, float, most_own_rows(model, limits.rows) * model->config->hidden);
 }
 
 static void share_memory(Sublayer *self, const Sublayer *other) {
@@ -64,10 +68,10 @@ static void allocate_sublayer(const Activations *activations, Sublayer *self, fl
         share_memory(self, before);
     self->x = x;
     bool ends_layer = (self - activations->sublayers + 1) % SUBLAYERS == 0;
-    if (!retention.inputs) // a GPU adds faster in place
+    if (!retention.inputs)
         self->y = x;
     else if (ends_layer || needs.saved)
-        self->y = TAKE(arena, float, stream);
+        self->y = take_stream(self->model, activations->limits, arena);
     if (needs.saved)
         self->normed = take_operands(arena, self->model, stream);
     for (int32_t i = 0; needs.saved && i < self->type->projection_count; i++)
@@ -81,7 +85,7 @@ Activations activations_allocate(const Model *model, BatchLimits limits, Retenti
     int64_t stream = (int64_t)limits.rows * model->config->hidden;
     Activations activations = {limits, retention, list_sublayers(model), model_sublayers(model->config)};
     ProjectionScratch scratch = allocate_scratch(&activations, model, arena);
-    float *x = TAKE(arena, float, stream);
+    float *x = take_stream(model, limits, arena);
     for (Sublayer *each = activations.sublayers; each < activations.sublayers + activations.count; each++) {
         each->scratch = scratch;
         allocate_sublayer(&activations, each, x, slots, arena);

@@ -36,5 +36,8 @@ Activations activations_allocate(const Model *model, BatchLimits limits, Retenti
                                  Arena *arena);
 void activations_free(Activations *activations);
 
+// Memory for this shard's own rows of the residual stream.
+float *take_stream(const Model *model, BatchLimits limits, Arena *arena);
+
 // The bytes of one slot, over all layers.
 size_t activations_slot_bytes(const Model *model);

@@ -122,20 +122,13 @@ bool model_check_tp(const ModelConfig *config, int32_t tp, Error *error) {
     return true;
 }
 
-static bool is_prime_power(int32_t number) {
-    int32_t prime = 2;
-    while (prime < number && number % prime != 0)
-        prime++;
-    while (number % prime == 0)
-        number /= prime;
-    return number == 1;
-}
-
+// A tree has one prime, and hosts have powers of two of GPUs.
 int32_t model_leaves(const ModelConfig *config) {
-    int32_t leaves = MAX_LEAVES;
-    while (!is_prime_power(leaves) || !model_check_tp(config, leaves, &(Error){0}))
-        leaves--;
-    return leaves;
+    static const int32_t preferred[] = {8, 4, 2, MAX_LEAVES, 7, 5, 3, 1};
+    const int32_t *leaves = preferred;
+    while (*leaves > 1 && !model_check_tp(config, *leaves, &(Error){0}))
+        leaves++;
+    return *leaves;
 }
 
 bool model_check_gpu(const ModelConfig *config, Error *error) {

@@ -27,14 +27,14 @@ Backward backward_allocate(const Model *model, Activations *activations, const H
     Backward backward = {.d_logits = head->logits, .sums = activations->sums};
     if (model->device->operand != DTYPE_F32)
         backward.d_logits = take_operands(arena, model, head->capacity * model_head(model).y_stride);
-    backward.d_chunk = TAKE(arena, float, (int64_t)head->capacity * config->hidden);
+    backward.d_chunk = take_operands(arena, model, (int64_t)head->capacity * config->hidden);
     int64_t table_rows = ROUND_UP(model_vocabulary(model, model_shard(model)).count, HEAD_ROW_MULTIPLE);
     if (!model->adapters)
         backward.d_table =
             TAKE(arena, float, LARGER(table_rows, model_padded_head(model).outputs) * config->hidden);
-    backward.d_x = TAKE(arena, float, stream);
+    backward.d_x = take_stream(model, activations->limits, arena);
     backward.d_x_operand = take_operands(arena, model, stream);
-    backward.d_normed = TAKE(arena, float, stream);
+    backward.d_gains = TAKE(arena, float, (int64_t)model->leaves * config->hidden);
     backward.d_low_rank = take_operands(arena, model, rows * activations->low_rank_width);
     if (model->adapters)
         backward.unwanted = take_operands(arena, model, longest_vector(model->weights->table));
@@ -76,11 +76,12 @@ static TokenRows sort_rows_by_token(Device *device, int32_t *memory, Span held, 
 
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows) {
     Device *device = model->device;
-    size_t bytes = sizeof(float) * (size_t)rows * (size_t)model->config->hidden;
+    size_t hidden = (size_t)model->config->hidden;
     backward->tokens = tokens;
     backward->table_is_new = true;
-    device->ops->fill(device, backward->d_x, 0, bytes);
-    device->ops->fill(device, backward->d_normed, 0, bytes); // for the rows that no chunk holds
+    device->ops->fill(device, backward->d_x, 0, (size_t)own_rows(model, rows).count * hidden * sizeof(float));
+    // For the rows that no chunk holds.
+    device->ops->fill(device, backward->sums.partial, 0, (size_t)rows * hidden * dtype_size(device->operand));
 }
 
 void backward_head(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
@@ -93,9 +94,9 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
     if (!model->adapters)
         linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
     backward->table_is_new = false;
-    parallel_input_gradient(model, backward->sums, linear, backward->d_chunk, d_logits, count);
-    device->ops->scatter(device, backward->d_normed, backward->d_chunk, rows, count,
-                         sizeof(float) * (size_t)linear.inputs);
+    subtree_input_gradient(model, linear, backward->d_chunk, 1, d_logits, count);
+    device->ops->scatter(device, backward->sums.partial, backward->d_chunk, rows, count,
+                         dtype_size(device->operand) * (size_t)linear.inputs);
 }
 
 void backward_values(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
@@ -109,9 +110,10 @@ void backward_values(const Model *model, Backward *backward, const Head *head, c
     backward_head(model, backward, head, rows, count);
 }
 
-static void norm_backward(Device *device, const Backward *backward, const Norm *norm, void *d_gain) {
-    device->ops->norm_backward(device, backward->d_x, backward->d_x_operand, d_gain, backward->d_normed,
-                               norm);
+static void norm_backward(const Model *model, const Backward *backward, Norm norm, TreeSum d_out,
+                          void *d_gain) {
+    stream_norm_backward(
+        model, (NormGradients){d_out, backward->d_x, backward->d_x_operand, backward->d_gains}, norm, d_gain);
 }
 
 static int64_t embedding_size(const Model *model) {
@@ -122,7 +124,9 @@ static void last_block(const Model *model, const Backward *backward, Norm norm, 
     Device *device = model->device;
     int32_t block = model->config->layers + 1;
     REQUIRE(!backward->table_is_new);
-    norm_backward(device, backward, &norm,
+    Reduction d_hidden = {model, backward->sums, norm.rows, norm.width, .parts = 1};
+    reduction_start(&d_hidden);
+    norm_backward(model, backward, norm, reduction_finish(&d_hidden),
                   model->adapters ? backward->unwanted : shards_find(gradient, block, PARAM_FINAL_NORM));
     // A tied head's gradient stays in d_table, where the embedding's joins it.
     if (model->config->tied || model->adapters)
@@ -137,12 +141,11 @@ static void layer_block(const Backward *backward, const Activations *activations
     if (layer < activations->retention.recomputed)
         layer_recompute(activations, batch, layer);
     SublayerGradients gradients = {
-        backward->d_x_operand, backward->d_normed, {gradient, backward->d_low_rank}, backward->unwanted};
+        backward->d_x_operand, {gradient, backward->d_low_rank}, backward->unwanted};
     for (int32_t i = SUBLAYERS - 1; i >= 0; i--) {
         const Sublayer *sublayer = &activations->sublayers[layer * SUBLAYERS + i];
-        sublayer->type->backward(sublayer, &gradients, batch);
-        Norm norm = sublayer_norm(sublayer, batch->rows);
-        norm_backward(sublayer->model->device, backward, &norm,
+        TreeSum d_normed = sublayer->type->backward(sublayer, &gradients, batch);
+        norm_backward(sublayer->model, backward, sublayer_norm(sublayer, batch->rows), d_normed,
                       sublayer_gradient(sublayer, &gradients, SUBLAYER_NORM));
     }
 }
@@ -153,7 +156,8 @@ static void embedding_block(const Model *model, const Backward *backward, int32_
     Device *device = model->device;
     TokenRows index = sort_rows_by_token(device, backward->sorted,
                                          model_vocabulary(model, model_shard(model)), backward->tokens, rows);
-    device->ops->embed_backward(device, backward->d_table, backward->d_x, index, model->config->hidden);
+    device->ops->embed_backward(device, backward->d_table, backward->d_x_operand, index,
+                                model->config->hidden);
     device->ops->narrow(device, shards_find(gradient, 0, PARAM_EMBEDDING), backward->d_table,
                         embedding_size(model));
 }

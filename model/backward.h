@@ -10,14 +10,14 @@
 #include "model/head.h"
 
 typedef struct {
-    void *d_logits;    // operand [chunk, stride] which the caller fills before backward_head
-    float *d_chunk;    // [chunk, hidden]
-    float *d_table;    // [this shard's tokens, hidden] of the head, then of the embedding, unless frozen
-    bool table_is_new; // the next chunk overwrites d_table
-    float *d_x;        // [rows, hidden] of the residual stream
-    void *d_x_operand; // operand [rows, hidden]
-    float *d_normed;   // [rows, hidden] of any norm's output
-    SumScratch sums;
+    void *d_logits;        // operand [chunk, stride] which the caller fills before backward_head
+    void *d_chunk;         // operand [chunk, hidden] this shard's subtree
+    float *d_table;        // [this shard's tokens, hidden] of the head, then of the embedding, unless frozen
+    bool table_is_new;     // the next chunk overwrites d_table
+    float *d_x;            // [own rows, hidden] of the residual stream
+    void *d_x_operand;     // operand [rows, hidden]
+    float *d_gains;        // [leaves, hidden] of any norm
+    SumScratch sums;       // it holds the head's subtrees until the last block
     void *d_low_rank;      // see ProjectionGradients
     void *unwanted;        // see SublayerGradients
     int32_t *sorted;       // [3 rows + 1] the memory of the batch's TokenRows

@@ -7,20 +7,22 @@ Batch model_stage(const Model *model, const Activations *activations, const Batc
     return model->device->ops->stage(model->device, activations->staging, &host, model_heads(model));
 }
 
-static void embed(const Model *model, const Activations *activations, const Batch *batch) {
-    const void *embedding = shards_find(model->weights, 0, PARAM_EMBEDDING);
-    float *x = activations->sublayers[0].x;
-    int32_t hidden = model->config->hidden;
-    model->device->ops->embed(model->device, x, embedding, model_vocabulary(model, model_shard(model)),
-                              batch->tokens, batch->rows, hidden);
-    parallel_all_reduce_disjoint(model, activations->sums, x, (int64_t)batch->rows * hidden);
+// Only one shard has a token's embedding, so their sum is exact.
+static TreeSum embed(const Model *model, const Activations *activations, const Batch *batch) {
+    Reduction sum = {model, activations->sums, batch->rows, model->config->hidden, .parts = 1};
+    model->device->ops->embed(
+        model->device, sum.scratch.partial, shards_find(model->weights, 0, PARAM_EMBEDDING),
+        model_vocabulary(model, model_shard(model)), batch->tokens, sum.rows, sum.width);
+    reduction_start(&sum);
+    return reduction_finish(&sum);
 }
 
-static void sublayer_forward(const Sublayer *sublayer, const Batch *batch, bool saves) {
-    Device *device = sublayer->model->device;
+// From the stream as it enters to the stream as it leaves. An empty sum stands for the sublayer's x.
+static TreeSum sublayer_forward(const Sublayer *sublayer, TreeSum stream, const Batch *batch, bool saves) {
     Norm norm = sublayer_norm(sublayer, batch->rows);
-    device->ops->norm(device, sublayer->normed, &norm);
-    sublayer->type->forward(sublayer, batch, saves);
+    norm.input = stream;
+    stream_norm(sublayer->model, sublayer->normed, norm);
+    return sublayer->type->forward(sublayer, batch, saves);
 }
 
 Norm final_norm(const Model *model, const Activations *activations, int32_t rows) {
@@ -33,23 +35,25 @@ Norm final_norm(const Model *model, const Activations *activations, int32_t rows
 void model_forward(const Model *model, const Activations *activations, const Batch *batch) {
     Retention retention = activations->retention;
     offloaded_await(model->offloaded, 0);
-    embed(model, activations, batch);
+    TreeSum stream = embed(model, activations, batch);
     for (int32_t layer = 0; layer < model->config->layers; layer++) {
         offloaded_await(model->offloaded, 1 + layer);
         for (int32_t i = layer * SUBLAYERS; i < (layer + 1) * SUBLAYERS; i++)
-            sublayer_forward(&activations->sublayers[i], batch,
-                             retention.inputs && layer >= retention.recomputed);
+            stream = sublayer_forward(&activations->sublayers[i], stream, batch,
+                                      retention.inputs && layer >= retention.recomputed);
     }
     offloaded_await(model->offloaded, 1 + model->config->layers);
     Norm norm = final_norm(model, activations, batch->rows);
-    model->device->ops->norm(model->device, activations->hidden, &norm);
+    norm.input = stream;
+    stream_norm(model, activations->hidden, norm);
 }
 
 void layer_recompute(const Activations *activations, const Batch *batch, int32_t layer) {
+    TreeSum stream = {0};
     for (int32_t i = 0; i < SUBLAYERS; i++) {
         Sublayer sublayer = activations->sublayers[layer * SUBLAYERS + i];
         if (i == SUBLAYERS - 1) // backward does not read the layer's output
             sublayer.y = NULL;
-        sublayer_forward(&sublayer, batch, true);
+        stream = sublayer_forward(&sublayer, stream, batch, true);
     }
 }

@@ -10,30 +10,38 @@ typedef struct {
     int32_t output_parts, input_parts; // at the highest TP
     int32_t leaf;                      // the length of a leaf's sum along the cut axis
     bool wide, adds;                   // of the forward GEMM
+    bool is_cut;                       // by tensor parallelism
     ProjectionSpec spec;
 } Shape;
 
 static Shape shape_of(const Model *model, Linear linear, bool is_row_parallel) {
-    Shape shape = {linear.outputs, linear.inputs, .leaf = leaf_span(model, linear.param, 0).count,
-                   .wide = is_row_parallel};
-    *(is_row_parallel ? &shape.input_parts : &shape.output_parts) = own_leaves(model);
-    if (model->leaves == 1 && !is_row_parallel)
-        shape.leaf = linear.outputs;
-    shape.adds = is_row_parallel && model->leaves == 1;
+    Shape shape = {linear.outputs, linear.inputs, .is_cut = true};
+    Leaves leaves = linear_leaves(model, linear);
+    for (int32_t i = 0; i < LEAF_SPANS; i++)
+        shape.leaf += leaves.spans[0][i].count;
+    *(is_row_parallel ? &shape.input_parts : &shape.output_parts) = leaves.count;
     return shape;
 }
 
 static bool shape_is_invariant(Device *device, Shape s, int32_t rows, int32_t trained_rows) {
     bool is_row_parallel = s.input_parts > 0;
-    GemmTrial forward = {MATMUL_FORWARD, rows,   s.outputs,      is_row_parallel ? s.leaf : s.inputs,
-                         s.wide,         s.adds, s.spec.forward, .n_parts = s.output_parts};
+    GemmTrial forward = {MATMUL_FORWARD,
+                         rows,
+                         s.outputs,
+                         is_row_parallel ? s.leaf : s.inputs,
+                         s.wide,
+                         s.adds,
+                         s.spec.forward,
+                         .n_parts = s.output_parts,
+                         .is_leaf = is_row_parallel};
     GemmTrial input_gradient = {MATMUL_INPUT_GRADIENT,
                                 trained_rows,
                                 s.inputs,
                                 is_row_parallel ? s.outputs : s.leaf,
-                                .wide = !is_row_parallel,
+                                .wide = !s.is_cut,
                                 .epilogue = s.spec.backward,
-                                .n_parts = s.input_parts};
+                                .n_parts = s.input_parts,
+                                .is_leaf = s.is_cut && !is_row_parallel};
     GemmTrial weight_gradient = {
         MATMUL_WEIGHT_GRADIENT,  s.outputs, s.inputs, trained_rows, .m_parts = s.output_parts,
         .n_parts = s.input_parts};
@@ -48,14 +56,13 @@ static bool projection_is_invariant(const Projection *projection, ProjectionSpec
     Shape weight = shape_of(model, projection->weight, is_row_parallel);
     if (projection->adapters == 0)
         weight.spec = spec;
-    weight.wide |= projection->adapters > 0;
+    weight.wide = projection->adapters > 0 && !is_row_parallel;
     bool same = shape_is_invariant(model->device, weight, rows, trained_rows);
     if (projection->adapters == 0)
         return same;
     Linear a = projection->a;
     Shape first =
         is_row_parallel ? shape_of(model, a, true) : (Shape){a.outputs, a.inputs, .leaf = a.outputs};
-    first.adds = false;
     same = same && shape_is_invariant(model->device, first, rows, trained_rows);
     for (const LoraB *each = projection->b; same && each < projection->b + projection->adapters; each++) {
         Linear b = each->b;

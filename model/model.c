@@ -64,6 +64,8 @@ static void multiply(Device *device, Matmul matmul, GemmOutput out) {
     matmul.out = out.data;
     matmul.wide = out.wide;
     matmul.addend = out.addend;
+    matmul.leaves = out.leaves;
+    matmul.parts = out.parts;
     matmul_with_epilogue(device, &matmul, &out.epilogue);
 }
 

@@ -9,7 +9,7 @@ typedef struct {
     const ModelConfig *config;
     const Shards *weights;       // operand
     float *angles;               // on the device, as rope_angles makes them, for every position of the job
-    int32_t leaves;              // of each sum that tensor parallelism may cut: see parallel.h
+    int32_t leaves;              // of each sum that tensor parallelism may cut: model_leaves
     Group *peers;                // the shards of this replica, in order; it may be NULL where there is one
     bool sums_freely;            // the transport may add the shards in its own order
     const Shards *adapters;      // operand, in the weights' layout, or NULL; with them the weights are frozen
@@ -69,6 +69,8 @@ typedef struct {
     bool wide;
     const float *addend;
     Epilogue epilogue;
+    const Leaves *leaves;
+    int32_t parts;
 } GemmOutput;
 
 static inline GemmOutput as_operand(void *data) {

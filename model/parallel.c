@@ -1,98 +1,27 @@
 #include "model/parallel.h"
 
-#include "base/memory.h"
+// A GEMM with fewer outputs than this leaves multiprocessors idle, unless its leaves run side by side.
+enum { FILLING_OUTPUTS = 132 * 128 * 128 };
 
-SumScratch sum_scratch_allocate(const Model *model, int64_t size, Arena *arena) {
+SumScratch sum_scratch_allocate(const Model *model, int32_t rows, int64_t width, Arena *arena) {
     int32_t shards = model_shards(model);
-    SumScratch scratch = {0};
-    if (model->leaves > 1)
-        scratch.leaves = TAKE(arena, float, own_leaves(model) * size);
+    int64_t size = rows * width, split = shards == 1 ? SMALLER(size * model->leaves, FILLING_OUTPUTS) : 0;
+    SumScratch scratch = {take_operands(arena, model, LARGER(size, split))};
     if (shards > 1)
-        scratch.inbox = TAKE(arena, float, ROUND_UP(size, shards));
+        scratch.inbox = take_operands(arena, model, shards * most_own_rows(model, rows) * width);
     return scratch;
 }
 
-// `count` is a power of a prime, which is how many children each node has. It works in place.
-static void add_tree(Device *device, float *out, const float *addend, float *parts, int32_t count,
-                     int64_t size) {
-    int32_t radix = SMALLER(count, 2);
-    while (count % radix != 0)
-        radix++;
-    int64_t stride = size;
-    for (; count > radix; count /= radix, stride *= radix)
-        for (float *first = parts; first < parts + count * stride; first += radix * stride)
-            device->ops->add_parts(device, first, NULL, first, radix, stride, size);
-    device->ops->add_parts(device, out, addend, parts, count, stride, size);
+static Span rows_of_shard(const Model *model, int32_t rows, int32_t shard) {
+    int32_t each = own_leaves(model) * band_rows(model, rows), first = SMALLER(shard * each, rows);
+    return (Span){first, SMALLER(each, rows - first)};
 }
 
-void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
-                         int32_t count) {
-    Group *group = model->peers;
-    int32_t me = group->member - first, used = 0;
-    Transfer *transfers = NEW(Transfer, 2 * count);
-    for (int32_t i = 0; i < count; i++) {
-        if (i == me)
-            continue;
-        transfers[used++] = (Transfer){first + i, true, values + starts[me],
-                                       sizeof(float) * (size_t)(starts[me + 1] - starts[me])};
-        transfers[used++] = (Transfer){first + i, false, values + starts[i],
-                                       sizeof(float) * (size_t)(starts[i + 1] - starts[i])};
-    }
-    group->ops->start(group, transfers, used);
-    group->ops->finish(group);
-    free(transfers);
+Span own_rows(const Model *model, int32_t rows) {
+    return rows_of_shard(model, rows, model_shard(model));
 }
 
-// A reduce-scatter, in which each shard finishes the tree for one slice, and then an all-gather.
-static void all_reduce(const Model *model, SumScratch scratch, float *out, const float *addend,
-                       float *subtree, int64_t size) {
-    Device *device = model->device;
-    Group *group = model->peers;
-    if (model->sums_freely && group->ops->sum) {
-        group->ops->sum(group, subtree, size);
-        device->ops->add_parts(device, out, addend, subtree, 1, size, size);
-        return;
-    }
-    int64_t *starts = NEW(int64_t, group->size + 1);
-    for (int32_t i = 0; i <= group->size; i++)
-        starts[i] = part_start(size, group->size, i);
-    int64_t start = starts[group->member], slice = starts[group->member + 1] - start;
-    VECTOR(Transfer) transfers = {0};
-    for (int32_t peer = 0; peer < group->size; peer++) {
-        if (peer == group->member)
-            continue;
-        size_t their_bytes = sizeof(float) * (size_t)(starts[peer + 1] - starts[peer]);
-        PUSH(&transfers, (Transfer){peer, true, subtree + starts[peer], their_bytes});
-        PUSH(&transfers,
-             (Transfer){peer, false, scratch.inbox + peer * slice, sizeof(float) * (size_t)slice});
-    }
-    group->ops->start(group, transfers.items, (int32_t)transfers.count);
-    device->ops->add_parts(device, scratch.inbox + group->member * slice, NULL, subtree + start, 1, slice,
-                           slice);
-    group->ops->finish(group);
-    add_tree(device, out + start, addend ? addend + start : NULL, scratch.inbox, group->size, slice);
-    parallel_all_gather(model, out, starts, 0, group->size);
-    free(transfers.items);
-    free(starts);
-}
-
-void parallel_all_reduce_disjoint(const Model *model, SumScratch scratch, float *values, int64_t size) {
-    if (model_shards(model) > 1)
-        all_reduce(model, scratch, values, NULL, values, size);
-}
-
-static void add_leaves(const Model *model, SumScratch scratch, float *out, const float *addend,
-                       int64_t size) {
-    if (model_shards(model) == 1) {
-        add_tree(model->device, out, addend, scratch.leaves, model->leaves, size);
-        return;
-    }
-    if (own_leaves(model) > 1)
-        add_tree(model->device, scratch.leaves, NULL, scratch.leaves, own_leaves(model), size);
-    all_reduce(model, scratch, out, addend, scratch.leaves, size);
-}
-
-Span leaf_span(const Model *model, int32_t param, int32_t leaf) {
+static Span leaf_span(const Model *model, int32_t param, int32_t leaf) {
     const Param *tensor = &model->weights->table->params[param];
     Mesh by_leaves = {.tp = model->leaves, .dp = 1};
     int32_t index = model_shard(model) * own_leaves(model) + leaf;
@@ -103,56 +32,194 @@ Span leaf_span(const Model *model, int32_t param, int32_t leaf) {
                                        : (Span){(int32_t)(part.col - whole.col), (int32_t)part.cols};
 }
 
-void parallel_forward(const Model *model, SumScratch scratch, Linear linear, float *y, const float *addend,
-                      const void *x, int32_t rows) {
-    Device *device = model->device;
-    if (model->leaves == 1) {
-        linear_forward(device, linear, as_wide(y, addend), x, rows);
-        return;
+// A leaf has some rows of each tensor of a column-parallel matrix. Row-parallel ones share their columns.
+Leaves linear_leaves(const Model *model, Linear linear) {
+    _Static_assert((int)MAX_FUSED <= (int)LEAF_SPANS, "each fused tensor needs a span");
+    Leaves leaves = {own_leaves(model)};
+    for (int32_t i = 0, start = 0; i < linear.fused; i++) {
+        for (int32_t leaf = 0; leaf < leaves.count; leaf++) {
+            leaves.spans[leaf][i] = leaf_span(model, linear.param + i, leaf);
+            leaves.spans[leaf][i].first += start;
+        }
+        start += (int32_t)shards_box(model->weights, linear.param + i).rows;
     }
-    int64_t size = (int64_t)rows * linear.outputs;
-    for (int32_t leaf = 0; leaf < own_leaves(model); leaf++) {
-        Span span = leaf_span(model, linear.param, leaf);
-        Linear part = linear;
-        part.weight = operand_at(device, linear.weight, span.first);
-        part.inputs = span.count;
-        REQUIRE(span.count > 0); // only the vocabulary may leave a leaf empty
-        linear_forward(device, part, as_wide(scratch.leaves + leaf * size, NULL),
-                       operand_at(device, x, span.first), rows);
-    }
-    add_leaves(model, scratch, y, addend, size);
+    return leaves;
 }
 
-// A leaf has some rows of each of the fused tensors, and adds their results in table order.
-static void leaf_input_gradient(const Model *model, Linear linear, int32_t leaf, float *d_x, const void *d_y,
-                                int32_t rows) {
-    Device *device = model->device;
-    const float *so_far = NULL;
-    int64_t tensor_start = 0;
-    for (int32_t param = linear.param; param < linear.param + linear.fused; param++) {
-        Span span = leaf_span(model, param, leaf);
-        int64_t first = tensor_start + span.first;
-        tensor_start += shards_box(model->weights, param).rows;
-        if (span.count == 0)
+// The length of a subtree that is one plain chain from 0 on, which any GEMM kernel can take, or else 0.
+static int32_t plain_length(const Leaves *leaves) {
+    int32_t length = 0;
+    for (const Span *span = leaves->spans[0]; span < leaves->spans[0] + LEAF_SPANS; length += span++->count)
+        if (span->count > 0 && (span->first != length || span->count % LEAF_STEP != 0))
+            return 0;
+    return leaves->count == 1 ? length : 0;
+}
+
+static void subtree_forward(const Model *model, Linear linear, void *y, int32_t parts, const void *x,
+                            int32_t rows) {
+    Leaves leaves = linear_leaves(model, linear);
+    GemmOutput out = {y, .leaves = plain_length(&leaves) ? NULL : &leaves, .parts = parts};
+    linear_forward(model->device, linear, out, x, rows);
+}
+
+void subtree_input_gradient(const Model *model, Linear linear, void *d_x, int32_t parts, const void *d_y,
+                            int32_t rows) {
+    Leaves leaves = linear_leaves(model, linear);
+    int32_t plain = plain_length(&leaves);
+    linear.outputs = plain ? plain : linear.outputs;
+    linear_input_gradient(model->device, linear,
+                          (GemmOutput){d_x, .leaves = plain ? NULL : &leaves, .parts = parts}, d_y, rows);
+}
+
+Reduction reduction_of(const Model *model, SumScratch scratch, int32_t rows, int32_t width) {
+    int32_t parts = model_shards(model) == 1 && model->device->kind == DEVICE_CUDA ? model->leaves : 1;
+    while (parts > 1 && (int64_t)parts * rows * width > FILLING_OUTPUTS)
+        parts /= TREE_CHILDREN(parts);
+    return (Reduction){model, scratch, rows, width, parts};
+}
+
+// Some rows of an operand matrix, on their way to or from a peer.
+static Transfer rows_transfer(const Model *model, int32_t peer, bool is_send, void *matrix, Span rows,
+                              int64_t width) {
+    size_t row_bytes = (size_t)width * dtype_size(model->device->operand);
+    return (Transfer){peer, is_send, (char *)matrix + (size_t)rows.first * row_bytes,
+                      (size_t)rows.count * row_bytes};
+}
+
+static Transfer inbox_transfer(const Reduction *sum, int32_t peer) {
+    int32_t rows = own_rows(sum->model, sum->rows).count;
+    return rows_transfer(sum->model, peer, false, sum->scratch.inbox, (Span){peer * rows, rows}, sum->width);
+}
+
+// Swaps subtrees with some of the shards.
+static void start_with(const Reduction *sum, Span peers) {
+    const Model *model = sum->model;
+    Transfer transfers[2 * MAX_LEAVES];
+    int32_t used = 0;
+    for (int32_t peer = peers.first; peer < peers.first + peers.count; peer++) {
+        if (peer == model_shard(model))
             continue;
-        Linear part = linear;
-        part.weight = operand_at(device, linear.weight, first * linear.weight_stride);
-        part.outputs = span.count;
-        linear_input_gradient(device, part, as_wide(d_x, so_far), operand_at(device, d_y, first), rows);
-        so_far = d_x;
+        transfers[used++] = rows_transfer(model, peer, true, sum->scratch.partial,
+                                          rows_of_shard(model, sum->rows, peer), sum->width);
+        transfers[used++] = inbox_transfer(sum, peer);
     }
-    if (!so_far)
-        device->ops->fill(device, d_x, 0, sizeof(float) * (size_t)rows * (size_t)linear.inputs);
+    if (used > 0)
+        model->peers->ops->start(model->peers, transfers, used);
 }
 
-void parallel_input_gradient(const Model *model, SumScratch scratch, Linear linear, float *d_x,
-                             const void *d_y, int32_t rows) {
-    if (model->leaves == 1) {
-        linear_input_gradient(model->device, linear, as_wide(d_x, NULL), d_y, rows);
+void reduction_start(const Reduction *sum) {
+    start_with(sum, (Span){0, model_shards(sum->model)});
+}
+
+static void forward_for(const Reduction *sum, Linear linear, const void *x, Span peers) {
+    const Model *model = sum->model;
+    int64_t first = rows_of_shard(model, sum->rows, peers.first).first;
+    int32_t end = rows_of_shard(model, sum->rows, peers.first + peers.count).first;
+    subtree_forward(model, linear,
+                    (void *)operand_at(model->device, sum->scratch.partial, first * sum->width), sum->parts,
+                    operand_at(model->device, x, first * linear.x_stride), end - (int32_t)first);
+    start_with(sum, peers);
+}
+
+// In a large batch, the rows of the other half of the shards travel while this half's are computed.
+void reduction_start_forward(const Reduction *sum, Linear linear, const void *x) {
+    int32_t shards = model_shards(sum->model), half = shards / 2;
+    if (shards % 2 != 0 || (int64_t)sum->rows * sum->width < 8 * (int64_t)FILLING_OUTPUTS) {
+        forward_for(sum, linear, x, (Span){0, shards});
         return;
     }
-    int64_t size = (int64_t)rows * linear.inputs;
-    for (int32_t leaf = 0; leaf < own_leaves(model); leaf++)
-        leaf_input_gradient(model, linear, leaf, scratch.leaves + leaf * size, d_y, rows);
-    add_leaves(model, scratch, d_x, NULL, size);
+    int32_t mine = model_shard(sum->model) / half * half;
+    forward_for(sum, linear, x, (Span){half - mine, half});
+    forward_for(sum, linear, x, (Span){mine, half});
+}
+
+TreeSum reduction_finish(const Reduction *sum) {
+    const Model *model = sum->model;
+    int32_t shards = model_shards(model), me = model_shard(model);
+    TreeSum tree = {shards * sum->parts};
+    if (shards > 1)
+        model->peers->ops->finish(model->peers);
+    for (int32_t i = 0; i < tree.count; i++) {
+        int64_t row = (int64_t)(i % sum->parts) * sum->rows + own_rows(model, sum->rows).first;
+        tree.parts[i] = i / sum->parts == me
+                            ? operand_at(model->device, sum->scratch.partial, row * sum->width)
+                            : inbox_transfer(sum, i).data;
+    }
+    return tree;
+}
+
+// Of each shard's own rows of an operand matrix, and of its bands of `d_gains` unless that is NULL.
+static void all_gather_rows(const Model *model, void *matrix, int32_t rows, int64_t width, float *d_gains) {
+    Transfer transfers[4 * MAX_LEAVES];
+    int32_t used = 0, me = model_shard(model);
+    int64_t gains = own_leaves(model) * width;
+    for (int32_t i = 0; i < 2 * model_shards(model); i++) {
+        int32_t peer = i / 2, owner = i % 2 ? peer : me;
+        if (peer == me)
+            continue;
+        transfers[used++] =
+            rows_transfer(model, peer, owner == me, matrix, rows_of_shard(model, rows, owner), width);
+        if (d_gains)
+            transfers[used++] =
+                (Transfer){peer, owner == me, d_gains + owner * gains, sizeof(float) * (size_t)gains};
+    }
+    if (used == 0)
+        return;
+    model->peers->ops->start(model->peers, transfers, used);
+    model->peers->ops->finish(model->peers);
+}
+
+static void *own_part(const Model *model, void *matrix, int32_t rows, int64_t width) {
+    return (void *)operand_at(model->device, matrix, own_rows(model, rows).first * width);
+}
+
+void reduction_finish_everywhere(const Reduction *sum, void *out) {
+    const Model *model = sum->model;
+    TreeSum tree = reduction_finish(sum);
+    model->device->ops->add_tree(model->device, own_part(model, out, sum->rows, sum->width), &tree,
+                                 (int64_t)own_rows(model, sum->rows).count * sum->width);
+    all_gather_rows(model, out, sum->rows, sum->width, NULL);
+}
+
+void stream_norm(const Model *model, void *out, Norm norm) {
+    int32_t rows = norm.rows;
+    norm.rows = own_rows(model, rows).count;
+    model->device->ops->norm(model->device, own_part(model, out, rows, norm.width), &norm);
+    all_gather_rows(model, out, rows, norm.width, NULL);
+}
+
+void stream_norm_backward(const Model *model, NormGradients gradients, Norm norm, void *d_gain) {
+    Device *device = model->device;
+    int32_t rows = norm.rows, width = norm.width;
+    float *d_gains = gradients.d_gains;
+    NormGradients own = {gradients.d_out,
+                         gradients.d_x,
+                         own_part(model, gradients.d_x_operand, rows, width),
+                         d_gains + (int64_t)model_shard(model) * own_leaves(model) * width,
+                         band_rows(model, rows),
+                         own_leaves(model),
+                         model->leaves};
+    norm.rows = own_rows(model, rows).count;
+    device->ops->norm_backward(device, &own, &norm);
+    all_gather_rows(model, gradients.d_x_operand, rows, width, d_gains);
+    device->ops->add_parts(device, d_gains, NULL, d_gains, model->leaves, width, width);
+    device->ops->narrow(device, d_gain, d_gains, width);
+}
+
+void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
+                         int32_t count) {
+    Transfer transfers[2 * MAX_LEAVES];
+    int32_t me = model_shard(model) - first, used = 0;
+    for (int32_t i = 0; i < count; i++) {
+        if (i == me)
+            continue;
+        transfers[used++] = (Transfer){first + i, true, values + starts[me],
+                                       sizeof(float) * (size_t)(starts[me + 1] - starts[me])};
+        transfers[used++] = (Transfer){first + i, false, values + starts[i],
+                                       sizeof(float) * (size_t)(starts[i + 1] - starts[i])};
+    }
+    if (used == 0)
+        return;
+    model->peers->ops->start(model->peers, transfers, used);
+    model->peers->ops->finish(model->peers);
 }

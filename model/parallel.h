@@ -1,40 +1,69 @@
-// Tensor parallelism: the sums that run over a model's shards.
+// Tensor parallelism: the sums that run over a model's shards, and the residual stream between them.
 //
-// Each such sum is cut into Model.leaves parts, which stay fp32 and are added by one fixed tree. A
-// shard holds a whole subtree, so every number of shards that divides the leaves gives the same bits.
-// The group only carries the parts. With one leaf, each function here is a plain GEMM.
+// A shard computes its subtree of each sum (kernels/leaves.h) for all rows. The stream is sequence-parallel:
+// a reduce-scatter brings each shard the subtrees of its own rows, the next norm adds them, and an all-gather
+// spreads what it gives. The group only carries bytes.
 #pragma once
 
 #include "model/model.h"
 
-// Room for sums of up to `size` elements.
+// Room for sums of up to [rows, width].
 typedef struct {
-    float *leaves; // [this shard's leaves, size]
-    float *inbox;  // [shards, size / shards] this shard's slice of each shard's subtree
+    void *partial; // operand [parts, rows, width] this shard's subtree, or its parts
+    void *inbox;   // operand [shards, own rows, width]
 } SumScratch;
 
-SumScratch sum_scratch_allocate(const Model *model, int64_t size, Arena *arena);
-
-// y = addend + x · weightᵀ on every shard, for a row-parallel weight: a GEMM and an all-reduce.
-void parallel_forward(const Model *model, SumScratch scratch, Linear linear, float *y, const float *addend,
-                      const void *x, int32_t rows);
-// d_x = d_y · weight on every shard, for a column-parallel weight.
-void parallel_input_gradient(const Model *model, SumScratch scratch, Linear linear, float *d_x,
-                             const void *d_y, int32_t rows);
-
-// An all-reduce in place, for values that only one shard holds, the others holding 0, since the result
-// must not depend on the number of shards.
-void parallel_all_reduce_disjoint(const Model *model, SumScratch scratch, float *values, int64_t size);
-
-// An all-gather of `values` among shards first to first + count - 1, this one among them.
-// That of shard first + i is [starts[i], starts[i + 1]).
-void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
-                         int32_t count);
+SumScratch sum_scratch_allocate(const Model *model, int32_t rows, int64_t width, Arena *arena);
 
 static inline int32_t own_leaves(const Model *model) {
     return model->leaves / model_shards(model);
 }
 
-// A leaf's part of this shard's box, along the sharded axis. A KV head that several leaves hold counts
-// in the first of them.
-Span leaf_span(const Model *model, int32_t param, int32_t leaf);
+// A batch's rows lie in as many bands as there are leaves, and a shard has the bands of its own.
+static inline int32_t band_rows(const Model *model, int32_t rows) {
+    return CEIL_DIV(rows, model->leaves);
+}
+
+static inline int64_t most_own_rows(const Model *model, int32_t rows) {
+    return SMALLER(own_leaves(model) * band_rows(model, rows), rows);
+}
+
+// May be empty.
+Span own_rows(const Model *model, int32_t rows);
+
+// This shard's leaves along the cut axis of a fused matrix. A KV head that several leaves hold counts in the
+// first of them.
+Leaves linear_leaves(const Model *model, Linear linear);
+
+// A sum on its way to the shards that own its rows.
+typedef struct {
+    const Model *model;
+    SumScratch scratch;
+    int32_t rows, width;
+    int32_t parts; // of scratch.partial
+} Reduction;
+
+Reduction reduction_of(const Model *model, SumScratch scratch, int32_t rows, int32_t width);
+
+// Each starts a reduce-scatter: of x · weightᵀ for a row-parallel weight, or of what scratch.partial holds.
+void reduction_start_forward(const Reduction *sum, Linear linear, const void *x);
+void reduction_start(const Reduction *sum);
+// Gives the sum of the shard's own rows, which lasts until the scratch is used again.
+TreeSum reduction_finish(const Reduction *sum);
+// Instead makes it an all-reduce, into operand [rows, width].
+void reduction_finish_everywhere(const Reduction *sum, void *out);
+
+// Writes this shard's subtree of d_y · weight for a column-parallel weight, as operand [parts, rows,
+// x_stride].
+void subtree_input_gradient(const Model *model, Linear linear, void *d_x, int32_t parts, const void *d_y,
+                            int32_t rows);
+
+// The norm of the stream's own rows, all-gathered into operand [rows, width]. Norm.rows is the whole batch's.
+void stream_norm(const Model *model, void *out, Norm norm);
+// Likewise with d_x_operand. It writes operand d_gain, and d_gains is memory [leaves, width] to work in.
+void stream_norm_backward(const Model *model, NormGradients gradients, Norm norm, void *d_gain);
+
+// An all-gather of `values` among shards first to first + count - 1, this one among them.
+// That of shard first + i is [starts[i], starts[i + 1]).
+void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
+                         int32_t count);

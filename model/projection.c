@@ -45,8 +45,12 @@ bool projection_is_row_parallel(const Projection *projection) {
 
 int64_t projection_wide_columns(const Projection *projection) {
     Linear weight = projection->weight;
-    int64_t cut = projection_is_row_parallel(projection) ? weight.inputs : weight.outputs;
-    return projection->adapters > 0 ? LARGER(cut, projection->a.outputs) : 0;
+    int64_t outputs = projection_is_row_parallel(projection) ? 0 : weight.outputs;
+    return projection->adapters > 0 ? LARGER(outputs, weight.inputs) : 0;
+}
+
+static Reduction reduction_for(const Projection *projection, int32_t rows, int32_t width) {
+    return reduction_of(projection->model, projection->scratch.sums, rows, width);
 }
 
 // Adapter i's columns of `low_rank`, or of its gradient.
@@ -77,19 +81,28 @@ void column_parallel_forward(const Projection *projection, void *y, Epilogue epi
     epilogue_run(device, &epilogue, y, rows, projection->weight.outputs);
 }
 
-void row_parallel_forward(const Projection *projection, float *y, const float *addend, const void *x,
-                          int32_t rows) {
-    const Model *model = projection->model;
+TreeSum row_parallel_forward(const Projection *projection, float *y, const float *addend, const void *x,
+                             int32_t rows) {
+    Device *device = projection->model->device;
     if (projection->adapters > 0) {
-        parallel_forward(model, projection->scratch.sums, projection->a, projection->scratch.wide, NULL, x,
-                         rows);
-        model->device->ops->narrow(model->device, projection->low_rank, projection->scratch.wide,
-                                   (int64_t)rows * projection->a.outputs);
+        Reduction low_rank = reduction_for(projection, rows, projection->a.outputs);
+        reduction_start_forward(&low_rank, projection->a, x);
+        reduction_finish_everywhere(&low_rank, projection->low_rank);
     }
     if (!y)
-        return;
-    parallel_forward(model, projection->scratch.sums, projection->weight, y, addend, x, rows);
-    add_lora_b(projection, y, rows);
+        return (TreeSum){0};
+    Reduction sum = reduction_for(projection, rows, projection->weight.outputs);
+    reduction_start_forward(&sum, projection->weight, x);
+    if (projection->adapters > 0) {
+        Span own = own_rows(projection->model, rows);
+        linear_forward(device, projection->b[0].b, as_wide(y, addend),
+                       operand_at(device, projection->low_rank, own.first * projection->a.y_stride),
+                       own.count);
+        addend = y;
+    }
+    TreeSum tree = reduction_finish(&sum);
+    tree.addend = addend;
+    return tree;
 }
 
 // The adapters' need d_low_rank. A factor that several shards hold gets the same gradient on each.
@@ -111,34 +124,35 @@ static void write_gradients(const Projection *projection, ProjectionGradients gr
     }
 }
 
-// The shards add their parts as one dense fp32 matrix, which is then rounded into its columns.
-static void sum_low_rank_gradient(const Projection *projection, int32_t i, void *d_low_rank, const void *d_y,
+static void sum_low_rank_gradient(const Projection *projection, void *d_low_rank, const void *d_y,
                                   int32_t rows) {
-    Device *device = projection->model->device;
-    Linear b = projection->b[i].b;
-    b.x_stride = b.inputs;
-    parallel_input_gradient(projection->model, projection->scratch.sums, b, projection->scratch.wide,
-                            operand_at(device, d_y, projection->b[i].output), rows);
-    BoxCopy copy = {columns_of(projection, d_low_rank, i),
-                    projection->scratch.wide,
-                    rows,
-                    b.inputs,
-                    projection->a.y_stride,
-                    b.inputs,
-                    device->operand,
-                    DTYPE_F32};
-    device->ops->copy_boxes(device, &copy, 1);
+    Reduction sum = reduction_for(projection, rows, projection->a.outputs);
+    for (int32_t i = 0; i < projection->adapters; i++)
+        subtree_input_gradient(sum.model, projection->b[i].b, columns_of(projection, sum.scratch.partial, i),
+                               sum.parts, operand_at(sum.model->device, d_y, projection->b[i].output), rows);
+    reduction_start(&sum);
+    reduction_finish_everywhere(&sum, d_low_rank);
 }
 
-void column_parallel_backward(const Projection *projection, ProjectionGradients gradients, float *d_x,
-                              const void *d_y, const void *x, int32_t rows) {
-    for (int32_t i = 0; i < projection->adapters; i++)
-        sum_low_rank_gradient(projection, i, gradients.d_low_rank, d_y, rows);
-    write_gradients(projection, gradients, d_y, x, rows);
-    parallel_input_gradient(projection->model, projection->scratch.sums, projection->weight, d_x, d_y, rows);
+// The input's gradient travels while the weight's is computed.
+TreeSum column_parallel_backward(const Projection *projection, ProjectionGradients gradients, const void *d_y,
+                                 const void *x, int32_t rows) {
+    Device *device = projection->model->device;
     if (projection->adapters > 0)
-        linear_input_gradient(projection->model->device, projection->a, as_wide(d_x, d_x),
-                              gradients.d_low_rank, rows);
+        sum_low_rank_gradient(projection, gradients.d_low_rank, d_y, rows);
+    Reduction sum = reduction_for(projection, rows, projection->weight.inputs);
+    subtree_input_gradient(sum.model, projection->weight, sum.scratch.partial, sum.parts, d_y, rows);
+    reduction_start(&sum);
+    write_gradients(projection, gradients, d_y, x, rows);
+    TreeSum tree = reduction_finish(&sum);
+    if (projection->adapters > 0) {
+        Span own = own_rows(sum.model, rows);
+        linear_input_gradient(device, projection->a, as_wide(projection->scratch.wide, NULL),
+                              operand_at(device, gradients.d_low_rank, own.first * projection->a.y_stride),
+                              own.count);
+        tree.addend = projection->scratch.wide;
+    }
+    return tree;
 }
 
 void row_parallel_backward(const Projection *projection, ProjectionGradients gradients, void *d_x,

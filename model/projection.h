@@ -1,6 +1,6 @@
 // A linear layer under tensor parallelism, forward and backward, with the LoRA adapters of its tensors.
 //
-// An adapter is never merged into its weight: every role adds (x · Aᵀ) · Bᵀ to the weight's fp32 result, in
+// An adapter is never merged into its weight: every role adds (x · Aᵀ) · Bᵀ to the weight's result, in
 // the same order. Where a factor's GEMM sums over the sharded axis, it has the weight's leaves.
 #pragma once
 
@@ -43,17 +43,19 @@ int64_t projection_wide_columns(const Projection *projection);
 // From the residual stream to this shard's part of a sublayer. y is operand.
 void column_parallel_forward(const Projection *projection, void *y, Epilogue epilogue, const void *x,
                              int32_t rows);
-// From the shards' parts back to the stream. With no y it only computes what backward needs.
-void row_parallel_forward(const Projection *projection, float *y, const float *addend, const void *x,
-                          int32_t rows);
+// From the shards' parts back to the stream. It returns what the stream's own rows become, which are `addend`
+// before, and may use y for that. With no y it only computes what backward needs.
+TreeSum row_parallel_forward(const Projection *projection, float *y, const float *addend, const void *x,
+                             int32_t rows);
 
 typedef struct {
     const Shards *trained; // receives the gradient of the adapters if the model has any, or else the weight's
     void *d_low_rank;      // like Projection.low_rank
 } ProjectionGradients;
 
-void column_parallel_backward(const Projection *projection, ProjectionGradients gradients, float *d_x,
-                              const void *d_y, const void *x, int32_t rows);
+// Returns d_x, for the shard's own rows.
+TreeSum column_parallel_backward(const Projection *projection, ProjectionGradients gradients, const void *d_y,
+                                 const void *x, int32_t rows);
 // d_x is operand.
 void row_parallel_backward(const Projection *projection, ProjectionGradients gradients, void *d_x,
                            Epilogue epilogue, const void *d_y, const void *x, int32_t rows);

@@ -16,7 +16,7 @@ typedef struct {
     const Model *model;
     int32_t layer;
     int32_t first_kind;              // of its tensors; its norm's is the one before
-    float *x, *y;                    // [rows, hidden] the stream as it enters and leaves; they may be one
+    float *x, *y;                    // [own rows, hidden] the stream as it enters and leaves; they may be one
     void *normed;                    // operand [rows, hidden]
     KvCache kv;                      // what it keeps of earlier tokens, if anything
     void *buffers;                   // its type's own struct
@@ -34,7 +34,6 @@ typedef struct {
 
 typedef struct {
     const void *d_y; // operand [rows, hidden]
-    float *d_normed; // [rows, hidden] to be written
     ProjectionGradients projections;
     void *unwanted; // operand: where kernels put the gradients of frozen gains and biases
 } SublayerGradients;
@@ -71,9 +70,10 @@ struct SublayerType {
     // Memory that backward works in. All sublayers get the same.
     void (*allocate_gradients)(Sublayer *self, int64_t rows, Arena *arena);
 
-    // From `normed` to y, which may be NULL if only the saved values are wanted.
-    void (*forward)(const Sublayer *self, const Batch *batch, bool saves);
-    void (*backward)(const Sublayer *self, const SublayerGradients *gradients, const Batch *batch);
+    // From `normed` to the sum that the next norm writes to y. With no y, only the saved values are wanted.
+    TreeSum (*forward)(const Sublayer *self, const Batch *batch, bool saves);
+    // Returns the gradient of `normed`.
+    TreeSum (*backward)(const Sublayer *self, const SublayerGradients *gradients, const Batch *batch);
 };
 
 // Below, `param` and `projection` count within the sublayer's type. A tensor that the model lacks is NULL.

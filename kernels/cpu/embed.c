@@ -26,8 +26,9 @@ void KERNEL(resolve_tokens)(Device *device, int32_t *tokens, const int32_t *draw
             tokens[row] = drawn[~tokens[row]];
 }
 
-void KERNEL(embed)(Device *device, float *x, const void *table, Span held, const int32_t *tokens,
+void KERNEL(embed)(Device *device, void *out, const void *table, Span held, const int32_t *tokens,
                    int32_t rows, int32_t width) {
+    float *x = out;
     PARALLEL_FOR(device, (int64_t)rows * width)
     for (int64_t row = 0; row < rows; row++) {
         int64_t index = tokens[row] - held.first;
@@ -37,13 +38,12 @@ void KERNEL(embed)(Device *device, float *x, const void *table, Span held, const
     }
 }
 
-void KERNEL(embed_backward)(Device *device, float *d_table, const float *d_x, TokenRows index,
-                            int32_t width) {
+void KERNEL(embed_backward)(Device *device, float *d_table, const void *d_x, TokenRows index, int32_t width) {
     PARALLEL_FOR(device, (int64_t)index.count * width)
     for (int32_t i = 0; i < index.count; i++) {
         float *sum = d_table + (int64_t)index.tokens[i] * width;
         for (int32_t at = index.starts[i]; at < index.starts[i + 1]; at++) {
-            const float *row = d_x + (int64_t)index.rows[at] * width;
+            const float *row = (const float *)d_x + (int64_t)index.rows[at] * width;
             for (int32_t col = 0; col < width; col++)
                 sum[col] += row[col];
         }

@@ -1,5 +1,6 @@
-// GEMMs. Each output is one FMA chain in the order of k, so the way in which the work is
-// cut up, for caches or for threads, changes no bits.
+// GEMMs. Each output, or each of its leaves, is one FMA chain in the order of k, so the way in which the
+// work is cut up, for caches or for threads, changes no bits.
+#include "base/memory.h"
 #include "kernels/cpu/gemm.h"
 
 #include <string.h>
@@ -20,9 +21,9 @@ typedef struct {
 } Stretch;
 
 typedef struct {
-    float sums[BLOCK_ROWS * BLOCK_COLS]; // apart from `out`, which may hold the addend
-    float b[BLOCK_DEPTH * BLOCK_COLS];   // [panels, depth, TILE_COLS]
-    float a[BLOCK_DEPTH * GROUP_ROWS];   // [strips, depth, TILE_ROWS]
+    float sums[TREE_DEPTH + 1][BLOCK_ROWS * BLOCK_COLS]; // the tree's stack
+    float b[BLOCK_DEPTH * BLOCK_COLS];                   // [panels, depth, TILE_COLS]
+    float a[BLOCK_DEPTH * GROUP_ROWS];                   // [strips, depth, TILE_ROWS]
 } BlockScratch;
 
 static Stretch span_at(int64_t first, int64_t most, int64_t total) {
@@ -81,12 +82,12 @@ static void pack_transposed_a(float *strips, const Matmul *gemm, Stretch rows, S
 }
 
 // Runs one strip of x, which stays in the L1 cache, against all panels.
-static void multiply_panels(Gemm strip, const float *panels, int64_t cols) {
+static void multiply_panels(Gemm strip, const float *panels, int64_t panel_depth, int64_t cols) {
     strip.y_stride = TILE_COLS;
     float *out = strip.out;
     for (int64_t col = 0; col < cols; col += TILE_COLS) {
         strip.cols = SMALLER(TILE_COLS, ROUND_UP(cols - col, LANES));
-        strip.y = panels + col * strip.depth;
+        strip.y = panels + col * panel_depth;
         strip.out = out + col;
         KERNEL(multiply)(&strip);
         strip.upcoming = NULL;
@@ -94,7 +95,7 @@ static void multiply_panels(Gemm strip, const float *panels, int64_t cols) {
 }
 
 static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *gemm, Stretch rows, Stretch cols,
-                           Stretch depth) {
+                           Stretch depth, bool resume) {
     bool transposed = gemm->form == MATMUL_WEIGHT_GRADIENT;
     if (transposed)
         pack_transposed_a(scratch->a, gemm, rows, depth);
@@ -108,9 +109,9 @@ static void multiply_group(float *sums, BlockScratch *scratch, const Matmul *gem
             .x_step = transposed ? TILE_ROWS : 1,
             .out = sums + row * BLOCK_COLS,
             .out_stride = BLOCK_COLS,
-            .resume = depth.first > 0,
+            .resume = resume,
         };
-        multiply_panels(strip, scratch->b, cols.count);
+        multiply_panels(strip, scratch->b, depth.count, cols.count);
     }
 }
 
@@ -127,18 +128,57 @@ static void finish(const Matmul *gemm, const float *sums, Stretch rows, Stretch 
     }
 }
 
+// Adds the sums [rows, stride] at `top` to those a level below, and so on down.
+static void pop_sums(float *top, int64_t level, int32_t pops, int64_t rows, int64_t cols, int64_t stride) {
+    for (; pops > 0; pops--, top -= level)
+        for (float *row = top; row < top + rows * stride; row += stride)
+            for (int64_t col = 0; col < cols; col += LANES)
+                vec_store(row - level + col, vec_load(row - level + col) + vec_load(row + col));
+}
+
+// A run of k that is packed at once, and what follows it.
+typedef struct {
+    Stretch depth;
+    int32_t top, pops; // of the tree's stack
+    bool resumes, is_last;
+} Piece;
+
+static void multiply_piece(BlockScratch *scratch, const Matmul *gemm, Stretch rows, Stretch cols,
+                           Piece piece) {
+    cpu_note_progress();
+    pack_b(scratch->b, gemm, cols, piece.depth);
+    for (int64_t row = 0; row < rows.count; row += GROUP_ROWS) {
+        Stretch group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);
+        float *sums = scratch->sums[piece.top] + row * BLOCK_COLS;
+        multiply_group(sums, scratch, gemm, group, cols, piece.depth, piece.resumes);
+        pop_sums(sums, LENGTH(*scratch->sums), piece.pops, group.count, cols.count, BLOCK_COLS);
+        if (piece.is_last)
+            finish(gemm, scratch->sums[0] + row * BLOCK_COLS, group, cols);
+    }
+}
+
+// Of a leaf. One of no terms keeps its first span, which writes the zeros.
+static int32_t spans_used(const Span *spans) {
+    int32_t count = LEAF_SPANS;
+    while (count > 1 && spans[count - 1].count == 0)
+        count--;
+    return count;
+}
+
 static void multiply_block(BlockScratch *scratch, const Matmul *gemm, Stretch rows, Stretch cols) {
-    int64_t pieces = LARGER(1, CEIL_DIV(gemm->k, BLOCK_DEPTH)), piece_depth = CEIL_DIV(gemm->k, pieces);
-    for (int64_t piece = 0; piece < pieces; piece++) {
-        Stretch depth = span_at(piece * piece_depth, piece_depth, gemm->k);
-        cpu_note_progress();
-        pack_b(scratch->b, gemm, cols, depth);
-        for (int64_t row = 0; row < rows.count; row += GROUP_ROWS) {
-            Stretch group = span_at(rows.first + row, GROUP_ROWS, rows.first + rows.count);
-            float *sums = scratch->sums + row * BLOCK_COLS;
-            multiply_group(sums, scratch, gemm, group, cols, depth);
-            if (piece == pieces - 1)
-                finish(gemm, sums, group, cols);
+    const Leaves *leaves = gemm->leaves;
+    for (int32_t leaf = 0, top = 0; leaf < leaves->count; top += 1 - tree_pops(leaves->count, leaf++)) {
+        for (int32_t i = 0, count = spans_used(leaves->spans[leaf]); i < count; i++) {
+            Span span = leaves->spans[leaf][i];
+            int64_t pieces = LARGER(1, CEIL_DIV(span.count, BLOCK_DEPTH)),
+                    most = CEIL_DIV(span.count, pieces);
+            for (int64_t at = 0; at < pieces; at++) {
+                bool ends_leaf = i == count - 1 && at == pieces - 1;
+                multiply_piece(scratch, gemm, rows, cols,
+                               (Piece){span_at(span.first + at * most, most, span.first + span.count), top,
+                                       ends_leaf ? tree_pops(leaves->count, leaf) : 0, i + at > 0,
+                                       ends_leaf && leaf == leaves->count - 1});
+            }
         }
     }
 }
@@ -159,27 +199,45 @@ static void multiply_in_blocks(Device *device, const Matmul *gemm) {
 }
 
 typedef struct {
-    float transposed[WEIGHT_ROWS * FEW_ROWS];
+    float transposed[TREE_DEPTH + 1][WEIGHT_ROWS * FEW_ROWS]; // the tree's stack
     float sums[FEW_ROWS * BLOCK_COLS];
 } StreamScratch;
+
+// `strip` is of the whole of k, and its output the bottom of a stack.
+static void multiply_strip(Gemm strip, int64_t level, const Matmul *gemm, const float *panels) {
+    const Leaves *leaves = gemm->leaves;
+    for (int32_t leaf = 0; leaf < leaves->count; leaf++) {
+        for (int32_t i = 0, count = spans_used(leaves->spans[leaf]); i < count; i++) {
+            int64_t first = leaves->spans[leaf][i].first;
+            Gemm part = strip;
+            part.depth = leaves->spans[leaf][i].count;
+            part.x += first;
+            part.upcoming = strip.upcoming ? strip.upcoming + TILE_ROWS * first : NULL;
+            part.resume = i > 0;
+            multiply_panels(part, panels + first * TILE_COLS, gemm->k, gemm->m);
+        }
+        int32_t pops = tree_pops(leaves->count, leaf);
+        pop_sums(strip.out, level, pops, strip.rows, gemm->m, FEW_ROWS);
+        strip.out += (1 - pops) * level;
+    }
+}
 
 static void multiply_weight_rows(StreamScratch *scratch, const Matmul *gemm, const float *panels,
                                  Stretch cols) {
     for (int64_t col = 0; col < cols.count; col += TILE_ROWS) {
         Gemm strip = {
             .rows = SMALLER(TILE_ROWS, cols.count - col),
-            .depth = gemm->k,
             .x = (const float *)gemm->b + (cols.first + col) * gemm->b_stride,
             .x_stride = gemm->b_stride,
             .x_step = 1,
-            .out = scratch->transposed + col * FEW_ROWS,
+            .out = scratch->transposed[0] + col * FEW_ROWS,
             .out_stride = FEW_ROWS,
         };
         if (cols.first + col + 2 * TILE_ROWS <= gemm->n)
             strip.upcoming = strip.x + TILE_ROWS * gemm->b_stride;
-        multiply_panels(strip, panels, gemm->m);
+        multiply_strip(strip, LENGTH(*scratch->transposed), gemm, panels);
     }
-    KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed, FEW_ROWS, cols.count, gemm->m);
+    KERNEL(transpose)(scratch->sums, BLOCK_COLS, scratch->transposed[0], FEW_ROWS, cols.count, gemm->m);
     finish(gemm, scratch->sums, (Stretch){0, gemm->m}, cols);
 }
 
@@ -199,8 +257,18 @@ void KERNEL(matmul)(Device *device, const Matmul *gemm) {
     REQUIRE(gemm->wide || !gemm->addend);
     if (gemm->m == 0 || gemm->n == 0)
         return;
-    if (gemm->form == MATMUL_FORWARD && gemm->m <= FEW_ROWS)
-        multiply_few_rows(device, gemm);
-    else
-        multiply_in_blocks(device, gemm);
+    int32_t parts = gemm->leaves ? gemm->parts : 1;
+    Leaves subtree = {gemm->leaves ? gemm->leaves->count / parts : 1, {{{0, gemm->k}}}};
+    Matmul part = *gemm;
+    part.leaves = &subtree;
+    for (int64_t i = 0; i < parts; i++) {
+        if (gemm->leaves)
+            memcpy(subtree.spans, gemm->leaves->spans[i * subtree.count],
+                   (size_t)subtree.count * sizeof *subtree.spans);
+        part.out = (float *)gemm->out + i * gemm->m * gemm->out_stride;
+        if (gemm->form == MATMUL_FORWARD && gemm->m <= FEW_ROWS)
+            multiply_few_rows(device, &part);
+        else
+            multiply_in_blocks(device, &part);
+    }
 }

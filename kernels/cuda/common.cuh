@@ -97,6 +97,13 @@ __device__ __forceinline__ uint32_t rounded_pair(float first, float second) {
     return pair;
 }
 
+// Of two pairs of bf16, each sum rounded once. Ampere has no such instruction but the multiply-add.
+__device__ __forceinline__ uint32_t add_pairs(uint32_t a, uint32_t b) {
+    uint32_t sums;
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sums) : "r"(a), "r"(0x3f803f80), "r"(b));
+    return sums;
+}
+
 template <int N, typename T> __device__ __forceinline__ Packet<T, N> load_packet(const T *from) {
     return *reinterpret_cast<const Packet<T, N> *>(from);
 }

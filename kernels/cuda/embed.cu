@@ -14,7 +14,7 @@ void cuda_resolve_tokens(Device *device, int32_t *tokens, const int32_t *drawn, 
     launch(device, resolve_kernel, grid_for(rows), tokens, drawn, rows);
 }
 
-static __global__ void embed_kernel(float *x, const bf16 *table, Span held, const int32_t *tokens,
+static __global__ void embed_kernel(bf16 *x, const bf16 *table, Span held, const int32_t *tokens,
                                     int32_t width) {
     await_earlier_kernels();
     int64_t row = blockIdx.x, index = tokens[row] - held.first;
@@ -24,13 +24,13 @@ static __global__ void embed_kernel(float *x, const bf16 *table, Span held, cons
               is_held ? load<4>(table + index * width + col) : Floats<4>{{-0.0F, -0.0F, -0.0F, -0.0F}});
 }
 
-void cuda_embed(Device *device, float *x, const void *table, Span held, const int32_t *tokens, int32_t rows,
+void cuda_embed(Device *device, void *x, const void *table, Span held, const int32_t *tokens, int32_t rows,
                 int32_t width) {
     launch(device, embed_kernel, {unsigned(rows), THREADS}, x, table, held, tokens, width);
 }
 
 // A thread for each token and column, so that a frequent token's long sum spreads over many blocks.
-static __global__ void embed_backward_kernel(float *d_table, const float *d_x, TokenRows index,
+static __global__ void embed_backward_kernel(float *d_table, const bf16 *d_x, TokenRows index,
                                              int32_t width) {
     await_earlier_kernels();
     int col = blockIdx.y * THREADS + threadIdx.x;
@@ -39,11 +39,11 @@ static __global__ void embed_backward_kernel(float *d_table, const float *d_x, T
     float sum = 0;
 #pragma unroll 4
     for (int i = index.starts[blockIdx.x], end = index.starts[blockIdx.x + 1]; i < end; i++)
-        sum += d_x[int64_t(index.rows[i]) * width + col];
+        sum += float(d_x[int64_t(index.rows[i]) * width + col]);
     d_table[int64_t(index.tokens[blockIdx.x]) * width + col] += sum;
 }
 
-void cuda_embed_backward(Device *device, float *d_table, const float *d_x, TokenRows index, int32_t width) {
+void cuda_embed_backward(Device *device, float *d_table, const void *d_x, TokenRows index, int32_t width) {
     launch(device, embed_backward_kernel, {dim3(index.count, CEIL_DIV(width, THREADS)), THREADS}, d_table,
            d_x, index, width);
 }

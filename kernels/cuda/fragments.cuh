@@ -10,7 +10,7 @@ constexpr int WARP_ROWS = 16, GROUP_ROWS = 64, GROUP_THREADS = 128;
 template <int N> struct Sums { float at[N / 8][4]; };
 
 // [16, N] bf16, as the left operand.
-template <int N> struct Operand { uint32_t at[N / 16][4]; };
+template <int N> struct alignas(16) Operand { uint32_t at[N / 16][4]; };
 
 __device__ __forceinline__ int first_column() {
     return threadIdx.x % 4 * 2;
@@ -44,6 +44,17 @@ template <int N> __device__ __forceinline__ uint32_t rounded_pair(const Sums<N> 
     return rounded_pair(sums.at[block][2 * half], sums.at[block][2 * half + 1]);
 }
 
+template <int N>
+__device__ __forceinline__ uint32_t rounded_pair(const Operand<N> &sums, int block, int half) {
+    return sums.at[block / 2][block % 2 * 2 + half];
+}
+
+template <int N> __device__ __forceinline__ void add_to(Operand<N> &sums, const Operand<N> &more) {
+#pragma unroll
+    for (int i = 0; i < N / 4; i++)
+        sums.at[i / 4][i % 4] = add_pairs(sums.at[i / 4][i % 4], more.at[i / 4][i % 4]);
+}
+
 template <int N> __device__ __forceinline__ Operand<N> rounded(const Sums<N> &sums) {
     Operand<N> operand;
 #pragma unroll
@@ -63,8 +74,8 @@ template <int BLOCKS> struct Runs {
     }
 
     // Four lanes transpose their pairs.
-    template <int N>
-    __device__ static Packet<bf16, 8> values(const Sums<N> &sums, int run, int first_block = 0) {
+    template <typename Matrix>
+    __device__ static Packet<bf16, 8> values(const Matrix &sums, int run, int first_block = 0) {
         uint32_t pairs[4];
 #pragma unroll
         for (int i = 0; i < 4; i++)

@@ -20,6 +20,7 @@ template <int BLOCKS> struct Place : Runs<BLOCKS> {
 
 struct TileEpilogue {
     static constexpr Weights WEIGHTS = BY_ROWS;
+    static constexpr bool HAS_LEAVES = false;
     int rows, cols;
     int64_t stride;
 
@@ -32,14 +33,28 @@ struct TileEpilogue {
 struct StoreOperand : TileEpilogue {
     bf16 *out;
 
-    template <int N> __device__ void finish(const Sums<N> &sums, int row, int col, Nothing, bool) const {
+    template <int N, template <int> class Matrix>
+    __device__ void put(bf16 *to, const Matrix<N> &sums, int row, int col) const {
 #pragma unroll
         for (int run = 0; run < Runs<N / 8>::COUNT; run++) {
             Place<N / 8> at(run, row, col, rows, cols);
             Packet<bf16, 8> values = at.values(sums, run);
             if (at.exists)
-                store_packet(out + at.row * stride + at.col, values);
+                store_packet(to + at.row * stride + at.col, values);
         }
+    }
+
+    template <int N> __device__ void finish(const Sums<N> &sums, int row, int col, Nothing, bool) const {
+        put(out, sums, row, col);
+    }
+};
+
+template <Weights LAYOUT> struct StoreSubtree : StoreOperand {
+    static constexpr Weights WEIGHTS = LAYOUT;
+    static constexpr bool HAS_LEAVES = true;
+
+    template <int N> __device__ void finish(const Operand<N> &sums, int row, int col, int part) const {
+        put(out + int64_t(part) * rows * stride, sums, row, col);
     }
 };
 

@@ -1,7 +1,8 @@
 // The GEMM for Hopper. A block goes through tiles of the output: one thread copies operands into
 // a ring of stages, and one or two groups of warps multiply them and hand the sums to an epilogue.
 //
-// Whatever the tiling, each sum is one chain of steps in the order of k, as it is in cuBLASLt.
+// Whatever the tiling, each sum, or each of its leaves, is one chain of steps in the order of k, as it is in
+// cuBLASLt.
 #pragma once
 
 #include "kernels/cuda/bulk_copy.cuh"
@@ -9,6 +10,7 @@
 enum Teamwork {
     ALONE,     // one group
     ALTERNATE, // two groups with tiles of their own, so that one's epilogue hides behind the other's GEMMs
+    TOGETHER,  // two groups with halves of one tile, so that one's pause after a leaf hides likewise
 };
 
 // A group holds STRIPS × 64 rows by COLS columns, and a stage is DEPTH panels of k. The two blocks of a
@@ -17,7 +19,8 @@ template <Teamwork TEAM_, int STRIPS_, int COLS_, int DEPTH_ = 1, bool PAIRED = 
     static constexpr Teamwork TEAM = TEAM_;
     static constexpr int STRIPS = STRIPS_, COLS = COLS_, DEPTH = DEPTH_, BLOCKS = PAIRED ? 2 : 1;
     static constexpr int GROUPS = TEAM == ALONE ? 1 : 2;
-    static constexpr int ROWS = STRIPS * GROUP_ROWS, THREADS = (GROUPS + 1) * GROUP_THREADS;
+    static constexpr int SHARERS = TEAM == TOGETHER ? 2 : 1; // of a tile
+    static constexpr int ROWS = SHARERS * STRIPS * GROUP_ROWS, THREADS = (GROUPS + 1) * GROUP_THREADS;
     static constexpr int A_BYTES = DEPTH * ROWS * PANEL_ROW_BYTES, B_BYTES = DEPTH * COLS * PANEL_ROW_BYTES;
 };
 
@@ -34,8 +37,14 @@ struct GemmPlan {
     int rows;                 // of `a`, up to a multiple of 8
     int up;                   // the row of `b` where the second half starts
     int row_tiles, col_tiles; // a cluster's tiles count as one
-    int steps, stages;        // a step goes through one stage
-    int early_steps;          // whose `b` is fetched while the kernel before still runs
+    int stages;               // a step goes through one
+    bool b_is_settled;        // so the first steps' `b` is fetched while the kernel before still runs
+
+    // Without leaves, there is one of each.
+    int parts, part_leaves;
+    int leaf_steps[MAX_LEAVES];
+    int first_spans[MAX_LEAVES + 1];     // of each part
+    Span spans[MAX_LEAVES * LEAF_SPANS]; // in steps; none is empty
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -70,21 +79,26 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
     __device__ static int tile_stride() {
         return gridDim.x / T::BLOCKS;
     }
+    __device__ int parts() const {
+        return TileEpilogue::HAS_LEAVES ? plan.parts : 1;
+    }
     __device__ int tile_count() const {
-        return plan.row_tiles * plan.col_tiles;
+        return plan.row_tiles * plan.col_tiles * parts();
     }
 
     struct Corner {
-        int row, col;
+        int row, col, part;
     };
 
     // A band of rows stays in the L2 cache while all the columns pass by.
     __device__ Corner corner_of(int tile) const {
         constexpr int BAND = 2048 / (T::ROWS * T::BLOCKS);
+        int part = tile % parts();
+        tile /= parts();
         int first = tile / (BAND * plan.col_tiles) * BAND, height = min(BAND, plan.row_tiles - first);
         tile -= first * plan.col_tiles;
         return {int((first + tile % height) * T::BLOCKS + blockIdx.x % T::BLOCKS) * T::ROWS,
-                tile / height * WIDTH};
+                tile / height * WIDTH, part};
     }
 
     __device__ Box b_box(int col, int step, int which) const {
@@ -118,18 +132,23 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
     __device__ void fetch() {
         Corner corner = corner_of(first_tile());
         prefetch_map(a_rows(corner) == T::ROWS ? &plan.a : &plan.short_a);
-        for (int step = 0; step < plan.early_steps; step++)
-            fetch_b(corner, step, step);
+        Span span = plan.spans[plan.first_spans[corner.part]];
+        int early = plan.b_is_settled ? min(plan.stages, span.count) : 0;
+        for (int step = 0; step < early; step++)
+            fetch_b(corner, span.first + step, step);
         await_earlier_kernels();
-        for (int tile = first_tile(), early = plan.early_steps; tile < tile_count();
-             tile += tile_stride(), early = 0) {
+        for (int tile = first_tile(); tile < tile_count(); tile += tile_stride()) {
             corner = corner_of(tile);
-            for (int step = 0; step < plan.steps; step++, ring.advance()) {
-                if (step >= early) {
-                    ring.await_emptied();
-                    fetch_b(corner, step, ring.at);
+            for (int i = plan.first_spans[corner.part]; i < plan.first_spans[corner.part + 1];
+                 i++, early = 0) {
+                span = plan.spans[i];
+                for (int step = 0; step < span.count; step++, ring.advance()) {
+                    if (step >= early) {
+                        ring.await_emptied();
+                        fetch_b(corner, span.first + step, ring.at);
+                    }
+                    fetch_a(corner, span.first + step);
                 }
-                fetch_a(corner, step);
             }
         }
     }
@@ -155,13 +174,12 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
     using Strips = Sums<T::COLS>[T::STRIPS];
 
     // The last step is still running when it returns.
-    __device__ void start_products(Strips &sums, int panel_rows) {
-        int steps = plan.steps;
+    __device__ void start_products(Strips &sums, int steps, int first_row, int panel_rows) {
         __builtin_assume(steps > 0); // or the compiler may wait for each GEMM before the next
 #pragma unroll 1
         for (int step = 0; step < steps; step++, ring.advance()) {
             ring.await_filled();
-            uint64_t a = describe_panels(a_panels(ring.at));
+            uint64_t a = describe_panels(a_panels(ring.at) + first_row * PANEL_ROW_BYTES);
             products_begin();
 #pragma unroll
             for (int k = 0; k < T::DEPTH * PANEL_COLS; k += 16)
@@ -179,12 +197,19 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
         }
     }
 
+    __device__ void finish_products(Strips &sums) const {
+        products_wait();
+        release(ring.previous());
+#pragma unroll
+        for (Sums<T::COLS> &strip : sums)
+            hold(strip);
+    }
+
     __device__ void multiply(const TileEpilogue &tile_epilogue, int group) {
         constexpr bool TAKES_TURNS = T::TEAM == ALTERNATE;
-        await_earlier_kernels();
         for (int tile = first_tile(), turn = 0; tile < tile_count(); tile += tile_stride(), turn++) {
             if (TAKES_TURNS && turn % 2 != group) {
-                ring.skip(plan.steps);
+                ring.skip(plan.leaf_steps[0]);
                 continue;
             }
             Corner corner = corner_of(tile);
@@ -192,18 +217,50 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
                 asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
             auto inputs = tile_epilogue.template prepare<T::COLS>(corner.row, corner.col);
             Strips sums;
-            start_products(sums, a_rows(corner));
+            start_products(sums, plan.leaf_steps[0], 0, a_rows(corner));
             if (TAKES_TURNS && tile + tile_stride() < tile_count())
                 asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
-            products_wait();
-            release(ring.previous());
-#pragma unroll
-            for (Sums<T::COLS> &strip : sums)
-                hold(strip);
+            finish_products(sums);
 #pragma unroll
             for (int strip = 0; strip < T::STRIPS; strip++)
                 tile_epilogue.finish(sums[strip], corner.row + strip * GROUP_ROWS, corner.col, inputs,
                                      strip + 1 < T::STRIPS);
+        }
+    }
+
+    // The top of the tree's stack stays in registers. The rest lies in local memory.
+    __device__ void multiply_leaves(const TileEpilogue &tile_epilogue, int group) {
+        static_assert(T::TEAM != ALTERNATE && T::DEPTH == 1, "a leaf is any number of panels");
+        int first_row = group * T::STRIPS * GROUP_ROWS;
+        for (int tile = first_tile(); tile < tile_count(); tile += tile_stride()) {
+            Corner corner = corner_of(tile);
+            Operand<T::COLS> top[T::STRIPS], below[TREE_DEPTH - 1][T::STRIPS];
+#pragma unroll 1
+            for (int leaf = 0, depth = -1; leaf < plan.part_leaves; leaf++) {
+                int pops = tree_pops(plan.part_leaves, leaf);
+                if (pops == 0 && depth >= 0)
+                    memcpy(below[depth], top, sizeof top);
+#pragma unroll
+                for (int i = 0; i < T::STRIPS * T::COLS / 4; i++) { // -0, which adds no rounding
+                    uint32_t &pair = top[i / (T::COLS / 4)].at[i % (T::COLS / 4) / 4][i % 4];
+                    pair = pops == 0 ? 0x80008000 : pair;
+                }
+                Strips sums;
+                start_products(sums, plan.leaf_steps[corner.part * plan.part_leaves + leaf], first_row, 0);
+                finish_products(sums);
+#pragma unroll
+                for (int strip = 0; strip < T::STRIPS; strip++) {
+                    add_to(top[strip], rounded(sums[strip]));
+#pragma unroll 1
+                    for (int i = 1; i < pops; i++)
+                        add_to(top[strip], Operand<T::COLS>(below[depth - i][strip]));
+                }
+                depth += 1 - pops;
+            }
+#pragma unroll
+            for (int strip = 0; strip < T::STRIPS; strip++)
+                tile_epilogue.finish(top[strip], corner.row + first_row + strip * GROUP_ROWS, corner.col,
+                                     corner.part);
         }
     }
 
@@ -212,7 +269,7 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
         int group = own_group(), thread = threadIdx.x % GROUP_THREADS;
         if (group == T::GROUPS)
             prefetch_map(&plan.b);
-        ring.create(1, 4 * T::BLOCKS);
+        ring.create(1, 4 * T::SHARERS * T::BLOCKS);
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
         if (T::BLOCKS == 2)
             cluster_sync();
@@ -227,7 +284,11 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
         } else {
             if (T::GROUPS == 2)
                 take_registers<COPYING_REGISTERS>();
-            multiply(tile_epilogue, group);
+            await_earlier_kernels();
+            if constexpr (TileEpilogue::HAS_LEAVES)
+                multiply_leaves(tile_epilogue, group);
+            else
+                multiply(tile_epilogue, group);
         }
         if (T::BLOCKS == 2)
             cluster_sync(); // the other block may still arrive at this one's barriers
@@ -247,12 +308,27 @@ static __global__ void __launch_bounds__(T::THREADS, 1)
 #endif
 }
 
+inline void plan_leaves(GemmPlan &plan, const Matmul &gemm, int step) {
+    Leaves leaves = gemm.leaves ? *gemm.leaves : Leaves{1, {{{0, gemm.k}}}};
+    plan.parts = gemm.leaves ? gemm.parts : 1;
+    plan.part_leaves = leaves.count / plan.parts;
+    for (int leaf = 0, used = 0; leaf < leaves.count; leaf++) {
+        for (Span span : leaves.spans[leaf]) {
+            if (span.count > 0)
+                plan.spans[used++] = {span.first / step, CEIL_DIV(span.count, step)};
+            plan.leaf_steps[leaf] += CEIL_DIV(span.count, step);
+        }
+        plan.first_spans[leaf / plan.part_leaves + 1] = used;
+    }
+}
+
 template <typename T, typename TileEpilogue>
 void launch_gemm(Device *device, const Matmul &gemm, const TileEpilogue &tile_epilogue) {
     constexpr int B_BOXES = TileEpilogue::WEIGHTS == GATE_AND_UP ? 2 : T::BLOCKS;
     constexpr int STAGE_BYTES = T::A_BYTES + T::B_BYTES + sizeof(RingBarriers);
     const Cuda *cuda = cuda_of(device);
-    GemmPlan plan;
+    GemmPlan plan = {};
+    plan_leaves(plan, gemm, T::DEPTH * PANEL_COLS);
     plan.up = gemm.n / 2;
     plan.rows = ROUND_UP(gemm.m, 8);
     plan.a = map_panels(gemm.a, gemm.m, gemm.k, gemm.a_stride, T::ROWS, T::DEPTH);
@@ -263,10 +339,9 @@ void launch_gemm(Device *device, const Matmul &gemm, const TileEpilogue &tile_ep
             : map_panels(gemm.b, gemm.n, gemm.k, gemm.b_stride, T::COLS / B_BOXES, T::DEPTH);
     plan.row_tiles = CEIL_DIV(gemm.m, T::ROWS * T::BLOCKS);
     plan.col_tiles = CEIL_DIV(gemm.n, T::COLS);
-    plan.steps = CEIL_DIV(gemm.k, T::DEPTH * PANEL_COLS);
     plan.stages = cuda->block_shared_bytes / STAGE_BYTES;
-    plan.early_steps = gemm.b_is_settled ? SMALLER(plan.stages, plan.steps) : 0;
-    int clusters = SMALLER(plan.row_tiles * plan.col_tiles, cuda->multiprocessors / T::BLOCKS);
+    plan.b_is_settled = gemm.b_is_settled;
+    int clusters = SMALLER(plan.row_tiles * plan.col_tiles * plan.parts, cuda->multiprocessors / T::BLOCKS);
     Grid grid = {unsigned(clusters * T::BLOCKS), T::THREADS, size_t(plan.stages * STAGE_BYTES), T::BLOCKS};
     launch(device, gemm_kernel<T, TileEpilogue>, grid, plan, tile_epilogue);
 }

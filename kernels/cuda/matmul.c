@@ -129,7 +129,7 @@ void cuda_matmul(Device *device, const Matmul *gemm) {
     if (gemm->m == 0 || gemm->n == 0)
         return;
     REQUIRE((gemm->k > 0 || gemm->leaves) && (gemm->wide || !gemm->addend));
-    if (!gemm->leaves && cuda_own_matmul(device, gemm))
+    if (cuda_own_matmul(device, gemm))
         return;
     if (gemm->leaves || cuda_of(device)->mma_only)
         cuda_mma_matmul(device, gemm);

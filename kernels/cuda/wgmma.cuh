@@ -55,6 +55,7 @@ template <int N> __device__ __forceinline__ void hold(Sums<N> &sums) {
 #define WGMMA_TIES_160 WGMMA_TIES_144, WGMMA_EIGHT(18)
 #define WGMMA_TIES_176 WGMMA_TIES_160, WGMMA_EIGHT(20)
 #define WGMMA_TIES_192 WGMMA_TIES_176, WGMMA_EIGHT(22)
+#define WGMMA_TIES_256 WGMMA_TIES_192, WGMMA_EIGHT(24), WGMMA_EIGHT(26), WGMMA_EIGHT(28), WGMMA_EIGHT(30)
 #define WGMMA_SUMS_16 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define WGMMA_SUMS_32 WGMMA_SUMS_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define WGMMA_SUMS_48 WGMMA_SUMS_32 ",%16,%17,%18,%19,%20,%21,%22,%23"
@@ -67,6 +68,10 @@ template <int N> __device__ __forceinline__ void hold(Sums<N> &sums) {
 #define WGMMA_SUMS_160 WGMMA_SUMS_144 ",%72,%73,%74,%75,%76,%77,%78,%79"
 #define WGMMA_SUMS_176 WGMMA_SUMS_160 ",%80,%81,%82,%83,%84,%85,%86,%87"
 #define WGMMA_SUMS_192 WGMMA_SUMS_176 ",%88,%89,%90,%91,%92,%93,%94,%95"
+#define WGMMA_SUMS_224                                                                                       \
+    WGMMA_SUMS_192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
+#define WGMMA_SUMS_256                                                                                       \
+    WGMMA_SUMS_224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 
 #define WGMMA_TEXT(N, adds, operands)                                                                        \
     "{.reg .pred p; setp.ne.b32 p, %" #adds ", 0; wgmma.mma_async.sync.aligned.m64n" #N                      \
@@ -99,5 +104,6 @@ WGMMA_FROM_SHARED(96, 48, 49, 50, 51)
 WGMMA_FROM_SHARED(128, 64, 65, 66, 67)
 WGMMA_FROM_SHARED(144, 72, 73, 74, 75)
 WGMMA_FROM_SHARED(192, 96, 97, 98, 99)
+WGMMA_FROM_SHARED(256, 128, 129, 130, 131)
 WGMMA_FROM_REGISTERS(64, "{%32,%33,%34,%35}", 36, 37, 38)
 WGMMA_FROM_REGISTERS(128, "{%64,%65,%66,%67}", 68, 69, 70)

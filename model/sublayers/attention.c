@@ -158,7 +158,7 @@ static Attention attention_of(const Sublayer *self) {
     return (Attention){model_heads(self->model), buffers->q, self->kv, buffers->attended, buffers->log_sum};
 }
 
-static void forward(const Sublayer *self, const Batch *batch, bool saves) {
+static TreeSum forward(const Sublayer *self, const Batch *batch, bool saves) {
     (void)saves;
     Device *device = self->model->device;
     const Buffers *buffers = self->buffers;
@@ -170,7 +170,7 @@ static void forward(const Sublayer *self, const Batch *batch, bool saves) {
     column_parallel_forward(&qkv, buffers->qkv, (Epilogue){0}, self->normed, batch->rows);
     device->ops->rope(device, buffers->q, self->kv, &rope, batch);
     device->ops->attention(device, &attention, batch);
-    row_parallel_forward(&out, self->y, self->x, buffers->attended, batch->rows);
+    return row_parallel_forward(&out, self->y, self->x, buffers->attended, batch->rows);
 }
 
 static void rope_backward(const Sublayer *self, const SublayerGradients *to, const Batch *batch) {
@@ -188,7 +188,7 @@ static void rope_backward(const Sublayer *self, const SublayerGradients *to, con
                          sublayer_gradient(self, to, K_NORM));
 }
 
-static void backward(const Sublayer *self, const SublayerGradients *gradients, const Batch *batch) {
+static TreeSum backward(const Sublayer *self, const SublayerGradients *gradients, const Batch *batch) {
     Device *device = self->model->device;
     const Buffers *buffers = self->buffers;
     Projection qkv = sublayer_projection(self, QKV_PROJECTION),
@@ -199,8 +199,7 @@ static void backward(const Sublayer *self, const SublayerGradients *gradients, c
                           buffers->attended, batch->rows);
     device->ops->attention_backward(device, &buffers->gradients, &attention, batch);
     rope_backward(self, gradients, batch);
-    column_parallel_backward(&qkv, gradients->projections, gradients->d_normed, buffers->d_qkv, self->normed,
-                             batch->rows);
+    return column_parallel_backward(&qkv, gradients->projections, buffers->d_qkv, self->normed, batch->rows);
 }
 
 const SublayerType attention_sublayer = {

@@ -14,7 +14,6 @@ static int64_t head_gains_size(const ModelConfig *config) {
 GqaReduce gqa_reduce_allocate(const Model *model, int64_t rows, Arena *arena) {
     const ModelConfig *config = model->config;
     GqaReduce memory = {.gains = TAKE(arena, float, head_gains_size(config) + config->head_dim)};
-    memory.sums = sum_scratch_allocate(model, head_gains_size(config), arena);
     if (sharers(model) > 1)
         memory.kv =
             TAKE(arena, float, (int64_t)(config->heads / config->kv_heads) * rows * 2 * config->head_dim);
@@ -53,7 +52,6 @@ void gqa_begin_gains(const Model *model, GqaReduce memory, RopeGradients *gradie
     int64_t shard = model_shard(model), shards = model_shards(model);
     int64_t first_key =
         shard % sharers(model) == 0 ? part_start(config->kv_heads, shards, shard) : config->kv_heads;
-    model->device->ops->fill(model->device, memory.gains, 0, sizeof(float) * (size_t)head_gains_size(config));
     gradients->d_q_gains = memory.gains + part_start(config->heads, shards, shard) * config->head_dim;
     gradients->d_k_gains = memory.gains + (config->heads + first_key) * config->head_dim;
 }
@@ -67,7 +65,13 @@ static void add_heads(const Model *model, void *d_gain, float *of_heads, int32_t
 
 void gqa_reduce_gains(const Model *model, GqaReduce memory, void *d_q_gain, void *d_k_gain) {
     const ModelConfig *config = model->config;
-    parallel_all_reduce_disjoint(model, memory.sums, memory.gains, head_gains_size(config));
+    int64_t shards = model_shards(model), of_queries[MAX_LEAVES + 1] = {0}, of_keys[MAX_LEAVES + 1] = {0};
+    for (int64_t shard = 0; shard <= shards; shard++) {
+        of_queries[shard] = part_start(config->heads, shards, shard) * config->head_dim;
+        of_keys[shard] = (config->heads + CEIL_DIV(shard * config->kv_heads, shards)) * config->head_dim;
+    }
+    parallel_all_gather(model, memory.gains, of_queries, 0, (int32_t)shards);
+    parallel_all_gather(model, memory.gains, of_keys, 0, (int32_t)shards);
     add_heads(model, d_q_gain, memory.gains, config->heads);
     add_heads(model, d_k_gain, memory.gains + (int64_t)config->heads * config->head_dim, config->kv_heads);
 }

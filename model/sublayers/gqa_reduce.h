@@ -5,9 +5,8 @@
 #include "model/parallel.h"
 
 typedef struct {
-    float *kv;       // [query heads of a KV head, rows, 2, head_dim], where shards share a KV head
-    float *gains;    // [heads + kv_heads + 1, head_dim] of the whole model; the last row is thrown away
-    SumScratch sums; // for those
+    float *kv;    // [query heads of a KV head, rows, 2, head_dim], where shards share a KV head
+    float *gains; // [heads + kv_heads + 1, head_dim] of the whole model; the last row is thrown away
 } GqaReduce;
 
 GqaReduce gqa_reduce_allocate(const Model *model, int64_t rows, Arena *arena);

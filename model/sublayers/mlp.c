@@ -6,8 +6,8 @@
 enum { GATE, UP, DOWN, PARAMS };
 enum { GATE_UP_PROJECTION, DOWN_PROJECTION, PROJECTIONS };
 
-// Its width is cut at multiples of this: 16 bytes of bf16.
-enum { UNIT = 8 };
+// Its width is cut at multiples of 16 bytes of bf16, or if it can be, of the panels of Hopper's GEMM.
+enum { UNIT = 8, PANEL = 64 };
 
 typedef struct {
     void *gate_up, *d_gate_up; // operand [rows, 2, ffn]
@@ -43,10 +43,11 @@ static SublayerCost cost(const ModelConfig *config, int32_t tp) {
 }
 
 static ParamSpec describe(const ModelConfig *c, int32_t param) {
+    int64_t unit = c->ffn % PANEL == 0 && c->ffn / PANEL >= MAX_LEAVES ? PANEL : UNIT;
     const ParamSpec specs[PARAMS] = {
-        [GATE] = {"mlp.gate_proj.weight", c->ffn, c->hidden, UNIT, COLUMN_PARALLEL},
-        [UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, UNIT, COLUMN_PARALLEL, .is_fused = true},
-        [DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, UNIT, ROW_PARALLEL},
+        [GATE] = {"mlp.gate_proj.weight", c->ffn, c->hidden, unit, COLUMN_PARALLEL},
+        [UP] = {"mlp.up_proj.weight", c->ffn, c->hidden, unit, COLUMN_PARALLEL, .is_fused = true},
+        [DOWN] = {"mlp.down_proj.weight", c->hidden, c->ffn, unit, ROW_PARALLEL},
     };
     return specs[param];
 }
@@ -69,16 +70,16 @@ static void allocate_gradients(Sublayer *self, int64_t rows, Arena *arena) {
     buffers->d_gated = take_operands(arena, self->model, rows * own_width(self));
 }
 
-static void forward(const Sublayer *self, const Batch *batch, bool saves) {
+static TreeSum forward(const Sublayer *self, const Batch *batch, bool saves) {
     const Buffers *buffers = self->buffers;
     Projection gate_up = sublayer_projection(self, GATE_UP_PROJECTION),
                down = sublayer_projection(self, DOWN_PROJECTION);
     Epilogue swiglu = {EPILOGUE_SWIGLU, .is_last_reader = !saves, .out = buffers->gated};
     column_parallel_forward(&gate_up, buffers->gate_up, swiglu, self->normed, batch->rows);
-    row_parallel_forward(&down, self->y, self->x, buffers->gated, batch->rows);
+    return row_parallel_forward(&down, self->y, self->x, buffers->gated, batch->rows);
 }
 
-static void backward(const Sublayer *self, const SublayerGradients *gradients, const Batch *batch) {
+static TreeSum backward(const Sublayer *self, const SublayerGradients *gradients, const Batch *batch) {
     const Buffers *buffers = self->buffers;
     Projection gate_up = sublayer_projection(self, GATE_UP_PROJECTION),
                down = sublayer_projection(self, DOWN_PROJECTION);
@@ -86,8 +87,8 @@ static void backward(const Sublayer *self, const SublayerGradients *gradients, c
                        buffers->gate_up};
     row_parallel_backward(&down, gradients->projections, buffers->d_gated, swiglu, gradients->d_y,
                           buffers->gated, batch->rows);
-    column_parallel_backward(&gate_up, gradients->projections, gradients->d_normed, buffers->d_gate_up,
-                             self->normed, batch->rows);
+    return column_parallel_backward(&gate_up, gradients->projections, buffers->d_gate_up, self->normed,
+                                    batch->rows);
 }
 
 const SublayerType mlp_sublayer = {

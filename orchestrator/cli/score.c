@@ -3,6 +3,7 @@
 
 #include "base/json_values.h"
 #include "base/log.h"
+#include "model/architecture.h"
 #include "orchestrator/cli/options.h"
 #include "orchestrator/data/data_file.h"
 #include "orchestrator/data/job_sizes.h"
@@ -71,8 +72,9 @@ static size_t place(Scoring *scoring, Arena arena) {
     const ModelConfig *config = &scoring->assets.source.config;
     const int32_t usual_tokens = 2048;
     shards_allocate(&scoring->weights, &arena);
-    scoring->model = (Model){scoring->device, config, &scoring->weights,
-                             angles_allocate(config, scoring->longest, &arena), .leaves = 1};
+    scoring->model =
+        (Model){scoring->device, config, &scoring->weights, angles_allocate(config, scoring->longest, &arena),
+                .leaves = model_leaves(config)};
     scorer_free(&scoring->scorer);
     scoring->scorer = scorer_allocate(&scoring->model, LARGER(scoring->longest, usual_tokens),
                                       scoring->longest, KEEP_NOTHING, &arena);

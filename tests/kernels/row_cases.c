@@ -6,7 +6,7 @@ typedef struct {
     int32_t rows, width;
 } Size;
 
-static const Size sizes[] = {{1, 8}, {5, 61}, {300, 576}, {33, 4104}};
+static const Size sizes[] = {{1, 8}, {5, 61}, {300, 576}, {33, 4104}, {2, 9000}};
 
 static Size size_for(const Device *device, size_t index) {
     Size size = sizes[index];
@@ -19,7 +19,7 @@ static Size size_for(const Device *device, size_t index) {
 static void check_embed(Device *device, int32_t rows, int32_t width) {
     enum { VOCAB = 101 };
     size_t count = (size_t)rows * width, table_count = (size_t)VOCAB * width;
-    float *table = random_operands(device, table_count, 1), *d_x = random_floats(count, 1);
+    float *table = random_operands(device, table_count, 1), *d_x = random_operands(device, count, 1);
     float *d_table = random_floats(table_count, 1), *wanted_x = HOST(float, count);
     double *wanted_d_table = widened(d_table, table_count);
     int32_t *tokens = HOST(int32_t, rows);
@@ -30,23 +30,27 @@ static void check_embed(Device *device, int32_t rows, int32_t width) {
             wanted_d_table[tokens[row] * width + i] += d_x[row * width + i];
         }
     }
-    float *x = test_poisoned_floats(device, count), *sums = test_upload_floats(device, d_table, table_count);
+    void *x = test_poisoned_operand(device, count);
+    float *sums = test_upload_floats(device, d_table, table_count);
     const void *whole = test_upload_operand(device, table, table_count);
     const int32_t *ids = test_upload(device, tokens, rows * sizeof(int32_t));
     device->ops->embed(device, x, whole, (Span){0, VOCAB}, ids, rows, width);
-    expect_same_bits("x", test_download_floats(device, x, count), wanted_x, count);
+    expect_same_bits("x", test_download_operand(device, x, count), wanted_x, count);
 
     // Three shards, one of them empty, add up to the same bits.
     const Span shards[] = {{0, 40}, {40, 0}, {40, VOCAB - 40}};
-    float *parts = test_poisoned_floats(device, LENGTH(shards) * count);
+    TreeSum sum = {LENGTH(shards)};
     for (size_t i = 0; i < LENGTH(shards); i++) {
         const void *held = test_upload_operand(device, table + (size_t)shards[i].first * width,
                                                (size_t)shards[i].count * width);
-        device->ops->embed(device, parts + i * count, held, shards[i], ids, rows, width);
+        void *part = test_poisoned_operand(device, count);
+        device->ops->embed(device, part, held, shards[i], ids, rows, width);
+        sum.parts[i] = part;
     }
-    device->ops->add_parts(device, parts, parts + 2 * count, parts, 2, (int64_t)count, (int64_t)count);
-    expect_same_bits("x from shards", test_download_floats(device, parts, count), wanted_x, count);
-    device->ops->embed_backward(device, sums, test_upload_floats(device, d_x, count),
+    x = test_poisoned_operand(device, count);
+    device->ops->add_tree(device, x, &sum, (int64_t)count);
+    expect_same_bits("x from shards", test_download_operand(device, x, count), wanted_x, count);
+    device->ops->embed_backward(device, sums, test_upload_operand(device, d_x, count),
                                 upload_token_rows(device, tokens, rows, VOCAB), width);
     expect_close("d_table", test_download_floats(device, sums, table_count), wanted_d_table, VOCAB, width,
                  float_tolerance(device));
@@ -80,46 +84,94 @@ void gather_and_scatter_move_rows(Device *device) {
     }
 }
 
-static void check_norm(Device *device, int32_t rows, int32_t width) {
-    const float epsilon = 0.01F;
-    size_t count = (size_t)rows * width;
-    float *x = random_floats(count, 0.5F), *gain = random_operands(device, width, 1);
-    float *d_out = random_floats(count, 1), *d_before = random_floats(count, 1);
-    double *wide_x = widened(x, count), *wanted = HOST(double, count);
-    double *wanted_d_x = widened(d_out, count), *wanted_d_gain = HOST(double, width);
-    for (size_t at = 0; at < count; at += width) {
-        reference_norm(wanted + at, wide_x + at, gain, width, epsilon);
-        reference_norm_backward(wanted_d_x + at, wanted_d_gain, wide_x + at, gain, width, epsilon);
+// Each row is the order of one tree's additions, as pairs of the parts that hold the sums so far.
+static const struct {
+    int32_t parts;
+    const char *additions;
+} trees[] = {{1, ""},
+             {2, "01"},
+             {4, "01 23 02"},
+             {5, "01 02 03 04"},
+             {8, "01 23 45 67 02 46 04"},
+             {9, "01 02 34 35 67 68 03 06"}};
+
+// `values` receives what it stands for.
+static TreeSum random_sum(Device *device, size_t tree, size_t count, float *values) {
+    TreeSum sum = {trees[tree].parts};
+    float *parts[MAX_LEAVES] = {0}, *addend = random_floats(count, 0.5F);
+    for (int32_t i = 0; i < sum.count; i++) {
+        parts[i] = random_operands(device, count, 0.5F);
+        sum.parts[i] = test_upload_operand(device, parts[i], count);
     }
+    const char *additions = trees[tree].additions;
+    for (size_t at = 0; at < strlen(additions); at += 3) {
+        float *into = parts[additions[at] - '0'], *from = parts[additions[at + 1] - '0'];
+        for (size_t i = 0; i < count; i++)
+            into[i] += from[i];
+        test_round_to_operand(device, into, count);
+    }
+    sum.addend = tree % 2 ? test_upload_floats(device, addend, count) : NULL;
+    for (size_t i = 0; i < count; i++)
+        values[i] = parts[0][i] + (sum.addend ? addend[i] : 0);
+    return sum;
+}
+
+static void check_norm_backward(Device *device, const Norm *norm, size_t tree, const float *x,
+                                const float *gain) {
+    enum { BANDS = 4 };
+    size_t width = norm->width, count = norm->rows * width;
+    float *d_out = HOST(float, count), *d_before = random_floats(count, 1);
+    NormGradients gradients = {random_sum(device, tree, count, d_out),
+                               test_upload_floats(device, d_before, count),
+                               test_poisoned_operand(device, count),
+                               test_poisoned_floats(device, BANDS * width),
+                               CEIL_DIV(norm->rows, BANDS),
+                               BANDS,
+                               BANDS};
+    double *wide_x = widened(x, count), *wanted = widened(d_out, count),
+           *wanted_gains = HOST(double, BANDS *width);
+    for (size_t at = 0; at < count; at += width)
+        reference_norm_backward(wanted + at, wanted_gains + at / width / gradients.band_rows * width,
+                                wide_x + at, gain, norm->width, norm->epsilon);
     for (size_t at = 0; at < count; at++)
-        wanted_d_x[at] += d_before[at];
+        wanted[at] += d_before[at];
+    device->ops->norm_backward(device, &gradients, norm);
+    float *got = test_download_floats(device, gradients.d_x, count);
+    expect_close("d_x", got, wanted, norm->rows, width, float_tolerance(device));
+    test_round_to_operand(device, got, count);
+    expect_same_bits("d_x_operand", test_download_operand(device, gradients.d_x_operand, count), got, count);
+    expect_close("d_gains", test_download_floats(device, gradients.d_gains, BANDS * width), wanted_gains,
+                 BANDS, width, float_tolerance(device));
+}
 
-    Norm norm = {rows, width, epsilon, test_upload_floats(device, x, count),
-                 test_upload_operand(device, gain, width)};
-    void *out = test_poisoned_operand(device, count), *d_x_operand = test_poisoned_operand(device, count);
-    void *d_gain = test_poisoned_operand(device, width), *alone = test_poisoned_operand(device, width);
-    float *d_x = test_upload_floats(device, d_before, count);
+static void check_norm(Device *device, int32_t rows, int32_t width, size_t tree) {
+    size_t count = (size_t)rows * width;
+    float *x = HOST(float, count), *gain = random_operands(device, width, 1);
+    Norm norm = {rows,
+                 width,
+                 0.01F,
+                 test_poisoned_floats(device, count),
+                 test_upload_operand(device, gain, width),
+                 random_sum(device, tree, count, x)};
+    double *wide_x = widened(x, count), *wanted = HOST(double, count);
+    for (size_t at = 0; at < count; at += width)
+        reference_norm(wanted + at, wide_x + at, gain, width, norm.epsilon);
+    void *out = test_poisoned_operand(device, count), *alone = test_poisoned_operand(device, width);
     device->ops->norm(device, out, &norm);
-    device->ops->norm_backward(device, d_x, d_x_operand, d_gain, test_upload_floats(device, d_out, count),
-                               &norm);
-    device->ops->norm(device, alone, &(Norm){1, width, epsilon, norm.x + count - width, norm.gain});
+    device->ops->norm(device, alone, &(Norm){1, width, norm.epsilon, norm.x + count - width, norm.gain});
 
-    float *got = test_download_operand(device, out, count),
-          *got_d_x = test_download_floats(device, d_x, count);
+    float *got = test_download_operand(device, out, count);
+    expect_same_bits("x", test_download_floats(device, norm.x, count), x, count);
     expect_close("out", got, wanted, rows, width, operand_tolerance(device));
     expect_same_bits("the last row alone", test_download_operand(device, alone, width), got + count - width,
                      width);
-    expect_close("d_x", got_d_x, wanted_d_x, rows, width, float_tolerance(device));
-    test_round_to_operand(device, got_d_x, count);
-    expect_same_bits("d_x_operand", test_download_operand(device, d_x_operand, count), got_d_x, count);
-    expect_close("d_gain", test_download_operand(device, d_gain, width), wanted_d_gain, 1, width,
-                 operand_tolerance(device));
+    check_norm_backward(device, &norm, tree, x, gain);
 }
 
 void norm_matches_reference(Device *device) {
-    for (size_t i = 0; i < LENGTH(sizes); i++) {
-        Size size = size_for(device, i);
-        check_norm(device, size.rows, size.width);
+    for (size_t i = 0; i < LENGTH(sizes) * LENGTH(trees); i++) {
+        Size size = size_for(device, i % LENGTH(sizes));
+        check_norm(device, size.rows, size.width, i / LENGTH(sizes));
     }
 }
 

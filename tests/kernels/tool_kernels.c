@@ -76,27 +76,28 @@ static void run_linear(void) {
 
 static void run_embed(void) {
     int32_t rows = setting("rows"), width = setting("width"), vocab = setting("vocab");
-    float *out = test_poisoned_floats(device, rows * width);
+    void *out = test_poisoned_operand(device, rows * width);
     float *d_table = test_upload_floats(device, HOST(float, vocab *width), vocab * width);
     device->ops->embed(device, out, read_operand("table", vocab * width), (Span){0, vocab},
                        read_plain("tokens", rows), rows, width);
-    device->ops->embed_backward(device, d_table, read_plain("d_out", rows * width),
+    device->ops->embed_backward(device, d_table, read_operand("d_out", rows * width),
                                 upload_token_rows(device, read_host("tokens", rows), rows, vocab), width);
-    write_plain("out", out, rows * width);
+    write_operand("out", out, rows * width);
     write_plain("d_table", d_table, vocab * width);
 }
 
 static void run_norm(void) {
     int32_t rows = setting("rows"), width = setting("width"), count = rows * width;
     Norm norm = {rows, width, setting("epsilon"), read_plain("x", count), read_operand("gain", width)};
-    void *out = test_poisoned_operand(device, count), *d_gain = test_poisoned_operand(device, width);
-    float *d_x = read_plain("d_residual", count);
+    void *out = test_poisoned_operand(device, count);
+    float *d_x = read_plain("d_residual", count), *d_gain = test_poisoned_floats(device, width);
+    NormGradients gradients = {
+        {1, {read_operand("d_out", count)}}, d_x, test_poisoned_operand(device, count), d_gain, rows, 1, 1};
     device->ops->norm(device, out, &norm);
-    device->ops->norm_backward(device, d_x, test_poisoned_operand(device, count), d_gain,
-                               read_plain("d_out", count), &norm);
+    device->ops->norm_backward(device, &gradients, &norm);
     write_operand("out", out, count);
     write_plain("d_x", d_x, count);
-    write_operand("d_gain", d_gain, width);
+    write_plain("d_gain", d_gain, width);
 }
 
 static void run_swiglu(void) {

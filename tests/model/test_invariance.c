@@ -18,6 +18,8 @@ typedef enum {
     CUT_INPUT_GRADIENT,
     CUT_WEIGHT_GRADIENT,
     ADAPTER_BATCH,
+    LEAF_FORWARD,
+    LEAF_INPUT_GRADIENT,
     FLAWS
 } Flaw;
 
@@ -37,6 +39,8 @@ static void flawed_matmul(Device *device, const Matmul *p) {
         [CUT_FORWARD] = is_forward && p->n == FFN,
         [CUT_INPUT_GRADIENT] = p->form == MATMUL_INPUT_GRADIENT && p->n == FFN / 2,
         [CUT_WEIGHT_GRADIENT] = p->form == MATMUL_WEIGHT_GRADIENT && p->m == FFN,
+        [LEAF_FORWARD] = is_forward && p->leaves,
+        [LEAF_INPUT_GRADIENT] = !is_forward && p->leaves,
         [ADAPTER_BATCH] = is_forward && p->m == 8 && p->k == LORA_RANK_UNIT,
     };
     if (strikes[flaw])
@@ -72,9 +76,8 @@ START_TEST(each_flaw_is_found) {
 
     Shards weights = shards_create(device, &source.table, ONE_DEVICE, 0, DTYPE_F32);
     Shards adapters = shards_create(device, &source.adapters, weights.mesh, 0, DTYPE_F32);
-    bool is_cut = flaw >= CUT_FORWARD && flaw <= CUT_WEIGHT_GRADIENT;
-    Model model = {device, &source.config, &weights, .leaves = is_cut || flaw == SOUND ? 2 : 1,
-                   .adapters = flaw == ADAPTER_BATCH ? &adapters : NULL};
+    Model model = {device, &source.config, &weights, .leaves = 2,
+                   .adapters = flaw == ADAPTER_BATCH || flaw == SMALL_BATCH_WITH_ADDEND ? &adapters : NULL};
     ck_assert(model_is_invariant(&model, ROWS, ROWS) == (flaw == SOUND));
 
     shards_free(&adapters);

@@ -7,6 +7,7 @@
 #include "tests/support/suite.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { ROWS = 5, WIDEST = 96, VALUES = ROWS * WIDEST, MEMORY = 1 << 20 };
 
@@ -16,23 +17,42 @@ static float element(const void *matrix, int64_t index) {
     return value;
 }
 
+static float as_bf16(float value) {
+    uint16_t bits;
+    dtype_narrow(&bits, DTYPE_BF16, &value, 1);
+    return element(&bits, 0);
+}
+
+static float span_sum(const Matmul *p, int64_t m, int64_t n, Span span) {
+    float sum = 0;
+    REQUIRE(span.count == 0 || span.first % 8 == 0);
+    for (int64_t k = span.first; k < span.first + span.count; k++)
+        sum += element(p->a, p->form == MATMUL_WEIGHT_GRADIENT ? k * p->a_stride + m : m * p->a_stride + k) *
+               element(p->b, p->form == MATMUL_FORWARD ? n * p->b_stride + k : k * p->b_stride + n);
+    return sum;
+}
+
 static void strict_matmul(Device *device, const Matmul *p) {
     (void)device;
-    REQUIRE(p->k > 0 && (p->wide || !p->addend));
+    REQUIRE(p->k > 0 && (p->wide || !p->addend) && (!p->leaves || (!p->wide && p->parts == 1)));
     REQUIRE((p->a_stride | p->b_stride | p->out_stride) % 8 == 0);
     REQUIRE(((uintptr_t)p->a | (uintptr_t)p->b | (uintptr_t)p->out | (uintptr_t)p->addend) % 16 == 0);
     for (int64_t m = 0; m < p->m; m++) {
         for (int64_t n = 0; n < p->n; n++) {
             int64_t at = m * p->out_stride + n;
-            float sum = p->addend ? p->addend[at] : 0;
-            for (int64_t k = 0; k < p->k; k++)
-                sum += element(p->a, p->form == MATMUL_WEIGHT_GRADIENT ? k * p->a_stride + m
-                                                                       : m * p->a_stride + k) *
-                       element(p->b, p->form == MATMUL_FORWARD ? n * p->b_stride + k : k * p->b_stride + n);
+            float sum =
+                (p->addend ? p->addend[at] : 0) + (p->leaves ? 0 : span_sum(p, m, n, (Span){0, p->k}));
+            for (int32_t i = 0; p->leaves && i < p->leaves->count * LEAF_SPANS; i++)
+                sum += as_bf16(span_sum(p, m, n, p->leaves->spans[i / LEAF_SPANS][i % LEAF_SPANS]));
             Dtype dtype = p->wide ? DTYPE_F32 : DTYPE_BF16;
             dtype_narrow((char *)p->out + (size_t)at * dtype_size(dtype), dtype, &sum, 1);
         }
     }
+}
+
+static void copy_only_part(Device *device, void *out, const TreeSum *sum, int64_t size) {
+    REQUIRE(sum->count == 1 && !sum->addend && size % 8 == 0);
+    memcpy(out, sum->parts[0], (size_t)size * dtype_size(device->operand));
 }
 
 static void narrow_to_bf16(Device *device, void *operand, const float *wide, int64_t count) {
@@ -64,6 +84,12 @@ static void keep(Results *results, const void *values, Dtype dtype, int64_t coun
         PUSH(results, dtype == DTYPE_F32 ? ((const float *)values)[i] : element(values, i));
 }
 
+static void keep_sum(Results *results, TreeSum sum, Dtype operand, int64_t count) {
+    keep(results, sum.parts[0], operand, count);
+    for (int64_t i = 0; sum.addend && i < count; i++)
+        results->items[(int64_t)results->count - count + i] += sum.addend[i];
+}
+
 static void run_both_ways(Results *results, const Projection *projection, const Shards *gradient,
                           Arena arena) {
     bool joins = projection_is_row_parallel(projection);
@@ -74,15 +100,17 @@ static void run_both_ways(Results *results, const Projection *projection, const 
     float *y = TAKE(&arena, float, VALUES), *d_x = TAKE(&arena, float, VALUES);
     ProjectionGradients gradients = {gradient,
                                      take_operands(&arena, model, (int64_t)ROWS * projection->a.outputs)};
+    int64_t outputs = (int64_t)ROWS * projection->weight.outputs,
+            inputs = (int64_t)ROWS * projection->weight.inputs;
     if (joins) {
-        row_parallel_forward(projection, y, NULL, x, ROWS);
+        keep_sum(results, row_parallel_forward(projection, y, NULL, x, ROWS), operand, outputs);
         row_parallel_backward(projection, gradients, d_x, (Epilogue){0}, d_y, x, ROWS);
+        keep(results, d_x, operand, inputs);
     } else {
         column_parallel_forward(projection, y, (Epilogue){0}, x, ROWS);
-        column_parallel_backward(projection, gradients, d_x, d_y, x, ROWS);
+        keep(results, y, operand, outputs);
+        keep_sum(results, column_parallel_backward(projection, gradients, d_y, x, ROWS), operand, inputs);
     }
-    keep(results, y, joins ? DTYPE_F32 : operand, (int64_t)ROWS * projection->weight.outputs);
-    keep(results, d_x, joins ? operand : DTYPE_F32, (int64_t)ROWS * projection->weight.inputs);
 }
 
 static Results run_layer(Device *device, const ModelSource *source, int32_t leaves) {
@@ -132,6 +160,7 @@ START_TEST(bf16_changes_only_rounding_and_every_product_suits_a_gpu) {
     const DeviceOps *cpu = device->ops;
     DeviceOps strict = *cpu;
     strict.matmul = strict_matmul;
+    strict.add_tree = copy_only_part;
     strict.narrow = narrow_to_bf16;
     device->ops = &strict;
     device->operand = DTYPE_BF16;

@@ -1,5 +1,7 @@
 #include "tests/trainer/learner.h"
 
+#include "model/architecture.h"
+
 static size_t place(Learner *learner, Group *group, Arena arena) {
     int32_t tokens = learner->settings.micro_tokens;
     shards_allocate(&learner->weights, &arena);
@@ -21,7 +23,8 @@ Learner *learner_create(Device *device, Group *group, const ModelSource *source,
     Mesh mesh = {.tp = 1, .dp = group->size};
     learner->settings = settings;
     learner->weights = shards_create(device, &source->table, mesh, group->member, device->operand);
-    learner->model = (Model){device, &source->config, &learner->weights, .leaves = 1};
+    learner->model =
+        (Model){device, &source->config, &learner->weights, .leaves = model_leaves(&source->config)};
     size_t bytes = place(learner, group, (Arena){0});
     unplace(learner);
 
