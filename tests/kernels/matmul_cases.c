@@ -4,8 +4,6 @@ typedef struct {
     int32_t m, n, k;
 } Size;
 
-// On a GPU, sizes are rounded up to 8, except counts of tokens and the sum of an input gradient: that runs
-// over a vocabulary, or over the one output of a value head.
 static const Size sizes[] = {{1, 64, 64},    {3, 7, 5},      {17, 200, 577}, {64, 50, 96},
                              {128, 97, 130}, {129, 193, 33}, {530, 70, 300}, {45, 401, 1}};
 
@@ -20,9 +18,12 @@ static size_t extent(Matrix matrix) {
     return (size_t)((matrix.rows - 1) * matrix.stride + matrix.cols);
 }
 
-static Matrix random_matrix(Device *device, int64_t rows, int64_t cols, bool wide) {
-    int64_t stride = (device->kind == DEVICE_CUDA ? ROUND_UP(cols, 8) : cols) + 8;
-    Matrix matrix = {rows, cols, stride, random_operands(device, (size_t)(rows * cols), 1)};
+static int64_t stride_for(const Device *device, int64_t cols) {
+    return (device->kind == DEVICE_CUDA ? ROUND_UP(cols, 8) : cols) + 8;
+}
+
+static Matrix upload_matrix(Device *device, float *host, int64_t rows, int64_t cols, bool wide) {
+    Matrix matrix = {rows, cols, stride_for(device, cols), host};
     float *spaced = HOST(float, extent(matrix));
     for (int64_t at = 0; at < (int64_t)extent(matrix); at++)
         spaced[at] =
@@ -30,6 +31,10 @@ static Matrix random_matrix(Device *device, int64_t rows, int64_t cols, bool wid
     matrix.device = wide ? test_upload_floats(device, spaced, extent(matrix))
                          : test_upload_operand(device, spaced, extent(matrix));
     return matrix;
+}
+
+static Matrix random_matrix(Device *device, int64_t rows, int64_t cols, bool wide) {
+    return upload_matrix(device, random_operands(device, (size_t)(rows * cols), 1), rows, cols, wide);
 }
 
 static float *download_matrix(Device *device, Matrix matrix, bool wide) {
@@ -52,9 +57,6 @@ typedef struct {
 
 static Problem random_problem(Device *device, MatmulForm form, Size size) {
     bool a_transposed = form == MATMUL_WEIGHT_GRADIENT;
-    if (device->kind == DEVICE_CUDA)
-        size = (Size){a_transposed ? ROUND_UP(size.m, 8) : size.m, ROUND_UP(size.n, 8),
-                      form == MATMUL_FORWARD ? ROUND_UP(size.k, 8) : size.k};
     describe("form %d, m %d, n %d, k %d", form, size.m, size.n, size.k);
     Matrix a = a_transposed ? random_matrix(device, size.k, size.m, false)
                             : random_matrix(device, size.m, size.k, false);
@@ -72,7 +74,7 @@ static float *multiply_into(Device *device, Matmul gemm, Matrix out, bool wide) 
 }
 
 static float *multiply(Device *device, Matmul gemm, bool wide) {
-    Matrix out = {gemm.m, gemm.n, gemm.n + 8};
+    Matrix out = {(int64_t)gemm.m * (gemm.leaves ? gemm.parts : 1), gemm.n, stride_for(device, gemm.n)};
     out.device =
         wide ? test_poisoned_floats(device, extent(out)) : test_poisoned_operand(device, extent(out));
     return multiply_into(device, gemm, out, wide);
@@ -164,6 +166,91 @@ void wide_matmul_rows_ignore_the_batch(Device *device) {
             expect_same_bits("out", multiply(device, gemm, w % 2), wanted, (size_t)gemm.m * (size_t)gemm.n);
         }
     }
+}
+
+// A leaf's terms of one operand, side by side, with each span filled up to whole steps by zeros.
+static Matrix gather_leaf(Device *device, Matrix from, bool k_runs_down, const Span spans[LEAF_SPANS]) {
+    int64_t lines = k_runs_down ? from.cols : from.rows, k = 16;
+    for (int i = 0; i < LEAF_SPANS; i++)
+        k += ROUND_UP(spans[i].count, 16);
+    float *terms = HOST(float, (size_t)(lines * k));
+    for (int64_t line = 0; line < lines; line++) {
+        float *to = terms + line * k;
+        for (int i = 0; i < LEAF_SPANS; to += ROUND_UP(spans[i].count, 16), i++)
+            for (int64_t j = 0, at = spans[i].first; j < spans[i].count; j++, at++)
+                to[j] = from.host[k_runs_down ? at * from.cols + line : line * from.cols + at];
+    }
+    return upload_matrix(device, terms, lines, k, false);
+}
+
+// By a GEMM without leaves, which on Hopper is the work of wgmma or of cuBLASLt.
+static float *leaf_alone(Device *device, const Problem *problem, const Span spans[LEAF_SPANS]) {
+    Matrix a = gather_leaf(device, problem->a, false, spans);
+    Matrix b = gather_leaf(device, problem->b, problem->gemm.form == MATMUL_INPUT_GRADIENT, spans);
+    Matmul gemm = {MATMUL_FORWARD, problem->gemm.m, problem->gemm.n, (int32_t)a.cols, a.device, b.device,
+                   NULL,           a.stride,        b.stride};
+    return multiply(device, gemm, false);
+}
+
+// `sums` holds the nodes of one level of the tree, and is left with those of the level above.
+static void add_children(const Device *device, float **sums, int32_t nodes, int32_t children, size_t size) {
+    for (int32_t child = 0; child < nodes * children; child++) {
+        float **node = &sums[child / children];
+        if (child % children == 0) {
+            *node = sums[child];
+            continue;
+        }
+        for (size_t at = 0; at < size; at++)
+            (*node)[at] += sums[child][at];
+        test_round_to_operand(device, *node, size);
+    }
+}
+
+static void check_leaves(Device *device, MatmulForm form, Size size, const Leaves *leaves, int32_t children) {
+    Problem problem = random_problem(device, form, size);
+    float *sums[MAX_LEAVES];
+    for (int32_t leaf = 0; leaf < leaves->count; leaf++)
+        sums[leaf] = leaf_alone(device, &problem, leaves->spans[leaf]);
+    Matmul gemm = problem.gemm;
+    gemm.leaves = leaves;
+    for (gemm.parts = leaves->count; gemm.parts > 0; gemm.parts /= children) {
+        for (gemm.m = size.m; gemm.m > 0; gemm.m /= 6) {
+            describe("form %d, m %d, n %d, %d leaves in %d parts", form, gemm.m, gemm.n, leaves->count,
+                     gemm.parts);
+            size_t count = (size_t)gemm.m * (size_t)gemm.n;
+            const float *got = multiply(device, gemm, false);
+            for (int32_t part = 0; part < gemm.parts; part++)
+                expect_same_bits("out", got + (size_t)part * count, sums[part], count);
+        }
+        add_children(device, sums, gemm.parts / children, children, (size_t)size.m * (size_t)size.n);
+    }
+}
+
+static Leaves equal_leaves(int32_t count, int32_t terms) {
+    Leaves leaves = {count};
+    for (int32_t leaf = 0; leaf < count; leaf++)
+        leaves.spans[leaf][0] = (Span){leaf * terms, terms};
+    return leaves;
+}
+
+void leaves_are_added_by_their_tree(Device *device) {
+    const struct {
+        Leaves leaves;
+        int32_t children;
+    } cuts[] = {
+        {equal_leaves(1, 576), 2},
+        {equal_leaves(8, 64), 2},
+        {equal_leaves(9, 24), 3},
+        {equal_leaves(7, 80), 7},
+        {{2, {{{0, 128}, {256, 64}, {384, 64}}, {{128, 128}, {320, 64}, {448, 128}}}}, 2},
+        {{4, {{{200, 136}, {0, 0}, {8, 40}}, {{0, 0}}, {{336, 237}}, {{0, 0}}}}, 2},
+    };
+    for (MatmulForm form = MATMUL_FORWARD; form <= MATMUL_INPUT_GRADIENT; form++)
+        for (size_t i = 0; i < LENGTH(cuts); i++) {
+            check_leaves(device, form, (Size){70, 72, 576}, &cuts[i].leaves, cuts[i].children);
+            if (device->kind == DEVICE_CUDA && i % 4 == 1) // for its largest tiles
+                check_leaves(device, form, (Size){1300, 1480, 576}, &cuts[i].leaves, cuts[i].children);
+        }
 }
 
 typedef struct {
