@@ -144,7 +144,6 @@ static const DeviceOps operations = {.close = close_device,
                                      .fill = fill,
                                      .wait = wait_for,
                                      .replay = replay,
-                                     .matmul_fused = cuda_any_matmul_fused,
                                      HOST_BLOCK_OPERATIONS(LIST_OPERATION) CUDA_OPERATIONS(LIST_OPERATION)};
 
 const int cuda_runtime_version = CUDART_VERSION;

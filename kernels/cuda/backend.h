@@ -56,7 +56,7 @@ void cublaslt_free(CublasLt *blas);
 size_t cublaslt_library_version(void);
 
 // Each has the type of its entry.
-#define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) EACH_KERNEL(APPLY)
+#define CUDA_OPERATIONS(APPLY) APPLY(staged_bytes) APPLY(stage) APPLY(matmul_fused) EACH_KERNEL(APPLY)
 
 #define HOST_BLOCK_OPERATIONS(APPLY)                                                                         \
     APPLY(allocate_host) APPLY(release_host) APPLY(fetch) APPLY(await_fetches)
@@ -65,10 +65,9 @@ size_t cublaslt_library_version(void);
 CUDA_OPERATIONS(DECLARE_OPERATION)
 HOST_BLOCK_OPERATIONS(DECLARE_OPERATION)
 
-// Returns false, having done nothing, where cuBLASLt is the better choice.
+// Through wgmma. They return false, having done nothing, where it is missing or no gain.
 bool cuda_own_matmul(Device *device, const Matmul *gemm);
-DECLARE_OPERATION(matmul_fused)
-__typeof__(cuda_matmul_fused) cuda_any_matmul_fused;
+__typeof__(cuda_matmul_fused) cuda_own_matmul_fused;
 
 // Through mma.sync, on any GPU.
 __typeof__(cuda_matmul) cuda_mma_matmul;

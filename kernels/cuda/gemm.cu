@@ -72,7 +72,7 @@ static bool fuse_softmax(Device *device, const Matmul &gemm, const Epilogue &epi
     return true;
 }
 
-bool cuda_matmul_fused(Device *device, const Matmul *gemm, const Epilogue *epilogue) {
+bool cuda_own_matmul_fused(Device *device, const Matmul *gemm, const Epilogue *epilogue) {
     switch (epilogue->kind) {
     case EPILOGUE_SWIGLU:
         return fuse_swiglu(device, *gemm, *epilogue);

@@ -137,6 +137,7 @@ void cuda_matmul(Device *device, const Matmul *gemm) {
         cublaslt_matmul(cuda_of(device), gemm);
 }
 
-bool cuda_any_matmul_fused(Device *device, const Matmul *gemm, const Epilogue *epilogue) {
-    return (cuda_of(device)->mma_only ? cuda_mma_matmul_fused : cuda_matmul_fused)(device, gemm, epilogue);
+bool cuda_matmul_fused(Device *device, const Matmul *gemm, const Epilogue *epilogue) {
+    return (cuda_of(device)->mma_only ? cuda_mma_matmul_fused : cuda_own_matmul_fused)(device, gemm,
+                                                                                       epilogue);
 }

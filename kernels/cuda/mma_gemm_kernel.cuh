@@ -231,46 +231,37 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
             }
     }
 
-    // Calls `visit(index, values)` on each eight of the thread's sums.
-    template <typename Visit> __device__ void each_eight(Visit visit) {
-#pragma unroll
-        for (int i = 0; i < T::STRIPS * T::WARP_COLS / 16; i++) {
-            float(*two)[4] = &sums[i % T::STRIPS].at[i / T::STRIPS * 2];
-            Floats<8> values;
-#pragma unroll
-            for (int j = 0; j < 8; j++)
-                values.at[j] = two[j / 4][j % 4];
-            visit(i, values);
-#pragma unroll
-            for (int j = 0; j < 8; j++)
-                two[j / 4][j % 4] = values.at[j];
-        }
-    }
-
     // The stack lies in local memory: it is touched once a leaf, and the registers are full.
     __device__ void multiply_tree() {
-        Packet<bf16, 8> stack[TREE_DEPTH][T::STRIPS * T::WARP_COLS / 16];
-        int depth = 0, last = (blockIdx.y + 1) * plan.part_leaves - 1;
+        Operand<T::WARP_COLS> top[T::STRIPS], below[TREE_DEPTH][T::STRIPS];
+        int first = blockIdx.y * plan.part_leaves, depth = 0;
 #pragma unroll 1
-        for (int leaf = blockIdx.y * plan.part_leaves;; leaf++, depth++) {
+        for (int leaf = first;; leaf++) {
             multiply_leaf(leaf);
+            if (plan.part_leaves == 1)
+                return;
+#pragma unroll
+            for (int strip = 0; strip < T::STRIPS; strip++)
+                top[strip] = rounded(sums[strip]);
 #pragma unroll 1
             for (int pops = plan.leaves[leaf].pops; pops > 0; pops--) {
                 depth--;
-                each_eight([&](int i, Floats<8> &values) {
-                    Packet<bf16, 8> own;
-                    store((bf16 *)&own, values);
-                    Floats<8> waiting = widen(stack[depth][i]);
-                    values = widen(own);
 #pragma unroll
-                    for (int j = 0; j < 8; j++)
-                        values.at[j] += waiting.at[j];
-                });
+                for (int strip = 0; strip < T::STRIPS; strip++)
+                    add_to(top[strip], Operand<T::WARP_COLS>(below[depth][strip]));
             }
-            if (leaf == last)
-                return;
-            each_eight([&](int i, Floats<8> &values) { store((bf16 *)&stack[depth][i], values); });
+            if (leaf == first + plan.part_leaves - 1)
+                break;
+#pragma unroll
+            for (int strip = 0; strip < T::STRIPS; strip++)
+                below[depth][strip] = top[strip];
+            depth++;
         }
+#pragma unroll
+        for (int strip = 0; strip < T::STRIPS; strip++)
+            each_element(sums[strip], [&](float &sum, int half, int col) {
+                sum = widen(Packet<bf16, 2>{{rounded_pair(top[strip], col / 8, half)}}).at[col % 2];
+            });
     }
 
     // Epilogues place a warp's rows as in a group of four.
@@ -307,7 +298,7 @@ struct StoreProduct : TileEpilogue {
         } else if (wide) {
             StoreWide{whole_runs, (float *)out}.finish(sums, row, col);
         } else {
-            StoreOperand{whole_runs, (bf16 *)out + part}.finish(sums, row, col, {}, false);
+            StoreOperand{whole_runs}.put((bf16 *)out + part, sums, row, col);
         }
     }
 
