@@ -6,6 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
+Buffer buffer_with_room(size_t size) {
+    Buffer buffer = {memory_resize(NULL, size + 1, 1), 0, size + 1};
+    buffer.data[0] = '\0';
+    return buffer;
+}
+
 // Returns where the `size` new bytes go.
 static char *extend(Buffer *buffer, size_t size) {
     buffer->data = memory_grow(buffer->data, &buffer->capacity, buffer->size + size + 1, 1);

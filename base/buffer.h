@@ -6,10 +6,12 @@
 #include <stddef.h>
 
 typedef struct {
-    char *data; // ends in a NUL that `size` does not count; NULL until the first append
+    char *data; // ends in a NUL that `size` does not count; may be NULL while it is empty
     size_t size, capacity;
 } Buffer;
 
+// An empty one that takes so many bytes without growing.
+Buffer buffer_with_room(size_t size);
 void buffer_append(Buffer *buffer, const void *bytes, size_t size);
 void buffer_append_text(Buffer *buffer, const char *text);
 void buffer_format(Buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);

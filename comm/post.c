@@ -23,6 +23,7 @@ typedef struct {
 struct Post {
     MPI_Comm comm;
     int rank, size;
+    double pace;
     End ends[PARTY_KINDS];
     Mailbox outbox; // the pump sleeps on it, so a send wakes it at once
     atomic_bool closing;
@@ -30,7 +31,7 @@ struct Post {
 
     // The rest is the pump's own.
     VECTOR(Flight) leaving, arriving;
-    double last_traffic;
+    double last_traffic, round_began;
     bool at_barrier;
     MPI_Request barrier;
 };
@@ -96,7 +97,9 @@ static bool start_receive(Post *post) {
     if (!found)
         return false;
     MPI_Get_count(&status, MPI_BYTE, &size);
-    Buffer body = {.data = NEW(char, size + 1), .size = (size_t)size, .capacity = (size_t)size + 1};
+    Buffer body = buffer_with_room((size_t)size);
+    body.size = (size_t)size;
+    body.data[size] = '\0';
     Flight flight = {NEW(Envelope, 1)};
     *flight.envelope = envelope_of(status.MPI_TAG, status.MPI_SOURCE, post->rank);
     flight.envelope->letter.body = body;
@@ -155,10 +158,18 @@ static bool all_ranks_are_done(Post *post) {
     return is_complete(&post->barrier) && post->arriving.count == 0;
 }
 
+static void keep_pace(Post *post) {
+    double early = post->round_began + post->pace - clock_now();
+    if (early > 0)
+        clock_sleep(early);
+    post->round_began = clock_now();
+}
+
 static void *pump(void *argument) {
     Post *post = argument;
     bool closing;
     do {
+        keep_pace(post);
         // Read before the outbox is emptied, so that it has no letter left when this is true.
         closing = post->closing;
         double wake = clock_now() + backoff_pause(post->last_traffic);
@@ -174,9 +185,10 @@ static void *pump(void *argument) {
     return NULL;
 }
 
-Post *post_open(MPI_Comm comm) {
+Post *post_open(MPI_Comm comm, double pace) {
     Post *post = NEW(Post, 1);
     post->comm = comm;
+    post->pace = pace;
     post->last_traffic = clock_now();
     MPI_Comm_rank(comm, &post->rank);
     MPI_Comm_size(comm, &post->size);

@@ -74,7 +74,7 @@ World *world_open(void) {
     MPI_Comm_dup(MPI_COMM_WORLD, &self->letters);
     MPI_Comm_dup(MPI_COMM_WORLD, &self->tensors);
     self->next_channel = NEW(int32_t, world->size);
-    self->post = post_open(self->letters);
+    self->post = post_open(self->letters, post_pace(world->rank, world->size));
     return world;
 }
 

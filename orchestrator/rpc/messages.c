@@ -23,8 +23,16 @@ static size_t array_bytes(Episode *episode, size_t array) {
     return *array_of(episode, array) ? 4 * (size_t)length : 0;
 }
 
+static size_t wire_bytes(const Message *message) {
+    size_t bytes = sizeof *message + (size_t)message->count * sizeof(Episode) + message->payload.size;
+    for (int32_t i = 0; i < message->count; i++)
+        for (size_t array = 0; array < LENGTH(episode_arrays); array++)
+            bytes += array_bytes(&message->episodes[i], array);
+    return bytes;
+}
+
 void message_send(Link *link, Address to, const Message *message) {
-    Buffer body = {0};
+    Buffer body = buffer_with_room(wire_bytes(message));
     buffer_append(&body, message, sizeof *message);
     for (int32_t i = 0; i < message->count; i++) {
         Episode *episode = &message->episodes[i];
