@@ -19,9 +19,10 @@ typedef struct {
     int64_t group; // neighbouring episodes of one group have the same prompt
     int32_t prompt_length, completion_length;
     int32_t turn;      // counts from 0
+    int32_t version;   // of every token, while `versions` is NULL
     int32_t *tokens;   // [prompt_length + completion_length]
     float *logprobs;   // [completion_length] the sampler's
-    int32_t *versions; // [completion_length] the steps that had trained each token's sampler
+    int32_t *versions; // [completion_length] the steps that had trained each token's sampler, or NULL
     double entropy;    // of the sampler, summed over the sampled tokens
     Ending ending;
     double reward;
@@ -48,9 +49,20 @@ static inline const int32_t *episode_completion(const Episode *episode) {
     return episode->tokens + episode->prompt_length;
 }
 
-static inline bool episode_is_given(const Episode *episode, int32_t token) {
-    return episode->versions[token] == VERSION_GIVEN;
+static inline int32_t episode_version(const Episode *episode, int32_t token) {
+    return episode->versions ? episode->versions[token] : episode->version;
 }
+
+static inline bool episode_is_given(const Episode *episode, int32_t token) {
+    return episode_version(episode, token) == VERSION_GIVEN;
+}
+
+// Of its sampled tokens. Without any, they are INT32_MAX and 0.
+typedef struct {
+    int32_t oldest, newest;
+} VersionRange;
+
+VersionRange episode_versions(const Episode *episode);
 
 // The completion's tokens that are not given.
 int32_t episode_sampled_length(const Episode *episode);

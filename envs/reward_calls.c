@@ -18,6 +18,17 @@ bool reward_calls_need_raw_text(const EnvSpec *spec) {
     return false;
 }
 
+static bool reads_row(const RewardSpec *reward) {
+    return reward_is_builtin(reward) ? reward_needs_row(reward) : reward->type != REWARD_HTTP;
+}
+
+bool reward_calls_need_row(const EnvSpec *spec) {
+    for (int32_t i = 0; i < spec->reward_count; i++)
+        if (reads_row(&spec->rewards[i]))
+            return true;
+    return false;
+}
+
 // The pool repairs its UTF-8.
 static json_t *text_of(const Buffer *text) {
     return json_stringn_nocheck(buffer_text(text), text->size);
@@ -65,14 +76,13 @@ static void add_call(Buffer *batch, const RewardSpec *reward, int32_t index, con
         request->count == 1 && request->samples[0].prompt ? request->samples[0].prompt : prompt->text;
     // A built-in reward asks the prompt only whether it opened the reasoning, and a message holds none.
     bool reads_prompt = !reward_is_builtin(reward) || !request->samples[0].messages;
-    bool reads_row = reward_is_builtin(reward) ? reward_needs_row(reward) : reward->type != REWARD_HTTP;
     json_t *samples = json_array();
     for (int32_t i = 0; i < request->count; i++)
         json_array_append_new(samples, sample_of(reward, &request->samples[i]));
     json_t *message =
         json_pack("{s:o, s:o, s:i, s:O?, s:o}", "prompt", text_or_null(reads_prompt ? text : NULL), "answer",
                   text_or_null(prompt->answer), "max_new_tokens", request->max_new_tokens, "row",
-                  reads_row ? prompt->row : NULL, "samples", samples);
+                  reads_row(reward) ? prompt->row : NULL, "samples", samples);
     if (!is_native(reward))
         json_object_update_new(message,
                                json_pack("{s:O?, s:o, s:i, s:i, s:f}", "messages", prompt->messages, "source",

@@ -31,7 +31,9 @@ typedef struct {
     const Scores *scores; // of any of the samples: the rewards that it excludes are not called
 } ScoreRequest;
 
+// Whether any reward reads the raw text, and with it the prompt's messages, or the prompt's row.
 bool reward_calls_need_raw_text(const EnvSpec *spec);
+bool reward_calls_need_row(const EnvSpec *spec);
 
 // Adds a call of each reward that takes a sample at a time, for a request with one.
 void reward_calls_add_sample(Buffer *batch, const EnvSpec *spec, const Catalog *catalog,

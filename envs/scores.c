@@ -24,7 +24,6 @@ void scores_free(Scores *scores) {
     }
     free(scores->results);
     free(scores->fault);
-    buffer_free(&scores->completion);
 }
 
 void scores_note_opening(Scores *scores, const json_t *result) {

@@ -23,7 +23,6 @@ typedef struct {
 } RewardResult;
 
 typedef struct {
-    Buffer completion;     // as the rewards saw it
     RewardResult *results; // [count] one for each of the job's rewards
     int32_t count;
     char *fault;        // why its environment could not be opened, or NULL

@@ -17,12 +17,8 @@ LossSettings loss_settings(const Algorithm *algorithm) {
 }
 
 bool episode_has_stale_weights(const Episode *episode, const Objective *objective) {
-    if (objective->algorithm->stale_weight == STALE_UNWEIGHTED)
-        return false;
-    for (int32_t i = 0; i < episode->completion_length; i++)
-        if (token_is_stale(episode, i, objective))
-            return true;
-    return false;
+    return objective->algorithm->stale_weight != STALE_UNWEIGHTED &&
+           episode_versions(episode).oldest < objective->version;
 }
 
 bool loss_inputs_need_logprobs(const Episode *episode, const Objective *objective) {

@@ -14,7 +14,7 @@
 LossSettings loss_settings(const Algorithm *algorithm);
 
 static inline bool token_is_stale(const Episode *episode, int32_t token, const Objective *objective) {
-    return !episode_is_given(episode, token) && episode->versions[token] < objective->version;
+    return !episode_is_given(episode, token) && episode_version(episode, token) < objective->version;
 }
 
 // Whether some of its tokens are stale, and take an importance weight.

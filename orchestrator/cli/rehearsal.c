@@ -68,20 +68,20 @@ void rehearsal_add(Rehearsal *rehearsal, const PromptSet *set, Prompt prompt) {
     GivenSample sample = {prompt, json_is_array(completion) ? completion : NULL, .results = json_array()};
     for (size_t i = 0; i < json_array_size(ids); i++)
         PUSH(&sample.ids, (int32_t)json_integer_value(json_array_get(ids, i)));
-    Scores scores = row_rewards_scores(set, prompt.row);
-    append_content(&scores.completion, completion);
+    append_content(&sample.text, completion);
     for (size_t i = 0; i < json_array_size(completion); i++) {
-        buffer_append_text(&scores.completion, i > 0 ? "\n" : "");
-        append_content(&scores.completion, json_object_get(json_array_get(completion, i), "content"));
+        buffer_append_text(&sample.text, i > 0 ? "\n" : "");
+        append_content(&sample.text, json_object_get(json_array_get(completion, i), "content"));
     }
     PUSH(&rehearsal->samples, sample);
-    PUSH(&rehearsal->scores, scores);
+    PUSH(&rehearsal->scores, row_rewards_scores(set, prompt.row));
 }
 
 void rehearsal_free(Rehearsal *rehearsal) {
     for (size_t i = 0; i < rehearsal->samples.count; i++) {
         GivenSample *sample = &rehearsal->samples.items[i];
         prompt_free(&sample->prompt);
+        buffer_free(&sample->text);
         free(sample->ids.items);
         json_decref(sample->results);
         scores_free(&rehearsal->scores.items[i]);
@@ -114,7 +114,7 @@ static void ask(Rehearsal *rehearsal, const Job *job, EnvPool *pool, int32_t ite
     ScoreSample *samples = NEW(ScoreSample, count);
     for (int32_t i = first; i < first + count; i++) {
         const GivenSample *given = &rehearsal->samples.items[i];
-        const Buffer *text = &rehearsal->scores.items[i].completion;
+        const Buffer *text = &given->text;
         samples[i - first] = (ScoreSample){
             rehearsal->first_row + i,          text, text, given->messages, .ids = given->ids.items,
             .count = (int32_t)given->ids.count};

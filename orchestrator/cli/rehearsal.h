@@ -10,6 +10,7 @@
 typedef struct {
     Prompt prompt;
     const json_t *messages; // its completion, if that is not text
+    Buffer text;
     TokenList ids;
     size_t next_message; // whose calls have not been made
     json_t *results;     // of its opening and its calls

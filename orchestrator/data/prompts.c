@@ -209,18 +209,28 @@ bool prompts_blame(const Prompts *prompts, int64_t position, Error *error) {
     return dataset_blame(set->dataset, row, error);
 }
 
-Prompt prompts_at(const Prompts *prompts, int64_t position) {
-    Prompt prompt = {0};
-    Error error;
+bool prompts_read(const Prompts *prompts, int64_t position, Prompt *prompt, Error *error) {
+    *prompt = (Prompt){0};
     const PromptSet *set = prompts->sets.items;
     int64_t row = set->dataset ? locate(prompts, position, &set) : -1;
-    if (!(set->dataset ? row_prompt_read(set, row, &prompt, &error)
-                       : make_prompt(prompts, position, &prompt, &error)))
+    // Only some of a task's prompts are tried at the start.
+    bool ok =
+        (set->dataset ? row_prompt_read(set, row, prompt, error)
+                      : make_prompt(prompts, position, prompt, error)) &&
+        (prompt->ids.count <= (size_t)prompts->longest ||
+         error_set(error, "prompt %" PRId64 " has %zu tokens, more than any seemed to have at the start",
+                   position, prompt->ids.count));
+    if (!ok)
+        prompt_free(prompt);
+    else if (prompt->row && prompts->columns)
+        json_object_update_missing(prompt->row, prompts->columns);
+    return ok;
+}
+
+Prompt prompts_at(const Prompts *prompts, int64_t position) {
+    Prompt prompt;
+    Error error;
+    if (!prompts_read(prompts, position, &prompt, &error))
         fatal("%s", error.message);
-    if (prompt.ids.count > (size_t)prompts->longest) // only some of a task's prompts are tried at the start
-        fatal("prompt %" PRId64 " has %zu tokens, more than any seemed to have at the start", position,
-              prompt.ids.count);
-    if (prompt.row && prompts->columns)
-        json_object_update_missing(prompt.row, prompts->columns);
     return prompt;
 }

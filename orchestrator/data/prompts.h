@@ -16,6 +16,8 @@ void prompts_close(Prompts *prompts);
 
 // The job's prompt number `position`: a pure function of the job and its data.
 Prompt prompts_at(const Prompts *prompts, int64_t position);
+// The same, where a failure is not fatal and leaves the prompt empty. Threads may share the prompts.
+bool prompts_read(const Prompts *prompts, int64_t position, Prompt *prompt, Error *error);
 // The set that it comes from.
 const PromptSet *prompts_set_at(const Prompts *prompts, int64_t position);
 // Puts the place of that prompt's row before the error. It is false.

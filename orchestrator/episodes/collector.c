@@ -47,10 +47,20 @@ static void dispatch(Collector *collector, PromptGroup **groups, size_t count) {
     free(lists);
 }
 
+// Only training takes its prompts one after the other from wherever it begins.
+static Prompt next_prompt(Collector *collector, int64_t position) {
+    if (collector->channel != CHANNEL_TRAIN)
+        return prompts_at(collector->source, position);
+    if (!collector->prefetch)
+        collector->prefetch = prefetch_start(collector->source, position, collector->request.prompts);
+    return prefetch_next(collector->prefetch);
+}
+
 static void admit(Collector *collector) {
     for (; collector->kept < collector->request.prompts + collector->request.ahead; collector->kept++) {
         int64_t position = collector->position + (int64_t)collector->groups.count;
-        PromptGroup *group = prompt_group_create(collector->source, position, collector->group);
+        PromptGroup *group = prompt_group_create(collector->source, position,
+                                                 next_prompt(collector, position), collector->group);
         group->tag = position * CHANNELS + collector->channel;
         if (sft_applies(collector->source))
             sft_fill(group, collector->request.version);
@@ -179,6 +189,7 @@ void collector_close(Collector *collector) {
     for (size_t i = 0; i < collector->groups.count; i++)
         prompt_group_free(collector->groups.items[i]);
     free(collector->groups.items);
+    prefetch_stop(collector->prefetch);
     free(collector->is_held);
     turns_free(&collector->turns);
     balancer_free(&collector->balancer);

@@ -2,6 +2,7 @@
 // so the order in which episodes arrive changes nothing.
 #pragma once
 
+#include "orchestrator/data/prefetch.h"
 #include "orchestrator/episodes/episode_batch.h"
 #include "orchestrator/episodes/load_balancer.h"
 #include "orchestrator/episodes/turns.h"
@@ -25,6 +26,7 @@ typedef struct {
     int64_t position;             // of the first prompt that has not been collected
     VECTOR(PromptGroup *) groups; // from that position on
     int32_t kept;                 // those of them that are not dropped
+    Prefetch *prefetch;           // of the prompts after them, or NULL
     BatchRequest request;
     int32_t rescales; // of the workers, when its replicas were counted
     LoadBalancer balancer;

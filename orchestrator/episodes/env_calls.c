@@ -10,15 +10,16 @@ int64_t env_calls_episode_key(const PromptGroup *group, int32_t index) {
     return group->episodes[index].id * CHANNELS + group->tag % CHANNELS;
 }
 
-static Address address_of(const PromptGroup *group, const Workers *workers, int32_t index) {
+Address env_calls_address(const PromptGroup *group, const Workers *workers, int32_t index) {
     if (group->env_rank >= 0)
         return (Address){PARTY_ENVIRONMENTS, group->env_rank};
     return workers_environment(workers, index == WHOLE_GROUP ? group->position : group->episodes[index].id);
 }
 
-void env_calls_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers) {
+// It takes the batch over.
+static void send_calls(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers) {
     Message request = {MESSAGE_CALLS, group->tag, index, .payload = {batch->data, batch->size}};
-    workers_post(workers, address_of(group, workers, index), &request, answers);
+    workers_post(workers, env_calls_address(group, workers, index), &request, answers);
     buffer_free(batch);
 }
 
@@ -28,11 +29,11 @@ static Caller caller_of(const PromptGroup *group, int32_t index) {
 }
 
 void env_calls_open(PromptGroup *group, Workers *workers, int32_t index) {
-    group->env_rank = address_of(group, workers, WHOLE_GROUP).rank;
+    group->env_rank = env_calls_address(group, workers, WHOLE_GROUP).rank;
     Buffer batch = {0};
     Caller caller = caller_of(group, index);
     calling_open(&batch, &caller);
-    env_calls_send(group, workers, index, &batch, 1);
+    send_calls(group, workers, index, &batch, 1);
 }
 
 void env_calls_run_tools(PromptGroup *group, Workers *workers, int32_t index, const json_t *calls) {
@@ -40,14 +41,14 @@ void env_calls_run_tools(PromptGroup *group, Workers *workers, int32_t index, co
     Caller caller = caller_of(group, index);
     for (size_t i = 0; i < json_array_size(calls); i++)
         calling_tool(&batch, &caller, json_array_get(calls, i));
-    env_calls_send(group, workers, index, &batch, 1);
+    send_calls(group, workers, index, &batch, 1);
 }
 
 void env_calls_close(PromptGroup *group, Workers *workers, int32_t index) {
     Buffer batch = {0};
     Caller caller = caller_of(group, index);
     calling_close(&batch, &caller);
-    env_calls_send(group, workers, index, &batch, 0);
+    send_calls(group, workers, index, &batch, 0);
 }
 
 json_t *env_calls_results(const Message *answer) {

@@ -22,7 +22,7 @@ json_t *env_calls_results(const Message *answer);
 
 // What environment workers call an episode. Its id will not do, since evaluation counts from 0 too.
 int64_t env_calls_episode_key(const PromptGroup *group, int32_t index);
-// Sends a batch of calls about an episode, or with WHOLE_GROUP about all, to where their environment objects
-// are. It takes the batch over.
-void env_calls_send(PromptGroup *group, Workers *workers, int32_t index, Buffer *batch, int32_t answers);
+// Who takes the calls about an episode, or with WHOLE_GROUP about all: the rank that has their environment
+// objects, if they have any.
+Address env_calls_address(const PromptGroup *group, const Workers *workers, int32_t index);
 enum { WHOLE_GROUP = -1 };

@@ -10,7 +10,7 @@ void episode_batch_add(EpisodeBatch *batch, PromptGroup *group) {
     for (int32_t i = 0; i < group->count; i++)
         batch->episodes[batch->count++] = group->episodes[i];
     free(group->episodes);
-    group->episodes = NULL;
+    group->episodes = batch->episodes + batch->count - group->count;
     batch->groups[batch->prompt_count++] = group;
 }
 
@@ -29,8 +29,10 @@ void episode_batch_free(EpisodeBatch *batch) {
     for (size_t i = 0; i < batch->dropped_failures.count; i++)
         prompt_group_free(batch->dropped_failures.items[i]);
     free(batch->dropped_failures.items);
-    for (int32_t i = 0; i < batch->prompt_count; i++)
+    for (int32_t i = 0; i < batch->prompt_count; i++) {
+        batch->groups[i]->episodes = NULL;
         prompt_group_free(batch->groups[i]);
+    }
     episodes_free(batch->episodes, batch->count);
     free(batch->groups);
     *batch = (EpisodeBatch){0};

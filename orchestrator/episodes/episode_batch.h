@@ -9,7 +9,7 @@ typedef struct {
     const Prompts *source;
     const Job *job;
     int32_t prompt_count, group, count;
-    PromptGroup **groups; // [prompt_count] without their episodes
+    PromptGroup **groups; // [prompt_count] whose episodes lie in the array below
     Episode *episodes;    // [count]
     int64_t preemptions;
     int32_t dropped;                        // groups that dynamic sampling passed over
@@ -33,6 +33,10 @@ static inline const Prompt *batch_prompt(const EpisodeBatch *batch, int32_t epis
 
 static inline const Scores *batch_scores(const EpisodeBatch *batch, int32_t episode) {
     return &batch->groups[episode / batch->group]->scores[episode % batch->group];
+}
+
+static inline Buffer batch_completion(const EpisodeBatch *batch, int32_t episode) {
+    return prompt_group_completion(batch->groups[episode / batch->group], episode % batch->group);
 }
 
 // NULL in a job without tools.

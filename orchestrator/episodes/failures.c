@@ -49,12 +49,14 @@ Error failures_keep(const PromptGroup *group, int32_t sample, int32_t reward, in
     error_format(&cause, "%s", brief ? json_string_value(brief) : result->cause);
     json_decref(brief);
     prompts_blame(group->source, group->position, &cause);
+    Buffer completion = prompt_group_completion(group, sample);
     const char *path = failure_log_append(json_pack(
         "{s:i, s:s, s:o?, s:O?, s:o?, s:o?, s:o?}", "step", step, "reward",
         group->source->job->env.rewards.items[reward].name, "cause", json_string(cause.message), "traceback",
         result->traceback, "prompt", scores_excerpt(prompt->text, strlen(prompt->text), TEXT_BYTES), "answer",
         prompt->answer ? scores_excerpt(prompt->answer, strlen(prompt->answer), TEXT_BYTES) : NULL,
-        "completion", scores_excerpt(buffer_text(&scores->completion), scores->completion.size, TEXT_BYTES)));
+        "completion", scores_excerpt(buffer_text(&completion), completion.size, TEXT_BYTES)));
+    buffer_free(&completion);
     if (path)
         error_format(&cause, "%s (the sample%s in %s)", cause.message,
                      result->traceback ? " and the traceback are" : " is", path);

@@ -1,12 +1,14 @@
 #include "orchestrator/episodes/prompt_group.h"
 
+#include "base/integers.h"
 #include "orchestrator/data/row_rewards.h"
+#include "orchestrator/worker/reward_request.h"
 
-PromptGroup *prompt_group_create(const Prompts *source, int64_t position, int32_t count) {
+PromptGroup *prompt_group_create(const Prompts *source, int64_t position, Prompt prompt, int32_t count) {
     PromptGroup *group = NEW(PromptGroup, 1);
     *group = (PromptGroup){source,
                            position,
-                           .prompt = prompts_at(source, position),
+                           .prompt = prompt,
                            .count = count,
                            .episodes = NEW(Episode, count),
                            .stages = NEW(Stage, count),
@@ -32,6 +34,22 @@ void prompt_group_free(PromptGroup *group) {
     free(group->stages);
     free(group->scores);
     free(group);
+}
+
+// As a sample's, it leaves out the end token. But it keeps those between its messages, which are trained too.
+static void decode_given(const Tokenizer *tokenizer, const Episode *episode, Buffer *text) {
+    const int32_t *ids = episode_completion(episode);
+    size_t count = (size_t)episode->completion_length;
+    if (episode->ending == ENDING_EOS && count > 0)
+        count = LARGER(tokenizer_count_before_spaces(tokenizer, ids, count), 1) - 1;
+    tokenizer_decode(tokenizer, ids, count, false, text);
+}
+
+Buffer prompt_group_completion(const PromptGroup *group, int32_t index) {
+    Buffer text = {0};
+    (group->is_given ? decode_given : reward_request_text)(group->source->assets->tokenizer,
+                                                           &group->episodes[index], &text);
+    return text;
 }
 
 int32_t prompt_group_count(const PromptGroup *group, Stage stage) {

@@ -31,13 +31,17 @@ typedef struct {
     int32_t replica;         // that samples it, or -1
     int32_t env_rank;        // that holds its environment objects, or -1
     bool is_settled;         // every episode is done, and the collector has counted that
+    bool is_given;           // its completions come from the data, as in sft
     bool is_dropped;         // by dynamic sampling
     bool fails_gate;         // the teacher could not answer its prompt
 } PromptGroup;
 
-PromptGroup *prompt_group_create(const Prompts *source, int64_t position, int32_t count);
-// Leaves the episodes alone if they have been taken, which sets them to NULL.
+// It takes over the prompt, which is the one at that position.
+PromptGroup *prompt_group_create(const Prompts *source, int64_t position, Prompt prompt, int32_t count);
+// Whoever has taken its episodes sets them to NULL first.
 void prompt_group_free(PromptGroup *group);
 
+// The text of an episode that has ended, which the caller frees.
+Buffer prompt_group_completion(const PromptGroup *group, int32_t index);
 // How many of its episodes are at a stage.
 int32_t prompt_group_count(const PromptGroup *group, Stage stage);

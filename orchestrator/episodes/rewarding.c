@@ -1,69 +1,62 @@
 #include "orchestrator/episodes/rewarding.h"
 
 #include "base/integers.h"
-#include "envs/reward_calls.h"
 #include "orchestrator/episodes/env_calls.h"
 #include "orchestrator/episodes/failures.h"
-#include "orchestrator/worker/environments.h"
-
-static void decode_completion(const PromptGroup *group, int32_t index, bool is_raw, Buffer *text) {
-    const Episode *episode = &group->episodes[index];
-    size_t tokens = (size_t)episode->completion_length - (!is_raw && episode->ending == ENDING_EOS);
-    tokenizer_decode(group->source->assets->tokenizer, episode_completion(episode), tokens, !is_raw, text);
-}
-
-static ScoreSample sample_of(const PromptGroup *group, int32_t index, const Buffer *raw_text) {
-    const Episode *episode = &group->episodes[index];
-    const Transcript *dialogue = group->transcripts ? &group->transcripts[index] : &(Transcript){0};
-    return (ScoreSample){.episode = env_calls_episode_key(group, index),
-                         .text = &group->scores[index].completion,
-                         .raw_text = raw_text,
-                         .messages = dialogue->messages,
-                         .prompt_messages = dialogue->prompt_messages,
-                         .prompt = dialogue->prompt_text,
-                         .ids = episode_completion(episode),
-                         .count = episode->completion_length,
-                         .is_cut = episode->ending == ENDING_LENGTH};
-}
+#include "orchestrator/worker/reward_request.h"
 
 // From the samples, and not from the controller, whose step depends on when they happen to end.
 static int32_t newest_version(const Episode *episodes, int32_t count) {
     int32_t newest = 0;
-    for (const Episode *episode = episodes; episode < episodes + count; episode++)
-        for (int32_t token = 0; token < episode->completion_length; token++)
-            newest = LARGER(newest, episode->versions[token]);
+    for (int32_t i = 0; i < count; i++)
+        newest = LARGER(newest, episode_versions(&episodes[i]).newest);
     return newest;
+}
+
+// All that rewards need of an episode. It borrows the tokens.
+static Episode completion_of(const PromptGroup *group, int32_t index) {
+    const Episode *episode = &group->episodes[index];
+    return (Episode){.id = env_calls_episode_key(group, index),
+                     .completion_length = episode->completion_length,
+                     .tokens = episode->tokens + episode->prompt_length,
+                     .ending = episode->ending};
 }
 
 // For one episode, or with WHOLE_GROUP for the rewards that take groups.
 static void ask(PromptGroup *group, Workers *workers, int32_t index) {
-    const Job *job = group->source->job;
-    EnvSpec spec = environments_spec(job);
     bool is_group = index == WHOLE_GROUP;
     int32_t first = is_group ? 0 : index, count = is_group ? group->count : 1;
-    Buffer *raw_texts = NEW(Buffer, count), batch = {0};
-    ScoreSample *samples = NEW(ScoreSample, count);
-    for (int32_t i = 0; i < count; i++) {
-        if (reward_calls_need_raw_text(&spec))
-            decode_completion(group, first + i, true, &raw_texts[i]);
-        samples[i] = sample_of(group, first + i, &raw_texts[i]);
+    Episode *completions = NEW(Episode, count);
+    json_t *dialogues = group->transcripts ? json_array() : NULL;
+    for (int32_t i = first; i < first + count; i++) {
+        completions[i - first] = completion_of(group, i);
+        if (dialogues)
+            json_array_append_new(dialogues, reward_request_dialogue(group->transcripts[i].messages,
+                                                                     group->transcripts[i].prompt_messages,
+                                                                     group->transcripts[i].prompt_text));
     }
+    Buffer payload =
+        reward_request_pack(group->source->job, &group->prompt, &group->scores[first], dialogues);
     int32_t step = newest_version(group->episodes + first, count);
-    ScoreRequest request = {&group->prompt,
-                            step,
-                            job->steps,
-                            step * workers->sizes->epochs_a_step,
-                            job->rollout.max_new_tokens,
-                            samples,
-                            count,
-                            &group->scores[first]};
-    (is_group ? reward_calls_add_group : reward_calls_add_sample)(&batch, &spec, &job->env.catalog, &request);
-    if (batch.size > 0)
-        env_calls_send(group, workers, index, &batch, 1);
-    for (int32_t i = 0; i < count; i++)
-        buffer_free(&raw_texts[i]);
-    free(raw_texts);
-    free(samples);
+    Message request = {MESSAGE_SCORE,
+                       group->tag,
+                       index,
+                       .score = {is_group, step, step * workers->sizes->epochs_a_step},
+                       .episodes = completions,
+                       .count = count,
+                       .payload = {payload.data, payload.size}};
+    workers_post(workers, env_calls_address(group, workers, index), &request, 1);
+    buffer_free(&payload);
+    free(completions);
+}
+
+// Whether a reward that takes groups, or one that does not, applies to the group's row.
+static bool has_reward(const PromptGroup *group, bool for_groups) {
+    for (int32_t i = 0; i < group->scores->count; i++)
+        if (group->scores->results[i].kind != RESULT_EXCLUDED &&
+            catalog_takes_groups(&group->source->job->env.catalog, i) == for_groups)
+            return true;
+    return false;
 }
 
 static void stop_at_failure(const PromptGroup *group, int32_t index) {
@@ -94,13 +87,10 @@ static void finish_if_whole(PromptGroup *group, Workers *workers, int32_t index)
 
 // A group is scored whole and in order, so that no result depends on which of its samples ended first.
 void rewarding_begin(PromptGroup *group, Workers *workers, int32_t index) {
-    const JobEnv *env = &group->source->job->env;
-    int32_t for_groups = catalog_count_group_rewards(&env->catalog, env->rewards.count);
-    decode_completion(group, index, false, &group->scores[index].completion);
     group->stages[index] = STAGE_REWARDING;
-    if (for_groups < env->rewards.count)
+    if (has_reward(group, false))
         ask(group, workers, index);
-    if (for_groups > 0 && prompt_group_count(group, STAGE_REWARDING) == group->count)
+    if (has_reward(group, true) && prompt_group_count(group, STAGE_REWARDING) == group->count)
         ask(group, workers, WHOLE_GROUP);
     finish_if_whole(group, workers, index);
 }

@@ -17,24 +17,14 @@ static void append_completion(Episode *episode, const PromptGroup *group, int32_
     episode->ending = (size_t)length < ids->count ? ENDING_LENGTH : ENDING_EOS;
 }
 
-// As a sample's, it leaves out the end token. But it keeps those between its messages, which are trained too.
-static void describe_completion(const Tokenizer *tokenizer, const Episode *episode, Buffer *text) {
-    const int32_t *ids = episode_completion(episode);
-    size_t count = (size_t)episode->completion_length;
-    if (episode->ending == ENDING_EOS && count > 0)
-        count = LARGER(tokenizer_count_before_spaces(tokenizer, ids, count), 1) - 1;
-    tokenizer_decode(tokenizer, ids, count, false, text);
-}
-
 void sft_fill(PromptGroup *group, int32_t version) {
     for (int32_t i = 0; i < group->count; i++) {
         Episode *episode = &group->episodes[i];
         append_completion(episode, group, version);
-        describe_completion(group->source->assets->tokenizer, episode, &group->scores[i].completion);
         episode->unscored = true;
         group->stages[i] = STAGE_DONE;
     }
-    group->is_settled = true;
+    group->is_given = group->is_settled = true;
 }
 
 double sft_loss(const EpisodeBatch *batch, Workers *workers) {

@@ -129,7 +129,7 @@ static int serve(Rank *rank) {
     World *world = rank->world;
     launch_report(world, rank->rank_state.worker, &rank->folder, rank->steps_done);
     open_to_view(rank);
-    environments_serve(rank->environments, world_link(world, PARTY_ENVIRONMENTS));
+    environments_serve(rank->environments, rank->assets.tokenizer, world_link(world, PARTY_ENVIRONMENTS));
     bool controls = world->rank == 0;
     sentinel_end_start_up();
     if (controls)

@@ -30,6 +30,7 @@ typedef enum {
     MESSAGE_ASSEMBLE, // assemble -> a MESSAGE_SAVED with no records
     // To environments.
     MESSAGE_CALLS,  // payload (envs/pool/call_batch.h) -> a MESSAGE_RESULT, unless it only closes them
+    MESSAGE_SCORE,  // score, episodes, payload (worker/reward_request.h) -> a MESSAGE_RESULT
     MESSAGE_RESIZE, // resize -> no reply
     // To anyone.
     MESSAGE_QUIT, // quit -> no reply
@@ -100,6 +101,12 @@ typedef struct {
 } RescaleReply;
 
 typedef struct {
+    bool is_group; // it is for the rewards that take groups, and not for the others
+    int32_t step;  // as in a ScoreRequest
+    double epoch;
+} RewardRequest;
+
+typedef struct {
     int32_t workers; // on that rank
 } ResizeRequest;
 
@@ -145,6 +152,7 @@ typedef struct {
         ExportRequest export;
         RescaleRequest rescale;
         RescaleReply rescaled;
+        RewardRequest score;
         ResizeRequest resize;
         QuitRequest quit;
         ToolProgress tool_progress;

@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "orchestrator/data/job_sizes.h"
 #include "orchestrator/rpc/messages.h"
+#include "orchestrator/worker/reward_request.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -19,6 +20,7 @@ typedef VECTOR(Message) MessageList;
 struct Environments {
     const Job *job;
     EnvPool *pool;
+    const Tokenizer *tokenizer;
     Link *link;
     pthread_t receiver, driver;
     int wake;
@@ -82,6 +84,8 @@ static void *receive(void *context) {
         Message message;
         message_await(environments->link, &message);
         goes_on = message.kind != MESSAGE_QUIT;
+        if (message.kind == MESSAGE_SCORE)
+            reward_request_expand(&message, environments->job, environments->tokenizer);
         pthread_mutex_lock(&environments->lock);
         PUSH(&environments->arrived, message);
         pthread_mutex_unlock(&environments->lock);
@@ -137,7 +141,8 @@ static void *drive(void *context) {
     return NULL;
 }
 
-void environments_serve(Environments *environments, Link *link) {
+void environments_serve(Environments *environments, const Tokenizer *tokenizer, Link *link) {
+    environments->tokenizer = tokenizer;
     environments->link = link;
     if (pthread_create(&environments->receiver, NULL, receive, environments) != 0 ||
         pthread_create(&environments->driver, NULL, drive, environments) != 0)

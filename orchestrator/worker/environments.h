@@ -5,6 +5,7 @@
 #include "comm/world.h"
 #include "envs/pool/pool.h"
 #include "orchestrator/spec/job.h"
+#include "text/tokenizer.h"
 
 typedef struct Environments Environments;
 
@@ -17,7 +18,7 @@ PoolSize environments_size(const JobEnv *env, const World *world, int32_t cores)
 Environments *environments_create(const Job *job);
 // Starts this rank's workers, and waits until they have loaded the job's rewards and tools.
 bool environments_load(Environments *environments, const World *world, Catalog *catalog, Error *error);
-void environments_serve(Environments *environments, Link *link);
+void environments_serve(Environments *environments, const Tokenizer *tokenizer, Link *link);
 // Returns once the link has brought MESSAGE_QUIT.
 void environments_join(Environments *environments);
 // NULL is fine.

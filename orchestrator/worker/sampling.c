@@ -28,7 +28,7 @@ static bool ends_with_stop(Sampler *sampler, const Episode *episode, const char 
     const int32_t *tokens = episode_completion(episode);
     size_t stop_size = strlen(stop), size;
     int32_t first = episode->completion_length - 1;
-    for (size_t before = 0; first > 0 && episode->versions[first - 1] != VERSION_GIVEN && before < stop_size;
+    for (size_t before = 0; first > 0 && !episode_is_given(episode, first - 1) && before < stop_size;
          before += size)
         tokenizer_bytes(tokenizer, tokens[--first], &size);
     buffer_truncate(&sampler->tail, 0);

@@ -1,7 +1,7 @@
 #include "base/files.h"
 #include "orchestrator/controller/reporting/eval_metrics.h"
 #include "orchestrator/data/job_sizes.h"
-#include "orchestrator/data/prompts.h"
+#include "orchestrator/data/prefetch.h"
 #include "orchestrator/data/row_rewards.h"
 #include "orchestrator/spec/job_file.h"
 #include "tests/support/suite.h"
@@ -106,6 +106,30 @@ START_TEST(one_file_has_the_same_order_and_hash_however_it_is_named) {
     for (int64_t position = 0; position < 33; position++)
         ck_assert_int_eq(answer_at(position), shuffled_row(5, 11, position));
     ck_assert(prompts.hash == dataset_hash(prompts.sets.items[0].dataset));
+}
+
+START_TEST(prompts_that_are_made_ahead_keep_their_order) {
+    write_rows("a", 11, NULL);
+    assert_opens(PROMPTS_TRAIN, "seed=5");
+    Prefetch *prefetch = prefetch_start(&prompts, 7, 3);
+    for (int64_t position = 7; position < 40; position++) {
+        Prompt prompt = prefetch_next(prefetch);
+        ck_assert_int_eq(strtol(prompt.answer, NULL, 10), shuffled_row(5, 11, position));
+        prompt_free(&prompt);
+    }
+    prefetch_stop(prefetch);
+}
+
+START_TEST(a_prompt_that_cannot_be_made_ahead_harms_only_who_takes_it) {
+    write_rows("a", 11, NULL);
+    assert_opens(PROMPTS_TRAIN, "data.shuffle=false");
+    prompts.longest = 2; // which only "a10" exceeds
+    Prefetch *prefetch = prefetch_start(&prompts, 0, 11);
+    for (int position = 0; position < (_i ? 11 : 10); position++) {
+        Prompt prompt = prefetch_next(prefetch);
+        prompt_free(&prompt);
+    }
+    prefetch_stop(prefetch);
 }
 
 START_TEST(sets_are_joined_or_else_mixed_by_weight) {
@@ -270,6 +294,10 @@ int main(void) {
     TCase *tests = tcase_create("prompts");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, one_file_has_the_same_order_and_hash_however_it_is_named, 0, 2);
+    tcase_add_test(tests, prompts_that_are_made_ahead_keep_their_order);
+    tcase_add_test(tests, a_prompt_that_cannot_be_made_ahead_harms_only_who_takes_it);
+    tcase_add_loop_exit_test(tests, a_prompt_that_cannot_be_made_ahead_harms_only_who_takes_it, EXIT_FAILED,
+                             1, 2);
     tcase_add_test(tests, sets_are_joined_or_else_mixed_by_weight);
     tcase_add_test(tests, each_set_of_a_mixture_has_epochs_of_its_own);
     tcase_add_test(tests, an_evaluation_takes_the_first_rows_that_fit_of_each_set);

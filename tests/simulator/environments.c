@@ -1,6 +1,7 @@
 #include "tests/simulator/environments.h"
 
 #include "envs/pool/call_batch.h"
+#include "orchestrator/worker/reward_request.h"
 #include "tests/simulator/fleet.h"
 
 // Rewards are 0 or 1, so that some groups have equal ones.
@@ -34,8 +35,12 @@ static void run_batch(SimRank *rank, const Message *batch) {
     buffer_free(&answer);
 }
 
-void environments_hear(void *rank) {
-    for (Message message; network_take(((SimRank *)rank)->environments, &message); message_free(&message))
+void environments_hear(void *context) {
+    SimRank *rank = context;
+    for (Message message; network_take(rank->environments, &message); message_free(&message)) {
+        if (message.kind == MESSAGE_SCORE)
+            reward_request_expand(&message, rank->fleet->job, rank->fleet->tokenizer);
         if (message.kind == MESSAGE_CALLS)
             run_batch(rank, &message);
+    }
 }

@@ -6,6 +6,7 @@
 #include "orchestrator/spec/placement.h"
 #include "tests/simulator/ledger.h"
 #include "tests/simulator/network.h"
+#include "text/tokenizer.h"
 
 typedef struct Fleet Fleet;
 typedef struct SimSampler SimSampler;
@@ -32,6 +33,7 @@ typedef struct {
 // It must not move.
 struct Fleet {
     const Job *job;
+    const Tokenizer *tokenizer;
     Ledger *ledger;
     Network network;
     Dice dice;

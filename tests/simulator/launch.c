@@ -94,7 +94,8 @@ static int simulate(Launch *launch, Job *job, ControllerSetup setup) {
     Manifest saved = newest_checkpoint(job);
     const PartRecord *policy = parts_find(&saved.parts, PART_POLICY);
     Fleet *fleet = NEW(Fleet, 1);
-    *fleet = (Fleet){job, launch->ledger, .dice = launch->launch, .is_calm = launch->is_calm};
+    *fleet = (Fleet){job, setup.train->assets->tokenizer, launch->ledger, .dice = launch->launch,
+                     .is_calm = launch->is_calm};
     choose_layout(fleet, job, setup.train->assets);
     Placement placement = placement_clone(&fleet->placement);
     JobSizes sizes;

@@ -26,7 +26,7 @@ static uint64_t hash_float(uint64_t hash, float value) {
 
 static void check_token(Ledger *ledger, const Job *job, const Episode *episode, int32_t token,
                         int32_t version) {
-    int32_t sampled_by = episode->versions[token];
+    int32_t sampled_by = episode_version(episode, token);
     REQUIRE(sampled_by <= version && version - sampled_by <= job->rollout.max_lag);
     REQUIRE(episode_completion(episode)[token] == ledger_draw(ledger, episode, token, sampled_by));
     REQUIRE(!job_needs_role(job, ROLE_REFERENCE) ||

@@ -8,9 +8,8 @@
 
 // As in TRL: a conversation goes through the template, and a plain prompt is joined to its completion.
 static bool write_text(Buffer *out, const Assets *judge, const EpisodeBatch *batch, int32_t episode,
-                       Error *error) {
+                       const Buffer *completion, Error *error) {
     const Prompt *prompt = batch_prompt(batch, episode);
-    const Buffer *completion = &batch_scores(batch, episode)->completion;
     const Transcript *transcript = batch_transcript(batch, episode);
     if (!prompt->messages || !judge->chat) {
         buffer_append_text(out,
@@ -46,10 +45,10 @@ static Episode episode_of_text(const Assets *judge, const TokenList *ids, int32_
 
 static Episode text_for(const EpisodeBatch *batch, int32_t episode, int32_t most) {
     const Assets *judge = batch->source->assets->of_role[ROLE_REWARD_MODEL];
-    Buffer text = {0};
+    Buffer text = {0}, completion = batch_completion(batch, episode);
     TokenList ids = {0};
     Error error;
-    if (!write_text(&text, judge, batch, episode, &error) ||
+    if (!write_text(&text, judge, batch, episode, &completion, &error) ||
         !tokenizer_encode(judge->tokenizer, buffer_text(&text), text.size, false, &ids, &error))
         fatal("the reward model cannot read a sample: %s", error.message);
     if (ids.count == 0)
@@ -57,6 +56,7 @@ static Episode text_for(const EpisodeBatch *batch, int32_t episode, int32_t most
     Episode made = episode_of_text(judge, &ids, most, episode);
     free(ids.items);
     buffer_free(&text);
+    buffer_free(&completion);
     return made;
 }
 

@@ -35,12 +35,8 @@ static void add_lengths(json_t *metrics, const EpisodeBatch *batch) {
 // The most steps by which a token's sampler trailed the weights that it trains.
 static int32_t largest_lag(const StepResult *result) {
     int32_t oldest = result->step - 1;
-    for (int32_t i = 0; i < result->batch.count; i++) {
-        const Episode *episode = &result->batch.episodes[i];
-        for (int32_t token = 0; token < episode->completion_length; token++)
-            if (!episode_is_given(episode, token))
-                oldest = SMALLER(oldest, episode->versions[token]);
-    }
+    for (int32_t i = 0; i < result->batch.count; i++)
+        oldest = SMALLER(oldest, episode_versions(&result->batch.episodes[i]).oldest);
     return result->step - 1 - oldest;
 }
 
@@ -87,11 +83,12 @@ json_t *metrics_of_sample(const EpisodeBatch *batch, int32_t episode, int32_t st
     static const char *const endings[] = {
         [ENDING_EOS] = "eos", [ENDING_STOP] = "stop", [ENDING_LENGTH] = "length"};
     const Episode *sample = &batch->episodes[episode];
-    const Buffer *completion = &batch_scores(batch, episode)->completion;
+    Buffer completion = batch_completion(batch, episode);
     json_t *line = json_pack("{s:i, s:I, s:s, s:s%, s:s}", "step", step, "episode", (json_int_t)sample->id,
                              "prompt", batch_prompt(batch, episode)->text, "completion",
-                             buffer_text(completion), completion->size, "ending", endings[sample->ending]);
+                             buffer_text(&completion), completion.size, "ending", endings[sample->ending]);
     REQUIRE(line);
+    buffer_free(&completion);
     metric_set(line, "reward", sample->reward);
     scores_describe(batch_scores(batch, episode), batch->job->env.rewards.items, line);
     if (batch->source->use == PROMPTS_TRAIN)

@@ -96,9 +96,10 @@ static void show_text(const char *label, const char *text, size_t size, const ch
 }
 
 static void show_completion(const char *label, const EpisodeBatch *batch, int32_t episode) {
-    const Buffer *text = &batch_scores(batch, episode)->completion;
+    Buffer text = batch_completion(batch, episode);
     char *remark = string_format("  (reward %.2f)", batch->episodes[episode].reward);
-    show_text(label, buffer_text(text), text->size, remark);
+    show_text(label, buffer_text(&text), text.size, remark);
+    buffer_free(&text);
     free(remark);
 }
 

@@ -59,7 +59,7 @@ void turn_metrics_describe(json_t *sample, const EpisodeBatch *batch, int32_t ep
     const Episode *sampled = &batch->episodes[episode];
     json_t *mask = json_array();
     for (int32_t i = 0; i < sampled->completion_length; i++)
-        json_array_append_new(mask, json_integer(sampled->versions[i] != VERSION_GIVEN));
+        json_array_append_new(mask, json_integer(!episode_is_given(sampled, i)));
     json_object_set_new(sample, "mask", mask);
     json_object_set(sample, "messages", transcript->messages);
     if (transcript->prompt_text)
