@@ -2,4 +2,4 @@
 #pragma once
 
 // For a SimRank whose environments have a letter.
-void environments_hear(void *rank);
+void environments_hear(void *context); // which is a SimRank

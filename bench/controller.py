@@ -1,0 +1,88 @@
+#!/usr/bin/env python3
+"""What a step of 65,536 episodes on 256 H100s costs rank 0, beside the planner's forecast for that step.
+
+Usage: bench/controller.py [--tokens N ...] [key=value ...]      such as: data.train=gsm8k/train.jsonl
+
+The real controller runs bench/controller/job.yaml over simulated ranks, and its thread's CPU time is measured
+for the second step. Two real MPI ranks then give the cost of a letter and of a byte, over TCP on loopback, and
+the step's traffic is charged at those rates: to the controller's thread, and to the one that drives MPI.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from background_job import BATON, BUILD, ROOT, Row
+
+JOB = ROOT / "bench/controller/job.yaml"
+CLUSTER = ROOT / "bench/controller/cluster.yaml"
+RANKS = 256
+MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
+
+
+def last_line(*command: object) -> Row:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, env=os.environ | MPI)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    row: Row = json.loads(done.stdout.splitlines()[-1])
+    return row
+
+
+def measure_post() -> dict[str, tuple[float, float]]:
+    """For each thread, the seconds of a letter and of a byte."""
+    small, large, bunch = 300, 200_000, 16
+    launch = ["mpirun", "-n", 2, "--oversubscribe", "--bind-to", "none", BUILD / "bench_post", RANKS]
+    short, long = (last_line(*launch, size, bunch, 300) for size in (small, large))
+    return {thread: (short[thread], (long[thread] - short[thread]) / (large - small)) for thread in short}
+
+
+def report(tokens: int, overrides: list[str], rates: dict[str, tuple[float, float]]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        job = [JOB, f"output={Path(scratch, 'run')}", f"rollout.max_new_tokens={8192 * -(-tokens // 2048)}"]
+        job += overrides
+        plan = last_line(BATON, "plan", *job, "--cluster", CLUSTER, "--completion-tokens", tokens, "--json")
+        times = [plan[f"time/{phase}"] for phase in ("rollout", "reference", "train")]
+        phases = last_line(
+            BUILD / "bench_controller", RANKS, tokens, *times, *job, "rollout.tp=1", "trainer.tp=1"
+        )
+    step = plan["time/step"]
+    print(f"\n{tokens} tokens a completion: a step is forecast at {step:.1f} s")
+    print(f"{'':10} {'letters':>8} {'MB':>7} {'simulated':>10} {'with post':>10} {'MPI thread':>11}")
+    phases["step"] = {key: sum(phase[key] for phase in phases.values()) for key in phases["rollout"]}
+    for name, cost in phases.items():
+        own, pump = (
+            cost["letters"] * rates[thread][0] + cost["bytes"] * rates[thread][1]
+            for thread in ("own", "pump")
+        )
+        own += cost["seconds"]
+        traffic = f"{cost['letters']:8} {cost['bytes'] / 1e6:7.0f}"
+        print(f"{name:10} {traffic} {cost['seconds']:10.2f} {own:10.2f} {pump:11.2f}")
+    print(f"{'share':38} {own / step:10.1%} {pump / step:11.1%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tokens", type=int, action="append", help="the mean length of a completion")
+    parser.add_argument("overrides", nargs="*")
+    arguments = parser.parse_args()
+    rates = measure_post()
+    for thread, (letter, byte) in rates.items():
+        print(f"{thread}: {1e6 * letter:.1f} us a letter, and {1e9 * byte:.2f} ns a byte")
+    for tokens in arguments.tokens or [1000, 4000]:
+        report(tokens, arguments.overrides, rates)
+
+
+if __name__ == "__main__":
+    main()

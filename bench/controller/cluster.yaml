@@ -1,0 +1,8 @@
+# 32 hosts of eight H100s, with a 400 Gb/s network adapter for each GPU.
+version: 1
+hosts:
+  - count: 32
+    device: h100
+    devices: 8
+    link: {gb_per_second: 360, microseconds: 10}
+    network: {gb_per_second: 40, microseconds: 20}
