@@ -60,9 +60,12 @@ static void allocate_sublayer(const Activations *activations, Sublayer *self, fl
     Retention retention = activations->retention;
     int64_t rows = activations->limits.rows, stream = rows * self->model->config->hidden;
     bool is_apart = before && before->layer >= retention.recomputed;
-    BufferNeeds needs = {rows, slots, .transient = !before,
+    BufferNeeds needs = {rows,
+                         slots,
+                         .transient = !before,
                          .saved = !before || (retention.inputs && is_apart),
-                         .kv = !before || (retention.kv && is_apart)};
+                         .kv = !before || (retention.kv && is_apart) || retention.slices,
+                         .kv_gradients = retention.inputs && retention.slices};
     self->buffers = memory_zeroed(1, self->type->buffers_size);
     if (before)
         share_memory(self, before);
@@ -88,6 +91,7 @@ Activations activations_allocate(const Model *model, BatchLimits limits, Retenti
     float *x = take_stream(model, limits, arena);
     for (Sublayer *each = activations.sublayers; each < activations.sublayers + activations.count; each++) {
         each->scratch = scratch;
+        each->slices = retention.slices;
         allocate_sublayer(&activations, each, x, slots, arena);
         x = each->y;
     }

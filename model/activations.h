@@ -10,6 +10,9 @@ typedef struct {
     bool inputs; // and all else that backward reads,
     int32_t
         recomputed; // but for this many layers from the first on, which it computes again to the same bits
+    // NULL, or a batch may be a slice of a micro-batch, and this says which. Then even a recomputed layer
+    // keeps KV.
+    const Slices *slices;
 } Retention;
 
 #define KEEP_NOTHING ((Retention){0})                          // scoring

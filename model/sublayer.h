@@ -5,6 +5,7 @@
 
 #include "model/config_reader.h"
 #include "model/projection.h"
+#include "model/slices.h"
 
 enum { MAX_SUBLAYER_PARAMS = 15, MAX_PROJECTIONS = 2 };
 
@@ -22,6 +23,7 @@ typedef struct {
     void *buffers;                   // its type's own struct
     void *low_rank[MAX_PROJECTIONS]; // see Projection
     ProjectionScratch scratch;
+    const Slices *slices; // see Retention
 } Sublayer;
 
 // What to place. The rest of `buffers` is a copy of the last sublayer of this type, and so shares its memory.
@@ -30,6 +32,7 @@ typedef struct {
     bool transient; // values that only the forward pass reads
     bool saved;     // values that backward reads too
     bool kv;
+    bool kv_gradients; // that pass from slice to slice
 } BufferNeeds;
 
 typedef struct {

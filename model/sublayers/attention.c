@@ -1,6 +1,7 @@
 // Causal grouped-query attention with rotary positions.
 #include "model/rope.h"
 #include "model/sublayers/gqa_reduce.h"
+#include "model/sublayers/kv_exchange.h"
 #include "model/sublayers/types.h"
 
 #include <string.h>
@@ -15,6 +16,7 @@ typedef struct {
     void *attended, *d_attended; // likewise
     float *log_sum;              // [rows, heads]
     AttentionGradients gradients;
+    KvGradients between_slices;
     GqaReduce gqa;
 } Buffers;
 
@@ -127,6 +129,8 @@ static void allocate(Sublayer *self, BufferNeeds needs, Arena *arena) {
     }
     if (needs.kv)
         self->kv = (KvCache){take_operands(arena, model, needs.kv_slots * kv_width), needs.kv_slots};
+    if (needs.kv_gradients)
+        buffers->between_slices.sums = kv_sums_allocate(model, self->slices, arena);
 }
 
 static void allocate_gradients(Sublayer *self, int64_t rows, Arena *arena) {
@@ -135,10 +139,11 @@ static void allocate_gradients(Sublayer *self, int64_t rows, Arena *arena) {
     int64_t heads = rows * model_heads(model).heads, queries = heads * model->config->head_dim;
     buffers->gradients.d_out = buffers->d_attended = take_operands(arena, model, queries);
     buffers->gradients.d_q = TAKE(arena, float, queries);
-    buffers->gradients.d_kv = TAKE(arena, float, 2 * queries);
+    buffers->gradients.d_kv = TAKE(arena, float, LARGER(2 * queries, kv_gradient_size(model, self->slices)));
     buffers->gradients.scratch = TAKE(arena, float, heads);
     buffers->d_qkv =
         take_operands(arena, model, rows * sublayer_projection(self, QKV_PROJECTION).weight.outputs);
+    buffers->between_slices.inbox = kv_inbox_allocate(model, self->slices, arena);
     buffers->gqa = gqa_reduce_allocate(model, rows, arena);
 }
 
@@ -169,6 +174,7 @@ static TreeSum forward(const Sublayer *self, const Batch *batch, bool saves) {
 
     column_parallel_forward(&qkv, buffers->qkv, (Epilogue){0}, self->normed, batch->rows);
     device->ops->rope(device, buffers->q, self->kv, &rope, batch);
+    kv_exchange(self->model, self->slices, self->kv);
     device->ops->attention(device, &attention, batch);
     return row_parallel_forward(&out, self->y, self->x, buffers->attended, batch->rows);
 }
@@ -177,9 +183,10 @@ static void rope_backward(const Sublayer *self, const SublayerGradients *to, con
     const Model *model = self->model;
     const Buffers *buffers = self->buffers;
     Rope rope = rope_of(self);
-    RopeGradients gradients = {buffers->gradients.d_q, buffers->gradients.d_kv, buffers->d_qkv,
+    float *d_kv = kv_gradient_exchange(model, self->slices, buffers->between_slices, buffers->gradients.d_kv);
+    RopeGradients gradients = {buffers->gradients.d_q, d_kv, buffers->d_qkv,
                                sublayer_gradient(self, to, Q_BIAS)};
-    gqa_reduce_kv(model, buffers->gqa, buffers->gradients.d_kv, batch->rows);
+    gqa_reduce_kv(model, buffers->gqa, d_kv, batch);
     if (rope.q_gain)
         gqa_begin_gains(model, buffers->gqa, &gradients);
     model->device->ops->rope_backward(model->device, &gradients, &rope, batch);
@@ -194,11 +201,13 @@ static TreeSum backward(const Sublayer *self, const SublayerGradients *gradients
     Projection qkv = sublayer_projection(self, QKV_PROJECTION),
                out = sublayer_projection(self, OUT_PROJECTION);
     Attention attention = attention_of(self);
+    Batch summed = *batch;
+    summed.summed_heads = slices_are_several(self->slices) ? kv_summed_heads(self->model) : 1;
 
     row_parallel_backward(&out, gradients->projections, buffers->d_attended, (Epilogue){0}, gradients->d_y,
                           buffers->attended, batch->rows);
-    device->ops->attention_backward(device, &buffers->gradients, &attention, batch);
-    rope_backward(self, gradients, batch);
+    device->ops->attention_backward(device, &buffers->gradients, &attention, &summed);
+    rope_backward(self, gradients, &summed);
     return column_parallel_backward(&qkv, gradients->projections, buffers->d_qkv, self->normed, batch->rows);
 }
 

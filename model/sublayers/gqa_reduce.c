@@ -26,25 +26,25 @@ static void copy_floats(Device *device, float *to, int64_t to_stride, const floa
         device, &(BoxCopy){to, from, rows, cols, to_stride, from_stride, DTYPE_F32, DTYPE_F32}, 1);
 }
 
-void gqa_reduce_kv(const Model *model, GqaReduce memory, float *d_kv, int32_t rows) {
+void gqa_reduce_kv(const Model *model, GqaReduce memory, float *d_kv, const Batch *batch) {
     int32_t count = sharers(model), place = model_shard(model) % count;
     if (count == 1)
         return;
     Device *device = model->device;
-    int64_t heads = model_heads(model).heads, width = 2 * (int64_t)model->config->head_dim,
-            size = rows * width;
+    int64_t rows = batch->rows, entries = d_kv_entries(model_heads(model), batch),
+            width = 2 * (int64_t)model->config->head_dim, size = rows * width;
     int64_t *starts = NEW(int64_t, count + 1);
     for (int32_t i = 0; i <= count; i++)
-        starts[i] = i * heads * size;
-    for (int64_t head = 0; head < heads; head++)
-        copy_floats(device, memory.kv + starts[place] + head * size, width, d_kv + head * width,
-                    heads * width, rows, width);
+        starts[i] = i * entries * size;
+    for (int64_t entry = 0; entry < entries; entry++)
+        copy_floats(device, memory.kv + starts[place] + entry * size, width, d_kv + entry * width,
+                    entries * width, rows, width);
     parallel_all_gather(model, memory.kv, starts, model_shard(model) - place, count);
     free(starts);
 
-    device->ops->add_parts(device, memory.kv, NULL, memory.kv, (int32_t)(count * heads), size, size);
-    device->ops->fill(device, d_kv, 0, sizeof(float) * (size_t)(heads * size));
-    copy_floats(device, d_kv, heads * width, memory.kv, width, rows, width);
+    device->ops->add_parts(device, memory.kv, NULL, memory.kv, (int32_t)(count * entries), size, size);
+    device->ops->fill(device, d_kv, 0, sizeof(float) * (size_t)(entries * size));
+    copy_floats(device, d_kv, entries * width, memory.kv, width, rows, width);
 }
 
 void gqa_begin_gains(const Model *model, GqaReduce memory, RopeGradients *gradients) {

@@ -11,9 +11,9 @@ typedef struct {
 
 GqaReduce gqa_reduce_allocate(const Model *model, int64_t rows, Arena *arena);
 
-// Where shards share a KV head, puts the sum of all its query heads' d_kv in this shard's first head,
+// Where shards share a KV head, puts the sum of all its entries of d_kv in this shard's first entry,
 // and 0 in its others.
-void gqa_reduce_kv(const Model *model, GqaReduce memory, float *d_kv, int32_t rows);
+void gqa_reduce_kv(const Model *model, GqaReduce memory, float *d_kv, const Batch *batch);
 
 // For models with query and key norms: before rope_backward, and after it.
 void gqa_begin_gains(const Model *model, GqaReduce memory, RopeGradients *gradients);
