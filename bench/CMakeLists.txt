@@ -1,5 +1,7 @@
 add_executable(bench_reshard reshard.c)
 target_link_libraries(bench_reshard PRIVATE baton_reshard)
+add_executable(bench_shard shard.c)
+target_link_libraries(bench_shard PRIVATE baton_orchestrator)
 if(TARGET baton_cuda AND TARGET CUDA::cupti)
   add_library(kernel_times MODULE cuda/kernel_times.c)
   target_link_libraries(kernel_times PRIVATE CUDA::cupti)
