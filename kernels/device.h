@@ -129,6 +129,9 @@ typedef struct {
     float scale;          // z = logit × scale, which is 1 / temperature
     const float *values;  // [rows, stride]
     BlockSoftmax *blocks; // [rows, stride / VOCAB_BLOCK], with stride - vocab < VOCAB_BLOCK
+    // A shard of the head has the `vocab` tokens from `first` on, which starts a block.
+    int32_t first;
+    int32_t all_blocks; // 0, or a row of `blocks` has this many: those of all shards
 } Logits;
 
 typedef enum {
@@ -282,10 +285,13 @@ typedef struct {
 
     // All of a host array of copies at once. None may write what another reads or writes.
     void (*copy_boxes)(Device *device, const BoxCopy *copies, int32_t count);
+    // out[i] &= parts[part, i], with `parts` [count, size].
+    void (*bitwise_and)(Device *device, uint32_t *out, const uint32_t *parts, int32_t count, int64_t size);
 
-    // Fills Logits.blocks, which the next two read.
+    // Fills Logits.blocks, which the next two read. Those write nothing for a token of another shard.
     void (*softmax_blocks)(Device *device, const Logits *logits);
-    // Picks tokens[row] by the random bits draws[row]. It is below `vocab` even if logits are NaN.
+    // Picks tokens[row] by the random bits draws[row]. It is in the vocabulary even if logits are NaN. A
+    // truncation needs whole rows.
     void (*sample)(Device *device, int32_t *tokens, const Logits *logits, const uint64_t *draws,
                    Truncation keep);
     void (*score)(Device *device, TokenScore *scores, const Logits *logits, const int32_t *tokens);
@@ -334,6 +340,7 @@ typedef struct {
     APPLY(gather)                                                                                            \
     APPLY(scatter)                                                                                           \
     APPLY(copy_boxes)                                                                                        \
+    APPLY(bitwise_and)                                                                                       \
     APPLY(softmax_blocks)                                                                                    \
     APPLY(sample)                                                                                            \
     APPLY(score)                                                                                             \

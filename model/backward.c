@@ -88,8 +88,7 @@ void backward_head(const Model *model, Backward *backward, const Head *head, con
                    int32_t count) {
     Device *device = model->device;
     Linear linear = model_head(model);
-    const void *d_logits =
-        operand_at(device, backward->d_logits, model_outputs(model, model_shard(model)).first);
+    const void *d_logits = backward->d_logits;
     GemmOutput d_weight = as_wide(backward->d_table, backward->table_is_new ? NULL : backward->d_table);
     if (!model->adapters)
         linear_weight_gradient(device, model_padded_head(model), d_weight, d_logits, head->hidden, count);
@@ -106,7 +105,7 @@ void backward_values(const Model *model, Backward *backward, const Head *head, c
     device->ops->upload(device, head->values, slopes, (size_t)count * sizeof *slopes);
     device->ops->fill(device, backward->d_logits, 0, (size_t)(count * stride) * dtype_size(device->operand));
     BoxCopy column = {backward->d_logits, head->values, count, 1, stride, 1, device->operand, DTYPE_F32};
-    device->ops->copy_boxes(device, &column, 1);
+    device->ops->copy_boxes(device, &column, stride > 0); // only one shard has the column
     backward_head(model, backward, head, rows, count);
 }
 

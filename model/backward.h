@@ -29,7 +29,7 @@ Backward backward_allocate(const Model *model, Activations *activations, const H
 // `tokens` is the batch's, on the host, and must last until block 0.
 void backward_begin(const Model *model, Backward *backward, const int32_t *tokens, int32_t rows);
 
-// Takes the arguments of the chunk's head_forward. No row may be in two chunks.
+// Takes the rows of the chunk's head_score. No row may be in two chunks.
 void backward_head(const Model *model, Backward *backward, const Head *head, const int32_t *rows,
                    int32_t count);
 

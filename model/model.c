@@ -50,7 +50,7 @@ Linear model_head(const Model *model) {
     const ModelConfig *config = model->config;
     Linear head = config->tied ? model_linear(model, 0, PARAM_EMBEDDING)
                                : model_linear(model, config->layers + 1, PARAM_HEAD);
-    head.y_stride = ROUND_UP(head_outputs(config), VOCAB_BLOCK);
+    head.y_stride = ROUND_UP(head.outputs, VOCAB_BLOCK);
     return head;
 }
 

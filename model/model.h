@@ -53,7 +53,7 @@ typedef struct {
     const void *weight; // operand [outputs, inputs]
     int32_t outputs, inputs;
     int64_t x_stride, weight_stride;
-    int64_t y_stride;     // the head's spans all shards' outputs, in whole blocks
+    int64_t y_stride;     // the head's is whole blocks
     int32_t param, fused; // the tensors that make up the weight
 } Linear;
 

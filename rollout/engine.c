@@ -14,10 +14,7 @@ static int32_t padded_rows(const Device *device, int32_t rows) {
     return ROUND_UP(rows, rows <= 4 ? 4 : rows <= 64 ? 8 : rows <= 256 ? 16 : 32);
 }
 
-enum {
-    REQUEST_BYTES = sizeof(uint64_t) + sizeof(int32_t),
-    RESULT_BYTES = sizeof(TokenScore) + sizeof(int32_t)
-};
+enum { REQUEST_BYTES = sizeof(uint64_t) + sizeof(int32_t) };
 
 Engine engine_allocate(const Model *model, SchedulerLimits limits, Arena *arena) {
     int32_t draws = padded_rows(model->device, limits.sequences);
@@ -28,9 +25,9 @@ Engine engine_allocate(const Model *model, SchedulerLimits limits, Arena *arena)
     Engine engine = {.model = model, .limits = limits};
     engine.activations = activations_allocate(model, batch, (Retention){.kv = true},
                                               (int64_t)batch.pages * PAGE_TOKENS, arena);
-    engine.head = head_allocate(model, draws, arena);
+    engine.head = head_allocate(model, draws, HEAD_SAMPLES, arena);
     engine.requests = arena_take(arena, (size_t)draws * REQUEST_BYTES);
-    engine.results = arena_take(arena, (size_t)draws * RESULT_BYTES);
+    engine.results = arena_take(arena, (size_t)draws * SAMPLED_BYTES);
     if (limits.parks)
         engine.swap = swap_allocate(model, &engine.activations, arena);
     return engine;
@@ -58,15 +55,12 @@ static DrawArrays draw_arrays(void *requests, void *results, int32_t count) {
 static void compute(void *context) {
     const Generation *run = context;
     const Engine *engine = run->engine;
-    Device *device = engine->model->device;
     model_forward(engine->model, &engine->activations, &run->batch);
     if (run->draws == 0)
         return;
     DrawArrays arrays = draw_arrays(engine->requests, engine->results, run->draws);
-    Logits logits = head_forward(engine->model, &engine->head, &engine->activations, arrays.rows, run->draws,
-                                 run->sampling.temperature, NULL);
-    device->ops->sample(device, arrays.tokens, &logits, arrays.bits, run->sampling.keep);
-    device->ops->score(device, arrays.scores, &logits, arrays.tokens);
+    head_sample(engine->model, &engine->head, (HeadChunk){&engine->activations, arrays.rows, run->draws},
+                run->sampling.temperature, run->sampling.keep, arrays.bits, arrays.scores);
 }
 
 // Padding is one-token texts in a page that the scheduler does not know. They all write the same key.
@@ -139,7 +133,7 @@ static Ending ending_after(const Generation *run, const Episode *episode, int32_
 // whether any of them is sure to be its sample's last.
 static bool expect_tokens(Generation *run) {
     Device *device = run->engine->model->device;
-    device->ops->download_begin(device, run->engine->results, (size_t)run->draws * RESULT_BYTES);
+    device->ops->download_begin(device, run->engine->results, (size_t)run->draws * SAMPLED_BYTES);
     run->unread_draws = run->draws;
     bool ends_any = false;
     for (int32_t i = 0; i < (int32_t)run->scheduler.draws.count; i++) {
@@ -168,7 +162,7 @@ static void read_tokens(Generation *run) {
     if (run->unread.count == 0)
         return;
     Device *device = run->engine->model->device;
-    device->ops->download_end(device, run->results, (size_t)run->unread_draws * RESULT_BYTES);
+    device->ops->download_end(device, run->results, (size_t)run->unread_draws * SAMPLED_BYTES);
     DrawArrays arrays = draw_arrays(run->requests, run->results, run->unread_draws);
     for (size_t i = 0; i < run->unread.count; i++)
         if (run->unread.items[i])
@@ -185,7 +179,7 @@ void generation_begin(Generation *run, const Engine *engine, Sampling sampling, 
                         .hooks = hooks,
                         .swap = engine->swap,
                         .requests = memory_zeroed((size_t)engine->head.capacity, REQUEST_BYTES),
-                        .results = memory_zeroed((size_t)engine->head.capacity, RESULT_BYTES)};
+                        .results = memory_zeroed((size_t)engine->head.capacity, SAMPLED_BYTES)};
     Parking parking = {PARKING_AUTO};
     if (engine->limits.parks)
         parking = (Parking){sampling.parking,

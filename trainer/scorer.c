@@ -7,7 +7,7 @@ Scorer scorer_allocate(const Model *model, int32_t micro_tokens, int32_t length,
     Scorer scorer = {.model = model};
     scorer.activations =
         activations_allocate(model, packed_limits(micro_tokens, length), retention, micro_tokens, arena);
-    scorer.head = head_allocate(model, SMALLER(head_chunk_rows(model), micro_tokens), arena);
+    scorer.head = head_allocate(model, SMALLER(head_chunk_rows(model), micro_tokens), HEAD_SCORES, arena);
     scorer.rows = TAKE(arena, int32_t, micro_tokens);
     scorer.targets = TAKE(arena, int32_t, micro_tokens);
     scorer.scores = TAKE(arena, TokenScore, micro_tokens);
@@ -28,13 +28,14 @@ void scorer_stage(Scorer *scorer, MicroBatch micro) {
     device->ops->upload(device, scorer->targets, packed->targets.items, packed->rows.count * sizeof(int32_t));
 }
 
+HeadChunk scorer_rows(const Scorer *scorer, int32_t first, int32_t count) {
+    return (HeadChunk){&scorer->activations, scorer->rows + first, count};
+}
+
 static Logits score_chunk(const Scorer *scorer, int32_t first, int32_t count, float temperature,
                           bool keeps_logits) {
-    Device *device = scorer->model->device;
-    Logits logits = head_forward(scorer->model, &scorer->head, &scorer->activations, scorer->rows + first,
-                                 count, temperature, keeps_logits ? NULL : scorer->targets + first);
-    device->ops->score(device, scorer->scores + first, &logits, scorer->targets + first);
-    return logits;
+    return head_score(scorer->model, &scorer->head, scorer_rows(scorer, first, count), temperature,
+                      scorer->targets + first, scorer->scores + first, keeps_logits);
 }
 
 Logits scorer_chunk(const Scorer *scorer, int32_t first, int32_t count, float temperature) {
@@ -61,8 +62,9 @@ static void read_logprobs(const Scorer *scorer, float *logprobs, float temperatu
 static void read_values(const Scorer *scorer, float *values) {
     int32_t tokens = scorer_tokens(scorer);
     for (int32_t first = 0; first < tokens; first += scorer->head.capacity)
-        head_values(scorer->model, &scorer->head, &scorer->activations, scorer->rows + first,
-                    SMALLER(tokens - first, scorer->head.capacity), values + first);
+        head_values(scorer->model, &scorer->head,
+                    scorer_rows(scorer, first, SMALLER(tokens - first, scorer->head.capacity)),
+                    values + first);
 }
 
 float *scorer_score(Scorer *scorer, MicroBatch micro, float temperature) {

@@ -32,6 +32,7 @@ static inline int32_t scorer_tokens(const Scorer *scorer) {
     return (int32_t)scorer->packed.rows.count;
 }
 
+HeadChunk scorer_rows(const Scorer *scorer, int32_t first, int32_t count);
 // Fills `scores` for `count` tokens from `first` on: at most the head's capacity.
 Logits scorer_chunk(const Scorer *scorer, int32_t first, int32_t count, float temperature);
 // The caller frees the array.

@@ -35,7 +35,7 @@ LossTotals value_loss_backward(const Scorer *scorer, Backward *backward, MicroBa
     LossTotals totals = {0};
     for (int32_t first = 0; first < tokens; first += head->capacity) {
         int32_t count = SMALLER(tokens - first, head->capacity);
-        head_values(model, head, &scorer->activations, scorer->rows + first, count, values);
+        head_values(model, head, scorer_rows(scorer, first, count), values);
         for (int32_t i = 0; i < count; i++)
             slopes[i] = add_loss(&totals, values[i], inputs[first + i], clip);
         backward_values(model, backward, head, scorer->rows + first, count, slopes);

@@ -41,3 +41,10 @@ void KERNEL(copy_boxes)(Device *device, const BoxCopy *copies, int32_t count) {
         }
     }
 }
+
+void KERNEL(bitwise_and)(Device *device, uint32_t *out, const uint32_t *parts, int32_t count, int64_t size) {
+    (void)device;
+    for (int64_t part = 0; part < count; part++)
+        for (int64_t i = 0; i < size; i++)
+            out[i] &= parts[part * size + i];
+}

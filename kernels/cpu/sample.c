@@ -94,7 +94,7 @@ static uint64_t block_mass(BlockSoftmax block, float maximum) {
 }
 
 // Reads the logits of only the block that the draw falls in.
-static int32_t sample_whole(LogitRow row, uint64_t draw) {
+static void sample_whole(int32_t *token, LogitRow row, uint64_t draw) {
     float maximum = row_maximum(row);
     uint64_t total = 0;
     for (int64_t block = 0; block < row.block_count; block++)
@@ -107,21 +107,27 @@ static int32_t sample_whole(LogitRow row, uint64_t draw) {
             break;
         target -= mass;
     }
+    int64_t column = block * VOCAB_BLOCK - row.first;
+    if (column < 0 || column >= row.vocab)
+        return;
     Candidate items[VOCAB_BLOCK];
     Candidates list = {items, 0};
-    add_block(&list, row, block, maximum);
-    return token_at(list, target);
+    add_block(&list, row, column / VOCAB_BLOCK, maximum);
+    *token = row.first + (list.count > 0 ? token_at(list, target) : (int32_t)column);
 }
 
 void KERNEL(sample)(Device *device, int32_t *tokens, const Logits *logits, const uint64_t *draws,
                     Truncation keep) {
     REQUIRE(logits->vocab <= 1 << RANK_ID_BITS);
     bool truncates = (keep.top_k > 0 && keep.top_k < logits->vocab) || keep.top_p < 1;
+    REQUIRE(!truncates || !logits->all_blocks);
     Scratch scratch = cpu_scratch(device, 0, truncates ? 2 * (size_t)logits->vocab * sizeof(Candidate) : 0);
     PARALLEL_FOR(device, logits->rows * (truncates ? 16 * logits->stride : logits->stride / 2))
     for (int64_t index = 0; index < logits->rows; index++) {
         LogitRow row = logit_row(logits, index);
-        tokens[index] = truncates ? sample_truncated(scratch_slice(scratch), row, draws[index], keep)
-                                  : sample_whole(row, draws[index]);
+        if (truncates)
+            tokens[index] = sample_truncated(scratch_slice(scratch), row, draws[index], keep);
+        else
+            sample_whole(&tokens[index], row, draws[index]);
     }
 }

@@ -36,8 +36,7 @@ void KERNEL(softmax_blocks)(Device *device, const Logits *logits) {
     }
 }
 
-static TokenScore score_token(LogitRow row, int32_t token) {
-    REQUIRE(token >= 0 && token < row.vocab);
+static TokenScore score_column(LogitRow row, int32_t column) {
     float maximum = row_maximum(row);
     double sum = 0, moment = 0;
     for (int64_t index = 0; index < row.block_count; index++) {
@@ -46,15 +45,20 @@ static TokenScore score_token(LogitRow row, int32_t token) {
         sum += weight * block.sum;
         moment += weight * (block.moment + shift * block.sum);
     }
-    double log_sum = log(sum), shifted = (double)(row.values[token] * row.scale) - maximum;
+    double log_sum = log(sum), shifted = (double)(row.values[column] * row.scale) - maximum;
     return (TokenScore){(float)(shifted - log_sum), (float)(log_sum - moment / sum),
                         (float)(maximum + log_sum)};
 }
 
 void KERNEL(score)(Device *device, TokenScore *scores, const Logits *logits, const int32_t *tokens) {
     PARALLEL_FOR(device, logits->stride * logits->rows / 4)
-    for (int64_t row = 0; row < logits->rows; row++)
-        scores[row] = score_token(logit_row(logits, row), tokens[row]);
+    for (int64_t row = 0; row < logits->rows; row++) {
+        int32_t column = tokens[row] - logits->first;
+        if (column >= 0 && column < logits->vocab)
+            scores[row] = score_column(logit_row(logits, row), column);
+        else
+            REQUIRE(logits->all_blocks);
+    }
 }
 
 void KERNEL(loss)(Device *device, TokenLoss *losses, const TokenScore *scores, const LossInputs *inputs,
@@ -82,9 +86,12 @@ void KERNEL(logits_backward)(Device *device, void *d_logits, const Logits *logit
         }
         for (int64_t i = vocab; i < stride; i++)
             out[i] = 0;
+        int32_t column = tokens[row] - logits->first;
+        if (column < 0 || column >= vocab)
+            continue;
         // 1 - p, without the cancellation that a confident token would suffer.
-        out[tokens[row]] = -slope * expm1f(score.logprob);
+        out[column] = -slope * expm1f(score.logprob);
         if (entropy_slope != 0)
-            out[tokens[row]] += entropy_slope * entropy_derivative(score.logprob, score.entropy);
+            out[column] += entropy_slope * entropy_derivative(score.logprob, score.entropy);
     }
 }

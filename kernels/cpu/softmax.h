@@ -11,12 +11,17 @@ typedef struct {
     BlockSoftmax *blocks;
     int64_t vocab, block_count;
     float scale;
+    int32_t first; // see Logits
 } LogitRow;
 
 static inline LogitRow logit_row(const Logits *logits, int64_t row) {
-    int64_t blocks = logits->stride / VOCAB_BLOCK;
-    return (LogitRow){logits->values + row * logits->stride, logits->blocks + row * blocks, logits->vocab,
-                      blocks, logits->scale};
+    int64_t blocks = logits->all_blocks ? logits->all_blocks : logits->stride / VOCAB_BLOCK;
+    return (LogitRow){logits->values + row * logits->stride,
+                      logits->blocks + row * blocks,
+                      logits->vocab,
+                      blocks,
+                      logits->scale,
+                      logits->first};
 }
 
 // The largest scaled logit that is a number.

@@ -113,3 +113,18 @@ void cuda_copy_boxes(Device *device, const BoxCopy *copies, int32_t count) {
         launch(device, copy_kernel, {unsigned(blocks), THREADS}, pieces);
     }
 }
+
+static __global__ void bitwise_and_kernel(uint32_t *out, const uint32_t *parts, int32_t count, int64_t size) {
+    await_earlier_kernels();
+    int64_t i = thread_index();
+    if (i >= size)
+        return;
+    uint32_t bits = out[i];
+    for (int64_t part = 0; part < count; part++)
+        bits &= parts[part * size + i];
+    out[i] = bits;
+}
+
+void cuda_bitwise_and(Device *device, uint32_t *out, const uint32_t *parts, int32_t count, int64_t size) {
+    launch(device, bitwise_and_kernel, grid_for(size), out, parts, count, size);
+}

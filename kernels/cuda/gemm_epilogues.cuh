@@ -175,7 +175,8 @@ struct SoftmaxEpilogue : StoreWide {
     __device__ void finish(Sums<VOCAB_BLOCK> &sums, int row, int col, Nothing, bool) const {
         bool is_wanted = !tokens;
         for (int half = 0; tokens && half < 2; half++)
-            is_wanted |= unsigned(tokens[min(row + own_row(half), rows - 1)] - col) < VOCAB_BLOCK;
+            is_wanted |=
+                unsigned(tokens[min(row + own_row(half), rows - 1)] - logits.first - col) < VOCAB_BLOCK;
         if (is_wanted)
             StoreWide::finish(sums, row, col);
 #pragma unroll

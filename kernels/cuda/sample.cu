@@ -165,11 +165,13 @@ static __global__ void __launch_bounds__(THREADS)
         return integer_mass(row.blocks[i].sum * fast_exp(row.blocks[i].max - top));
     });
     Candidates within = {row, logits.vocab, logits.scale, row.blocks[block].max};
-    int first = block * VOCAB_BLOCK;
-    int token = pick(first, min(first + VOCAB_BLOCK, logits.vocab), bits,
-                     [&](int id) { return mass_at(within.distance(id)); });
+    int first = block * VOCAB_BLOCK - logits.first;
+    if (first < 0 || first >= logits.vocab)
+        return;
+    int column = pick(first, min(first + VOCAB_BLOCK, logits.vocab), bits,
+                      [&](int id) { return mass_at(within.distance(id)); });
     if (threadIdx.x == 0)
-        tokens[blockIdx.x] = token;
+        tokens[blockIdx.x] = logits.first + column;
 }
 
 void cuda_sample(Device *device, int32_t *tokens, const Logits *logits, const uint64_t *draws,

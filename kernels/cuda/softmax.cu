@@ -25,7 +25,10 @@ void cuda_softmax_blocks(Device *device, const Logits *logits) {
 static __global__ void score_kernel(TokenScore *scores, Logits logits, const int32_t *tokens) {
     await_earlier_kernels();
     LogitRow row(logits, blockIdx.x);
-    float chosen = row.values[tokens[blockIdx.x]] * logits.scale;
+    int column = tokens[blockIdx.x] - logits.first;
+    if (column < 0 || column >= logits.vocab)
+        return;
+    float chosen = row.values[column] * logits.scale;
     float top = row.largest<THREADS>(), sum = 0, moment = 0;
     for (int i = threadIdx.x; i < row.block_count; i += THREADS) {
         BlockSoftmax block = row.blocks[i];
@@ -68,10 +71,10 @@ static __global__ void logits_backward_kernel(bf16 *d_logits, Logits logits, con
         Floats<RUN> values = load<RUN>(logits.values + row * logits.stride + col), d;
         float slope = losses[row].d_logprob * logits.scale, log_sum = scores[row].log_sum;
         float entropy_slope = losses[row].d_entropy * logits.scale;
-        int token = tokens[row];
+        int chosen = tokens[row] - logits.first;
         for (int i = 0; i < RUN; i++) {
             float probability = fast_exp(values.at[i] * logits.scale - log_sum);
-            d.at[i] = col + i < logits.vocab ? slope * (float(col + i == token) - probability) : 0;
+            d.at[i] = col + i < logits.vocab ? slope * (float(col + i == chosen) - probability) : 0;
         }
         if (entropy_slope != 0) {
             for (int i = 0; i < RUN; i++) {

@@ -8,7 +8,8 @@ struct LogitRow {
     BlockSoftmax *blocks;
     int block_count;
 
-    __device__ LogitRow(const Logits &logits, int64_t row) : block_count(int(logits.stride / VOCAB_BLOCK)) {
+    __device__ LogitRow(const Logits &logits, int64_t row) {
+        block_count = logits.all_blocks ? logits.all_blocks : int(logits.stride / VOCAB_BLOCK);
         values = logits.values + row * logits.stride;
         blocks = logits.blocks + row * block_count;
     }
@@ -29,7 +30,7 @@ __device__ __forceinline__ int lane_column(int i) {
     return i / 2 * 8 + threadIdx.x % BLOCK_LANES * 2 + i % 2;
 }
 
-// Of the block that starts at token `first`. `logit_at(i)` is the one in lane_column(i).
+// Of the block that starts at column `first`. `logit_at(i)` is the one in lane_column(i).
 template <typename Logit>
 __device__ __forceinline__ BlockSoftmax block_softmax(const Logits &logits, int first, Logit logit_at) {
     float z[LANE_LOGITS], top = -INFINITY, sum = 0, moment = 0;
