@@ -1,6 +1,6 @@
 #include "model/sublayers/gqa_reduce.h"
 
-#include "base/memory.h"
+#include "base/integers.h"
 
 // The shards that hold each KV head.
 static int32_t sharers(const Model *model) {
@@ -15,8 +15,7 @@ GqaReduce gqa_reduce_allocate(const Model *model, int64_t rows, Arena *arena) {
     const ModelConfig *config = model->config;
     GqaReduce memory = {.gains = TAKE(arena, float, head_gains_size(config) + config->head_dim)};
     if (sharers(model) > 1)
-        memory.kv =
-            TAKE(arena, float, (int64_t)(config->heads / config->kv_heads) * rows * 2 * config->head_dim);
+        memory.kv = TAKE(arena, float, (1 + model_heads(model).heads) * rows * 2 * config->head_dim);
     return memory;
 }
 
@@ -26,23 +25,33 @@ static void copy_floats(Device *device, float *to, int64_t to_stride, const floa
         device, &(BoxCopy){to, from, rows, cols, to_stride, from_stride, DTYPE_F32, DTYPE_F32}, 1);
 }
 
+static void transfer(const Model *model, Transfer one) {
+    model->peers->ops->start(model->peers, &one, 1);
+    model->peers->ops->finish(model->peers);
+}
+
+// The sum goes from shard to shard and comes back finished, so each sends at most two entries' bytes.
 void gqa_reduce_kv(const Model *model, GqaReduce memory, float *d_kv, const Batch *batch) {
-    int32_t count = sharers(model), place = model_shard(model) % count;
+    int32_t count = sharers(model), me = model_shard(model);
     if (count == 1)
         return;
     Device *device = model->device;
     int64_t rows = batch->rows, entries = d_kv_entries(model_heads(model), batch),
             width = 2 * (int64_t)model->config->head_dim, size = rows * width;
-    int64_t *starts = NEW(int64_t, count + 1);
-    for (int32_t i = 0; i <= count; i++)
-        starts[i] = i * entries * size;
+    size_t bytes = sizeof(float) * (size_t)size;
+    bool is_first = me % count == 0, is_last = me % count == count - 1;
+    float *own = is_first ? memory.kv : memory.kv + size;
     for (int64_t entry = 0; entry < entries; entry++)
-        copy_floats(device, memory.kv + starts[place] + entry * size, width, d_kv + entry * width,
-                    entries * width, rows, width);
-    parallel_all_gather(model, memory.kv, starts, model_shard(model) - place, count);
-    free(starts);
-
-    device->ops->add_parts(device, memory.kv, NULL, memory.kv, (int32_t)(count * entries), size, size);
+        copy_floats(device, own + entry * size, width, d_kv + entry * width, entries * width, rows, width);
+    if (!is_first)
+        transfer(model, (Transfer){me - 1, false, memory.kv, bytes});
+    device->ops->add_parts(device, memory.kv, NULL, memory.kv, (int32_t)entries + !is_first, size, size);
+    if (!is_last) {
+        transfer(model, (Transfer){me + 1, true, memory.kv, bytes});
+        transfer(model, (Transfer){me + 1, false, memory.kv, bytes});
+    }
+    if (!is_first)
+        transfer(model, (Transfer){me - 1, true, memory.kv, bytes});
     device->ops->fill(device, d_kv, 0, sizeof(float) * (size_t)(entries * size));
     copy_floats(device, d_kv, entries * width, memory.kv, width, rows, width);
 }

@@ -5,7 +5,7 @@
 #include "model/parallel.h"
 
 typedef struct {
-    float *kv;    // [query heads of a KV head, rows, 2, head_dim], where shards share a KV head
+    float *kv;    // [1 + this shard's heads, rows, 2, head_dim], where shards share a KV head
     float *gains; // [heads + kv_heads + 1, head_dim] of the whole model; the last row is thrown away
 } GqaReduce;
 
