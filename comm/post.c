@@ -32,6 +32,7 @@ struct Post {
     // The rest is the pump's own.
     VECTOR(Flight) leaving, arriving;
     double last_traffic, round_began;
+    bool *owes_farewell; // [size]
     bool at_barrier;
     MPI_Request barrier;
 };
@@ -62,7 +63,9 @@ static double now(Link *link) {
     return clock_now();
 }
 
-// A tag names both parties, and says whether the letter is routine.
+enum { FAREWELL_TAG = 2 * PARTY_KINDS * PARTY_KINDS };
+
+// Any other tag names both parties, and says whether the letter is routine.
 static int tag_of(const Envelope *envelope) {
     return (int)((envelope->letter.from.kind * PARTY_KINDS + envelope->to.kind) * 2 +
                  envelope->to.is_routine);
@@ -78,15 +81,26 @@ static void note_traffic(Post *post, const Envelope *envelope) {
         post->last_traffic = clock_now();
 }
 
-// The send is synchronous, so that its end proves that the other pump has the letter, which closing relies
-// on.
 static void start_send(Post *post, Envelope *envelope) {
     const Buffer *body = &envelope->letter.body;
     Flight flight = {envelope};
-    MPI_Issend(body->data, (int)body->size, MPI_BYTE, envelope->to.rank, tag_of(envelope), post->comm,
-               &flight.request);
+    MPI_Isend(body->data, (int)body->size, MPI_BYTE, envelope->to.rank, tag_of(envelope), post->comm,
+              &flight.request);
     PUSH(&post->leaving, flight);
+    post->owes_farewell[envelope->to.rank] = true;
     note_traffic(post, envelope);
+}
+
+// An empty message that is sent synchronously. Its end proves that the other pump has all letters before it.
+static void send_farewells(Post *post) {
+    for (int rank = 0; rank < post->size; rank++) {
+        if (!post->owes_farewell[rank])
+            continue;
+        Flight flight = {NEW(Envelope, 1)};
+        MPI_Issend(NULL, 0, MPI_BYTE, rank, FAREWELL_TAG, post->comm, &flight.request);
+        PUSH(&post->leaving, flight);
+        post->owes_farewell[rank] = false;
+    }
 }
 
 static bool start_receive(Post *post) {
@@ -96,6 +110,10 @@ static bool start_receive(Post *post) {
     MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, post->comm, &found, &message, &status);
     if (!found)
         return false;
+    if (status.MPI_TAG == FAREWELL_TAG) {
+        MPI_Mrecv(NULL, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE);
+        return true;
+    }
     MPI_Get_count(&status, MPI_BYTE, &size);
     Buffer body = buffer_with_room((size_t)size);
     body.size = (size_t)size;
@@ -150,6 +168,7 @@ static void finish_receives(Post *post) {
 
 // A rank joins the barrier once its own letters are taken, and receives until all ranks have joined.
 static bool all_ranks_are_done(Post *post) {
+    send_farewells(post);
     if (post->leaving.count)
         return false;
     if (!post->at_barrier)
@@ -192,6 +211,7 @@ Post *post_open(MPI_Comm comm, double pace) {
     post->last_traffic = clock_now();
     MPI_Comm_rank(comm, &post->rank);
     MPI_Comm_size(comm, &post->size);
+    post->owes_farewell = NEW(bool, post->size);
     mailbox_init(&post->outbox);
     for (PartyKind party = 0; party < PARTY_KINDS; party++) {
         post->ends[party] = (End){.link = {send_letter, receive_letter, now}, .post = post, .party = party};
@@ -211,6 +231,7 @@ void post_close(Post *post) {
     mailbox_free(&post->outbox);
     free(post->leaving.items);
     free(post->arriving.items);
+    free(post->owes_farewell);
     free(post);
 }
 
