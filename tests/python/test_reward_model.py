@@ -92,6 +92,14 @@ def test_the_score_of_a_text_s_end_adds_to_other_rewards_by_its_weight(baton, wo
     assert_agrees("scores", scores, their_scores(workshop.judge, texts, last=12), 1e-5, slack=2)
 
 
+def test_a_batch_that_threads_share_gives_each_sample_its_own_score(baton, workshop, tmp_path):
+    run = run_job(baton, tmp_path, judged_job(workshop, workshop.judge), "rollout.group=100")
+    assert len(run.samples) > 256
+    samples = run.samples[::13]
+    theirs = their_scores(workshop.judge, [sample["prompt"] + sample["completion"] for sample in samples])
+    assert_agrees("scores", [sample["reward"] for sample in samples], theirs, 1e-5, slack=2)
+
+
 def test_prompts_that_are_only_ids_are_judged(baton, workshop, tmp_path):
     job = judged_job(workshop, workshop.judge) | {"data": {}, "task": "random", "eval": {"prompts": 2}}
     (step,) = run_job(baton, tmp_path, job).metrics

@@ -5,6 +5,9 @@
 #include "text/conversation.h"
 
 #include <math.h>
+#include <omp.h>
+
+enum { SAMPLES_A_THREAD = 256 };
 
 // As in TRL: a conversation goes through the template, and a plain prompt is joined to its completion.
 static bool write_text(Buffer *out, const Assets *judge, const EpisodeBatch *batch, int32_t episode,
@@ -86,6 +89,9 @@ void reward_model_score(EpisodeBatch *batch, Workers *workers) {
         return;
     int32_t count = batch->count, group = batch->group;
     Episode *texts = NEW(Episode, count), **list = NEW(Episode *, count);
+    // All ranks wait for this, and in a large job one thread would take many seconds.
+#pragma omp parallel for schedule(dynamic)                                                                   \
+    num_threads(SMALLER(CEIL_DIV(count, SAMPLES_A_THREAD), omp_get_num_procs()))
     for (int32_t i = 0; i < count; i++) {
         texts[i] = text_for(batch, i, workers->sizes->reward_tokens);
         list[i] = &texts[i];
