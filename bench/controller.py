@@ -3,9 +3,10 @@
 
 Usage: bench/controller.py [--tokens N ...] [key=value ...]      such as: data.train=gsm8k/train.jsonl
 
-The real controller runs bench/controller/job.yaml over simulated ranks, and its thread's CPU time is measured
-for the second step. Two real MPI ranks then give the cost of a letter and of a byte, over TCP on loopback, and
-the step's traffic is charged at those rates: to the controller's thread, and to the one that drives MPI.
+The real controller runs bench/controller/job.yaml over simulated ranks, and its thread's CPU time is
+measured for the second step. Two real MPI ranks give the cost of a letter and of a byte, through shared
+memory and over TCP on loopback. The step's traffic is charged at those rates to the thread that drives MPI,
+and at TCP's to the controller's.
 """
 
 import argparse
@@ -25,10 +26,11 @@ MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,tcp",
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "OMPI_MCA_oob_tcp_if_include": "lo",
 }
+
+Rates = dict[str, tuple[float, float]]  # the seconds of a letter and of a byte
 
 
 def last_line(*command: object) -> Row:
@@ -40,15 +42,16 @@ def last_line(*command: object) -> Row:
     return row
 
 
-def measure_post() -> dict[str, tuple[float, float]]:
-    """For each thread, the seconds of a letter and of a byte."""
+def measure_post(transport: str) -> Rates:
     small, large, bunch = 300, 200_000, 16
-    launch = ["mpirun", "-n", 2, "--oversubscribe", "--bind-to", "none", BUILD / "bench_post", RANKS]
-    short, long = (last_line(*launch, size, bunch, 300) for size in (small, large))
+    launch = ["mpirun", "-n", 2, "--oversubscribe", "--bind-to", "none", "--mca", "btl", f"self,{transport}"]
+    short, long = (
+        last_line(*launch, BUILD / "bench_post", RANKS, size, bunch, 300) for size in (small, large)
+    )
     return {thread: (short[thread], (long[thread] - short[thread]) / (large - small)) for thread in short}
 
 
-def report(tokens: int, overrides: list[str], rates: dict[str, tuple[float, float]]) -> None:
+def report(tokens: int, overrides: list[str], rates: Rates) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         job = [JOB, f"output={Path(scratch, 'run')}", f"rollout.max_new_tokens={8192 * -(-tokens // 2048)}"]
         job += overrides
@@ -59,17 +62,13 @@ def report(tokens: int, overrides: list[str], rates: dict[str, tuple[float, floa
         )
     step = plan["time/step"]
     print(f"\n{tokens} tokens a completion: a step is forecast at {step:.1f} s")
-    print(f"{'':10} {'letters':>8} {'MB':>7} {'simulated':>10} {'with post':>10} {'MPI thread':>11}")
+    print(f"{'':10} {'letters':>8} {'MB':>7} {'simulated':>12}", *(f"{name:>12}" for name in rates))
     phases["step"] = {key: sum(phase[key] for phase in phases.values()) for key in phases["rollout"]}
     for name, cost in phases.items():
-        own, pump = (
-            cost["letters"] * rates[thread][0] + cost["bytes"] * rates[thread][1]
-            for thread in ("own", "pump")
-        )
-        own += cost["seconds"]
-        traffic = f"{cost['letters']:8} {cost['bytes'] / 1e6:7.0f}"
-        print(f"{name:10} {traffic} {cost['seconds']:10.2f} {own:10.2f} {pump:11.2f}")
-    print(f"{'share':38} {own / step:10.1%} {pump / step:11.1%}")
+        seconds = [cost["letters"] * letter + cost["bytes"] * byte for letter, byte in rates.values()]
+        seconds = [cost["seconds"], cost["seconds"] + seconds[0], *seconds[1:]]
+        print(f"{name:10} {cost['letters']:8} {cost['bytes'] / 1e6:7.0f}", *(f"{s:12.2f}" for s in seconds))
+    print(f"{'share':27}", *(f"{s / step:12.1%}" for s in seconds))
 
 
 def main() -> None:
@@ -77,9 +76,10 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, action="append", help="the mean length of a completion")
     parser.add_argument("overrides", nargs="*")
     arguments = parser.parse_args()
-    rates = measure_post()
-    for thread, (letter, byte) in rates.items():
-        print(f"{thread}: {1e6 * letter:.1f} us a letter, and {1e9 * byte:.2f} ns a byte")
+    memory, tcp = measure_post("vader"), measure_post("tcp")
+    rates = {"controller": tcp["own"], "MPI, memory": memory["pump"], "MPI, TCP": tcp["pump"]}
+    for name, (letter, byte) in rates.items():
+        print(f"{name}: {1e6 * letter:.1f} us a letter, and {1e9 * byte:.2f} ns a byte")
     for tokens in arguments.tokens or [1000, 4000]:
         report(tokens, arguments.overrides, rates)
 
