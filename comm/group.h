@@ -55,9 +55,10 @@ static inline void group_connect(Group *group, Traffic traffic) {
 }
 
 // An estimate of that memory for NCCL, and TRAFFIC_EVERY_STEP. It has 32 channels to each GPU behind an
-// NVSwitch, with 12 MiB of buffers each. Peers across the network mostly share theirs.
+// NVSwitch, with 12 MiB of buffers each; with the rest, eight H100s have been reported to take 3.3 GiB each
+// (NVIDIA/nccl issue 1685). Peers across the network mostly share theirs.
 static inline size_t nccl_bytes(int32_t members, int32_t on_this_host) {
-    const size_t own = 128 << 20, near = 384 << 20, far = 4 << 20;
+    const size_t own = 128 << 20, near = 464 << 20, far = 4 << 20;
     return members > 1 ? own + near * (size_t)(on_this_host - 1) + far * (size_t)(members - on_this_host) : 0;
 }
 

@@ -39,17 +39,25 @@ int32_t cluster_count(const Cluster *cluster, DeviceKind kind) {
     return count;
 }
 
+static Wire slower(Wire a, Wire b) {
+    return (Wire){SMALLER(a.bandwidth, b.bandwidth), LARGER(a.latency, b.latency)};
+}
+
+Wires cluster_wires(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride) {
+    Wires slowest = {{INFINITY, 0}, {INFINITY, 0}};
+    for (int32_t i = 0; i < (cluster->types.count > 1 ? count : 1); i++) {
+        const DeviceType *type = cluster_type(cluster, ranks[i * stride]);
+        slowest = (Wires){slower(slowest.link, type->link), slower(slowest.network, type->network)};
+    }
+    return slowest;
+}
+
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride) {
     bool spans_hosts = false;
     for (int32_t i = 1; i < count && !spans_hosts; i++)
         spans_hosts = cluster_host(cluster, ranks[i * stride]) != cluster_host(cluster, ranks[0]);
-    Wire slowest = {INFINITY, 0};
-    for (int32_t i = 0; i < (cluster->types.count > 1 ? count : 1); i++) {
-        const DeviceType *type = cluster_type(cluster, ranks[i * stride]);
-        Wire wire = spans_hosts ? type->network : type->link;
-        slowest = (Wire){SMALLER(slowest.bandwidth, wire.bandwidth), LARGER(slowest.latency, wire.latency)};
-    }
-    return slowest;
+    Wires wires = cluster_wires(cluster, ranks, count, stride);
+    return spans_hosts ? wires.network : wires.link;
 }
 
 double cluster_crowding(const Cluster *cluster, const int32_t *ranks, int32_t count, double busy) {

@@ -42,9 +42,12 @@ typedef struct {
     Peaks peaks;
     Wire link, network;    // within a host, and between hosts
     double host_bandwidth; // to and from the host's memory
-    double group_seconds;  // to open one communicator
-    double lanes;          // ranks of a host that can compute at once, or 0 if each has its own device
-    double hourly_price;   // of one device, or 0 if it is not known
+    double
+        paging_bandwidth;   // at which the host gives out memory that is written or pinned for the first time
+    double opening_seconds; // to open the device for a placement, with the trial of its GEMMs
+    double group_seconds;   // to open one communicator
+    double lanes;           // ranks of a host that can compute at once, or 0 if each has its own device
+    double hourly_price;    // of one device, or 0 if it is not known
 } DeviceType;
 
 // Where a rank runs.
@@ -74,7 +77,8 @@ static inline int32_t cluster_host(const Cluster *cluster, int32_t rank) {
 
 // Of the ranks with that kind of device.
 int32_t cluster_count(const Cluster *cluster, DeviceKind kind);
-// The slowest wire that joins ranks[0], ranks[stride] and so on.
+// The slowest wires of ranks[0], ranks[stride] and so on, and the one of the two that joins them all.
+Wires cluster_wires(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride);
 Wire cluster_wire(const Cluster *cluster, const int32_t *ranks, int32_t count, int32_t stride);
 // By how much ranks that share cores, or a GPU, slow each other while `busy` of these are at work.
 double cluster_crowding(const Cluster *cluster, const int32_t *ranks, int32_t count, double busy);

@@ -34,6 +34,8 @@ DeviceType catalogue_gpu(double peak_flops, double peak_bandwidth) {
                         .link = {20e9, 15e-6}, // PCIe
                         .network = {10e9, 30e-6},
                         .host_bandwidth = 45e9,
+                        .paging_bandwidth = 1.5e9,
+                        .opening_seconds = 0.5,
                         .group_seconds = 1};
 }
 
@@ -46,6 +48,7 @@ DeviceType catalogue_cpu(int32_t threads) {
                         .link = {3e9, 30e-6},
                         .network = {1e9, 100e-6},
                         .host_bandwidth = 3e9,
+                        .paging_bandwidth = 0.65e9,
                         .group_seconds = 5e-3};
 }
 

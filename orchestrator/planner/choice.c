@@ -5,9 +5,14 @@
 bool choice_is_open(PlannerInput input) {
     const Job *job = input.job;
     bool is_open = job->placement.kind == JOB_PLACEMENT_AUTO && input.plain->workers > 1;
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        is_open |= input.plain->pools[role].count > 1 && job_role_tp(job, role) == JOB_AUTO &&
-                   placement_tp_cap(job, &assets_source(input.assets, role)->config) > 1;
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        bool has_tps = job_role_tp(job, role) == JOB_AUTO &&
+                       placement_tp_cap(job, &assets_source(input.assets, role)->config) > 1;
+        bool has_forms =
+            role_is_trained(role) && (job->trainer.shard_weights == JOB_AUTO || job->trainer.cp == JOB_AUTO);
+        is_open |= (has_tps && input.plain->pools[role].count > 1) ||
+                   (has_forms && input.plain->pools[role].mesh.dp > 1);
+    }
     return is_open;
 }
 

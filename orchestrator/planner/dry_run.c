@@ -31,15 +31,19 @@ static bool plan_rank(MemoryPlan *plan, PlannerInput input, const Placement *pla
     return ok;
 }
 
-// The role's last member is looked at, since it gets what is left over from an uneven cut.
-bool dry_run_alone(MemoryPlan *plan, PlannerInput input, Role role, Mesh mesh, Error *error) {
+// The last member is looked at, since it gets what is left over from an uneven cut.
+bool dry_run_alone(MemoryPlan *plan, PlannerInput input, RoleSet roles, Mesh mesh, Error *error) {
     int32_t count = mesh_members(mesh), *ranks = NEW(int32_t, count + 1);
     for (int32_t rank = 0; rank <= count; rank++)
         ranks[rank] = rank;
     Placement placement = *input.plain;
-    for (Pool *pool = placement.pools; pool < placement.pools + ROLE_COUNT; pool++)
-        *pool = (Pool){ONE_DEVICE, ranks + count, SMALLER(pool->count, 1), input.plain->pools[role].device};
-    placement.pools[role] = (Pool){mesh, ranks, count, input.plain->pools[role].device};
+    DeviceKind device = input.plain->pools[__builtin_ctz(roles)].device;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        placement.pools[role] =
+            roles >> role & 1
+                ? (Pool){mesh_partitioned(mesh, mesh.partitioned && role != ROLE_ROLLOUT), ranks, count,
+                         device}
+                : (Pool){ONE_DEVICE, ranks + count, SMALLER(placement.pools[role].count, 1), device};
     Groups groups = groups_for_dry_run(&placement, count - 1);
     groups.sync = NULL;
     bool ok = plan_rank(plan, input, &placement, count - 1, groups, (Budget){SIZE_MAX, SIZE_MAX}, error);

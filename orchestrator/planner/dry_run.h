@@ -3,6 +3,7 @@
 
 #include "orchestrator/worker/memory_plan.h"
 #include "reshard/cluster.h"
+#include "reshard/transition/role_sets.h"
 
 // What a plan is made for.
 typedef struct {
@@ -12,8 +13,8 @@ typedef struct {
     const Placement *plain; // from placement_make: it settles the workers and each pool's device
 } PlannerInput;
 
-// What a rank that held this role alone would take, with no limit on memory.
-bool dry_run_alone(MemoryPlan *plan, PlannerInput input, Role role, Mesh mesh, Error *error);
+// What a rank that held these roles alone, all in one mesh, would take with no limit on memory.
+bool dry_run_alone(MemoryPlan *plan, PlannerInput input, RoleSet roles, Mesh mesh, Error *error);
 
 // A placement on a cluster, as its workers would plan it.
 typedef struct {

@@ -73,26 +73,36 @@ void ring_free(Ring *ring) {
     *ring = (Ring){0};
 }
 
+static void add_option(Options *options, const Problem *problem, Role role, Option option, double memory) {
+    if (!problem_allows(problem, role, option.pool.mesh))
+        return;
+    Placement alone = {0};
+    alone.pools[role] = option.pool;
+    MemoryNeed need = forecast_need(problem, &alone, 1U << role, memory, INFINITY);
+    if (need.least > memory)
+        return;
+    MemoryUse use = forecast_memory_use(problem, &alone, role, memory - need.lasting, need.offloaded != 0);
+    option.seconds = phase_seconds(problem, role, option.pool, use);
+    PUSH(options, option);
+}
+
 static void add_sizes(Options *options, const Problem *problem, Role role, Pool pool, uint64_t blocks,
                       double memory) {
     const RoleProfile *profile = &problem->roles[role];
+    int32_t least_cp = LARGER(profile->fixed_cp, 1), most_cp = LARGER(profile->most_cp, least_cp);
+    pool.device = problem->plain.pools[role].device;
     for (const ReplicaSize *size = profile->sizes; size < profile->sizes + profile->size_count; size++) {
-        int32_t shards = mesh_shards(size->mesh);
-        if (pool.count % shards != 0 || !problem_allows(problem, role, size->mesh))
-            continue;
-        pool.mesh = size->mesh;
-        pool.mesh.dp = pool.count / shards;
-        pool.device = problem->plain.pools[role].device;
-        Placement alone = {0};
-        alone.pools[role] = pool;
-        MemoryNeed need = forecast_need(problem, &alone, 1U << role, memory, INFINITY);
-        MemoryUse use = forecast_memory_use(problem, role, pool, memory - need.lasting, need.offloaded != 0);
-        if (need.least <= memory)
-            PUSH(options, (Option){pool, blocks, phase_seconds(problem, role, pool, use)});
+        int32_t tp = size->mesh.tp;
+        for (int32_t cp = least_cp; cp <= most_cp && pool.count % (tp * cp) == 0; cp *= 2) {
+            for (int32_t partitioned = 0; partitioned <= profile->may_shard; partitioned++) {
+                pool.mesh = (Mesh){.tp = tp, .dp = pool.count / tp, .partitioned = partitioned, .cp = cp};
+                add_option(options, problem, role, (Option){pool, blocks}, memory);
+            }
+        }
     }
 }
 
-// Larger pools and smaller replicas win a tie.
+// Larger pools, smaller replicas and plainer meshes win a tie.
 static int compare_options(const void *a, const void *b) {
     const Option *left = a, *right = b;
     if (left->seconds != right->seconds)
@@ -101,6 +111,10 @@ static int compare_options(const void *a, const void *b) {
         return right->pool.count - left->pool.count;
     if (left->pool.mesh.dp != right->pool.mesh.dp)
         return right->pool.mesh.dp - left->pool.mesh.dp;
+    if (left->pool.mesh.cp != right->pool.mesh.cp)
+        return left->pool.mesh.cp - right->pool.mesh.cp;
+    if (left->pool.mesh.partitioned != right->pool.mesh.partitioned)
+        return left->pool.mesh.partitioned - right->pool.mesh.partitioned;
     return (left->pool.ranks > right->pool.ranks) - (left->pool.ranks < right->pool.ranks);
 }
 

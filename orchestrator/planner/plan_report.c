@@ -53,9 +53,8 @@ static void write_devices(const JobPlan *plan, Buffer *out) {
 
 static void write_batch(const JobPlan *plan, Buffer *out) {
     const Workload *work = &plan->problem.work;
-    Pool trainer = job_plan_best(plan)->placement.pools[ROLE_TRAINER];
-    double micro_batches = workload_micro_batches(work);
-    int32_t replicas = trainer.mesh.dp, samples = work->prompts * work->group;
+    Packing packing = workload_packing(work);
+    int32_t samples = work->prompts * work->group;
     buffer_format(out, "Batch     %d prompts x %d samples a prompt = %d samples a step\n", work->prompts,
                   work->group, samples);
     buffer_format(out,
@@ -64,11 +63,10 @@ static void write_batch(const JobPlan *plan, Buffer *out) {
                   work->lengths.prompt, work->lengths.mean, samples * work->lengths.mean,
                   workload_tokens(work));
     buffer_format(out,
-                  "          %d epochs x %d updates an epoch, each of %.0f micro-batches of at most "
+                  "          %d epochs x %d updates an epoch, each of %.0f micro-batches %sof at most "
                   "%d tokens\n",
-                  work->epochs, work->updates, micro_batches, work->micro_tokens);
-    buffer_format(out, "          %.0f rounds an update, on %d trainer replicas\n",
-                  ceil(micro_batches / replicas), replicas);
+                  work->epochs, work->updates, packing.count, packing.slices > 1 ? "in slices " : "",
+                  work->micro_tokens);
 }
 
 static void write_role(const JobPlan *plan, Role role, Buffer *out) {
@@ -81,15 +79,21 @@ static void write_role(const JobPlan *plan, Role role, Buffer *out) {
                   pool.mesh.dp, phrase_seconds(best->forecast.seconds[role]).text,
                   phrase_bytes((double)occupancy->role_bytes[role]).text);
     buffer_free(&ranks);
+    Buffer notes = {0};
     if (role == ROLE_ROLLOUT)
-        buffer_format(out, "  %lld KV tokens%s", (long long)occupancy->kv_tokens,
+        buffer_format(&notes, "; %lld KV tokens%s", (long long)occupancy->kv_tokens,
                       best->forecast.overlaps ? "; runs beside the others" : "");
+    if (mesh_cp(pool.mesh) > 1)
+        buffer_format(&notes, "; CP %d", pool.mesh.cp);
+    if (pool.mesh.partitioned)
+        buffer_append_text(&notes, "; sharded weights");
     if (occupancy->offloads[role])
-        buffer_append_text(out,
-                           role_is_trained(role) ? "  offloads its optimizer" : "  offloads its weights");
+        buffer_format(&notes, "; offloads its %s", role_is_trained(role) ? "optimizer" : "weights");
     if (occupancy->recomputed[role] > 0)
-        buffer_format(out, "%s recomputes %d layers", occupancy->offloads[role] ? ";" : " ",
-                      occupancy->recomputed[role]);
+        buffer_format(&notes, "; recomputes %d layers", occupancy->recomputed[role]);
+    if (notes.size > 0)
+        buffer_format(out, " %s", buffer_text(&notes) + 1);
+    buffer_free(&notes);
     buffer_append_text(out, "\n");
 }
 
@@ -163,7 +167,7 @@ static json_t *batch_json(const Workload *work) {
                      work->prompts * work->group, "prompt_tokens", json_finite(work->lengths.prompt),
                      "completion_tokens", json_finite(work->lengths.mean), "trained_tokens",
                      json_finite(workload_tokens(work)), "updates", work->updates * work->epochs,
-                     "micro_batches", (json_int_t)workload_micro_batches(work), "micro_tokens",
+                     "micro_batches", (json_int_t)workload_packing(work).count, "micro_tokens",
                      work->micro_tokens);
 }
 

@@ -55,10 +55,10 @@ static void offer_memory_on_auto(Remedies *remedies) {
     const struct {
         const char *key;
         int32_t *value;
-    } settings[] = {{"trainer.recompute", &job.trainer.recompute},
-                    {"trainer.offload", &job.trainer.offload},
-                    {"reference.offload", &job.reference.offload},
-                    {"rollout.kv_tokens", &job.rollout.kv_tokens}};
+    } settings[] = {
+        {"trainer.recompute", &job.trainer.recompute},         {"trainer.offload", &job.trainer.offload},
+        {"trainer.shard_weights", &job.trainer.shard_weights}, {"trainer.cp", &job.trainer.cp},
+        {"reference.offload", &job.reference.offload},         {"rollout.kv_tokens", &job.rollout.kv_tokens}};
     Buffer change = {0};
     for (size_t i = 0; i < LENGTH(settings); i++) {
         if (*settings[i].value != JOB_AUTO)

@@ -52,12 +52,16 @@ void describe_placement(const Placement *placement, Buffer *out) {
             continue;
         buffer_format(out, "%s%s", role > 0 ? "; " : "", role_names[role]);
         for (Role other = role + 1; other < ROLE_COUNT; other++) {
-            if (pools_match(&pool, &placement->pools[other])) {
+            if (pools_match(&pool, &placement->pools[other]) &&
+                pool.mesh.partitioned == placement->pools[other].mesh.partitioned) {
                 is_named[other] = true;
                 buffer_format(out, ", %s", role_names[other]);
             }
         }
-        buffer_format(out, " TP %d x DP %d on rank%s ", pool.mesh.tp, pool.mesh.dp,
+        buffer_format(out, " TP %d x DP %d", pool.mesh.tp, pool.mesh.dp);
+        if (mesh_cp(pool.mesh) > 1)
+            buffer_format(out, " with CP %d", pool.mesh.cp);
+        buffer_format(out, "%s on rank%s ", pool.mesh.partitioned ? ", sharded," : "",
                       pool.count > 1 ? "s" : "");
         describe_ranks(pool, out);
     }
@@ -69,8 +73,9 @@ json_t *placement_json(const Placement *placement) {
         Pool pool = placement->pools[role];
         if (pool.count > 0)
             json_object_set_new(roles, role_names[role],
-                                json_pack("{s:i, s:i, s:o}", "tp", pool.mesh.tp, "dp", pool.mesh.dp, "ranks",
-                                          json_ids(pool.ranks, pool.count)));
+                                json_pack("{s:i, s:i, s:i, s:b, s:o}", "tp", pool.mesh.tp, "dp", pool.mesh.dp,
+                                          "cp", mesh_cp(pool.mesh), "shard_weights", pool.mesh.partitioned,
+                                          "ranks", json_ids(pool.ranks, pool.count)));
     }
     return roles;
 }
@@ -86,12 +91,12 @@ json_t *forecast_json(const Forecast *forecast) {
 }
 
 json_t *price_json(const Price *price) {
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:I, s:b}", "seconds", json_finite(price->seconds),
-                     "transfer_seconds", json_finite(price->transfer.seconds), "host_seconds",
-                     json_finite(price->transfer.host_seconds), "group_seconds",
-                     json_finite(price->group_seconds), "refresh_seconds",
-                     json_finite(price->refresh_seconds), "sent_bytes",
-                     (json_int_t)price->transfer.sent_bytes, "through_host", price->transfer.through_host);
+    return json_pack(
+        "{s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:b}", "seconds", json_finite(price->seconds), "memory_seconds",
+        json_finite(price->memory_seconds), "transfer_seconds", json_finite(price->transfer.seconds),
+        "host_seconds", json_finite(price->transfer.host_seconds), "group_seconds",
+        json_finite(price->group_seconds), "refresh_seconds", json_finite(price->refresh_seconds),
+        "sent_bytes", (json_int_t)price->transfer.sent_bytes, "through_host", price->transfer.through_host);
 }
 
 static double figure(const json_t *move, const char *part, const char *name) {
@@ -107,11 +112,14 @@ void describe_prospects(const json_t *move, Buffer *out) {
         return;
     buffer_format(out, "predicted: a step goes from %s to %s\n", seconds_of(move, "before", "time/step").text,
                   seconds_of(move, "after", "time/step").text);
-    buffer_format(
-        out, "predicted: the move takes %s: %s to send %s, %s for communicators, %s to refresh weights",
-        seconds_of(move, "price", "seconds").text, seconds_of(move, "price", "transfer_seconds").text,
-        phrase_bytes(figure(move, "price", "sent_bytes")).text,
-        seconds_of(move, "price", "group_seconds").text, seconds_of(move, "price", "refresh_seconds").text);
+    buffer_format(out,
+                  "predicted: the move takes %s: %s to take memory, %s to send %s, %s for communicators, %s "
+                  "to refresh weights",
+                  seconds_of(move, "price", "seconds").text, seconds_of(move, "price", "memory_seconds").text,
+                  seconds_of(move, "price", "transfer_seconds").text,
+                  phrase_bytes(figure(move, "price", "sent_bytes")).text,
+                  seconds_of(move, "price", "group_seconds").text,
+                  seconds_of(move, "price", "refresh_seconds").text);
     if (figure(move, "price", "host_seconds") > 0)
         buffer_format(out, ", %s through host memory", seconds_of(move, "price", "host_seconds").text);
     buffer_append_text(out, "\n");

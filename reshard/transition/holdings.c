@@ -4,13 +4,13 @@
 
 typedef struct {
     const Param *param;
-    bool partitioned;
+    bool is_trained;
     double unit_bytes;
 } Shape;
 
 typedef VECTOR(Shape) Shapes;
 
-static void add_shapes(Shapes *shapes, Carried carried, bool partitioned) {
+static void add_shapes(Shapes *shapes, Carried carried, bool is_trained) {
     const ParamTable *table = carried.table;
     size_t first = shapes->count;
     for (const Param *param = table->params; param < table->params + table->count; param++) {
@@ -18,16 +18,17 @@ static void add_shapes(Shapes *shapes, Carried carried, bool partitioned) {
         while (at < shapes->count && !params_cut_alike(shapes->items[at].param, param))
             at++;
         if (at == shapes->count)
-            PUSH(shapes, (Shape){param, partitioned});
+            PUSH(shapes, (Shape){param, is_trained});
         shapes->items[at].unit_bytes += carried.element_bytes;
     }
 }
 
-static Box *boxes_of(const Cluster *cluster, Shapes shapes, Pool pool) {
-    Box *boxes = NEW(Box, cluster->ranks.count * shapes.count);
+static Box *boxes_of(const Transition *transition, Shapes shapes, const Placement *placement, int32_t role) {
+    Pool pool = placement->pools[role];
+    bool gathers = role_gathers(placement, transition->sharing, role);
+    Box *boxes = NEW(Box, transition->cluster->ranks.count * shapes.count);
     for (size_t i = 0; i < shapes.count; i++) {
-        Mesh mesh = pool.mesh;
-        mesh.partitioned = shapes.items[i].partitioned;
+        Mesh mesh = mesh_partitioned(pool.mesh, shapes.items[i].is_trained || gathers);
         for (int32_t member = 0; member < pool.count; member++)
             boxes[(size_t)pool.ranks[member] * shapes.count + i] =
                 mesh_box(mesh, member, shapes.items[i].param);
@@ -53,8 +54,8 @@ Holdings holdings_create(const Transition *transition, int32_t role, const Place
     if (shapes.count == 0)
         return (Holdings){0};
     Holdings holdings = {(int32_t)shapes.count, NEW(double, shapes.count),
-                         boxes_of(transition->cluster, shapes, transition->from->pools[role]),
-                         boxes_of(transition->cluster, shapes, to->pools[role])};
+                         boxes_of(transition, shapes, transition->from, role),
+                         boxes_of(transition, shapes, to, role)};
     for (size_t i = 0; i < shapes.count; i++)
         holdings.unit_bytes[i] = shapes.items[i].unit_bytes;
     free(shapes.items);

@@ -13,6 +13,19 @@ static void mark_loans(RoleSet *held, size_t ranks, const Pool *lender, const Po
     free(lent);
 }
 
+bool role_gathers(const Placement *placement, WeightSharing sharing, int32_t role) {
+    const Pool *pool = &placement->pools[role];
+    return pool->mesh.partitioned && !((sharing.borrowers | sharing.lenders) >> role & 1 &&
+                                       pools_equal(pool, &placement->pools[sharing.sampler]));
+}
+
+// Those that gather can share only if they keep the same rows.
+static bool can_share(const Placement *placement, WeightSharing sharing, int32_t a, int32_t b) {
+    bool gathers = role_gathers(placement, sharing, a);
+    return gathers == role_gathers(placement, sharing, b) &&
+           (!gathers || pools_equal(&placement->pools[a], &placement->pools[b]));
+}
+
 RoleSet *roles_by_rank(const Placement *placement, WeightSharing sharing, size_t ranks) {
     RoleSet *held = NEW(RoleSet, ranks);
     for (int32_t role = 0; role < MAX_ROLES; role++) {
@@ -20,7 +33,7 @@ RoleSet *roles_by_rank(const Placement *placement, WeightSharing sharing, size_t
         for (int32_t member = 0; member < pool->count; member++)
             held[pool->ranks[member]] |= 1U << role;
         for (int32_t lender = 0; sharing.borrowers >> role & 1 && lender < MAX_ROLES; lender++)
-            if (sharing.lenders >> lender & 1)
+            if (sharing.lenders >> lender & 1 && can_share(placement, sharing, role, lender))
                 mark_loans(held, ranks, &placement->pools[lender], pool, borrowing(role));
     }
     return held;

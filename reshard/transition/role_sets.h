@@ -16,7 +16,12 @@ static inline RoleSet borrowing(int32_t role) {
 // A borrower needs no weights of its own on a rank where a lender has the same shard.
 typedef struct {
     RoleSet borrowers, lenders;
+    int32_t sampler; // the role that always holds its weights whole
 } WeightSharing;
+
+// Whether the role keeps only its own rows of its weights: placement_gathers, for one that has no job at
+// hand.
+bool role_gathers(const Placement *placement, WeightSharing sharing, int32_t role);
 
 // [ranks] The caller frees them.
 RoleSet *roles_by_rank(const Placement *placement, WeightSharing sharing, size_t ranks);

@@ -59,7 +59,9 @@ TransferCost transfer_cost(const Transition *transition, const Placement *to, co
         cost.sent_bytes += lacking;
         cost.seconds = fmax(cost.seconds, copying + fmax(lacking, load.sent) / bandwidth);
         cost.through_host |= parks[rank];
-        cost.host_seconds = fmax(cost.host_seconds, parks[rank] ? 2 * load.held / type->host_bandwidth : 0);
+        cost.host_seconds =
+            fmax(cost.host_seconds,
+                 parks[rank] ? load.held * (1 / type->paging_bandwidth + 2 / type->host_bandwidth) : 0);
     }
     free(loads);
     return cost;

@@ -69,6 +69,18 @@ Puzzle *puzzle_create(uint64_t seed, int32_t ranks, bool mixed) {
     return puzzle;
 }
 
+void puzzle_allow_sharding(Puzzle *puzzle) {
+    for (int32_t role = ROLE_REFERENCE; role < ROLES; role++) {
+        RoleProfile *profile = &puzzle->problem.roles[role];
+        profile->may_shard = true;
+        for (int32_t i = 0; i < profile->size_count; i++) {
+            DeviceBytes whole = profile->sizes[i].lasting;
+            profile->beside_sampler[i] = profile->gathering[i] = profile->sizes[i];
+            profile->gathering[i].lasting = (DeviceBytes){whole.fixed / 8, whole.fixed + whole.divided};
+        }
+    }
+}
+
 void puzzle_free(Puzzle *puzzle) {
     problem_free(&puzzle->problem);
     param_table_free(&puzzle->table);

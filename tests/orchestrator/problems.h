@@ -19,6 +19,8 @@ typedef struct {
 // A model of some billion weights on H100s, in one host or in hosts of two, with memory that may be tight.
 // If `mixed`, the last ranks are A100s.
 Puzzle *puzzle_create(uint64_t seed, int32_t ranks, bool mixed);
+// Lets the planner shard the weights of the roles that do not sample.
+void puzzle_allow_sharding(Puzzle *puzzle);
 void puzzle_free(Puzzle *puzzle);
 
 int32_t puzzle_draw(Puzzle *puzzle, int32_t bound);

@@ -16,7 +16,8 @@ static double planned_bytes(const Puzzle *puzzle, const Placement *from, const P
         Dtype dtype = role == ROLE_TRAINER ? DTYPE_F32 : DTYPE_BF16;
         Placed before = {from->pools[role].mesh, from->pools[role].ranks, dtype};
         Placed after = {to->pools[role].mesh, to->pools[role].ranks, dtype};
-        before.mesh.partitioned = after.mesh.partitioned = role == ROLE_TRAINER;
+        before.mesh.partitioned |= role == ROLE_TRAINER;
+        after.mesh.partitioned |= role == ROLE_TRAINER;
         TransferPlan *plan = plan_create(&puzzle->table, before, after,
                                          (Topology){puzzle->problem.plain.workers, hosts}, 1 << 30);
         bytes += (double)plan_totals(plan).sent_bytes * (role == ROLE_TRAINER ? 3 : 1);
@@ -58,6 +59,9 @@ START_TEST(no_assignment_moves_fewer_bytes) {
         Puzzle *puzzle = puzzle_create((uint64_t)seed, 2 + seed % (MOST_RANKS - 1), seed % 3 == 0);
         const Problem *problem = &puzzle->problem;
         Placement from = puzzle_placement(puzzle), to = puzzle_placement(puzzle);
+        puzzle_allow_sharding(puzzle);
+        from.pools[ROLE_REFERENCE].mesh.partitioned = seed % 4 == 1;
+        to.pools[ROLE_REFERENCE].mesh.partitioned = seed % 8 < 2;
         Transition transition = transition_of(problem, &from);
         Placement assigned = assign_shards(&transition, &to);
         double bytes = price_move(problem, &from, &assigned).transfer.sent_bytes;

@@ -8,6 +8,7 @@
 typedef struct {
     int32_t tp, count, ranks[MOST_RANKS];
     uint32_t set;
+    bool partitioned;
     double seconds; // with all the memory that it could want
 } Entry;
 
@@ -23,7 +24,33 @@ static int compare_entries(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-// Every set of ranks at every TP; up to four of them, also in every order.
+static Pool pool_of_entry(Entry *entry) {
+    Pool pool = pool_of(entry->tp, entry->count, entry->ranks);
+    pool.mesh.partitioned = entry->partitioned;
+    return pool;
+}
+
+static bool keeps_hosts_together(const Cluster *cluster, const Entry *entry) {
+    for (int32_t i = 2; i < entry->count; i++)
+        for (int32_t j = 0, host = cluster_host(cluster, entry->ranks[i]); j < i; j++)
+            if (cluster_host(cluster, entry->ranks[j]) == host &&
+                cluster_host(cluster, entry->ranks[i - 1]) != host)
+                return false;
+    return true;
+}
+
+static void add_meshes(Exhaustion *all, int32_t role, Entry entry) {
+    for (int32_t i = 0; i < 6; i++) {
+        entry.tp = 1 << i / 2;
+        entry.partitioned = i % 2;
+        if (entry.count % entry.tp != 0 || !problem_allows(all->problem, role, pool_of_entry(&entry).mesh))
+            continue;
+        entry.seconds = phase_seconds(all->problem, role, pool_of_entry(&entry), (MemoryUse){INFINITY});
+        PUSH(&all->entries[role], entry);
+    }
+}
+
+// Every set of ranks in every mesh; up to four of them, also in every order that keeps a host's together.
 static void list_entries(Exhaustion *all, int32_t role) {
     int32_t ranks = all->problem->plain.workers;
     for (uint32_t set = 1; set < 1U << ranks; set++) {
@@ -32,11 +59,8 @@ static void list_entries(Exhaustion *all, int32_t role) {
             if (set >> rank & 1)
                 entry.ranks[entry.count++] = rank;
         do {
-            for (entry.tp = 1; entry.tp <= 4 && entry.count % entry.tp == 0; entry.tp *= 2) {
-                entry.seconds = phase_seconds(all->problem, role, pool_of(entry.tp, entry.count, entry.ranks),
-                                              (MemoryUse){INFINITY});
-                PUSH(&all->entries[role], entry);
-            }
+            if (keeps_hosts_together(&all->problem->cluster, &entry))
+                add_meshes(all, role, entry);
         } while (ranks <= 4 && next_order(entry.ranks, entry.count));
     }
     REQUIRE(all->entries[role].items);
@@ -59,7 +83,7 @@ static void try_all(Exhaustion *all, int32_t placed, uint32_t employed) {
         found.seconds[role] = entry->seconds;
         if (forecast_step(found.seconds, found.sync, found.overlaps) >= all->best)
             break;
-        all->placement.pools[role] = pool_of(entry->tp, entry->count, entry->ranks);
+        all->placement.pools[role] = pool_of_entry(entry);
         try_all(all, placed + 1, employed | entry->set);
     }
     all->placement.pools[role] = (Pool){0};
@@ -90,6 +114,8 @@ START_TEST(the_search_is_within_two_percent_of_trying_everything) {
 
     for (int seed = 0; seed < SEEDS; seed++) {
         Puzzle *puzzle = puzzle_create((uint64_t)seed, 2 + seed % (MOST_RANKS - 1), seed % 2);
+        if (seed % 3 == 0)
+            puzzle_allow_sharding(puzzle);
         double found = best_found(&puzzle->problem), best = best_of_all(&puzzle->problem, found);
         fitting += isfinite(found);
         ck_assert_msg(found <= 1.02 * best, "seed %d: %g, where %g is possible", seed, found, best);

@@ -47,12 +47,12 @@ def test_the_plan_leaves_nccl_its_buffers_for_each_peer(baton):
         return plan(baton, BENCH / "7b.yaml", on(cluster), "placement=colocated", *overrides)["memory"]
 
     def peers(*overrides):
-        return memory("h100-8", *overrides)["nccl_bytes"] // (384 << 20)
+        return memory("h100-8", *overrides)["nccl_bytes"] // (464 << 20)
 
     assert memory("h100-1")["nccl_bytes"] == 0
     assert peers("rollout.tp=1", "trainer.tp=1") == 7
     assert peers("rollout.tp=2", "trainer.tp=2") == 4
-    assert peers("rollout.tp=1", "trainer.tp=2") == 4 + 7 + 1  # with the sync's group, and three groups' own
+    assert peers("rollout.tp=1", "trainer.tp=2") == 4 + 7  # with the sync's group
 
 
 def test_a_teachers_gate_takes_as_long_as_a_rollout_of_its_size(baton, tmp_path):
@@ -120,15 +120,15 @@ def test_a_job_that_cannot_fit_is_told_by_how_much_and_what_would(baton, tmp_pat
         return f"--cluster={write_json(tmp_path / 'cluster.yaml', {'hosts': hosts})}"
 
     job = BENCH / "main.yaml"
-    output, message = baton.call("plan", job, cluster(14), status=2)
+    output, message = baton.call("plan", job, cluster(4), status=2)
     assert output == ""
-    lacking = float(re.search(r"lacks ([\d.]+) GiB", message)[1])
-    baton.call("plan", job, cluster(14 + lacking + 0.1))
-    baton.call("plan", job, cluster(14 + lacking - 0.3), status=2)
+    needed = 4 + float(re.search(r"lacks ([\d.]+) GiB", message)[1])
+    baton.call("plan", job, cluster(needed + 0.1))
+    message = baton.call("plan", job, cluster(needed - 0.3), status=2)[1]
     remedies = re.findall(r"^  (\S+=[\w.]+)", message, re.MULTILINE)
     assert remedies and "such devices" in message
     for remedy in remedies:
-        baton.call("plan", job, cluster(14), remedy)
+        baton.call("plan", job, cluster(needed - 0.3), remedy)
 
 
 @pytest.mark.parametrize(

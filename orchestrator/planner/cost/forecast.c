@@ -24,8 +24,7 @@ double forecast_nccl_bytes(const Cluster *cluster, const Placement *placement, i
     return (double)bytes;
 }
 
-static double lean_bytes(const Problem *problem, Role role, Pool pool) {
-    const ReplicaSize *size = replica_size(&problem->roles[role], pool.mesh);
+static double lean_bytes(const Problem *problem, Role role, Pool pool, const ReplicaSize *size) {
     return bytes_at(size->lean, pool) +
            (role == ROLE_ROLLOUT ? size->sequence_bytes * sampler_sequences(problem, pool) : 0);
 }
@@ -43,10 +42,14 @@ typedef struct {
     double memory, host_memory;
 } RankMemory;
 
+static const ReplicaSize *size_on(const RankMemory *rank, Role role) {
+    return replica_memory(&rank->problem->roles[role], rank->placement->pools[role].mesh,
+                          role_gathers(rank->placement, rank->problem->sharing, role));
+}
+
 static bool can_offload(const RankMemory *rank, Role role) {
     return rank->held >> role & 1 && !(rank->held & borrowing(role)) &&
-           bytes_at(replica_size(&rank->problem->roles[role], rank->placement->pools[role].mesh)->movable,
-                    rank->placement->pools[role]) > 0;
+           bytes_at(size_on(rank, role)->movable, rank->placement->pools[role]) > 0;
 }
 
 // Roles take turns, so they need the largest of their working memories: see orchestrator/worker/worker.h.
@@ -60,7 +63,7 @@ static MemoryNeed need_with(const RankMemory *rank, Offload offload) {
         if (!(held >> role & 1))
             continue;
         Pool pool = rank->placement->pools[role];
-        const ReplicaSize *size = replica_size(&problem->roles[role], pool.mesh);
+        const ReplicaSize *size = size_on(rank, role);
         bool learns = role_is_trained(role);
         bool moves = (learns ? offload.optimizer : offload.frozen) && can_offload(rank, role);
         double moved = moves ? bytes_at(size->movable, pool) : 0, visiting = learns ? 0 : moved;
@@ -68,9 +71,9 @@ static MemoryNeed need_with(const RankMemory *rank, Offload offload) {
         need.host += moved;
         if (!(held & borrowing(role)))
             need.lasting += bytes_at(size->lasting, pool) - moved;
-        lean = fmax(lean, lean_bytes(problem, role, pool) + visiting);
+        lean = fmax(lean, lean_bytes(problem, role, pool, size) + visiting);
         working = fmax(working, role != ROLE_ROLLOUT ? bytes_at(size->working, pool)
-                                                     : lean_bytes(problem, role, pool) +
+                                                     : lean_bytes(problem, role, pool, size) +
                                                            size->kv_bytes * sampler_sequences(problem, pool));
     }
     need.least = need.lasting + lean;
@@ -78,8 +81,7 @@ static MemoryNeed need_with(const RankMemory *rank, Offload offload) {
     return need;
 }
 
-static double recomputed_share(const RoleProfile *profile, Pool pool, double room) {
-    const ReplicaSize *size = replica_size(profile, pool.mesh);
+static double recomputed_share(const RoleProfile *profile, Pool pool, const ReplicaSize *size, double room) {
     double working = bytes_at(size->working, pool), savings = working - bytes_at(size->lean, pool);
     return savings > 0 ? fmin(1, fmax(0, working - room) / savings) : profile->recomputed;
 }
@@ -93,8 +95,9 @@ static OffloadOutcome try_offload(void *context, Offload offload) {
         const RoleProfile *profile = &rank->problem->roles[role];
         Pool pool = rank->placement->pools[role];
         if (rank->held >> role & 1 && role_is_trained(role))
-            outcome.recomputed += recomputed_share(profile, pool, rank->memory - need.lasting) *
-                                  work->epochs * workload_tokens(work) / pool.mesh.dp;
+            outcome.recomputed +=
+                recomputed_share(profile, pool, size_on(rank, role), rank->memory - need.lasting) *
+                work->epochs * workload_tokens(work) / pool.mesh.dp;
     }
     return outcome;
 }
@@ -140,12 +143,21 @@ static RoleSet fit(const Problem *problem, const Placement *placement, Forecast 
     return offloaded;
 }
 
-MemoryUse forecast_memory_use(const Problem *problem, Role role, Pool pool, double room, bool offloads) {
+MemoryUse forecast_memory_use(const Problem *problem, const Placement *placement, Role role, double room,
+                              bool offloads) {
     const RoleProfile *profile = &problem->roles[role];
+    Pool pool = placement->pools[role];
+    bool gathers = role_gathers(placement, problem->sharing, role);
+    const ReplicaSize *size = replica_memory(profile, pool.mesh, gathers);
+    // A sampler that has no pool yet may come to hold the weights whole.
+    bool may_not = placement->pools[ROLE_ROLLOUT].count == 0 &&
+                   (role == ROLE_TRAINER || problem->sharing.borrowers >> role & 1);
     if (role_table[role].kind != KIND_SAMPLER && profile->gate_samples == 0)
-        return (MemoryUse){.recomputed = recomputed_share(profile, pool, room), .offloads = offloads};
+        return (MemoryUse){.recomputed = recomputed_share(profile, pool, size, room),
+                           .offloaded_bytes = offloads ? bytes_at(size->movable, pool) : 0,
+                           .gathers = gathers && !may_not};
     DeviceKind kind = cluster_type(&problem->cluster, pool.ranks[0])->kind;
-    double spare = problem->grows_kv ? fmax(0, room - lean_bytes(problem, role, pool)) : 0;
+    double spare = problem->grows_kv ? fmax(0, room - lean_bytes(problem, role, pool, size)) : 0;
     return (MemoryUse){problem->least_kv_tokens +
                        spare / shard_kv_bytes(profile->config, pool.mesh.tp, kind)};
 }
@@ -167,7 +179,7 @@ Forecast forecast(const Problem *problem, const Placement *placement) {
         Pool pool = placement->pools[role];
         if (pool.count == 0)
             continue;
-        MemoryUse use = forecast_memory_use(problem, role, pool, rooms[role], offloaded >> role & 1);
+        MemoryUse use = forecast_memory_use(problem, placement, role, rooms[role], offloaded >> role & 1);
         result.seconds[role] = phase_seconds(problem, role, pool, use);
     }
     if (needs_sync(placement))

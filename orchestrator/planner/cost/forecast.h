@@ -30,7 +30,8 @@ typedef struct {
 MemoryNeed forecast_need(const Problem *problem, const Placement *placement, RoleSet held, double memory,
                          double host_memory);
 // What a role makes of `room` bytes to work in.
-MemoryUse forecast_memory_use(const Problem *problem, Role role, Pool pool, double room, bool offloads);
+MemoryUse forecast_memory_use(const Problem *problem, const Placement *placement, Role role, double room,
+                              bool offloads);
 
 // Whether one step time is better than another by more than the model can tell apart.
 static inline bool is_clearly_faster(double step, double than) {

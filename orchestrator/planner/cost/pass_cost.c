@@ -31,27 +31,28 @@ double shard_kv_bytes(const ModelConfig *config, int32_t tp, DeviceKind kind) {
     return model_cost(config, tp).cached * operand_bytes(kind);
 }
 
-// Each sublayer has a sum that tensor parallelism may cut, in either direction: see model/parallel.h.
+// Each sublayer has a reduce-scatter and an all-gather, in either direction: see model/parallel.h.
 static void add_sharded_sums(PassWork *work, const Shard *shard) {
-    double sums = model_sublayers(shard->config), row_bytes = sizeof(float) * (double)shard->config->hidden;
     if (shard->tp == 1)
         return;
-    work->pass.kernels += sums * 2;
+    double sums = model_sublayers(shard->config),
+           row_bytes = operand_bytes(shard->kind) * shard->config->hidden;
     work->pass.exchanges += sums * 2;
-    work->row.stream_bytes += sums * 2 * row_bytes;
+    work->row.stream_bytes += sums * row_bytes;
     work->row.exchanged_bytes += sums * 2 * row_bytes * (shard->tp - 1) / shard->tp;
 }
 
 static PassWork forward_work(const Shard *shard) {
     const ModelConfig *config = shard->config;
     int32_t tp = shard->tp;
-    double operand = operand_bytes(shard->kind), logit_bytes = sizeof(float) * (double)head_outputs(config);
+    double operand = operand_bytes(shard->kind),
+           logit_bytes = sizeof(float) * (double)head_outputs(config) / tp;
     SublayerCost cost = model_cost(config, tp);
     double head = head_weights(config, tp), sublayers = model_sublayers(config);
-    // Each sublayer has a norm and a residual sum. A GPU computes gates and the softmax in its GEMMs'
-    // epilogues, and hides most of what those store.
+    // Each sublayer has a norm and a residual sum, on the shard's own rows. A GPU computes gates and the
+    // softmax in its GEMMs' epilogues, and hides most of what those store.
     bool is_gpu = shard->kind == DEVICE_CUDA;
-    double stream = sublayers * config->hidden * (8 + operand) +
+    double stream = sublayers * config->hidden * (8 + operand) / tp +
                     (cost.streamed + (is_gpu ? 0 : 5) * cost.gated) * operand;
     PassWork work = {.pass = {.memory_bytes = (cost.weights + head) * operand, .kernels = cost.kernels + 8},
                      .row = {.matrix_flops = 2 * cost.weights, .stream_bytes = stream},
@@ -69,21 +70,19 @@ static PassWork forward_work(const Shard *shard) {
         work.pass.kernels += 2 * cost.matrices;
         work.pass.exchanges += tp > 1 ? sublayers : 0;
     }
-    if (tp > 1) { // every shard gets all logits
-        work.pass.exchanges += 3;
-        work.logits.stream_bytes += 2 * logit_bytes;
-        work.logits.exchanged_bytes = logit_bytes * (tp - 1) / tp;
+    if (tp > 1) { // the embedding is a sum too, and the shards swap their blocks' softmax and their draws
+        work.pass.exchanges += 4;
+        work.logits.exchanged_bytes =
+            (double)sizeof(BlockSoftmax) * head_outputs(config) / VOCAB_BLOCK * (tp - 1) / tp;
     }
     return work;
 }
 
 static double seconds_of(Work work, const Shard *shard) {
     Rates rates = shard->rates;
-    // A GPU's sharded passes are not replayed as graphs, so the host launches each kernel.
-    double launch = shard->kind == DEVICE_CUDA && shard->tp > 1 ? 1.5 : 1;
     return work.matrix_flops / rates.matrix_flops + work.attention_flops / rates.attention_flops +
            work.memory_bytes / rates.memory_bandwidth + work.stream_bytes / rates.stream_bandwidth +
-           work.kernels * rates.kernel_seconds * launch + work.exchanges * shard->wire.latency +
+           work.kernels * rates.kernel_seconds + work.exchanges * shard->wire.latency +
            work.exchanged_bytes / shard->wire.bandwidth;
 }
 
@@ -115,8 +114,9 @@ static PassCost pass_cost_backward(const Shard *shard) {
     work.row.stream_bytes *= 2;
     if (shard->kind == DEVICE_CUDA) // the gate's inputs and their gradients are too much to hide
         work.row.stream_bytes += 2 * model_cost(shard->config, shard->tp).gated * operand_bytes(shard->kind);
-    work.logits = (Work){.matrix_flops = work.logits.matrix_flops * (1 + trained_share),
-                         .stream_bytes = head_outputs(shard->config) * (4 + operand_bytes(shard->kind))};
+    work.logits =
+        (Work){.matrix_flops = work.logits.matrix_flops * (1 + trained_share),
+               .stream_bytes = head_outputs(shard->config) * (4 + operand_bytes(shard->kind)) / shard->tp};
     work.pair.attention_flops *= 3.5; // with no atomics, scores are computed for queries and again for keys
     return cost_of(work, shard);
 }

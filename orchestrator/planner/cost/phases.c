@@ -1,69 +1,9 @@
 #include "orchestrator/planner/cost/phases.h"
 
-#include "base/fail.h"
 #include "base/integers.h"
-#include "orchestrator/planner/cost/pass_cost.h"
+#include "orchestrator/planner/cost/replicas.h"
 
 #include <math.h>
-
-// Replicas that are equally fast.
-typedef struct {
-    Shard shard;
-    double slowdown;
-    int32_t count;
-} ReplicaKind;
-
-typedef VECTOR(ReplicaKind) ReplicaKinds;
-
-// Shards wait for each other, so a replica is as slow as its slowest in every respect.
-static ReplicaKind replica_kind(const Problem *problem, const RoleProfile *profile, Pool pool,
-                                int32_t replica) {
-    const Cluster *cluster = &problem->cluster;
-    int32_t tp = pool.mesh.tp, shards = mesh_shards(pool.mesh);
-    const int32_t *ranks = pool.ranks + replica * shards;
-    const DeviceType *first = cluster_type(cluster, ranks[0]);
-    ReplicaKind alike = {shard_alone(profile, tp, first)};
-    alike.shard.wire = cluster_wire(cluster, ranks, tp, 1);
-    Rates *rates = &alike.shard.rates;
-    for (int32_t i = 0; i < shards; i++) {
-        alike.slowdown = LARGER(alike.slowdown, cluster->ranks.items[ranks[i]].slowdown);
-        const DeviceType *type = cluster_type(cluster, ranks[i]);
-        if (type != first)
-            *rates = (Rates){fmin(rates->matrix_flops, type->rates.matrix_flops),
-                             fmin(rates->attention_flops, type->rates.attention_flops),
-                             fmin(rates->memory_bandwidth, type->rates.memory_bandwidth),
-                             fmin(rates->stream_bandwidth, type->rates.stream_bandwidth),
-                             fmax(rates->kernel_seconds, type->rates.kernel_seconds),
-                             fmin(rates->state_bandwidth, type->rates.state_bandwidth)};
-    }
-    return alike;
-}
-
-// Whether the replica has devices like the one before it, which spares most replicas a closer look.
-static bool is_like_previous(const Cluster *cluster, const int32_t *ranks, int32_t shards) {
-    const RankDevice *devices = cluster->ranks.items;
-    for (int32_t i = 0; i < shards; i++) {
-        const RankDevice *mine = &devices[ranks[i]], *theirs = &devices[ranks[i - shards]];
-        if (mine->type != theirs->type || mine->slowdown != theirs->slowdown ||
-            (mine->host == devices[ranks[0]].host) != (theirs->host == devices[ranks[-shards]].host))
-            return false;
-    }
-    return true;
-}
-
-// Of the pool's first `replicas`.
-static ReplicaKinds find_kinds(const Problem *problem, const RoleProfile *profile, Pool pool,
-                               int32_t replicas) {
-    REQUIRE(replicas > 0);
-    ReplicaKinds kinds = {0};
-    for (int32_t replica = 0; replica < replicas; replica++) {
-        int32_t shards = mesh_shards(pool.mesh);
-        if (replica == 0 || !is_like_previous(&problem->cluster, pool.ranks + replica * shards, shards))
-            PUSH(&kinds, replica_kind(problem, profile, pool, replica));
-        kinds.items[kinds.count - 1].count++;
-    }
-    return kinds;
-}
 
 double workload_tokens(const Workload *work) {
     return work->prompts * (lengths_prefix(work->lengths) + work->group * work->lengths.mean);
@@ -138,102 +78,6 @@ static double sampling_seconds(const Problem *problem, const RoleProfile *profil
     return seconds * cluster_crowding(&problem->cluster, pool.ranks, pool.count, busy);
 }
 
-// How `prompts` groups are cut into micro-batches: see trainer/packing.h.
-typedef struct {
-    double count;
-    double fill;    // the share of all work that a full one has
-    double prompts; // that are computed: a group that is cut repeats its own
-} Packing;
-
-static Packing pack(const Workload *work, double prompts) {
-    double prompt = lengths_prefix(work->lengths), mean = work->lengths.mean, limit = work->micro_tokens;
-    double group_rows = prompt + work->group * mean;
-    bool is_even = mean > 0.95 * work->lengths.longest, is_whole = group_rows <= limit;
-    double pieces = is_whole ? prompts : prompts * work->group;
-    double room = is_whole ? limit / group_rows : (limit - prompt) / (mean + prompt / work->group);
-    double each = fmax(1, is_even ? floor(room + 1e-9) : room - 0.5); // uneven pieces leave half of one free
-    double count = pieces <= room ? 1 : ceil(pieces / each - 1e-9);
-    return (Packing){count, count == 1 ? 1 : each / pieces, is_whole ? prompts : prompts + count - 1};
-}
-
-static double prompts_an_update(const Workload *work) {
-    return work->prompts * (1 - work->inert) / work->updates;
-}
-
-double workload_micro_batches(const Workload *work) {
-    return pack(work, prompts_an_update(work)).count;
-}
-
-// Micro-batch i runs on replica i mod DP, so the slowest replica sets the pace of a round.
-typedef struct {
-    double rounds;
-    double share; // of all rows, which the first replica gets
-    int32_t active;
-} Rounds;
-
-static Rounds rounds_of(Packing packing, Pool pool) {
-    int32_t replicas = pool.mesh.dp;
-    double rounds = ceil(packing.count / replicas);
-    double last = fmax(0, 1 - (packing.count - 1) * packing.fill); // which may be less than full
-    bool ends_alone = packing.count - (rounds - 1) * replicas == 1;
-    return (Rounds){rounds, (rounds - 1) * packing.fill + (ends_alone ? last : packing.fill),
-                    (int32_t)fmin(replicas, packing.count)};
-}
-
-typedef enum { PASS_SCORE, PASS_LEARN } PassKind;
-
-static double passes_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, double prompts,
-                             PassKind kind, double recomputed) {
-    Packing packing = pack(&problem->work, prompts);
-    Rounds rounds = rounds_of(packing, pool);
-    ReplicaKinds kinds = find_kinds(problem, profile, pool, rounds.active);
-    Volume volume =
-        packed_volume(&problem->work, rounds.share * packing.prompts, rounds.share * prompts, rounds.rounds);
-    double slowest = 0;
-    for (const ReplicaKind *alike = kinds.items; alike < kinds.items + kinds.count; alike++) {
-        double seconds = kind == PASS_SCORE ? forward_seconds(pass_cost_forward(&alike->shard), volume)
-                                            : learning_seconds(&alike->shard, recomputed, volume);
-        slowest = fmax(slowest, seconds * alike->slowdown);
-    }
-    free(kinds.items);
-    return slowest *
-           cluster_crowding(&problem->cluster, pool.ranks, pool.count, mesh_shards(pool.mesh) / rounds.share);
-}
-
-// Each round reduce-scatters the gradients. Then their owners update, and all-gather the weights.
-static double update_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, MemoryUse use) {
-    const Cluster *cluster = &problem->cluster;
-    const DeviceType *type = cluster_type(cluster, pool.ranks[0]);
-    double prompts = prompts_an_update(&problem->work);
-    Packing packing = pack(&problem->work, prompts);
-    int32_t replicas = pool.mesh.dp;
-    double operand = operand_bytes(type->kind), rounds = rounds_of(packing, pool).rounds;
-    double weights = shard_weights(profile->config, pool.mesh.tp) * learning_share(profile);
-    double passes = passes_seconds(problem, profile, pool, prompts, PASS_LEARN, use.recomputed);
-    const double optimizer_bytes = 40; // the norm, AdamW and the clearing
-    double owning = weights / replicas * (packing.count * (operand + 8) + optimizer_bytes + operand) /
-                        type->rates.state_bandwidth +
-                    profile->table->count * (packing.count + 5) * type->rates.kernel_seconds;
-    if (use.offloads) // its state goes both ways at once
-        owning += bytes_at(replica_size(profile, pool.mesh)->movable, pool) / type->host_bandwidth;
-    owning *= cluster_crowding(cluster, pool.ranks, pool.count, pool.count);
-    if (replicas == 1)
-        return passes + owning;
-    Wire wire = cluster_wire(cluster, pool.ranks, replicas, mesh_shards(pool.mesh));
-    double exchange = weights * operand * (replicas - 1) / replicas / wire.bandwidth +
-                      profile->table->blocks * wire.latency;
-    double hidden = type->kind == DEVICE_CUDA ? fmin(rounds * exchange, passes * 2 / 3) : 0; // by backward
-    return passes + owning + (rounds + 1) * exchange - hidden;
-}
-
-// A scorer's first micro-batch hides as much of the fetch as it lasts.
-static double fetching_seconds(const Problem *problem, const RoleProfile *profile, Pool pool,
-                               double scoring) {
-    double bytes = bytes_at(replica_size(profile, pool.mesh)->movable, pool);
-    double hidden = scoring / rounds_of(pack(&problem->work, problem->work.prompts), pool).rounds;
-    return fmax(0, bytes / cluster_type(&problem->cluster, pool.ranks[0])->host_bandwidth - hidden);
-}
-
 static double gate_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, double kv_tokens) {
     Problem gate = *problem;
     gate.work.group = profile->gate_samples;
@@ -250,13 +94,9 @@ static double plain_seconds(const Problem *problem, Role role, Pool pool, Memory
         return sampling_seconds(problem, profile, pool, use.kv_tokens) +
                sample_seconds * work->prompts * work->group;
     bool learns = role_table[role].kind == KIND_LEARNER;
-    double scoring = !learns || profile->scores_first
-                         ? passes_seconds(problem, profile, pool, work->prompts, PASS_SCORE, 0)
-                         : 0;
+    double scoring = !learns || profile->scores_first ? scoring_seconds(problem, profile, pool, use) : 0;
     if (profile->gate_samples > 0)
         return scoring + gate_seconds(problem, profile, pool, use.kv_tokens);
-    if (!learns && use.offloads)
-        return scoring + fetching_seconds(problem, profile, pool, scoring);
     return scoring +
            (learns ? (double)work->epochs * work->updates * update_seconds(problem, profile, pool, use) : 0);
 }
@@ -311,21 +151,24 @@ double sync_seconds(const Problem *problem, Pool policy, Pool sampler) {
     }
     double shard =
         shard_weights(profile->config, sampler.mesh.tp) * learning_share(profile) * operand_bytes(type->kind);
+    int32_t owners = policy.mesh.partitioned ? policy.mesh.dp : 1,
+            copy = owners * policy.mesh.tp;                      // ranks that hold one
     double most = 0, all = 0, from_afar = 0, most_from_afar = 0; // in shards
     for (int32_t i = 0; i < sampler.count; i++) {
         int32_t held = shards[sampler.ranks[i]];
-        double lacking = held ? 1 - shard_overlap(held - 1, policy.mesh.tp,
-                                                  mesh_coordinate(sampler.mesh, i, AXIS_TP), sampler.mesh.tp)
-                              : 1;
+        double lacking = held
+                             ? 1 - shard_overlap(held - 1, policy.mesh.tp,
+                                                 mesh_coordinate(sampler.mesh, i, AXIS_TP), sampler.mesh.tp) /
+                                       owners
+                             : 1;
         most = LARGER(most, lacking);
         all += lacking;
         wanters[cluster_host(cluster, sampler.ranks[i])]++;
     }
     for (size_t host = 0; host < ranks; host++) {
-        if (wanters[host] == 0 || holders[host] >= policy.mesh.tp)
+        if (wanters[host] == 0 || holders[host] >= copy)
             continue;
-        double lacking =
-            SMALLER(wanters[host], sampler.mesh.tp) * (1 - (double)holders[host] / policy.mesh.tp);
+        double lacking = SMALLER(wanters[host], sampler.mesh.tp) * (1 - (double)holders[host] / copy);
         from_afar += lacking;
         most_from_afar = fmax(most_from_afar, lacking / wanters[host]);
     }

@@ -1,14 +1,7 @@
 // The seconds that each role's share of a step takes.
 #pragma once
 
-#include "orchestrator/planner/cost/problem.h"
-
-// What memory leaves a role.
-typedef struct {
-    double kv_tokens;  // of a sampler's replica
-    double recomputed; // the share of a learner's layers
-    bool offloads;
-} MemoryUse;
+#include "orchestrator/planner/cost/training.h"
 
 // The factor by which a run has found the role slower than the model says.
 double role_correction(const Problem *problem, Role role, Mesh mesh);
@@ -24,7 +17,5 @@ double env_seconds_behind(const Workload *work, double sampling, double wait);
 
 // The sequences that the busiest replica of a sampler would like to run at once.
 double sampler_sequences(const Problem *problem, Pool pool);
-// Of one optimizer update.
-double workload_micro_batches(const Workload *work);
 // With each group's prompt counted once.
 double workload_tokens(const Workload *work);

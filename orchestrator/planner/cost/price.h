@@ -5,8 +5,9 @@
 #include "reshard/transition/transfer_cost.h"
 
 typedef struct {
-    double seconds; // the sum of the four times below, which are corrected by the moves so far
+    double seconds; // the sum of the five times below, which are corrected by the moves so far
     TransferCost transfer;
+    double memory_seconds;  // to open the devices, and to take their memory
     double group_seconds;   // to open communicators
     double refresh_seconds; // to make the working weights again from the master's
 } Price;

@@ -18,6 +18,13 @@ const ReplicaSize *replica_size(const RoleProfile *profile, Mesh mesh) {
     return NULL;
 }
 
+const ReplicaSize *replica_memory(const RoleProfile *profile, Mesh mesh, bool gathers) {
+    const ReplicaSize *size = replica_size(profile, mesh);
+    if (!size || !mesh.partitioned)
+        return size;
+    return (gathers ? profile->gathering : profile->beside_sampler) + (size - profile->sizes);
+}
+
 void problem_free(Problem *problem) {
     cluster_free(&problem->cluster);
     placement_free(&problem->plain);
@@ -25,6 +32,11 @@ void problem_free(Problem *problem) {
 
 bool problem_allows(const Problem *problem, Role role, Mesh mesh) {
     const RoleProfile *profile = &problem->roles[role];
+    int32_t cp = mesh_cp(mesh);
+    if (mesh.partitioned ? !profile->may_shard || mesh.dp == 1 : profile->must_shard && mesh.dp > 1)
+        return false;
+    if (mesh.dp % cp != 0 || (profile->fixed_cp ? cp != profile->fixed_cp : cp > 1 && cp > profile->most_cp))
+        return false;
     return profile->keeps_size ? meshes_cut_alike(mesh, problem->plain.pools[role].mesh)
                                : replica_size(profile, mesh) != NULL;
 }

@@ -6,7 +6,7 @@
 #include "reshard/cluster.h"
 #include "reshard/transition/role_sets.h"
 
-enum { MAX_SIZES = 8 };
+enum { MAX_SIZES = 4 }; // the most divisors that a model's leaves have
 
 // Tokens in a step's samples.
 typedef struct {
@@ -43,13 +43,17 @@ static inline double workload_group_kv(const Workload *work) {
     return work->lengths.prompt * work->lengths.mean + work->group * work->lengths.mean_square / 2;
 }
 
-// Bytes on one device: `divided` is shared out among the replicas.
+// Bytes on one device.
 typedef struct {
-    double fixed, divided;
+    double fixed;
+    double divided;    // among the replicas
+    double among_team; // by context parallelism
+    double spared;     // by a replica that has no other
 } DeviceBytes;
 
 static inline double bytes_at(DeviceBytes bytes, Pool pool) {
-    return bytes.fixed + bytes.divided / pool.mesh.dp;
+    return bytes.fixed + bytes.divided / pool.mesh.dp + bytes.among_team / mesh_cp(pool.mesh) -
+           (pool.mesh.dp == 1 ? bytes.spared : 0);
 }
 
 // One way to cut a role's replicas, with the memory that a dry run found for it.
@@ -74,8 +78,13 @@ typedef struct {
     int32_t gate_samples;         // that a scorer also draws for each prompt
     bool is_idle;                 // in a step: a sampler that only evaluates
     ReplicaSize sizes[MAX_SIZES]; // the smallest first
+    // The same in a partitioned pool: beside a sampler that holds the weights whole, and where it gathers
+    // them.
+    ReplicaSize beside_sampler[MAX_SIZES], gathering[MAX_SIZES];
     int32_t size_count;
-    bool keeps_size; // that it has in the plain placement
+    bool keeps_size;            // that it has in the plain placement
+    bool may_shard, must_shard; // its weights, if it has several replicas
+    int32_t fixed_cp, most_cp;  // 0 unless the job names one, and 0 unless the planner may choose
 } RoleProfile;
 
 // The size of what has gradients and moments, over that of the weights.
@@ -85,6 +94,8 @@ static inline double learning_share(const RoleProfile *profile) {
 
 // NULL if the role may not be cut like that.
 const ReplicaSize *replica_size(const RoleProfile *profile, Mesh mesh);
+// With the memory that it takes in a pool that may be partitioned.
+const ReplicaSize *replica_memory(const RoleProfile *profile, Mesh mesh, bool gathers);
 
 // What a run has learned: the logarithms of measured times over predicted ones. All zeros is nothing.
 typedef struct {
@@ -113,7 +124,7 @@ typedef struct {
 // Of its cluster and its plain placement.
 void problem_free(Problem *problem);
 
-// Whether the job lets the role's replicas be cut like that.
+// Whether the job lets the role's pool have that mesh.
 bool problem_allows(const Problem *problem, Role role, Mesh mesh);
 
 // [ranks] The caller frees them.
