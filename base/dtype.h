@@ -3,9 +3,9 @@
 
 #include <stddef.h>
 
-// The last two are those of byte_float.h, which no file holds.
-typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_SIGNED8, DTYPE_UNSIGNED8 } Dtype;
+// No file holds the last three: the two of byte_float.h, and that of the gradient's sums.
+typedef enum { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_SIGNED8, DTYPE_UNSIGNED8, DTYPE_I32 } Dtype;
 
 static inline size_t dtype_size(Dtype dtype) {
-    return dtype == DTYPE_F32 ? 4 : dtype <= DTYPE_F16 ? 2 : 1;
+    return dtype == DTYPE_F32 || dtype == DTYPE_I32 ? 4 : dtype <= DTYPE_F16 ? 2 : 1;
 }

@@ -54,7 +54,7 @@ static void close_view(Group *view) {
 Group *counted_open(Group *group, Purpose purpose) {
     static const GroupOps ops = {start, finish, share, close_view, .replay = replay};
     Counted *counted = NEW(Counted, 1);
-    *counted = (Counted){{&ops, group->member, group->size}, group, purpose};
+    *counted = (Counted){{&ops, group->member, group->size, group->hosts}, group, purpose};
     return &counted->view;
 }
 

@@ -5,7 +5,7 @@
 #include "comm/group.h"
 
 // Each is a metric.
-typedef enum { PURPOSE_TP, PURPOSE_COUNT } Purpose;
+typedef enum { PURPOSE_TP, PURPOSE_GRADIENT, PURPOSE_COUNT } Purpose;
 
 // Closing the view leaves the group open.
 Group *counted_open(Group *group, Purpose purpose);

@@ -45,6 +45,7 @@ typedef struct {
 struct Group {
     const GroupOps *ops;
     int32_t member, size;
+    const int32_t *hosts; // [size] equal for members that share a host; NULL if all do, or in a dry run
 };
 
 // All members call it before a group's first transfer; `share` does without. When it returns, the transport

@@ -163,7 +163,7 @@ typedef struct {
 } Truncation;
 
 typedef struct {
-    float gradient_scale; // from clipping
+    float gradient_scale; // the unit of the gradient's sums, times the factor from clipping
     float one_minus_beta1, one_minus_beta2;
     float step_size;         // learning rate / (1 - beta1^t)
     float second_correction; // 1 / sqrt(1 - beta2^t)
@@ -179,27 +179,39 @@ typedef struct {
 
 // Integer totals, which no order of addition changes. Each operation adds to what is there.
 typedef struct {
-    uint64_t largest;                   // the bits of the largest magnitude; NaN counts as the largest
+    uint64_t largest;                   // magnitude_bits
     uint64_t squares_high, squares_low; // Σ square_term, in 128 bits
-    uint64_t hash;                      // Σ hash_term
+    uint64_t hash;                      // Σ hash_term, or Σ carry_term
 } TensorStats;
 
 static inline __uint128_t stats_squares_sum(TensorStats stats) {
     return (__uint128_t)stats.squares_high << 64 | stats.squares_low;
 }
 
-static inline void stats_add_squares(TensorStats *stats, __uint128_t squares) {
-    squares += stats_squares_sum(*stats);
-    stats->squares_high = (uint64_t)(squares >> 64);
-    stats->squares_low = (uint64_t)squares;
+static inline void stats_add(TensorStats *total, TensorStats part) {
+    __uint128_t squares = stats_squares_sum(*total) + stats_squares_sum(part);
+    total->largest = total->largest > part.largest ? total->largest : part.largest;
+    total->squares_high = (uint64_t)(squares >> 64);
+    total->squares_low = (uint64_t)squares;
+    total->hash += part.hash;
 }
+
+// A run of the gradient's integer sums, which wrap around, and what is to be added to them.
+typedef struct {
+    int32_t *sums;
+    const void *terms;
+    int64_t count;
+    int64_t first;      // carry_term's index of the first
+    TensorStats *stats; // receives the carries, and the largest term if they are operands
+    float scale;        // fixed_point's, for operands
+} Accumulation;
 
 // One pass does all of an update, so that state in host memory crosses the bus once each way.
 typedef struct {
     Region region;
     float *master;
     void *first_moment, *second_moment; // fp32, or else DTYPE_SIGNED8 and DTYPE_UNSIGNED8
-    float *gradient;                    // is left zero
+    const int32_t *gradient;
     void *weights;      // operand: receives the new master weights; on a CPU it may be `master`
     TensorStats *stats; // NULL, or receives their hash, as from stats_hash
     bool has_byte_moments;
@@ -304,7 +316,11 @@ typedef struct {
     // The rest work on runs that are aligned only to their element.
     void (*narrow)(Device *device, void *operand, const float *wide,
                    int64_t count); // on a CPU they may be one
-    void (*accumulate)(Device *device, float *sum, const void *operand, int64_t count);
+    // Adds the operands of each of a host array of runs. With `is_first` the sums count as 0, and are not
+    // read.
+    void (*accumulate)(Device *device, const Accumulation *runs, int32_t count, bool is_first);
+    // Adds terms that are int32 [parts, stride].
+    void (*add_sums)(Device *device, const Accumulation *run, int32_t parts, int64_t stride);
     // out = parts[0] + parts[stride] + ... in that order, and then `addend`, unless it is NULL. Each
     // is `size` long, and `out` may be the first.
     void (*add_parts)(Device *device, float *out, const float *addend, const float *parts, int32_t count,
@@ -313,9 +329,8 @@ typedef struct {
     // values = mean + deviation × initial_weight(key, logical index).
     void (*initialize)(Device *device, float *values, Region region, uint64_t key, float mean,
                        float deviation);
-    void (*stats_largest)(Device *device, TensorStats *stats, const float *values, int64_t count);
-    void (*stats_squares)(Device *device, TensorStats *stats, const float *values, int64_t count,
-                          float scale);
+    // The largest and the squares of the sums, each taken as a float.
+    void (*stats_sums)(Device *device, TensorStats *stats, const int32_t *sums, int64_t count, float scale);
     void (*stats_hash)(Device *device, TensorStats *stats, const float *values, Region region);
     // The same, of the fp32 values that codes of one byte stand for.
     void (*stats_hash_bytes)(Device *device, TensorStats *stats, const uint8_t *codes, Dtype dtype,
@@ -351,8 +366,8 @@ typedef struct {
     APPLY(accumulate)                                                                                        \
     APPLY(adamw)                                                                                             \
     APPLY(initialize)                                                                                        \
-    APPLY(stats_largest)                                                                                     \
-    APPLY(stats_squares)                                                                                     \
+    APPLY(add_sums)                                                                                          \
+    APPLY(stats_sums)                                                                                        \
     APPLY(stats_hash_bytes)                                                                                  \
     APPLY(stats_hash)
 

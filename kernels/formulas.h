@@ -117,6 +117,42 @@ SHARED_FORMULA uint64_t hash_term(uint64_t index, uint32_t bits) {
     return random_mix((index + 1) * 0x9e3779b97f4a7c15U ^ bits);
 }
 
+// They order magnitudes, with NaN above infinity.
+SHARED_FORMULA uint32_t magnitude_bits(float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits & 0x7fffffffU;
+}
+
+// value × scale to the nearest integer, ties to even, or 0 if no int32 holds that. Adding 2^23 rounds a
+// smaller magnitude to a whole number, and unlike rintf, compilers vectorize it.
+SHARED_FORMULA int32_t fixed_point(float value, float scale) {
+    const uint32_t two_to_23 = 0x4b000000, two_to_31 = 0x4f000000;
+    float scaled = value * scale, size = 0, shift = 0;
+    uint32_t bits = magnitude_bits(scaled);
+    uint32_t size_bits = bits & -(uint32_t)(bits < two_to_31),
+             shift_bits = two_to_23 & -(uint32_t)(bits < two_to_23);
+    memcpy(&size, &size_bits, sizeof size);
+    memcpy(&shift, &shift_bits, sizeof shift);
+    return (int32_t)copysignf(size + shift - shift, scaled);
+}
+
+SHARED_FORMULA int32_t wrapping_add(int32_t sum, int32_t term) {
+    return (int32_t)((uint32_t)sum + (uint32_t)term);
+}
+
+// 1 or -1 if adding `term` has wrapped around to give `sum`, and otherwise 0.
+SHARED_FORMULA int32_t carry_of(int32_t sum, int32_t term) {
+    int32_t before = (int32_t)((uint32_t)sum - (uint32_t)term);
+    return (term > 0 && sum < before) - (term < 0 && sum > before);
+}
+
+// A sum that has wrapped around is right if its carries cancel, in whatever order its terms were added. These
+// terms then cancel too, and if any sum is wrong their total is 0 only by a chance of about 2^-63.
+SHARED_FORMULA uint64_t carry_term(int64_t index, int32_t carries) {
+    return (uint64_t)carries * (hash_term((uint64_t)index, 0) | 1);
+}
+
 // One value's share of an exact sum of squares, in units of 2^-62. `scale` brings it below 1.
 SHARED_FORMULA uint64_t square_term(float value, float scale) {
     float scaled = value * scale;

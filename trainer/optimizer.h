@@ -1,12 +1,11 @@
-// AdamW over fp32 master weights. As in ZeRO-2, each replica owns some rows of every tensor, with their
-// moments and gradient, and an update ends with an all-gather of the weights.
+// AdamW over fp32 master weights. As in ZeRO, each replica owns some rows of every tensor, with their
+// moments, and an update ends with an all-gather of the weights.
 //
 // Where a tensor is stored as Param.scale times the parameter, the gradient that it is given is that of
 // what is stored. The norm, the moments and the step are the parameter's own.
 #pragma once
 
-#include "comm/group.h"
-#include "model/shards.h"
+#include "trainer/gradient.h"
 #include "trainer/settings.h"
 
 typedef struct {
@@ -16,11 +15,10 @@ typedef struct {
 } AdamSettings;
 
 typedef struct {
-    Group *group;          // the replicas of this shard
+    Relays replicas;       // of this shard
     Group *everyone;       // all members of the layout
-    const Shards *weights; // operand, and whole: what the model computes with
+    const Shards *weights; // operand: what the model computes with; whole, or only the owned rows
     Shards master, first_moment, second_moment;
-    Shards gradient; // the sum over the update's micro-batches so far
     TensorStats *stats;
     int64_t updates; // that were applied
     uint64_t hash;   // this member's share of the master weights' hash,
@@ -33,7 +31,7 @@ Optimizer optimizer_allocate(const Shards *weights, Group *replicas, Group *ever
                              Arena *arena, Arena *state);
 void optimizer_free(Optimizer *optimizer);
 
-// Zeroes the moments and the gradient.
+// Zeroes the moments.
 void optimizer_reset(Optimizer *optimizer);
 
 // All members of the layout call the rest together.
@@ -41,12 +39,8 @@ void optimizer_reset(Optimizer *optimizer);
 // Brings the weights of every replica up to the master weights, after those were loaded.
 void optimizer_all_gather(Optimizer *optimizer);
 
-// Applies the gradient, all-gathers the weights, and clears the gradient. Returns its norm before
-// clipping. If that is not finite, every member leaves the weights and the moments as they were.
-double optimizer_update(Optimizer *optimizer, AdamSettings settings);
+// Applies a gradient that has ended with this finite norm, and all-gathers the weights.
+void optimizer_update(Optimizer *optimizer, const Gradient *gradient, double norm, AdamSettings settings);
 
 // A hash of the master weights that no layout changes.
 uint64_t optimizer_weights_hash(const Optimizer *optimizer);
-
-// Where the rows that `replica` owns lie in a whole tensor of `whole`, and their size.
-Transfer owned_rows(const Shards *whole, int32_t param, int32_t replica);

@@ -2,21 +2,30 @@
 // critic's.
 #pragma once
 
+#include "trainer/optimizer.h"
 #include "trainer/policy_loss.h"
-#include "trainer/reduce_scatter.h"
 
 typedef struct {
     Scorer scorer;
     Backward backward;
-    ReduceScatter reduce_scatter;
+    Gradient gradient;
     PolicyLoss policy;
 } Trainer;
 
-// The trainer keeps nothing in its memory between rounds. `recomputed` is Retention's.
-Trainer trainer_allocate(const Model *model, const Optimizer *optimizer, int32_t micro_tokens, int32_t length,
-                         int32_t recomputed, Arena *arena);
+// The trainer keeps nothing in its memory between updates. `in_rounds` is Gradient's, and `recomputed`
+// Retention's.
+Trainer trainer_allocate(const Model *model, Group *replicas, bool in_rounds, int32_t micro_tokens,
+                         int32_t length, int32_t recomputed, Arena *arena);
 void trainer_free(Trainer *trainer);
 
-// One round, which all replicas join: adds the gradients of `active` micro-batches to the
-// optimizer's. A replica past those passes an empty one.
-LossTotals trainer_round(Trainer *trainer, MicroBatch micro, int32_t active, const Objective *objective);
+// Adds a micro-batch's gradient to that of the update, which has begun. `is_last` is gradient_add_block's. In
+// rounds all replicas call it together, and one that sits a round out passes an empty micro-batch.
+LossTotals trainer_add(Trainer *trainer, MicroBatch micro, bool is_last, const Objective *objective);
+
+// For bench/shard.c.
+static inline void trainer_round(Trainer *trainer, MicroBatch micro, int32_t active,
+                                 const Objective *objective) {
+    (void)active;
+    gradient_begin(&trainer->gradient, (Exponents){0});
+    trainer_add(trainer, micro, false, objective);
+}

@@ -12,12 +12,6 @@ void KERNEL(narrow)(Device *device, void *operand, const float *wide, int64_t co
         ((float *)operand)[i] = wide[i];
 }
 
-void KERNEL(accumulate)(Device *device, float *sum, const void *operand, int64_t count) {
-    PARALLEL_FOR(device, count)
-    for (int64_t i = 0; i < count; i++)
-        sum[i] += ((const float *)operand)[i];
-}
-
 void KERNEL(add_parts)(Device *device, float *out, const float *addend, const float *parts, int32_t count,
                        int64_t stride, int64_t size) {
     enum { RUN = 1024 };
@@ -36,18 +30,20 @@ void KERNEL(add_parts)(Device *device, float *out, const float *addend, const fl
 }
 
 static void update_run(float *restrict master, float *restrict first, float *restrict second,
-                       const float *restrict gradient, int64_t count, AdamStep step) {
+                       const int32_t *restrict gradient, int64_t count, AdamStep step) {
     for (int64_t i = 0; i < count; i++)
-        master[i] = adamw_update(master[i], gradient[i], &first[i], &second[i], step);
+        master[i] = adamw_update(master[i], (float)gradient[i], &first[i], &second[i], step);
 }
 
 // Here and below, the run starts at the logical index `first`.
 static void update_byte_run(const AdamState *state, int64_t at, int64_t first, int64_t count, AdamStep step) {
-    float *restrict master = state->master + at, *restrict gradient = state->gradient + at;
+    float *restrict master = state->master + at;
+    const int32_t *restrict gradient = state->gradient + at;
     uint8_t *restrict means = (uint8_t *)state->first_moment + at, *restrict squares =
                                                                        (uint8_t *)state->second_moment + at;
     for (int64_t i = 0; i < count; i++)
-        master[i] = adamw_update_bytes(master[i], gradient[i], &means[i], &squares[i], step, first + i);
+        master[i] =
+            adamw_update_bytes(master[i], (float)gradient[i], &means[i], &squares[i], step, first + i);
 }
 
 static uint64_t hash_run(const float *values, int64_t first, int64_t count) {
@@ -76,7 +72,6 @@ void KERNEL(adamw)(Device *device, const AdamState *state, AdamStep step) {
             else
                 update_run(state->master + at, (float *)state->first_moment + at,
                            (float *)state->second_moment + at, state->gradient + at, count, step);
-            memset(state->gradient + at, 0, (size_t)count * sizeof(float));
             if (state->weights != state->master)
                 memcpy((float *)state->weights + at, state->master + at, (size_t)count * sizeof(float));
             hash += hash_run(state->master + at, first, count);

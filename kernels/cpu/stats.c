@@ -10,23 +10,15 @@ static uint32_t bits_of(float value) {
     return bits;
 }
 
-void KERNEL(stats_largest)(Device *device, TensorStats *stats, const float *values, int64_t count) {
+void KERNEL(stats_sums)(Device *device, TensorStats *stats, const int32_t *sums, int64_t count, float scale) {
     uint32_t largest = 0;
-#pragma omp parallel for reduction(max : largest) num_threads(cpu_threads(device, count))
+    __uint128_t squares = 0;
+#pragma omp parallel for reduction(max : largest) reduction(+ : squares) num_threads(cpu_threads(device, 4 * count))
     for (int64_t i = 0; i < count; i++) {
-        uint32_t magnitude = bits_of(values[i]) & 0x7fffffffU;
-        largest = LARGER(largest, magnitude);
+        largest = LARGER(largest, magnitude_bits((float)sums[i]));
+        squares += square_term((float)sums[i], scale);
     }
-    stats->largest = LARGER(stats->largest, largest);
-}
-
-void KERNEL(stats_squares)(Device *device, TensorStats *stats, const float *values, int64_t count,
-                           float scale) {
-    __uint128_t sum = 0;
-#pragma omp parallel for reduction(+ : sum) num_threads(cpu_threads(device, 4 * count))
-    for (int64_t i = 0; i < count; i++)
-        sum += square_term(values[i], scale);
-    stats_add_squares(stats, sum);
+    stats_add(stats, (TensorStats){largest, (uint64_t)(squares >> 64), (uint64_t)squares});
 }
 
 void KERNEL(stats_hash)(Device *device, TensorStats *stats, const float *values, Region region) {

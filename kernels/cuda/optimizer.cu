@@ -23,24 +23,6 @@ void cuda_narrow(Device *device, void *operand, const float *wide, int64_t count
     with_run(count, work, (bf16 *)operand, wide);
 }
 
-template <int N> static __global__ void accumulate_kernel(float *sum, const bf16 *operand, int64_t count) {
-    await_earlier_kernels();
-    int64_t at = N * thread_index();
-    if (at >= count)
-        return;
-    Floats<N> total = load<N>(sum + at), part = load<N>(operand + at);
-    for (int i = 0; i < N; i++)
-        total.at[i] += part.at[i];
-    store(sum + at, total);
-}
-
-void cuda_accumulate(Device *device, float *sum, const void *operand, int64_t count) {
-    auto work = [&](auto N, Grid grid) {
-        launch(device, accumulate_kernel<N.value>, grid, sum, operand, count);
-    };
-    with_run(count, work, sum, (const bf16 *)operand);
-}
-
 template <int N>
 static __global__ void add_parts_kernel(float *out, const float *addend, const float *parts, int32_t count,
                                         int64_t stride, int64_t size) {
@@ -88,7 +70,6 @@ static __device__ uint64_t update_run(const AdamState &state, AdamStep step, int
     *firsts = first;
     *seconds = second;
     store(state.master + at, weight);
-    store(state.gradient + at, Floats<N>{});
     store((bf16 *)state.weights + at, weight);
     return hash;
 }

@@ -29,38 +29,29 @@ static __device__ void add_up(uint64_t *total, uint64_t mine) {
         atomicAdd((Total *)total, Total(mine));
 }
 
-static __global__ void largest_kernel(TensorStats *stats, const float *values, int64_t count) {
+static __global__ void sums_kernel(TensorStats *stats, const int32_t *sums, int64_t count, float scale) {
     uint32_t largest = 0;
-    visit_values(values, count,
-                 [&](float value, int64_t) { largest = max(largest, __float_as_uint(value) & INT32_MAX); });
-    largest = block_reduce<THREADS>(largest, Max());
-    if (threadIdx.x == 0)
-        atomicMax((Total *)&stats->largest, Total(largest));
-}
-
-void cuda_stats_largest(Device *device, TensorStats *stats, const float *values, int64_t count) {
-    launch(device, largest_kernel, grid_of(count), stats, values, count);
-}
-
-static __global__ void squares_kernel(TensorStats *stats, const float *values, int64_t count, float scale) {
     uint64_t high = 0, low = 0;
-    visit_values(values, count, [&](float value, int64_t) {
-        uint64_t term = square_term(value, scale);
+    visit_values(sums, count, [&](int32_t sum, int64_t) {
+        largest = max(largest, magnitude_bits(float(sum)));
+        uint64_t term = square_term(float(sum), scale);
         high += term >> 31;
         low += term & INT32_MAX;
     });
+    largest = block_reduce<THREADS>(largest, Max());
     high = block_reduce<THREADS>(high, Sum());
     low = block_reduce<THREADS>(low, Sum());
     if (threadIdx.x != 0)
         return;
+    atomicMax((Total *)&stats->largest, Total(largest));
     // Whichever block makes the low word wrap carries into the high one.
     __uint128_t sum = (__uint128_t(high) << 31) + low;
     bool wraps = atomicAdd((Total *)&stats->squares_low, Total(sum)) + Total(sum) < Total(sum);
     atomicAdd((Total *)&stats->squares_high, Total(sum >> 64) + wraps);
 }
 
-void cuda_stats_squares(Device *device, TensorStats *stats, const float *values, int64_t count, float scale) {
-    launch(device, squares_kernel, grid_of(count), stats, values, count, scale);
+void cuda_stats_sums(Device *device, TensorStats *stats, const int32_t *sums, int64_t count, float scale) {
+    launch(device, sums_kernel, grid_of(count), stats, sums, count, scale);
 }
 
 static __global__ void hash_kernel(TensorStats *stats, const float *values, Region region) {

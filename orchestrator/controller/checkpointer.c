@@ -81,6 +81,9 @@ void checkpointer_open(Checkpointer *self, Run *run, int64_t *position) {
                            .saved_step = run->step > 0 || state ? run->step : -1};
     const json_t *saved = json_object_get(state, "position"); // format 1 has none
     *position = saved ? json_integer_value(saved) : (int64_t)run->step * run->job->rollout.prompts;
+    const json_t *ranges = json_object_get(state, "gradient_ranges"); // without them, an update probes
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        run->gradient_ranges[role] = ranges_from_json(json_object_get(ranges, role_names[role]));
     workers_listen(&run->workers, (Listener){MESSAGE_SAVED, hear_report, self});
 }
 
@@ -122,6 +125,14 @@ static void take_snapshots(Checkpointer *self) {
     workers_wait(workers, NULL);
 }
 
+static json_t *describe_state(const Checkpointer *self) {
+    json_t *ranges = json_object();
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        if (self->run->gradient_ranges[role].count > 0)
+            json_object_set_new(ranges, role_names[role], ranges_to_json(self->run->gradient_ranges[role]));
+    return json_pack("{s:I, s:o}", "position", (json_int_t)*self->position, "gradient_ranges", ranges);
+}
+
 // The save before it must have ended.
 static void begin(Checkpointer *self, bool is_due) {
     const ControllerSetup *setup = self->run->setup;
@@ -130,7 +141,7 @@ static void begin(Checkpointer *self, bool is_due) {
     manifest_free(&self->manifest);
     self->manifest =
         (Manifest){self->run->step, .inputs = run_inputs(setup->train->assets, setup->sizes->data_hash),
-                   .state = json_pack("{s:I}", "position", (json_int_t)*self->position)};
+                   .state = describe_state(self)};
     run_folder_sign(setup->folder, self->manifest.state);
     self->is_under_way = true;
     self->is_due = is_due;

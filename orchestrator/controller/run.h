@@ -42,8 +42,9 @@ typedef struct {
     const Job *job;
     Placement placement; // which `workers` points to
     Workers workers;
-    int32_t step;    // the last one that is done,
-    json_t *metrics; // and its metrics, or NULL
+    int32_t step;                          // the last one that is done,
+    json_t *metrics;                       // and its metrics, or NULL
+    Exponents gradient_ranges[ROLE_COUNT]; // of a trained role, once it has had a gradient
     bool is_stopping;
     RunPhase phase;
     double phase_began;

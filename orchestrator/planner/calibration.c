@@ -77,7 +77,7 @@ static void probe_state(const Bench *bench) {
                        .master = sets,
                        .first_moment = sets + count,
                        .second_moment = sets + 2 * count,
-                       .gradient = sets + 3 * count,
+                       .gradient = (const int32_t *)sets + 3 * count,
                        .weights = bench->device->operand == DTYPE_F32 ? (void *)sets : bench->out};
     bench->device->ops->adamw(bench->device, &state, (AdamStep){.epsilon = 1});
 }

@@ -20,8 +20,9 @@ typedef enum {
     MESSAGE_RECALL,  // ends sampling: unfinished episodes come back as they are, before the reply
     MESSAGE_PARK,    // park -> no reply
     MESSAGE_FORWARD, // episodes -> payload (scorer_score's floats), from shard 0
-    MESSAGE_TRAIN,   // train, episodes -> trained
-    MESSAGE_UPDATE,  // update -> updated
+    MESSAGE_TRAIN,   // train, episodes, payload (ranges) -> trained; only more of its role follow until
+                     // MESSAGE_UPDATE
+    MESSAGE_UPDATE,  // update, payload (ranges) -> updated, and payload (levels) from member 0
     MESSAGE_SYNC,    // -> synced
     MESSAGE_SAVE,    // save -> a reply once the snapshot is taken, and later a MESSAGE_SAVED
     MESSAGE_EXPORT,  // export
@@ -57,16 +58,13 @@ typedef struct {
 
 typedef struct {
     int32_t version;
-    int32_t active_replicas; // those that have a micro-batch in this round
+    bool is_last; // see gradient_add_block
 } TrainRequest;
 
 typedef struct {
     double learning_rate;
+    UpdateAttempt attempt;
 } UpdateRequest;
-
-typedef struct {
-    double gradient_norm;
-} UpdateReply;
 
 typedef struct {
     uint64_t weights_hash;
@@ -144,7 +142,7 @@ typedef struct {
         TrainRequest train;
         LossTotals trained;
         UpdateRequest update;
-        UpdateReply updated;
+        GradientReport updated;
         SyncReply synced;
         SaveRequest save;
         SaveReport saved;

@@ -9,6 +9,7 @@ typedef struct {
     int32_t rank;
     World *world; // NULL for a dry run
     Device *device;
+    const int32_t *hosts;
     double time_limit;
 } Opening;
 
@@ -41,7 +42,12 @@ static Group *open_group(Opening *opening, const int32_t *ranks, int32_t count, 
         }
     }
     Group *group = new_group(opening, members, count);
-    PUSH(&opening->groups.open, (OpenGroup){members, count, group, carries_tensors});
+    int32_t *hosts = opening->hosts && count > 1 ? NEW(int32_t, count) : NULL;
+    for (int32_t i = 0; hosts && i < count; i++)
+        hosts[i] = opening->hosts[members[i]];
+    if (hosts) // the group of one is shared
+        group->hosts = hosts;
+    PUSH(&opening->groups.open, (OpenGroup){members, count, hosts, group, carries_tensors});
     return group;
 }
 
@@ -84,15 +90,18 @@ static Groups open_all(Opening opening, const Placement *placement) {
                     open_group(&opening, pool->ranks + mesh_peer(pool->mesh, member, axis, 0),
                                mesh_size(pool->mesh, axis), mesh_stride(pool->mesh, axis), true);
         groups->along[role][AXIS_TP] = count_as(groups, groups->along[role][AXIS_TP], PURPOSE_TP);
-        if (role_is_trained(role))
-            groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
+        if (!role_is_trained(role))
+            continue;
+        groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
+        groups->gradient[role] = count_as(groups, groups->along[role][AXIS_DP], PURPOSE_GRADIENT);
     }
     groups->sync = open_sync(&opening, &placement->pools[ROLE_TRAINER], &placement->pools[ROLE_ROLLOUT]);
     return opening.groups;
 }
 
-Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit) {
-    return open_all((Opening){.rank = world->rank, world, device, time_limit}, placement);
+Groups groups_open(World *world, Device *device, const Placement *placement, const int32_t *hosts,
+                   double time_limit) {
+    return open_all((Opening){.rank = world->rank, world, device, hosts, time_limit}, placement);
 }
 
 Groups groups_for_dry_run(const Placement *placement, int32_t rank) {
@@ -130,6 +139,7 @@ void groups_close(Groups *groups) {
         OpenGroup known = groups->open.items[i];
         known.group->ops->close(known.group);
         free(known.ranks);
+        free(known.hosts);
     }
     free(groups->open.items);
     *groups = (Groups){0};

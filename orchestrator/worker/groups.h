@@ -8,6 +8,7 @@
 
 typedef struct {
     int32_t *ranks, count;
+    int32_t *hosts; // of those ranks, or NULL
     Group *group;
     bool carries_tensors; // and not only a few numbers, which go between the hosts
 } OpenGroup;
@@ -17,13 +18,15 @@ typedef struct {
 typedef struct {
     Group *along[ROLE_COUNT][MESH_AXES]; // its peers on each axis; on AXIS_DP only for a role that is trained
     Group *members[ROLE_COUNT];          // all of such a role's pool
+    Group *gradient[ROLE_COUNT];         // its peers on AXIS_DP again, for the bytes of the gradient alone
     Group *sync; // the trainer's ranks and then the rollout's others; NULL if the two pools are the same
     VECTOR(OpenGroup) open;
     VECTOR(Group *) counted; // views of those
 } Groups;
 
-// All workers call it. It takes no device memory.
-Groups groups_open(World *world, Device *device, const Placement *placement, double time_limit);
+// All workers call it. It takes no device memory. `hosts` is by rank.
+Groups groups_open(World *world, Device *device, const Placement *placement, const int32_t *hosts,
+                   double time_limit);
 // A rank's groups as a dry run needs them: they only know their sizes.
 Groups groups_for_dry_run(const Placement *placement, int32_t rank);
 // All workers call it. See group_connect.

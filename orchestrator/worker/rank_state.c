@@ -98,7 +98,7 @@ Worker *rank_state_plan(const RankState *rank_state, const Placement *placement,
     *memory = (FreeMemory){0};
     bool ok = world_agree(world, open_device(rank_state, worker, error), error);
     if (ok && worker->device) {
-        worker->groups = groups_open(world, worker->device, worker->placement,
+        worker->groups = groups_open(world, worker->device, worker->placement, rank_state->sites.hosts,
                                      group_time_limit(rank_state->job, worker->device));
         sync_plan(worker, rank_state->sites.hosts);
         if (!rank_state->worker) // so that the plan has only what NCCL has left

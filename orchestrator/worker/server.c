@@ -6,6 +6,7 @@
 #include "orchestrator/worker/storage.h"
 #include "orchestrator/worker/sync.h"
 
+#include <math.h>
 #include <stdio.h>
 
 typedef struct {
@@ -33,13 +34,22 @@ static void forward(Server *server, Message *request, Message *answer) {
     free(scores);
 }
 
+static Gradient *gradient_for(Server *server, const Message *request) {
+    Gradient *gradient = &server->worker->trainers[request->role].gradient;
+    Exponents ranges = exponents_copy(request->payload.data, request->payload.size);
+    gradient_begin(gradient, ranges);
+    free(ranges.items);
+    return gradient;
+}
+
 static void train(Server *server, Message *request, Message *answer) {
     const Job *job = server->worker->job;
     Objective objective = {&job->algorithm, (float)job->rollout.temperature, request->train.version,
                            (float)job->critic.clip};
-    answer->trained = trainer_round(&server->worker->trainers[request->role],
-                                    (MicroBatch){request->episodes, request->count},
-                                    request->train.active_replicas, &objective);
+    gradient_for(server, request);
+    answer->trained =
+        trainer_add(&server->worker->trainers[request->role], (MicroBatch){request->episodes, request->count},
+                    request->train.is_last, &objective);
 }
 
 static void update(Server *server, Message *request, Message *answer) {
@@ -52,7 +62,17 @@ static void update(Server *server, Message *request, Message *answer) {
                              job->weight_decay,
                              job->clip_norm,
                              worker->job->lora.b_lr_ratio};
-    answer->updated.gradient_norm = optimizer_update(&worker->optimizers[request->role], settings);
+    Optimizer *optimizer = &worker->optimizers[request->role];
+    Gradient *gradient = gradient_for(server, request);
+    Exponents levels;
+    GradientReport report = gradient_end(gradient, optimizer->everyone, request->update.attempt, &levels);
+    if (!report.must_repeat && isfinite(report.norm))
+        optimizer_update(optimizer, gradient, report.norm, settings);
+    answer->updated = report;
+    if (optimizer->everyone->member == 0)
+        buffer_append(&answer->body, levels.items, exponents_bytes(levels));
+    answer->payload = (Bytes){answer->body.data, answer->body.size};
+    free(levels.items);
     worker->device->ops->wait(worker->device);
 }
 
@@ -131,6 +151,13 @@ static const char *phase_of(const Message *request) {
     return request->kind == MESSAGE_FORWARD ? role_names[request->role] : services[request->kind].phase;
 }
 
+// An update's sums lie in the memory that the phases share.
+static void check_no_update_is_broken_off(const Worker *worker, const Message *request) {
+    bool trains = request->kind == MESSAGE_TRAIN || request->kind == MESSAGE_UPDATE;
+    for (Role role = 0; role < ROLE_COUNT; role++)
+        REQUIRE(!worker->trainers[role].gradient.is_open || (trains && request->role == role));
+}
+
 static void serve(Server *server, Message *request) {
     REQUIRE(request->kind < LENGTH(services));
     fail_set_phase(phase_of(request));
@@ -139,6 +166,7 @@ static void serve(Server *server, Message *request) {
             offloaded_evict(&server->worker->offloaded[role]);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
     if (services[request->kind].serve) {
+        check_no_update_is_broken_off(server->worker, request);
         TraceSpan span = trace_begin(TRACK_DEVICE, fail_phase());
         services[request->kind].serve(server, request, &answer);
         trace_end(span, 0);

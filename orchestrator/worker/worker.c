@@ -106,8 +106,9 @@ static size_t place_passes(Worker *worker, Role role, Arena arena) {
     int32_t length = job_sizes_length(worker->sizes, worker->job, role);
     int32_t micro_tokens = job_sizes_micro_tokens(worker->sizes, role);
     if (worker_trains(worker, role))
-        worker->trainers[role] = trainer_allocate(model, &worker->optimizers[role], micro_tokens, length,
-                                                  worker->plan.recomputed[role], &arena);
+        worker->trainers[role] = trainer_allocate(
+            model, worker->groups.gradient[role], worker->placement->pools[role].mesh.partitioned,
+            micro_tokens, length, worker->plan.recomputed[role], &arena);
     else if (role_table[role].kind == KIND_SCORER && worker_holds(worker, role))
         worker->scorers[role] = scorer_allocate(model, micro_tokens, length, KEEP_NOTHING, &arena);
     return arena.used;

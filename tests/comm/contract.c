@@ -136,7 +136,7 @@ static void check_order_with_the_device(Member self) {
     enum { ROUNDS = 300, COUNT = 64 };
     Group *group = self.group;
     Device *device = self.device;
-    size_t bytes = COUNT * dtype_size(device->operand);
+    size_t bytes = COUNT * sizeof(float);
     float *sum = device->ops->allocate(device, COUNT * sizeof(float)), found[COUNT], expected = 0;
     void *out = device->ops->allocate(device, bytes), *in = device->ops->allocate(device, bytes);
     device->ops->fill(device, sum, 0, sizeof found);
@@ -147,9 +147,9 @@ static void check_order_with_the_device(Member self) {
         device->ops->fill(device, out, pattern[0], bytes);
         group->ops->start(group, (Transfer[]){{next, true, out, bytes}, {last, false, in, bytes}}, 2);
         group->ops->finish(group);
-        device->ops->accumulate(device, sum, in, COUNT);
+        device->ops->add_parts(device, sum, sum, in, 1, 0, COUNT);
         float term;
-        dtype_widen(&term, pattern, device->operand, 1);
+        memcpy(&term, pattern, sizeof term);
         expected += term;
     }
     device->ops->download(device, found, sum, sizeof found);

@@ -63,26 +63,24 @@ enum { COUNT = 100 };
 typedef struct {
     Device *device;
     float *sum;
-    void *term;
+    float *term;
     int times;
 } Additions;
 
 static void add_terms(void *context) {
     Additions *work = context;
     for (int i = 0; i < work->times; i++)
-        work->device->ops->accumulate(work->device, work->sum, work->term, COUNT);
+        work->device->ops->add_parts(work->device, work->sum, work->sum, work->term, 1, 0, COUNT);
 }
 
 void replay_repeats_work_on_new_contents(Device *device) {
     float *wanted = HOST(float, COUNT);
-    float *sum = test_upload_floats(device, wanted, COUNT), *wide = test_poisoned_floats(device, COUNT);
-    void *term = test_poisoned_operand(device, COUNT);
+    float *sum = test_upload_floats(device, wanted, COUNT), *term = test_poisoned_floats(device, COUNT);
     for (int round = 0; round < 6; round++) {
         describe("round %d", round);
         Additions work = {device, sum, term, 1 + round % 2};
         float *values = random_operands(device, COUNT, 1);
-        device->ops->upload(device, wide, values, COUNT * sizeof(float));
-        device->ops->narrow(device, term, wide, COUNT);
+        device->ops->upload(device, term, values, COUNT * sizeof(float));
         device->ops->replay(device, (uint64_t)work.times, add_terms, &work);
         for (int i = 0; i < work.times * COUNT; i++)
             wanted[i % COUNT] += values[i % COUNT];
@@ -111,11 +109,11 @@ void counts_of_zero_do_nothing(Device *device) {
     ops->loss(device, any, any, any, 0, (LossSettings){0});
     ops->logits_backward(device, any, &logits, any, any, any);
     ops->narrow(device, any, any, 0);
-    ops->accumulate(device, any, any, 0);
+    ops->accumulate(device, &(Accumulation){any, any, 0, 0, any, 1}, 1, false);
+    ops->add_sums(device, &(Accumulation){any, any, 0, 0, any}, 1, 0);
     ops->adamw(device, &(AdamState){{0}, any, any, any, any, any, any}, (AdamStep){0});
     ops->initialize(device, any, (Region){0, WIDTH, 0, WIDTH}, 1, 0, 1);
-    ops->stats_largest(device, any, any, 0);
-    ops->stats_squares(device, any, any, 0, 1);
+    ops->stats_sums(device, any, any, 0, 1);
     ops->stats_hash_bytes(device, any, any, DTYPE_SIGNED8, (Region){0, WIDTH, 0, WIDTH});
     ops->stats_hash(device, any, any, (Region){0, WIDTH, 0, WIDTH});
     const uint8_t *got = test_download(device, any, BYTES);

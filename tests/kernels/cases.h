@@ -39,7 +39,8 @@
     APPLY(samples_cover_a_large_vocabulary)                                                                  \
     APPLY(samples_of_nan_stay_in_the_vocabulary)                                                             \
     APPLY(narrow_and_accumulate_take_unaligned_runs)                                                         \
-    APPLY(adamw_hashes_its_weights_and_clears_the_gradient)                                                  \
+    APPLY(sums_show_an_overflow_only_if_it_lasts)                                                            \
+    APPLY(adamw_hashes_its_weights)                                                                          \
     APPLY(adamw_with_byte_moments_stays_near_fp32)                                                           \
     APPLY(byte_floats_are_copied_and_hashed_in_any_box)                                                      \
     APPLY(adamw_matches_reference)                                                                           \

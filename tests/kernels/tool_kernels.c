@@ -209,7 +209,7 @@ static void run_adamw(void) {
                        NULL,
                        test_poisoned_operand(device, count)};
     for (int32_t step = 1; step <= steps; step++) {
-        state.gradient = gradients + (step - 1) * count;
+        state.gradient = (const int32_t *)gradients + (step - 1) * count;
         device->ops->adamw(device, &state,
                            (AdamStep){setting("gradient_scale"), 1 - beta1, 1 - beta2,
                                       rate / (1 - pow(beta1, step)), 1 / sqrt(1 - pow(beta2, step)),

@@ -240,13 +240,13 @@ def test_scores_loss_and_logit_gradients(run, vocab, temperature, kl):
 
 
 def test_adamw(run):
-    count, steps, scale = 5001, 20, 0.5
-    master, gradients = random(count), random(steps, count).detach()
+    count, steps, scale = 5001, 20, 2**-25
+    master, gradients = random(count), (random(steps, count) * 2**24).int()
     settings = dict(rate=0.01, beta1=0.9, beta2=0.999, epsilon=1e-8, decay=0.1, gradient_scale=scale)
     got = run("adamw", count=count, steps=steps, master=master, gradients=gradients, **settings)
     optimizer = torch.optim.AdamW([master], lr=0.01, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.1)
     for gradient in gradients:
-        master.grad = gradient * scale
+        master.grad = gradient.to(master.dtype) * scale
         optimizer.step()
     assert_close(got["master"], master, got.wide)
     assert_close(got["weights"], master, got.operand)

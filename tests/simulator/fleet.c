@@ -34,6 +34,9 @@ static RankSet partners_in(const SimRank *rank, const Message *request) {
     case MESSAGE_FORWARD:
         return fleet_replica(fleet, request->role, rank->number);
     case MESSAGE_TRAIN:
+        if (!fleet->placement.pools[request->role].mesh.partitioned)
+            return fleet_replica(fleet, request->role, rank->number);
+        return pool_of(fleet, request->role);
     case MESSAGE_UPDATE:
         return pool_of(fleet, request->role);
     case MESSAGE_SAVE:

@@ -14,13 +14,14 @@ enum { TOKEN_CALL = 5, TOKEN_END = 13 };
 // How often each thing happened, so that a test can tell that its seeds reach it.
 typedef struct {
     int64_t kills, hangs, pauses, stops, moves, refusals, saves, failed_saves;
-    int64_t stale_tokens, given_tokens, recalled_episodes, preemptions, restored_keys;
+    int64_t stale_tokens, given_tokens, recalled_episodes, preemptions, restored_keys, repeated_updates;
 } Coverage;
 
 typedef struct {
     uint64_t weights[MOST_STEPS + 1]; // after each step
     struct {
         int32_t step, times;
+        bool is_in_gradient;  // which no update has taken yet
     } trained[MOST_EPISODES]; // by id
     Coverage coverage;
 } Ledger;

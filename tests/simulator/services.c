@@ -35,37 +35,49 @@ static void score(const SimRank *rank) {
     free(scores.items);
 }
 
-// Replicas add their micro-batches in the order of their ranks, as the real exchange does.
-static void train(Fleet *fleet, RankSet ranks, const Message *first) {
-    int32_t active = 0;
+// The sum is the same in any order, as the real one is.
+static void train(Fleet *fleet, RankSet ranks) {
     FOR_RANKS (rank, fleet, ranks) {
         const Message *request = request_of(rank);
-        REQUIRE(request->train.version == fleet->version &&
-                request->train.active_replicas == first->train.active_replicas);
-        active += is_first_shard(rank) && request->count > 0;
+        REQUIRE(request->train.version == fleet->version);
         LossTotals totals = {0};
-        for (int32_t i = 0; i < request->count; i++) {
-            totals.tokens += episode_sampled_length(&request->episodes[i]);
-            if (request->role == ROLE_TRAINER && is_first_shard(rank))
-                fleet->gradient =
-                    random_at(fleet->gradient,
-                              ledger_train(fleet->ledger, fleet->job, &request->episodes[i], fleet->version));
+        for (const Episode *episode = request->episodes; episode < request->episodes + request->count;
+             episode++) {
+            totals.tokens += episode_sampled_length(episode);
+            if (request->role != ROLE_TRAINER || !is_first_shard(rank))
+                continue;
+            fleet->gradient += ledger_train(fleet->ledger, fleet->job, episode, fleet->version);
+            fleet->ledger->trained[episode->id].is_in_gradient = true;
         }
         answer(rank, (Message){.trained = totals});
     }
-    REQUIRE(active == first->train.active_replicas);
 }
 
-// A sampler on a trainer's rank may share its memory, and so has no weights of any version until the next
-// sync.
+// The model has one tensor, whose range goes into the weights as it would by rounding. A sampler on a
+// trainer's rank may share its memory, and so has no weights of any version until the next sync.
 static void update(Fleet *fleet, RankSet ranks, const Message *request) {
+    Exponents ranges = exponents_copy(request->payload.data, request->payload.size);
+    uint64_t gradient =
+        request->role == ROLE_TRAINER ? random_at(fleet->gradient, (uint64_t)range_at(ranges, 0)) : 0;
+    int16_t level = (int16_t)(gradient % 8);
+    bool overflows = request->update.attempt == ATTEMPT_FIRST && gradient % 7 == 1;
+    GradientReport report = {1, overflows || request->update.attempt == ATTEMPT_PROBE};
+    fleet->ledger->coverage.repeated_updates += overflows;
     if (request->role == ROLE_TRAINER) {
-        fleet->weights = random_at(fleet->weights, fleet->gradient);
+        for (int32_t id = 0; id < MOST_EPISODES; id++) {
+            fleet->ledger->trained[id].times -=
+                report.must_repeat && fleet->ledger->trained[id].is_in_gradient;
+            fleet->ledger->trained[id].is_in_gradient = false;
+        }
+        fleet->weights = report.must_repeat ? fleet->weights : random_at(fleet->weights, gradient);
         fleet->gradient = 0;
         FOR_RANKS (rank, fleet, ranks)
             rank->sampler_version = -1;
     }
-    answer_all(fleet, ranks, (Message){.updated = {1}});
+    FOR_RANKS (rank, fleet, ranks)
+        answer(rank, (Message){.updated = report,
+                               .payload = {&level, rank->number == first_rank(ranks) ? sizeof level : 0}});
+    free(ranges.items);
 }
 
 static void sync_samplers(Fleet *fleet, RankSet ranks) {
@@ -147,7 +159,7 @@ void services_serve(Fleet *fleet, RankSet ranks) {
             score(rank);
         break;
     case MESSAGE_TRAIN:
-        train(fleet, ranks, request);
+        train(fleet, ranks);
         break;
     case MESSAGE_UPDATE:
         update(fleet, ranks, request);

@@ -1,5 +1,10 @@
 #include "tests/trainer/learner.h"
 
+#include "trainer/dealing.h"
+
+#include <math.h>
+#include <string.h>
+
 #include "model/architecture.h"
 
 static size_t place(Learner *learner, Group *group, Arena arena) {
@@ -8,7 +13,7 @@ static size_t place(Learner *learner, Group *group, Arena arena) {
     learner->model.angles = angles_allocate(learner->model.config, tokens, &arena);
     learner->optimizer = optimizer_allocate(&learner->weights, group, group, MOMENTS_FP32, &arena, &arena);
     learner->trainer =
-        trainer_allocate(&learner->model, &learner->optimizer, tokens, tokens,
+        trainer_allocate(&learner->model, group, learner->settings.in_rounds, tokens, tokens,
                          learner->settings.recompute ? most_recomputed(learner->model.config) : 0, &arena);
     return arena.used;
 }
@@ -45,29 +50,74 @@ void learner_free(Learner *learner) {
     unplace(learner);
     shards_free(&learner->weights);
     device->ops->release(device, learner->memory);
+    free(learner->ranges.items);
     free(learner);
 }
 
-LossTotals learner_accumulate(Learner *learner, MicroBatchList micro) {
-    const Group *group = learner->optimizer.group;
+// The caller frees the levels.
+static Exponents try_update(Learner *learner, MicroBatchList micro, UpdateAttempt attempt,
+                            LossTotals *totals) {
+    Group *group = learner->optimizer.everyone;
     const LearnerSettings *settings = &learner->settings;
     Objective objective = {&settings->algorithm, settings->temperature, settings->version,
                            settings->value_clip};
-    LossTotals totals = {0};
-    for (int32_t first = 0; first < (int32_t)micro.count; first += group->size) {
-        int32_t active = SMALLER((int32_t)micro.count - first, group->size);
-        MicroBatch mine = group->member < active ? micro.items[first + group->member] : (MicroBatch){0};
-        loss_totals_add(&totals, trainer_round(&learner->trainer, mine, active, &objective));
-    }
+    DealList deals = deal_micro_batches(micro, mesh_partitioned(learner->weights.mesh, settings->in_rounds));
+    *totals = (LossTotals){0};
+    gradient_begin(&learner->trainer.gradient, learner->ranges);
+    for (const Deal *deal = deals.items; deal < deals.items + deals.count; deal++)
+        if (deal->replica == group->member)
+            loss_totals_add(totals, trainer_add(&learner->trainer,
+                                                deal->micro < 0 ? (MicroBatch){0} : micro.items[deal->micro],
+                                                deal->is_last && attempt != ATTEMPT_PROBE, &objective));
+    free(deals.items);
+    Exponents levels;
+    learner->report = gradient_end(&learner->trainer.gradient, group, attempt, &levels);
+    return levels;
+}
+
+LossTotals learner_accumulate(Learner *learner, MicroBatchList micro) {
+    LossTotals totals;
+    UpdateAttempt attempt = learner->ranges.count == 0 ? ATTEMPT_PROBE : ATTEMPT_FIRST;
+    do {
+        bool is_probe = attempt == ATTEMPT_PROBE;
+        Exponents before = learner->ranges,
+                  levels = try_update(learner, is_probe ? (MicroBatchList){micro.items, 1} : micro, attempt,
+                                      &totals);
+        learner->ranges = is_probe                      ? ranges_from_probe(levels, (int64_t)micro.count)
+                          : learner->report.must_repeat ? ranges_for_repeat(before, levels)
+                                                        : ranges_follow(before, levels);
+        attempt = is_probe ? ATTEMPT_FIRST : ATTEMPT_REPEAT;
+        free(before.items);
+        free(levels.items);
+    } while (learner->report.must_repeat);
     return totals;
 }
 
+void learner_update(Learner *learner, AdamSettings settings) {
+    if (isfinite(learner->report.norm))
+        optimizer_update(&learner->optimizer, &learner->trainer.gradient, learner->report.norm, settings);
+}
+
 void download_rows(float *whole, const Shards *shards) {
-    REQUIRE(shards->dtype == DTYPE_F32 && shards->mesh.tp == 1);
+    REQUIRE(dtype_size(shards->dtype) == sizeof *whole && shards->mesh.tp == 1);
     for (int32_t i = 0; i < shards->table->count; i++) {
         Box box = shards_box(shards, i);
         shards->device->ops->download(shards->device,
                                       whole + box_region(box, &shards->table->params[i]).first,
                                       shards->data[i], (size_t)box_size(box) * sizeof *whole);
+    }
+}
+
+void download_gradient(float *whole, const Gradient *gradient) {
+    const Shards *total = &gradient->total;
+    download_rows(whole, total);
+    for (int32_t i = 0; i < total->table->count; i++) {
+        Box box = shards_box(total, i);
+        float *rows = whole + box_region(box, &total->table->params[i]).first;
+        for (int64_t at = 0; at < box_size(box); at++) {
+            int32_t sum;
+            memcpy(&sum, rows + at, sizeof sum);
+            rows[at] = (float)(sum * gradient_unit(gradient, i));
+        }
     }
 }

@@ -11,6 +11,7 @@ typedef struct {
     Algorithm algorithm;
     int32_t version;
     float value_clip;
+    bool in_rounds;
 } LearnerSettings;
 
 typedef struct {
@@ -20,14 +21,22 @@ typedef struct {
     Model model;
     Optimizer optimizer;
     Trainer trainer;
+    Exponents ranges;
+    GradientReport report; // of the last gradient
 } Learner;
 
 // All members of the group call these together.
 Learner *learner_create(Device *device, Group *group, const ModelSource *source, LearnerSettings settings);
 void learner_free(Learner *learner);
 
-// Deals the micro-batches out in turn, as a job does. Returns the totals of this member's.
+// Finds the gradient of an update as a job does, with any probe and repeat. Returns the totals of this
+// member's.
 LossTotals learner_accumulate(Learner *learner, MicroBatchList micro);
+
+// Applies it, unless it is not finite.
+void learner_update(Learner *learner, AdamSettings settings);
 
 // Copies this member's rows of fp32 shards to their places in host memory [table->elements].
 void download_rows(float *whole, const Shards *shards);
+// The same for the gradient.
+void download_gradient(float *whole, const Gradient *gradient);

@@ -1,7 +1,7 @@
 // The gradient's norm for models larger than any test could hold.
 #include "base/random.h"
 #include "tests/support/suite.h"
-#include "trainer/optimizer.h"
+#include "trainer/gradient.h"
 
 #include <math.h>
 #include <string.h>
@@ -23,20 +23,23 @@ START_TEST(the_norm_of_a_trillion_values_is_right) {
     const size_t bytes = 8 * sizeof(float) * VALUES;
     Arena arena = {device->ops->allocate(device, bytes), .capacity = bytes};
     device->ops->fill(device, arena.base, 0, bytes);
-    shards_allocate(&weights, &arena);
     Group everyone = {&(GroupOps){.share = share_with_clones}, 0, MEMBERS}, *alone = group_alone();
-    Optimizer optimizer = optimizer_allocate(&weights, alone, &everyone, MOMENTS_FP32, &arena, &arena);
+    Gradient sums = gradient_allocate(&weights, alone, false, &arena);
 
-    float *gradient = optimizer.gradient.data[0];
+    float *gradient = sums.part.data[0];
     long double squares = 0;
     for (uint64_t i = 0; i < VALUES; i++) {
         gradient[i] = _i == 0 ? 0.999F : (float)random_below(random_at(1, i), 1000003) / 1000003;
         squares += (long double)gradient[i] * gradient[i];
     }
-    double norm = optimizer_update(&optimizer, (AdamSettings){1e-3, 0.9, 0.999, 1e-8});
+    Exponents levels;
+    gradient_begin(&sums, (Exponents){0});
+    gradient_add_block(&sums, 0, true);
+    double norm = gradient_end(&sums, &everyone, ATTEMPT_FIRST, &levels).norm;
     ck_assert_double_eq_tol(norm / (double)sqrtl(squares * MEMBERS), 1, 1e-7);
 
-    optimizer_free(&optimizer);
+    free(levels.items);
+    gradient_free(&sums);
     alone->ops->close(alone);
     shards_free(&weights);
     device->ops->release(device, arena.base);

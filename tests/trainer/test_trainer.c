@@ -74,14 +74,17 @@ static float *set_of(const Run *run, int set) {
 static void run_replica(Group *group, void *context) {
     Run *run = context;
     Device *device = open_cpu();
-    Learner *learner = learner_create(device, group, run->source, SETTINGS);
+    LearnerSettings settings = SETTINGS;
+    settings.in_rounds = run->replicas == 3;
+    Learner *learner = learner_create(device, group, run->source, settings);
     Optimizer *optimizer = &learner->optimizer;
     for (int32_t i = 0; i < run->update_count; i++) {
         MicroBatchList micro = pack_episodes(run->updates[i], run->micro_batches * GROUP, MICRO_TOKENS);
         REQUIRE((int32_t)micro.count == run->micro_batches);
         learner_accumulate(learner, micro);
-        download_rows(set_of(run, GRADIENT), &optimizer->gradient);
-        run->norms[group->member] = optimizer_update(optimizer, ADAM);
+        download_gradient(set_of(run, GRADIENT), &learner->trainer.gradient);
+        run->norms[group->member] = learner->report.norm;
+        learner_update(learner, ADAM);
         free(micro.items);
     }
     download_rows(set_of(run, MASTER), &optimizer->master);
@@ -182,32 +185,6 @@ START_TEST(nan_on_one_replica_makes_all_skip_the_update_and_leaves_no_trace) {
 }
 END_TEST
 
-// The NaN above reaches every owner's rows. This one lies in the last replica's alone.
-static void update_with_one_bad_element(Group *group, void *context) {
-    Run *run = context;
-    Device *device = open_cpu();
-    Learner *learner = learner_create(device, group, run->source, SETTINGS);
-    uint64_t before = optimizer_weights_hash(&learner->optimizer);
-    const float bad_values[] = {NAN, -NAN, INFINITY, -INFINITY};
-    for (size_t i = 0; i < LENGTH(bad_values); i++) {
-        float *gradient =
-            shards_find(&learner->optimizer.gradient, 1, sublayer_first_kind(1) + 2 /* down_proj */);
-        gradient[0] = group->member == group->size - 1 ? bad_values[i] : 1;
-        ck_assert(!isfinite(optimizer_update(&learner->optimizer, ADAM)));
-    }
-    ck_assert_uint_eq(optimizer_weights_hash(&learner->optimizer), before);
-    ck_assert_int_eq(learner->optimizer.updates, 0);
-    learner_free(learner);
-    device->ops->close(device);
-}
-
-START_TEST(one_bad_element_in_one_shard_makes_all_skip_the_update) {
-    ModelSource source = open_source(true, VOCAB);
-    thread_group_run(3, update_with_one_bad_element, &(Run){&source});
-    model_source_close(&source);
-}
-END_TEST
-
 // By dry run, for one sequence that fills the micro-batch.
 static int64_t trainer_bytes(DeviceKind kind, int32_t vocab, int32_t tokens) {
     ModelSource source = open_source(false, vocab);
@@ -217,11 +194,9 @@ static int64_t trainer_bytes(DeviceKind kind, int32_t vocab, int32_t tokens) {
     Group *group = group_alone();
     Shards weights = shards_create(&device, &source.table, ONE_DEVICE, 0, device.operand);
     Model model = {&device, &source.config, &weights, .leaves = 1};
-    Optimizer optimizer = optimizer_allocate(&weights, group, group, MOMENTS_FP32, &(Arena){0}, &(Arena){0});
     Arena arena = {0};
-    Trainer trainer = trainer_allocate(&model, &optimizer, tokens, tokens, 0, &arena);
+    Trainer trainer = trainer_allocate(&model, group, false, tokens, tokens, 0, &arena);
     trainer_free(&trainer);
-    optimizer_free(&optimizer);
     shards_free(&weights);
     group->ops->close(group);
     cpu->ops->close(cpu);
@@ -248,7 +223,6 @@ int main(void) {
     tcase_add_loop_test(tests, any_number_of_replicas_gives_the_bits_of_one, 0, 2 * LENGTH(MICRO_BATCHES));
     tcase_add_loop_test(tests, a_gap_of_100_leaves_the_gradient_finite, 0, 4);
     tcase_add_loop_test(tests, nan_on_one_replica_makes_all_skip_the_update_and_leaves_no_trace, 0, 3);
-    tcase_add_test(tests, one_bad_element_in_one_shard_makes_all_skip_the_update);
     tcase_add_loop_test(tests, memory_for_logits_stays_flat_as_sequences_grow, DEVICE_CPU, DEVICE_CUDA + 1);
     return suite_run("trainer", tests);
 }

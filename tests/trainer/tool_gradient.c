@@ -49,11 +49,11 @@ static LearnerSettings read_settings(const json_t *json) {
                               .kl_estimator = KL_K3}};
 }
 
-static void write_gradient(const Shards *gradient, const char *path) {
-    float *whole = NEW(float, gradient->table->elements);
-    download_rows(whole, gradient);
+static void write_gradient(const Gradient *gradient, const char *path) {
+    float *whole = NEW(float, gradient->total.table->elements);
+    download_gradient(whole, gradient);
     Error error;
-    if (!file_write_atomic(path, whole, (size_t)gradient->table->elements * sizeof *whole, &error))
+    if (!file_write_atomic(path, whole, (size_t)gradient->total.table->elements * sizeof *whole, &error))
         fatal("%s", error.message);
     free(whole);
 }
@@ -89,7 +89,7 @@ static void run_case(Device *device, Group *group, const json_t *json) {
     Learner *learner = learner_create(device, group, &source, read_settings(json));
     MicroBatchList micro = pack_episodes(episodes, count, learner->settings.micro_tokens);
     describe(learner, micro.count, learner_accumulate(learner, micro));
-    write_gradient(&learner->optimizer.gradient, json_string_value(json_object_get(json, "output")));
+    write_gradient(&learner->trainer.gradient, json_string_value(json_object_get(json, "output")));
     free(micro.items);
     learner_free(learner);
     episodes_free(episodes, count);

@@ -1,38 +1,71 @@
 #include "orchestrator/controller/learning/training.h"
 
 #include "trainer/advantages.h"
+#include "trainer/dealing.h"
 #include "trainer/lr_schedule.h"
 
 #include <math.h>
+
+// A request to train has the number of its micro-batch as its tag, or -1.
+enum { TAG_UPDATE = -2 };
 
 // A model that this step trains.
 typedef struct {
     Role role;
     Learned *learned;
-    LossTotals *parts; // of each micro-batch of the update in hand
-    double norm;       // of its gradient
+    Exponents *ranges; // the run's
+
+    // Of the update in hand.
+    bool is_done;
+    UpdateAttempt attempt;
+    Exponents repeat_ranges;
+    LossTotals *parts; // of each micro-batch
+    GradientReport report;
+    Exponents levels;
 } Learner;
 
-// Micro-batch i goes to replica i mod replicas. The last round is filled up with empty ones.
-static void ask_for_update(Workers *workers, Learner *learner, int32_t item, MicroBatchList micro,
+static Exponents ranges_in_use(const Learner *learner) {
+    return learner->attempt == ATTEMPT_REPEAT ? learner->repeat_ranges : *learner->ranges;
+}
+
+// A replica gets all its requests at once, since its sums lie in memory that other work would overwrite.
+static void ask_for_update(Workers *workers, const Learner *learner, int32_t item, MicroBatchList micro,
                            int32_t version) {
-    int32_t replicas = workers_replicas(workers, learner->role), batches = (int32_t)micro.count,
-            slots = ROUND_UP(batches, replicas);
-    for (int32_t i = 0; i < slots; i++) {
-        MicroBatch batch = i < batches ? micro.items[i] : (MicroBatch){0};
+    bool is_probe = learner->attempt == ATTEMPT_PROBE;
+    if (is_probe)
+        micro.count = 1;
+    Bytes ranges = {ranges_in_use(learner).items, exponents_bytes(ranges_in_use(learner))};
+    DealList deals = deal_micro_batches(micro, workers->placement->pools[learner->role].mesh);
+    for (const Deal *deal = deals.items; deal < deals.items + deals.count; deal++) {
+        MicroBatch batch = deal->micro < 0 ? (MicroBatch){0} : micro.items[deal->micro];
         Message request = {MESSAGE_TRAIN,
-                           i,
+                           deal->micro,
                            item,
                            .role = learner->role,
-                           .train = {version, SMALLER(batches - i / replicas * replicas, replicas)},
+                           .train = {version, deal->is_last && !is_probe},
                            .episodes = batch.episodes,
-                           .count = batch.count};
-        workers_ask_replica(workers, i % replicas, &request);
+                           .count = batch.count,
+                           .payload = ranges};
+        workers_ask_replica(workers, deal->replica, &request);
     }
-    Message request = {MESSAGE_UPDATE, -1, item, .role = learner->role,
-                       .update = {learner->learned->learning_rate}};
+    free(deals.items);
+    Message request = {MESSAGE_UPDATE,
+                       TAG_UPDATE,
+                       item,
+                       .role = learner->role,
+                       .update = {learner->learned->learning_rate, learner->attempt},
+                       .payload = ranges};
     workers_ask_role(workers, &request);
-    learner->parts = NEW(LossTotals, slots);
+}
+
+static void take_answer(Learner *learner, const Message *answer) {
+    if (answer->tag >= 0)
+        learner->parts[answer->tag] = answer->trained;
+    if (answer->tag != TAG_UPDATE)
+        return;
+    learner->report = answer->updated;
+    if (answer->payload.size > 0)
+        learner->levels = exponents_copy(answer->payload.data, answer->payload.size);
 }
 
 static void add_update(Learner *learner, size_t batches) {
@@ -40,29 +73,68 @@ static void add_update(Learner *learner, size_t batches) {
     LossTotals totals = {0};
     for (size_t i = 0; i < batches; i++)
         loss_totals_add(&totals, learner->parts[i]);
-    free(learner->parts);
     if (learned->updates++ > 0)
         totals.gap_max = 0;
     loss_totals_add(&learned->totals, totals);
-    learned->gradient_norm += learner->norm;
-    learned->skipped_updates += !isfinite(learner->norm);
+    learned->gradient_norm += learner->report.norm;
+    learned->skipped_updates += !isfinite(learner->report.norm);
+}
+
+static void replace(Exponents *exponents, Exponents next) {
+    free(exponents->items);
+    *exponents = next;
+}
+
+static void conclude_attempt(Learner *learner, size_t batches) {
+    if (learner->attempt == ATTEMPT_PROBE) {
+        replace(learner->ranges, ranges_from_probe(learner->levels, (int64_t)batches));
+        learner->attempt = ATTEMPT_FIRST;
+    } else if (learner->report.must_repeat) {
+        replace(&learner->repeat_ranges, ranges_for_repeat(ranges_in_use(learner), learner->levels));
+        learner->attempt = ATTEMPT_REPEAT;
+        learner->learned->repeated_updates++;
+    } else {
+        if (batches > 0) // or the first update with a gradient would have no probe
+            replace(learner->ranges, ranges_follow(*learner->ranges, learner->levels));
+        add_update(learner, batches);
+        learner->is_done = true;
+    }
+    replace(&learner->levels, (Exponents){0});
 }
 
 // Every worker gets the models' requests in one order, so pools that overlap cannot wait in a circle,
-// and pools that do not work side by side.
+// and pools that do not work side by side. Returns whether all are done.
+static bool attempt_update(Workers *workers, Learner *learners, int32_t count, MicroBatchList micro,
+                           int32_t version) {
+    for (int32_t i = 0; i < count; i++)
+        if (!learners[i].is_done)
+            ask_for_update(workers, &learners[i], i, micro, version);
+    for (Message answer; workers_next(workers, &answer); message_free(&answer))
+        take_answer(&learners[answer.item], &answer);
+    bool are_done = true;
+    for (int32_t i = 0; i < count; i++) {
+        if (!learners[i].is_done)
+            conclude_attempt(&learners[i], micro.count);
+        are_done &= learners[i].is_done;
+    }
+    return are_done;
+}
+
 static void update_once(Workers *workers, Learner *learners, int32_t count, MicroBatch part,
                         int32_t version) {
     MicroBatchList micro = pack_episodes(part.episodes, part.count, workers->sizes->micro_tokens);
-    for (int32_t i = 0; i < count; i++)
-        ask_for_update(workers, &learners[i], i, micro, version);
-    for (Message answer; workers_next(workers, &answer); message_free(&answer)) {
-        if (answer.tag < 0)
-            learners[answer.item].norm = answer.updated.gradient_norm;
-        else
-            learners[answer.item].parts[answer.tag] = answer.trained;
+    for (Learner *learner = learners; learner < learners + count; learner++) {
+        bool needs_probe = learner->ranges->count == 0 && micro.count > 0;
+        *learner = (Learner){learner->role, learner->learned, learner->ranges,
+                             .attempt = needs_probe ? ATTEMPT_PROBE : ATTEMPT_FIRST,
+                             .parts = NEW(LossTotals, micro.count)};
     }
-    for (int32_t i = 0; i < count; i++)
-        add_update(&learners[i], micro.count);
+    while (!attempt_update(workers, learners, count, micro, version))
+        continue;
+    for (Learner *learner = learners; learner < learners + count; learner++) {
+        free(learner->parts);
+        free(learner->repeat_ranges.items);
+    }
     free(micro.items);
 }
 
@@ -99,9 +171,9 @@ UpdateResult train_on_batch(Run *run, EpisodeBatch *batch) {
     Learner learners[2];
     int32_t count = 0;
     if (step > job->critic.warmup_steps)
-        learners[count++] = (Learner){ROLE_TRAINER, &learned.policy};
+        learners[count++] = (Learner){ROLE_TRAINER, &learned.policy, &run->gradient_ranges[ROLE_TRAINER]};
     if (job_needs_role(job, ROLE_CRITIC))
-        learners[count++] = (Learner){ROLE_CRITIC, &learned.critic};
+        learners[count++] = (Learner){ROLE_CRITIC, &learned.critic, &run->gradient_ranges[ROLE_CRITIC]};
 
     assign_advantages(batch->episodes, batch->count, &job->algorithm);
     for (int32_t epoch = 0; epoch < job->trainer.epochs; epoch++) {

@@ -9,7 +9,7 @@ typedef struct {
     LossTotals totals; // over all updates, but the gap only over the first: later ones have moved
     double learning_rate;
     double gradient_norm; // the mean over updates
-    int32_t updates, skipped_updates;
+    int32_t updates, skipped_updates, repeated_updates;
 } Learned;
 
 // Sums over the samples that no trainer saw, since they had no gradient. Each counts once an epoch.

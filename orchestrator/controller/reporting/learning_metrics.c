@@ -26,6 +26,7 @@ static void add_policy(json_t *metrics, const EpisodeBatch *batch, const Learned
     metric_set(metrics, "grad_norm", learned->gradient_norm);
     metric_set(metrics, "lr", learned->learning_rate);
     metric_set_count(metrics, "skipped_updates", learned->skipped_updates);
+    metric_set_count(metrics, "repeated_updates", learned->repeated_updates);
     if (job->rollout.max_lag > 0) {
         metric_set(metrics, "stale/fraction", totals.stale_tokens / totals.tokens);
         metric_set(metrics, "stale/weight",
@@ -65,6 +66,7 @@ static void add_critic(json_t *metrics, const EpisodeBatch *batch, const Learned
     metric_set(metrics, "critic/grad_norm", learned->gradient_norm);
     metric_set(metrics, "critic/lr", learned->learning_rate);
     metric_set_count(metrics, "critic/skipped_updates", learned->skipped_updates);
+    metric_set_count(metrics, "critic/repeated_updates", learned->repeated_updates);
 }
 
 static void add_teacher(json_t *metrics, const EpisodeBatch *batch) {

@@ -62,6 +62,7 @@ json_t *metrics_of_step(const StepResult *result) {
     metric_set_count(metrics, "trainer/cp", mesh_cp(result->placement->pools[ROLE_TRAINER].mesh));
     metric_set_count(metrics, "sync/bytes", result->synced.sent_bytes);
     metric_set_count(metrics, "sync/least_bytes", result->synced.least_bytes);
+    metric_set_count(metrics, "comm/gradient_bytes", result->synced.comm_bytes[PURPOSE_GRADIENT]);
     metric_set_count(metrics, "comm/tp_bytes", result->synced.comm_bytes[PURPOSE_TP]);
     json_object_set_new(metrics, "weights_hash", json_sprintf("%016" PRIx64, result->synced.weights_hash));
     return metrics;

@@ -1,0 +1,36 @@
+"""The gradient's integer sums in whole jobs: the bytes that they take, and updates that are repeated."""
+
+from jobs import DEVICE, MODEL, write_small_job
+from layout_jobs import layout
+from transformers import AutoConfig, AutoModelForCausalLM
+
+RANKS = 4 if DEVICE == "cpu" else 2
+SHAPE = MODEL | {"hidden_size": 64, "intermediate_size": 64, "tie_word_embeddings": False}
+
+
+def test_an_update_sends_twice_a_ring_of_bf16_however_many_micro_batches_it_has(baton, tmp_path):
+    rollout = {"prompts": 24, "group": 4, "max_new_tokens": 4}
+    job = write_small_job(tmp_path, model=SHAPE, steps=2, rollout=rollout, algorithm={"kl": 0.1})
+    alone = baton.run(job, tmp_path / "alone", "trainer.updates=2")
+    spread = baton.run(job, tmp_path / "spread", "trainer.updates=2", *layout(1, 1), ranks=RANKS)
+    assert spread.series("weights_hash") == alone.series("weights_hash")
+    assert min(spread.series("tokens")) > 2 * RANKS * 24
+
+    weights = AutoModelForCausalLM.from_config(AutoConfig.for_model(**SHAPE)).num_parameters()
+    ring = 2 * weights * (RANKS - 1) / RANKS
+    assert spread.series("comm/gradient_bytes") == [2 * (2 * ring)] * 2
+    assert alone.series("comm/gradient_bytes") == [0, 0]
+
+
+def test_an_update_that_is_repeated_gives_one_result_in_any_layout_and_through_a_resume(baton, tmp_path):
+    """A's gradient is 0 at first, and then as small as the learning rate has made B."""
+    job = write_small_job(tmp_path, lora={"rank": 8}, checkpoint={"every": 1})
+    settings = ["trainer.lr=1e-9", "rollout.prompts=7", *layout(1, 1)]
+    alone = baton.run(job, tmp_path / "alone", *settings)
+    assert alone.series("repeated_updates") == [0, 1, 0, 0]
+    assert len(set(alone.series("weights_hash"))) == 4
+
+    baton.run(job, tmp_path / "resumed", *settings, "steps=1")
+    resumed = baton.run(job, tmp_path / "resumed", *settings, ranks=2)
+    for name in ("repeated_updates", "weights_hash", "grad_norm", "loss", "tokens"):
+        assert resumed.series(name) == alone.series(name), name
