@@ -5,10 +5,10 @@
 constexpr int FEW_ROWS = 512;
 
 using PlainTiling = Fastest<Tiling<ALONE, 1, 16, 4>, Tiling<ALONE, 1, 32, 2>, Tiling<ALONE, 1, 48, 2>,
-                            Tiling<ALONE, 1, 64, 2>, Tiling<ALONE, 1, 96, 2>>;
+                            Tiling<ALONE, 1, 64, 2>, Tiling<ALONE, 1, 96, 2>, Tiling<TOGETHER, 1, 80, 2>>;
 using ManyGates = Tiling<ALTERNATE, 2, 192, 1, true>;
 using GateTiling = Fastest<Tiling<ALTERNATE, 1, 96>, Tiling<ALTERNATE, 1, 144>, Tiling<ALTERNATE, 2, 80>,
-                           Tiling<ALTERNATE, 2, 144>, ManyGates>;
+                           Tiling<TOGETHER, 1, 112>, Tiling<ALTERNATE, 2, 144>, ManyGates>;
 using ManyLogits = Tiling<ALTERNATE, 2, VOCAB_BLOCK, 1, true>;
 using HeadTiling = Fastest<Tiling<ALTERNATE, 1, VOCAB_BLOCK>, Tiling<ALTERNATE, 2, VOCAB_BLOCK>, ManyLogits,
                            Tiling<ALTERNATE, 3, VOCAB_BLOCK, 1, true>>;
@@ -16,7 +16,7 @@ using HeadTiling = Fastest<Tiling<ALTERNATE, 1, VOCAB_BLOCK>, Tiling<ALTERNATE, 
 // cuBLASLt starts 2 µs later, but its blocks share more of what they fetch.
 static bool beats_library(Estimate cost, const Matmul &gemm) {
     constexpr int LONGEST_CYCLES = 40000;
-    return cost.waves == 1 && (gemm.m <= GROUP_ROWS || cost.cycles <= LONGEST_CYCLES);
+    return gemm.m <= GROUP_ROWS || (cost.waves == 1 && cost.cycles <= LONGEST_CYCLES);
 }
 
 bool cuda_own_matmul(Device *device, const Matmul *wanted) {

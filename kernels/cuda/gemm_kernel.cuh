@@ -21,6 +21,8 @@ template <Teamwork TEAM_, int STRIPS_, int COLS_, int DEPTH_ = 1, bool PAIRED = 
     static constexpr int GROUPS = TEAM == ALONE ? 1 : 2;
     static constexpr int SHARERS = TEAM == TOGETHER ? 2 : 1; // of a tile
     static constexpr int ROWS = SHARERS * STRIPS * GROUP_ROWS, THREADS = (GROUPS + 1) * GROUP_THREADS;
+    // Otherwise it leaves registers for the next kernel, which can then start early.
+    static constexpr bool TAKES_ALL_REGISTERS = GROUPS == 2 && STRIPS * COLS > 144;
     static constexpr int A_BYTES = DEPTH * ROWS * PANEL_ROW_BYTES, B_BYTES = DEPTH * COLS * PANEL_ROW_BYTES;
 };
 
@@ -207,6 +209,7 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
 
     __device__ void multiply(const TileEpilogue &tile_epilogue, int group) {
         constexpr bool TAKES_TURNS = T::TEAM == ALTERNATE;
+        int first_row = TAKES_TURNS ? 0 : group * T::STRIPS * GROUP_ROWS;
         for (int tile = first_tile(), turn = 0; tile < tile_count(); tile += tile_stride(), turn++) {
             if (TAKES_TURNS && turn % 2 != group) {
                 ring.skip(plan.leaf_steps[0]);
@@ -215,16 +218,16 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
             Corner corner = corner_of(tile);
             if (TAKES_TURNS && turn > 0)
                 asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
-            auto inputs = tile_epilogue.template prepare<T::COLS>(corner.row, corner.col);
+            auto inputs = tile_epilogue.template prepare<T::COLS>(corner.row + first_row, corner.col);
             Strips sums;
-            start_products(sums, plan.leaf_steps[0], 0, a_rows(corner));
+            start_products(sums, plan.leaf_steps[0], first_row, a_rows(corner));
             if (TAKES_TURNS && tile + tile_stride() < tile_count())
                 asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
             finish_products(sums);
 #pragma unroll
             for (int strip = 0; strip < T::STRIPS; strip++)
-                tile_epilogue.finish(sums[strip], corner.row + strip * GROUP_ROWS, corner.col, inputs,
-                                     strip + 1 < T::STRIPS);
+                tile_epilogue.finish(sums[strip], corner.row + first_row + strip * GROUP_ROWS, corner.col,
+                                     inputs, strip + 1 < T::STRIPS);
         }
     }
 
@@ -276,13 +279,13 @@ template <typename T, typename TileEpilogue> struct GemmBlock {
         else
             __syncthreads();
         if (group == T::GROUPS) {
-            if (T::GROUPS == 2)
+            if (T::TAKES_ALL_REGISTERS)
                 give_registers<COPYING_REGISTERS>();
             if (thread == 0)
                 fetch();
             __syncwarp();
         } else {
-            if (T::GROUPS == 2)
+            if (T::TAKES_ALL_REGISTERS)
                 take_registers<COPYING_REGISTERS>();
             await_earlier_kernels();
             if constexpr (TileEpilogue::HAS_LEAVES)

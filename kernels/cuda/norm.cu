@@ -6,7 +6,7 @@
 constexpr int MOST_WARPS = 16;
 
 static unsigned row_threads(int32_t width) {
-    return 32 * SMALLER(LARGER(CEIL_DIV(width, 32 * 16), 4), MOST_WARPS);
+    return 32 * SMALLER(CEIL_DIV(width, 32 * 16), MOST_WARPS);
 }
 
 static __device__ float row_total(float value) {
@@ -35,10 +35,12 @@ template <int PARTS> static __device__ Packet<bf16, 4> subtree_at(const void *co
     }
 }
 
+// It has no branch, so that the loads of several can be under way at once.
 template <int PARTS> static __device__ Floats<4> sum_at(const TreeSum &sum, int64_t at) {
     Floats<4> values = {{-0.0F, -0.0F, -0.0F, -0.0F}};
-    if (sum.addend)
-        values = load<4>(sum.addend + at);
+    asm volatile("{.reg .pred p; setp.ne.b64 p, %4, 0; @p ld.global.v4.f32 {%0, %1, %2, %3}, [%5];}"
+                 : "+f"(values.at[0]), "+f"(values.at[1]), "+f"(values.at[2]), "+f"(values.at[3])
+                 : "l"(sum.addend), "l"(sum.addend + at));
     if constexpr (PARTS > 0) {
         Floats<4> root = widen(subtree_at<PARTS>(sum.parts, at));
         for (int i = 0; i < 4; i++)
@@ -71,7 +73,7 @@ void cuda_add_tree(Device *device, void *out, const TreeSum *sum, int64_t size) 
 
 // A row goes by in rounds, each asked for at once. The last stays in registers.
 template <int PARTS>
-static __global__ void __launch_bounds__(32 * MOST_WARPS)
+static __global__ void __launch_bounds__(32 * MOST_WARPS, 1)
     norm_kernel(bf16 *out, const __grid_constant__ Norm norm) {
     constexpr int RUNS = 4;
     const bf16 *gains = (const bf16 *)norm.gain;
@@ -86,17 +88,16 @@ static __global__ void __launch_bounds__(32 * MOST_WARPS)
     float squares = 0;
     for (;; first += round) {
 #pragma unroll
-        for (int run = 0, col = first; run < RUNS; run++, col += step)
-            if (col < norm.width)
-                x[run] = sum_at<PARTS>(norm.input, start + col), gain[run] = load_packet<4>(gains + col);
+        for (int run = 0; run < RUNS; run++) {
+            int col = min(first + run * step, norm.width - 4); // a thread past the row ignores what it reads
+            x[run] = sum_at<PARTS>(norm.input, start + col), gain[run] = load_packet<4>(gains + col);
+        }
 #pragma unroll
         for (int run = 0, col = first; run < RUNS; run++, col += step) {
-            if (col >= norm.width)
-                break;
-            if (PARTS > 0)
+            if (PARTS > 0 && col < norm.width)
                 store(norm.x + start + col, x[run]);
             for (float value : x[run].at)
-                squares = fmaf(value, value, squares);
+                squares = col < norm.width ? fmaf(value, value, squares) : squares;
         }
         if (first + round >= norm.width)
             break;
