@@ -197,6 +197,7 @@ static bool time_shard(Worker *worker, Error *error) {
     int32_t samples =
         CEIL_DIV(rollout->prompts, worker->placement->pools[ROLE_ROLLOUT].mesh.dp) * rollout->group;
     if (ok) {
+        log_info("on %s", worker->device->name);
         time_training(worker, &shard, type.peaks, samples);
         time_decoding(worker, &shard, type.peaks,
                       SMALLER(samples, worker->plan.limits[ROLE_ROLLOUT].sequences));

@@ -48,7 +48,7 @@ DeviceType catalogue_cpu(int32_t threads) {
                         .link = {3e9, 30e-6},
                         .network = {1e9, 100e-6},
                         .host_bandwidth = 3e9,
-                        .paging_bandwidth = 0.65e9,
+                        .paging_bandwidth = 1e9,
                         .group_seconds = 5e-3};
 }
 

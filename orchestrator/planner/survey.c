@@ -89,6 +89,7 @@ static void share_cores(DeviceType *type, const Survey *survey, const Host *host
     type->rates.stream_bandwidth *= gain;
     type->rates.memory_bandwidth *= sqrt(gain);
     type->rates.state_bandwidth *= sqrt(gain);
+    type->paging_bandwidth *= sqrt(gain);
     type->peaks = (Peaks){type->peaks.flops * gain, type->peaks.bandwidth * sqrt(gain)};
     type->lanes = fmax(1, cores / threads);
 }
