@@ -34,7 +34,7 @@ def report(folder: Path, move: str) -> None:
     ((sending, sent),) = spans_of(folder, "transfer", "state")
     print(f"{move}: {seconds:.2f} s")
     print(
-        f"  {planning:.2f} to plan, {sending - began - planning:.2f} to take memory, {sent:.2f} for the state, "
+        f"  {planning:.2f} to plan, {sending - began - planning:.2f} for memory, {sent:.2f} for the state, "
         f"{began + seconds - sending - sent:.2f} after it"
     )
     for price in (decision["price"] for decision in read_log(folder, "decisions")):
