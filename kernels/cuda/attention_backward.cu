@@ -22,12 +22,12 @@ template <int D> static __device__ float row_product(const bf16 *a, const bf16 *
 }
 
 // Scores, and the gradients of their weights.
-template <int D>
-static __device__ void dot_tiles(Sums<TILE> &first, Sums<TILE> &second, const Tile<D> &left,
-                                 const Tile<D> &right) {
+template <int D, int N>
+static __device__ void dot_tiles(Sums<N> &first, Sums<N> &second, const Tile<D> &left, const Tile<D> &right,
+                                 int from = 0) {
     auto blas = [&] {
-        dot_rows(first, left.part[0], right.part[0]);
-        dot_rows(second, left.part[1], right.part[1]);
+        dot_rows(first, left.part[0], right.part[0], from);
+        dot_rows(second, left.part[1], right.part[1], from);
     };
     multiply<D>(blas, first, second);
 }
@@ -103,6 +103,8 @@ template <int D> struct QueryTile {
 template <int D> struct KeyGradients : BackwardWork {
     using Held = ForGroups<Tile<D>>;
     using Streamed = QueryTile<D>;
+    // Queries. Without wgmma the copying warps keep their registers, so a whole tile's sums would spill.
+    static constexpr int AT_ONCE = IN_GROUPS<D> ? TILE : TILE / 2;
     Source q, d_out;
     int entries, summed_heads;
 
@@ -170,8 +172,9 @@ template <int D> struct KeyGradients : BackwardWork {
             const Tile<D> &held = pipeline.hold().of[group];
             int diagonal = first_row < 0 ? -1 : group, tiles = head_tiles(), tile = 0;
             pipeline.stream(0, end, [&](int, const QueryTile<D> &queries) {
-                if (tile >= diagonal)
-                    add_queries(d_k, d_v, held, queries, tile == diagonal);
+#pragma unroll 1
+                for (int from = 0; tile >= diagonal && from < TILE; from += AT_ONCE)
+                    add_queries(d_k, d_v, held, queries, from, tile == diagonal);
                 tile = tile + 1 == tiles ? 0 : tile + 1;
             });
 #pragma unroll
@@ -187,22 +190,23 @@ template <int D> struct KeyGradients : BackwardWork {
         }
 
         __device__ void add_queries(Sums<D> &d_k, Sums<D> &d_v, const Tile<D> &keys,
-                                    const QueryTile<D> &queries, bool are_same_rows) const {
-            Sums<TILE> weights, d_scores;
-            dot_tiles(weights, d_scores, keys, queries.vectors);
+                                    const QueryTile<D> &queries, int from, bool are_same_rows) const {
+            Sums<AT_ONCE> weights, d_scores;
+            dot_tiles(weights, d_scores, keys, queries.vectors, from);
+            int own = from + first_column();
             if (are_same_rows)
                 each_element(weights, [&](float &score, int half, int col) {
-                    score = first_column() + col < own_row(half) ? -INFINITY : score;
+                    score = own + col < own_row(half) ? -INFINITY : score;
                 });
             each_element(weights, [&](float &weight, int half, int col) {
-                weight = fast_exp2(fmaf(weight, work.scale, -queries.log_sum[first_column() + col]));
+                weight = fast_exp2(fmaf(weight, work.scale, -queries.log_sum[own + col]));
                 float &d_score = element(d_scores, half, col);
-                d_score = weight * (d_score - queries.along[first_column() + col]);
+                d_score = weight * (d_score - queries.along[own + col]);
             });
-            Operand<TILE> for_values = rounded(weights), for_keys = rounded(d_scores);
+            Operand<AT_ONCE> for_values = rounded(weights), for_keys = rounded(d_scores);
             auto blas = [&] {
-                add_weighted_rows(d_v, for_values, queries.vectors.part[1]);
-                add_weighted_rows(d_k, for_keys, queries.vectors.part[0]);
+                add_weighted_rows(d_v, for_values, queries.vectors.part[1], from);
+                add_weighted_rows(d_k, for_keys, queries.vectors.part[0], from);
             };
             multiply<D>(blas, d_v, d_k);
         }

@@ -100,20 +100,6 @@ __device__ __forceinline__ void store_row(T *row, const Sums<D> &sums, int half,
               Floats<2>{{sums.at[n][2 * half] * scale, sums.at[n][2 * half + 1] * scale}});
 }
 
-// sums += left · (elements 16 k to 16 k + 15 of `right`)ᵀ
-template <int D>
-__device__ __forceinline__ void dot_step(Sums<TILE> &sums, const uint32_t (&left)[4], const Vectors<D> &right,
-                                         int k) {
-    int lane = threadIdx.x % 32;
-#pragma unroll
-    for (int n = 0; n < TILE / 16; n++) {
-        uint32_t b[4];
-        load_matrices(b, right.chunk(16 * n + lane % 8 + lane / 16 * 8, 2 * k + lane / 8 % 2));
-        mma(sums.at[2 * n], left, b[0], b[1]);
-        mma(sums.at[2 * n + 1], left, b[2], b[3]);
-    }
-}
-
 // The GEMMs below run within `work`, and are done when this returns. `results` are all that they write.
 template <int D, typename Work, typename... Results>
 __device__ __forceinline__ void multiply(Work work, Results &...results) {
@@ -129,10 +115,12 @@ __device__ __forceinline__ void multiply(Work work, Results &...results) {
     }
 }
 
-// sums = left · rightᵀ. `left` cannot stay in registers from tile to tile: ptxas 13.0 gives those of a
-// wgmma's operand to other values, though the next turn of the loop needs them.
-template <int D>
-__device__ __forceinline__ void dot_rows(Sums<TILE> &sums, const Vectors<D> &left, const Vectors<D> &right) {
+// sums = left · rightᵀ, for N vectors of `right` from `first` on: all of them IN_GROUPS. `left` cannot stay
+// in registers from tile to tile: ptxas 13.0 gives those of a wgmma's operand to other values, though the
+// next turn of the loop needs them.
+template <int D, int N>
+__device__ __forceinline__ void dot_rows(Sums<N> &sums, const Vectors<D> &left, const Vectors<D> &right,
+                                         int first = 0) {
     if constexpr (!IN_GROUPS<D>)
         sums = {};
 #pragma unroll
@@ -140,26 +128,34 @@ __device__ __forceinline__ void dot_rows(Sums<TILE> &sums, const Vectors<D> &lef
         if constexpr (IN_GROUPS<D>) {
             wgmma<false>(sums, left.describe_columns(k), right.describe_columns(k), k > 0);
         } else {
-            uint32_t a[4];
-            load_matrices(a, left.chunk(warp_row() + threadIdx.x % 16, 2 * k + threadIdx.x % 32 / 16));
-            dot_step(sums, a, right, k);
+            int lane = threadIdx.x % 32;
+            uint32_t a[4], b[4];
+            load_matrices(a, left.chunk(warp_row() + lane % 16, 2 * k + lane / 16));
+#pragma unroll
+            for (int n = 0; n < N / 16; n++) {
+                load_matrices(b, right.chunk(lane % 8 + lane / 16 * 8, 2 * k + lane / 8 % 2) +
+                                     (first + 16 * n) * PANEL_ROW_BYTES);
+                mma(sums.at[2 * n], a, b[0], b[1]);
+                mma(sums.at[2 * n + 1], a, b[2], b[3]);
+            }
         }
     }
 }
 
-// sums += weights · rows
-template <int D>
-__device__ __forceinline__ void add_weighted_rows(Sums<D> &sums, const Operand<TILE> &weights,
-                                                  const Vectors<D> &rows) {
+// sums += weights · rows, likewise
+template <int D, int N>
+__device__ __forceinline__ void add_weighted_rows(Sums<D> &sums, const Operand<N> &weights,
+                                                  const Vectors<D> &rows, int first = 0) {
 #pragma unroll
-    for (int k = 0; k < TILE / 16; k++) {
+    for (int k = 0; k < N / 16; k++) {
         if constexpr (IN_GROUPS<D>) {
             wgmma<true>(sums, weights.at[k], rows.describe_rows(k), true);
         } else {
 #pragma unroll
             for (int n = 0; n < D / 16; n++) {
                 uint32_t b[4];
-                load_matrices<true>(b, rows.chunk(16 * k + threadIdx.x % 16, 2 * n + threadIdx.x % 32 / 16));
+                load_matrices<true>(b, rows.chunk(threadIdx.x % 16, 2 * n + threadIdx.x % 32 / 16) +
+                                           (first + 16 * k) * PANEL_ROW_BYTES);
                 mma(sums.at[2 * n], weights.at[k], b[0], b[1]);
                 mma(sums.at[2 * n + 1], weights.at[k], b[2], b[3]);
             }
