@@ -7,14 +7,15 @@
 #include "kernels/cuda/gemm_epilogues.cuh"
 #include "kernels/cuda/mma.cuh"
 
-// DOWN × ACROSS warps each hold STRIPS × 16 rows by WARP_COLS columns. A stage is DEPTH values of k.
-template <int DOWN_, int ACROSS_, int STRIPS_, int WARP_COLS_, int DEPTH_, int STAGES_> struct WarpTiling {
+// DOWN × ACROSS warps each hold STRIPS × 16 rows by WARP_COLS columns. A stage is DEPTH values of k, in
+// slices of 16. A warp loads its operands AHEAD strips before it multiplies them.
+template <int DOWN_, int ACROSS_, int STRIPS_, int WARP_COLS_, int DEPTH_, int STAGES_, int AHEAD_>
+struct WarpTiling {
     static constexpr int DOWN = DOWN_, ACROSS = ACROSS_, STRIPS = STRIPS_, WARP_COLS = WARP_COLS_,
-                         DEPTH = DEPTH_, STAGES = STAGES_;
+                         DEPTH = DEPTH_, STAGES = STAGES_, AHEAD = AHEAD_;
     static constexpr int ROWS = DOWN * STRIPS * WARP_ROWS, COLS = ACROSS * WARP_COLS,
                          THREADS = DOWN * ACROSS * 32;
     static constexpr int A_BYTES = ROWS * DEPTH * 2, STAGE_BYTES = A_BYTES + COLS * DEPTH * 2;
-    static_assert(STAGES * STAGE_BYTES <= ADA_SHARED_BYTES);
 };
 
 // A sum that is not cut is one leaf of one span.
@@ -114,7 +115,7 @@ template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> stru
 template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
     static constexpr int SLICES = T::DEPTH / 16, WARP_WIDTH = T::WARP_COLS / HALVES;
     static constexpr int SHARES = T::STAGES > 2 ? SLICES : SLICES / 2; // the last must have time to arrive
-    static_assert(SLICES % 2 == 0 && WARP_WIDTH % 16 == 0);
+    static_assert(T::AHEAD <= (SLICES - 1) * T::STRIPS && WARP_WIDTH % 16 == 0);
 
     const WarpGemmPlan &plan;
     StagedOperand<T, T::ROWS, FORM == MATMUL_WEIGHT_GRADIENT, true> a;
@@ -122,9 +123,7 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
     uint32_t memory, reading, writing; // the ring, and two of its stages
     int next_span, k_end = 0,
                    k_left = 0; // where the span that is being fetched ends, and how far off that is
-    struct {
-        uint32_t a[T::STRIPS][4], b[T::WARP_COLS / 16][4];
-    } slices[2]; // one is loaded while the other is multiplied
+    uint32_t left[SLICES][T::STRIPS][4], right[SLICES][T::WARP_COLS / 16][4]; // few are live at once
     Sums<T::WARP_COLS> sums[T::STRIPS];
 
     __device__ static int warp_first_row() {
@@ -178,22 +177,20 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
         }
     }
 
-    // The first slice of a stage waits for it, and frees the stage before.
-    __device__ void load_and_fetch(int slice) {
-        if (slice == 0) {
+    // A stage's first strip waits for it, and frees the stage before.
+    __device__ void load_and_fetch(int slice, int strip) {
+        if (slice == 0 && strip == 0) {
             copies_wait<T::STAGES - 2>();
             __syncthreads();
         }
+        a.load(left[slice][strip], reading, strip * WARP_ROWS, 16 * slice);
 #pragma unroll
-        for (int strip = 0; strip < T::STRIPS; strip++)
-            a.load(slices[slice % 2].a[strip], reading, strip * WARP_ROWS, 16 * slice);
-#pragma unroll
-        for (int col = 0; col < T::WARP_COLS; col += 16)
-            b.load(slices[slice % 2].b[col / 16], reading + T::A_BYTES,
+        for (int col = 0; strip == 0 && col < T::WARP_COLS; col += 16)
+            b.load(right[slice][col / 16], reading + T::A_BYTES,
                    col / WARP_WIDTH * T::COLS / HALVES + col % WARP_WIDTH, 16 * slice);
-        if (slice == SLICES - 1)
+        if (slice == SLICES - 1 && strip == T::STRIPS - 1)
             reading = after(reading);
-        if (slice < SHARES)
+        if (slice < SHARES && strip == 0)
             fetch(slice);
     }
 
@@ -203,19 +200,18 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
 #pragma unroll
             for (int share = 0; share < SHARES; share++)
                 fetch(share);
-        load_and_fetch(0);
+#pragma unroll
+        for (int i = 0; i < T::AHEAD; i++)
+            load_and_fetch(i / T::STRIPS, i % T::STRIPS);
     }
 
-    __device__ void multiply_slice(int slice) {
-        const auto &operands = slices[slice % 2];
+    __device__ void multiply_strip(int slice, int strip) {
 #pragma unroll
-        for (int n = 0; n < T::WARP_COLS / 8; n++)
-#pragma unroll
-            for (int i = 0; i < T::STRIPS; i++) {
-                int strip = n % 2 ? T::STRIPS - 1 - i : i; // each shares an operand with the one before
-                mma(sums[strip].at[n], operands.a[strip], operands.b[n / 2][n % 2 * 2],
-                    operands.b[n / 2][n % 2 * 2 + 1]);
-            }
+        for (int i = 0; i < T::WARP_COLS / 8; i++) {
+            int n = strip % 2 ? T::WARP_COLS / 8 - 1 - i : i; // each shares an operand with the one before
+            const uint32_t *pair = &right[slice][n / 2][n % 2 * 2];
+            mma(sums[strip].at[n], left[slice][strip], pair[0], pair[1]);
+        }
     }
 
     __device__ void multiply_leaf(int leaf) {
@@ -225,9 +221,9 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
 #pragma unroll 1
         for (int steps = plan.leaves[leaf].steps; steps > 0; steps--)
 #pragma unroll
-            for (int slice = 0; slice < SLICES; slice++) {
-                load_and_fetch((slice + 1) % SLICES);
-                multiply_slice(slice);
+            for (int i = 0; i < SLICES * T::STRIPS; i++) {
+                load_and_fetch((i + T::AHEAD) / T::STRIPS % SLICES, (i + T::AHEAD) % T::STRIPS);
+                multiply_strip(i / T::STRIPS, i % T::STRIPS);
             }
     }
 
@@ -348,6 +344,12 @@ inline int parts_of(const Matmul &gemm) {
     return gemm.leaves ? gemm.parts : 1;
 }
 
+// The most blocks that fall to one multiprocessor.
+template <typename T> int64_t busiest_share(Device *device, const Matmul &gemm) {
+    int64_t tiles = int64_t(CEIL_DIV(gemm.m, T::ROWS)) * CEIL_DIV(gemm.n, T::COLS) * parts_of(gemm);
+    return CEIL_DIV(tiles, cuda_of(device)->multiprocessors);
+}
+
 inline void plan_leaves(WarpGemmPlan &plan, const Matmul &gemm, int depth) {
     const Leaves whole = {1, {{{0, gemm.k}}}}, &leaves = gemm.leaves ? *gemm.leaves : whole;
     plan.part_leaves = leaves.count / parts_of(gemm);
@@ -376,5 +378,10 @@ void launch_warp_gemm(Device *device, const Matmul &gemm, const TileEpilogue &ti
     plan_leaves(plan, gemm, T::DEPTH);
     Grid grid = {dim3(plan.row_tiles * plan.col_tiles, parts_of(gemm)), T::THREADS,
                  T::STAGES * T::STAGE_BYTES};
+    // Blocks that start while an earlier kernel runs would crowd onto the multiprocessors that it has left
+    // free.
+    if (cuda_of(device)->overlaps_launches)
+        grid.shared_bytes = LARGER(grid.shared_bytes, size_t(cuda_of(device)->block_shared_bytes /
+                                                             busiest_share<T>(device, gemm) * 7 / 8));
     launch(device, warp_gemm_kernel<T, FORM, TileEpilogue>, grid, plan, tile_epilogue);
 }
