@@ -34,15 +34,15 @@ Norm final_norm(const Model *model, const Activations *activations, int32_t rows
 
 void model_forward(const Model *model, const Activations *activations, const Batch *batch) {
     Retention retention = activations->retention;
-    offloaded_await(model->offloaded, 0);
+    fetched_await(model->fetched, 0);
     TreeSum stream = embed(model, activations, batch);
     for (int32_t layer = 0; layer < model->config->layers; layer++) {
-        offloaded_await(model->offloaded, 1 + layer);
+        fetched_await(model->fetched, 1 + layer);
         for (int32_t i = layer * SUBLAYERS; i < (layer + 1) * SUBLAYERS; i++)
             stream = sublayer_forward(&activations->sublayers[i], stream, batch,
                                       retention.inputs && layer >= retention.recomputed);
     }
-    offloaded_await(model->offloaded, 1 + model->config->layers);
+    fetched_await(model->fetched, 1 + model->config->layers);
     Norm norm = final_norm(model, activations, batch->rows);
     norm.input = stream;
     stream_norm(model, activations->hidden, norm);

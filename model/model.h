@@ -2,18 +2,18 @@
 #pragma once
 
 #include "comm/group.h"
-#include "model/offloaded.h"
+#include "model/fetched.h"
 
 typedef struct {
     Device *device;
     const ModelConfig *config;
-    const Shards *weights;       // operand
-    float *angles;               // on the device, as rope_angles makes them, for every position of the job
-    int32_t leaves;              // of each sum that tensor parallelism may cut: model_leaves
-    Group *peers;                // the shards of this replica, in order; it may be NULL where there is one
-    bool sums_freely;            // the transport may add the shards in its own order
-    const Shards *adapters;      // operand, in the weights' layout, or NULL; with them the weights are frozen
-    OffloadedWeights *offloaded; // NULL, or what brings the weights to the device
+    const Shards *weights;   // operand
+    float *angles;           // on the device, as rope_angles makes them, for every position of the job
+    int32_t leaves;          // of each sum that tensor parallelism may cut: model_leaves
+    Group *peers;            // the shards of this replica, in order; it may be NULL where there is one
+    bool sums_freely;        // the transport may add the shards in its own order
+    const Shards *adapters;  // operand, in the weights' layout, or NULL; with them the weights are frozen
+    FetchedWeights *fetched; // NULL, or what brings the weights to the device
 } Model;
 
 // The tensors that training changes.
@@ -86,7 +86,7 @@ static inline GemmOutput with_epilogue(GemmOutput output, Epilogue epilogue) {
     return output;
 }
 
-// x, and d_y, are operand [rows, ...]. Weights are settled by a forward pass's upload, or by offloaded_await.
+// x, and d_y, are operand [rows, ...]. Weights are settled by a forward pass's upload, or by fetched_await.
 void linear_forward(Device *device, Linear linear, GemmOutput y, const void *x, int32_t rows);
 void linear_input_gradient(Device *device, Linear linear, GemmOutput d_x, const void *d_y, int32_t rows);
 void linear_weight_gradient(Device *device, Linear linear, GemmOutput d_weight, const void *d_y,

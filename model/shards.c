@@ -37,6 +37,15 @@ void shards_allocate(Shards *shards, Arena *arena) {
         shards_allocate_block(shards, block, arena);
 }
 
+void shards_overlay_blocks(Shards *shards, int32_t first, int32_t step, Arena *arena) {
+    const Arena start = *arena;
+    for (int32_t block = first; block < shards->table->blocks; block += step) {
+        Arena same = start;
+        shards_allocate_block(shards, block, &same);
+        arena->used = LARGER(arena->used, same.used);
+    }
+}
+
 char *shards_allocate_on_host(Shards *shards) {
     Arena dry_run = {0};
     shards_allocate(shards, &dry_run);

@@ -20,6 +20,8 @@ void shards_free(Shards *shards);
 // Gives a block's tensors one run of memory, in table order.
 void shards_allocate_block(Shards *shards, int32_t block, Arena *arena);
 void shards_allocate(Shards *shards, Arena *arena);
+// Gives the same memory to blocks first, first + step, and so on.
+void shards_overlay_blocks(Shards *shards, int32_t first, int32_t step, Arena *arena);
 // Places them in new host memory, which the caller frees.
 char *shards_allocate_on_host(Shards *shards);
 

@@ -8,25 +8,15 @@ static Shards shards_like(const Shards *model, bool partitioned, Dtype dtype) {
                          model->member, dtype);
 }
 
-// Gives the same memory to blocks first, first + step, and so on.
-static void overlay_blocks(Shards *shards, int32_t first, int32_t step, Arena *arena) {
-    const Arena start = *arena;
-    for (int32_t block = first; block < shards->table->blocks; block += step) {
-        Arena same = start;
-        shards_allocate_block(shards, block, &same);
-        arena->used = LARGER(arena->used, same.used);
-    }
-}
-
 Gradient gradient_allocate(const Shards *trained, Group *replicas, bool in_rounds, Arena *arena) {
     int32_t count = trained->table->count;
     Gradient self = {shards_like(trained, false, trained->dtype), shards_like(trained, true, DTYPE_I32),
                      .ranges = {NEW(int16_t, count), count}, .in_rounds = in_rounds && replicas->size > 1};
-    overlay_blocks(&self.part, 0, 1, arena);
+    shards_overlay_blocks(&self.part, 0, 1, arena);
     Shards sums = shards_like(trained, false, DTYPE_I32);
     if (self.in_rounds) { // one block travels within the host while another travels between hosts
-        overlay_blocks(&sums, 0, 2, arena);
-        overlay_blocks(&sums, 1, 2, arena);
+        shards_overlay_blocks(&sums, 0, 2, arena);
+        shards_overlay_blocks(&sums, 1, 2, arena);
         shards_allocate(&self.total, arena);
     } else {
         shards_allocate(&sums, arena);

@@ -16,6 +16,17 @@ void trainer_free(Trainer *trainer) {
     gradient_free(&trainer->gradient);
 }
 
+// Its part in the exchanges of a round in which it has nothing to compute.
+static void skip_pass(Trainer *trainer) {
+    const Model *model = trainer->scorer.model;
+    fetched_skip_forward(model->fetched);
+    for (int32_t block = model->weights->table->blocks - 1; block >= 0; block--) {
+        fetched_begin_backward(model->fetched, block);
+        fetched_end_backward(model->fetched);
+        gradient_skip_block(&trainer->gradient, block);
+    }
+}
+
 LossTotals trainer_add(Trainer *trainer, MicroBatch micro, bool is_last, const Objective *objective) {
     Scorer *scorer = &trainer->scorer;
     const Model *model = scorer->model;
@@ -23,8 +34,7 @@ LossTotals trainer_add(Trainer *trainer, MicroBatch micro, bool is_last, const O
     int32_t blocks = model->weights->table->blocks;
     LossTotals totals = {0};
     if (micro.count == 0) {
-        for (int32_t block = blocks - 1; block >= 0; block--)
-            gradient_skip_block(gradient, block);
+        skip_pass(trainer);
         return totals;
     }
 
@@ -36,8 +46,10 @@ LossTotals trainer_add(Trainer *trainer, MicroBatch micro, bool is_last, const O
     else
         policy_loss_backward(&trainer->policy, scorer, &trainer->backward, micro, objective);
     for (int32_t block = blocks - 1; block >= 0; block--) {
+        fetched_begin_backward(model->fetched, block);
         backward_block(model, &trainer->backward, &scorer->activations, &scorer->batch, block,
                        &gradient->part);
+        fetched_end_backward(model->fetched);
         gradient_add_block(gradient, block, is_last);
     }
     if (!model->config->value_head)

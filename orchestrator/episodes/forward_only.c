@@ -13,22 +13,25 @@ static const struct {
     [OUTPUT_REWARD] = {ROLE_REWARD_MODEL, offsetof(Episode, values)},
 };
 
-// An answer's tag is its task, and its item is the first episode of its micro-batch.
+// An answer's tag is its task, and its item is the first episode of its micro-batch. Replicas with sharded
+// weights pass together, so their last round is filled up with empty micro-batches.
 static void ask(Workers *workers, ForwardTask task, int32_t tag) {
     Role role = outputs[task.output].role;
     Episode *episodes = NEW(Episode, task.count);
     for (int32_t i = 0; i < task.count; i++)
         episodes[i] = *task.episodes[i];
     MicroBatchList micro = pack_episodes(episodes, task.count, job_sizes_micro_tokens(workers->sizes, role));
-    for (int32_t i = 0; i < (int32_t)micro.count; i++) {
-        MicroBatch batch = micro.items[i];
+    int32_t replicas = workers_replicas(workers, role), batches = (int32_t)micro.count;
+    bool in_rounds = workers->placement->pools[role].mesh.partitioned;
+    for (int32_t i = 0; i < (in_rounds ? ROUND_UP(batches, replicas) : batches); i++) {
+        MicroBatch batch = i < batches ? micro.items[i] : (MicroBatch){episodes, 0};
         Message request = {MESSAGE_FORWARD,
                            tag,
                            (int32_t)(batch.episodes - episodes),
                            .role = role,
                            .episodes = batch.episodes,
                            .count = batch.count};
-        workers_ask_replica(workers, i % workers_replicas(workers, role), &request);
+        workers_ask_replica(workers, i % replicas, &request);
     }
     free(micro.items);
     free(episodes);

@@ -85,7 +85,7 @@ static Groups open_all(Opening opening, const Placement *placement) {
         if (member < 0)
             continue;
         for (MeshAxis axis = AXIS_TP; axis < MESH_AXES; axis++)
-            if (axis != AXIS_DP || role_is_trained(role))
+            if (axis != AXIS_DP || role_is_trained(role) || pool->mesh.partitioned)
                 groups->along[role][axis] =
                     open_group(&opening, pool->ranks + mesh_peer(pool->mesh, member, axis, 0),
                                mesh_size(pool->mesh, axis), mesh_stride(pool->mesh, axis), true);

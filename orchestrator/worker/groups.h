@@ -16,8 +16,8 @@ typedef struct {
 // Each is NULL where the worker has no part in it. Those with the same members are one group, since
 // NCCL takes time and memory for each.
 typedef struct {
-    Group *along[ROLE_COUNT][MESH_AXES]; // its peers on each axis; on AXIS_DP only for a role that is trained
-    Group *members[ROLE_COUNT];          // all of such a role's pool
+    Group *along[ROLE_COUNT][MESH_AXES]; // its peers on each axis; on AXIS_DP only if trained or sharded
+    Group *members[ROLE_COUNT];          // all of a trained role's pool
     Group *gradient[ROLE_COUNT];         // its peers on AXIS_DP again, for the bytes of the gradient alone
     Group *sync; // the trainer's ranks and then the rollout's others; NULL if the two pools are the same
     VECTOR(OpenGroup) open;

@@ -115,9 +115,8 @@ Worker *rank_state_plan(const RankState *rank_state, const Placement *placement,
 // Then the weights lie alike in both, and the transfer finds them where they belong.
 static bool hold_same_models(const RankState *rank_state, const Worker *old, const Worker *new) {
     for (Role role = 0; role < ROLE_COUNT; role++) {
-        const Pool *before = &old->placement->pools[role], *after = &new->placement->pools[role];
-        if (pool_shard(before, old->rank) != pool_shard(after, new->rank) ||
-            (worker_holds(old, role) && !meshes_cut_alike(before->mesh, after->mesh)))
+        if (!weight_parts_equal(worker_weight_part(old, role, old->rank),
+                                worker_weight_part(new, role, new->rank)))
             return false;
     }
     return new->device && old->plan.offload.frozen == new->plan.offload.frozen &&
@@ -157,9 +156,13 @@ void rank_state_replace(RankState *rank_state, Worker *next) {
     connect_groups(next);
 }
 
-bool rank_state_open(RankState *rank_state, const Placement *placement, Error *error) {
+bool rank_state_open(RankState *rank_state, Placement *placement, Error *error) {
+    const Job *job = rank_state->job;
     rank_state->sites = sites_find(rank_state->world, placement);
     rank_state->worker = rank_state_plan(rank_state, placement, &(FreeMemory){0}, error);
+    if (!rank_state->worker && job->trainer.shard_weights == JOB_AUTO &&
+        placement_shard_weights(placement, job))
+        rank_state->worker = rank_state_plan(rank_state, placement, &(FreeMemory){0}, error);
     if (!rank_state->worker || !rank_state_allocate(rank_state, rank_state->worker, error))
         return false;
     worker_load_frozen(rank_state->worker);

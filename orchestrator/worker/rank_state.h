@@ -15,8 +15,9 @@ typedef struct {
 } RankState;
 
 // The fields up to `sizes` must be set. It loads the frozen models, but not the trained one. Close the
-// rank state after a failure too.
-bool rank_state_open(RankState *rank_state, const Placement *placement, Error *error);
+// rank state after a failure too. With `trainer.shard_weights: auto`, it shards a placement that does not
+// fit.
+bool rank_state_open(RankState *rank_state, Placement *placement, Error *error);
 void rank_state_close(RankState *rank_state);
 
 // The rest are the steps of opening, which a rescale takes too.

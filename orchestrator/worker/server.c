@@ -27,6 +27,10 @@ static void forward(Server *server, Message *request, Message *answer) {
     Scorer *scorer = role_is_trained(request->role) ? &worker->trainers[request->role].scorer
                                                     : &worker->scorers[request->role];
     MicroBatch micro = {request->episodes, request->count};
+    if (micro.count == 0) {
+        fetched_skip_forward(scorer->model->fetched);
+        return;
+    }
     float *scores = scorer_score(scorer, micro, (float)worker->job->rollout.temperature);
     if (model_shard(scorer->model) == 0)
         buffer_append(&answer->body, scores, (size_t)completion_tokens(micro) * sizeof *scores);
@@ -163,7 +167,7 @@ static void serve(Server *server, Message *request) {
     fail_set_phase(phase_of(request));
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (request->kind != MESSAGE_FORWARD || request->role != role)
-            offloaded_evict(&server->worker->offloaded[role]);
+            fetched_evict(&server->worker->fetched[role]);
     Message answer = {MESSAGE_DONE, request->tag, request->item};
     if (services[request->kind].serve) {
         check_no_update_is_broken_off(server->worker, request);

@@ -90,7 +90,7 @@ static RoleTransfer transfer_open(const RankState *rank_state, const Worker *old
     const Worker *at = new->device ? new : old;
     Group *group = world_group(world, at->device, ranks, count, rank_state->job->timeout);
     group_connect(group, TRAFFIC_ONCE);
-    return (RoleTransfer){group, {before, after, ranks, count, rank_state->sites.hosts}, at};
+    return (RoleTransfer){group, {*before, *after, ranks, count, rank_state->sites.hosts}, at};
 }
 
 static void transfer_close(RoleTransfer *transfer) {
@@ -102,8 +102,7 @@ static void transfer_close(RoleTransfer *transfer) {
 static int64_t transfer_shards(const RoleTransfer *transfer, const Shards *from, const Shards *to) {
     const Shards *either = from ? from : to;
     REQUIRE(either);
-    TransferPlan *plan = plan_between_pools(transfer->pools, either->table, either->dtype,
-                                            either->mesh.partitioned, BUCKET_BYTES);
+    TransferPlan *plan = plan_between_pools(transfer->pools, either->table, either->dtype, BUCKET_BYTES);
     Device *device = transfer->at->device;
     reshard(plan, from, to, device, transfer->group, worker_scratch(transfer->at),
             transfer->at->job->sync.verify);
@@ -157,6 +156,9 @@ void rescale_state_transfer(const RescaleState *state, const RankState *rank_sta
             continue;
         RoleTransfer transfer = transfer_open(rank_state, old, new, role);
         for (int32_t i = 0; i < sets; i++) {
+            bool is_frozen = i == sets - 1 && worker_has_frozen_weights(new, role);
+            transfer.pools.from.mesh.partitioned = !is_frozen || worker_gathers(old, role);
+            transfer.pools.to.mesh.partitioned = !is_frozen || worker_gathers(new, role);
             TensorSet set = given ? set_to_give(state, role, i) : (TensorSet){0};
             sent_bytes[role] += transfer_set(&transfer, given ? &set : NULL, targets[i]);
         }

@@ -10,7 +10,7 @@ static bool has_adapters(const Worker *worker, Role role) {
     return worker->job->lora.rank > 0 && role_is_policy(role);
 }
 
-static bool has_frozen_weights(const Worker *worker, Role role) {
+bool worker_has_frozen_weights(const Worker *worker, Role role) {
     return has_adapters(worker, role) || role_table[role].kind == KIND_SCORER;
 }
 
@@ -19,19 +19,37 @@ static bool hold_same_shard(const Placement *placement, Role role, Role other, i
     return pool_shard(theirs, rank) == pool_shard(mine, rank) && meshes_cut_alike(theirs->mesh, mine->mesh);
 }
 
+WeightPart worker_weight_part(const Worker *worker, Role role, int32_t rank) {
+    const Pool *pool = &worker->placement->pools[role];
+    int32_t member = pool_member(pool, rank);
+    if (member < 0)
+        return (WeightPart){.member = -1};
+    if (worker_gathers(worker, role))
+        return (WeightPart){pool->mesh, member};
+    Mesh replica = mesh_partitioned(pool->mesh, false);
+    replica.dp = 1;
+    return (WeightPart){replica, mesh_shard(replica, member)};
+}
+
+static bool hold_same_weights(const Worker *worker, Role role, Role other, int32_t rank) {
+    return weight_parts_equal(worker_weight_part(worker, role, rank),
+                              worker_weight_part(worker, other, rank));
+}
+
 Role worker_lender(const Worker *worker, Role role, int32_t rank) {
     if (worker->job->lora.rank == 0 || role == ROLE_TRAINER || worker->assets->of_role[role])
         return role;
-    if (hold_same_shard(worker->placement, role, ROLE_TRAINER, rank))
+    if (hold_same_weights(worker, role, ROLE_TRAINER, rank))
         return ROLE_TRAINER;
-    return hold_same_shard(worker->placement, role, ROLE_ROLLOUT, rank) ? ROLE_ROLLOUT : role;
+    return hold_same_weights(worker, role, ROLE_ROLLOUT, rank) ? ROLE_ROLLOUT : role;
 }
 
 // Fills in sets[role], in the memory of sets[owner].
 static const Shards *place_set(const Worker *worker, Shards *sets, const ParamTable *table, Role role,
                                Role owner, Arena *arena) {
     const Pool *pool = &worker->placement->pools[role];
-    sets[role] = shards_create(worker->device, table, mesh_partitioned(pool->mesh, false),
+    bool partitioned = sets == worker->weights && worker_gathers(worker, role); // adapters are small
+    sets[role] = shards_create(worker->device, table, mesh_partitioned(pool->mesh, partitioned),
                                pool_member(pool, worker->rank), worker->device->operand);
     if (owner == role)
         shards_allocate(&sets[role], arena);
@@ -43,10 +61,12 @@ static const Shards *place_set(const Worker *worker, Shards *sets, const ParamTa
 static void place_model(Worker *worker, Role role, float *policy_angles, Arena *arena) {
     const ModelSource *source = assets_source(worker->assets, role);
     const Pool *pool = &worker->placement->pools[role];
-    bool follows_trainer =
-        role == ROLE_ROLLOUT && hold_same_shard(worker->placement, role, ROLE_TRAINER, worker->rank);
+    bool follows_trainer = role == ROLE_ROLLOUT &&
+                           hold_same_shard(worker->placement, role, ROLE_TRAINER, worker->rank) &&
+                           (has_adapters(worker, role) || !worker_gathers(worker, ROLE_TRAINER));
     Role trained = follows_trainer ? ROLE_TRAINER : role;
-    Role owner = has_frozen_weights(worker, role) ? worker_lender(worker, role, worker->rank) : trained;
+    Role owner =
+        worker_has_frozen_weights(worker, role) ? worker_lender(worker, role, worker->rank) : trained;
     const Shards *weights = place_set(worker, worker->weights, &source->table, role, owner, arena);
     const Shards *adapters = has_adapters(worker, role) ? place_set(worker, worker->adapters,
                                                                     &source->adapters, role, trained, arena)
@@ -84,7 +104,7 @@ static void place_optimizers(Worker *worker, Arena *arena, Arena *host) {
     for (Role role = 0; role < ROLE_COUNT; role++)
         if (worker_trains(worker, role))
             worker->optimizers[role] =
-                optimizer_allocate(model_trained(&worker->models[role]), worker->groups.along[role][AXIS_DP],
+                optimizer_allocate(worker_trained(worker, role), worker->groups.along[role][AXIS_DP],
                                    worker->groups.members[role], worker->job->trainer.moments, arena,
                                    worker->plan.offload.optimizer ? host : arena);
 }
@@ -98,10 +118,11 @@ static size_t place_engine(Worker *worker, Role role, Arena arena) {
 
 static size_t place_passes(Worker *worker, Role role, Arena arena) {
     Model *model = &worker->models[role];
-    if (is_offloaded(worker, role)) {
-        worker->offloaded[role] = offloaded_allocate(&worker->weights[role], &arena);
-        model->offloaded = &worker->offloaded[role];
-        model->weights = &model->offloaded->weights;
+    if (worker_holds(worker, role) && (is_offloaded(worker, role) || worker_gathers(worker, role))) {
+        worker->fetched[role] = fetched_allocate(&worker->weights[role], is_offloaded(worker, role),
+                                                 worker->groups.along[role][AXIS_DP], &arena);
+        model->fetched = &worker->fetched[role];
+        model->weights = fetched_weights(model->fetched);
     }
     int32_t length = job_sizes_length(worker->sizes, worker->job, role);
     int32_t micro_tokens = job_sizes_micro_tokens(worker->sizes, role);
@@ -139,7 +160,7 @@ void worker_forget_layout(Worker *worker) {
         if (worker_samples(worker, role))
             engine_free(&worker->engines[role]);
         scorer_free(&worker->scorers[role]);
-        offloaded_free(&worker->offloaded[role]);
+        fetched_free(&worker->fetched[role]);
         shards_free(&worker->weights[role]);
         shards_free(&worker->adapters[role]);
     }
@@ -222,7 +243,7 @@ void worker_load(Worker *worker, Role role) {
 
 void worker_load_frozen(Worker *worker) {
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (worker_holds(worker, role) && has_frozen_weights(worker, role) &&
+        if (worker_holds(worker, role) && worker_has_frozen_weights(worker, role) &&
             worker_lender(worker, role, worker->rank) == role)
             load_model(worker, role, &worker->weights[role]);
 }
@@ -236,7 +257,7 @@ int32_t worker_state(Worker *worker, Role role, Shards *sets[MAX_STATE_SETS]) {
         sets[count++] = &optimizer->first_moment;
         sets[count++] = &optimizer->second_moment;
     }
-    if (has_frozen_weights(worker, role))
+    if (worker_has_frozen_weights(worker, role))
         sets[count++] = &worker->weights[role];
     return count;
 }

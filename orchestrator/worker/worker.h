@@ -5,7 +5,7 @@
 // sync take turns, so KV pages and activations are the same bytes. A sampler that holds the same
 // shard as the worker's trainer computes with the trainer's weights. With LoRA those are the adapters, and
 // the policy's roles that hold the same shard, the reference among them, share one copy of the frozen
-// weights.
+// weights. Of sharded weights only a replica's own rows stay, and the buffers for the rest are shared.
 #pragma once
 
 #include "orchestrator/data/job_sizes.h"
@@ -40,7 +40,7 @@ typedef struct {
     // These are set only for the roles that the worker holds.
     Shards weights[ROLE_COUNT], adapters[ROLE_COUNT];
     Model models[ROLE_COUNT];
-    OffloadedWeights offloaded[ROLE_COUNT]; // of frozen models that the plan offloads
+    FetchedWeights fetched[ROLE_COUNT]; // of models that are offloaded or sharded
     Engine engines[ROLE_COUNT];
     Optimizer optimizers[ROLE_COUNT];
     Scorer scorers[ROLE_COUNT];   // of frozen models
@@ -58,6 +58,15 @@ static inline bool worker_trains(const Worker *worker, Role role) {
 
 static inline bool worker_samples(const Worker *worker, Role role) {
     return job_role_samples(worker->job, role) > 0 && worker_holds(worker, role);
+}
+
+static inline bool worker_gathers(const Worker *worker, Role role) {
+    return placement_gathers(worker->placement, worker->job, role);
+}
+
+// What lasts of a policy's or a critic's trained tensors.
+static inline const Shards *worker_trained(const Worker *worker, Role role) {
+    return worker->models[role].adapters ? &worker->adapters[role] : &worker->weights[role];
 }
 
 static inline size_t worker_sync_bucket_bytes(const Worker *worker) {
@@ -88,6 +97,20 @@ bool worker_allocate(Worker *worker, Error *error);
 void worker_load(Worker *worker, Role role);
 // Loads the weights that are not trained.
 void worker_load_frozen(Worker *worker);
+
+bool worker_has_frozen_weights(const Worker *worker, Role role);
+
+// What a rank keeps of a role's weights, in a form that is equal where the boxes are.
+typedef struct {
+    Mesh mesh;
+    int32_t member; // -1 if it keeps nothing
+} WeightPart;
+
+WeightPart worker_weight_part(const Worker *worker, Role role, int32_t rank);
+
+static inline bool weight_parts_equal(WeightPart a, WeightPart b) {
+    return a.member == b.member && meshes_equal(a.mesh, b.mesh);
+}
 
 // The role whose frozen weights this one computes with on a rank: itself, unless they are shared. Any rank
 // may ask about any other.
