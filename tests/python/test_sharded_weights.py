@@ -6,7 +6,6 @@ import re
 
 import pytest
 from jobs import DEVICE, MODEL, ROOT, read_rows, write_small_job
-from layout_jobs import pools
 from live_jobs import LiveJob
 
 SHARDED = "trainer.shard_weights=true"
@@ -29,9 +28,13 @@ def write_job(folder, name):
     return write_small_job(folder, **{"steps": 3, "algorithm": {"kl": 0.1}} | JOBS[name])
 
 
+def pools(**ranks):
+    return "placement=" + json.dumps([{"roles": [role], "ranks": each} for role, each in ranks.items()])
+
+
 def apart(ranks):
     """A trainer on so many ranks, whose weights no sampler holds for it."""
-    return "placement=" + pools(rollout=[ranks - 1], trainer=list(range(ranks)))
+    return pools(rollout=[ranks - 1], trainer=list(range(ranks)))
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +156,7 @@ def test_a_rescale_keeps_cp_valid(baton, tmp_path):
 
 def test_a_replica_keeps_only_its_share_of_the_weights(baton, tmp_path):
     """The model is so small that the scratch for loading, the same in both runs, holds all else."""
-    job, placement = write_job(tmp_path, "untied"), "placement=" + pools(rollout=[0], trainer=[1, 2])
+    job, placement = write_job(tmp_path, "untied"), pools(rollout=[0], trainer=[1, 2])
     settings = [placement, "steps=1", "trainer.tp=1", "reference.tp=1", "export.dtype=fp32"]
     whole, sharded = (
         baton.run(job, tmp_path / flag, f"trainer.shard_weights={flag}", *settings, ranks=3)
