@@ -16,8 +16,7 @@ typedef struct Group Group;
 // What a group's connections are made for.
 typedef enum {
     TRAFFIC_EVERY_STEP,
-    TRAFFIC_ONCE,      // with few channels, so that it fits beside a full device
-    TRAFFIC_WITH_SUMS, // every step, and GroupOps.sum
+    TRAFFIC_ONCE, // with few channels, so that it fits beside a full device
 } Traffic;
 
 // One thread uses a group, and the device with it.
@@ -31,9 +30,6 @@ typedef struct {
     // Gives each member all members' `bytes` of host memory, in member order. It waits.
     void (*share)(Group *group, void *all, const void *mine, size_t bytes);
     void (*close)(Group *group);
-    // For `numerics: fast` alone, and NULL where the transport has nothing faster than an exchange: adds
-    // `values` over the members in place, in its own order. The device's later work comes after it.
-    void (*sum)(Group *group, float *values, int64_t count);
     // NULL where it takes nothing to carry tensors. See group_connect.
     void (*connect)(Group *group, Traffic traffic);
     // NULL where the device's own will do. See group_replay.

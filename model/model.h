@@ -11,7 +11,6 @@ typedef struct {
     float *angles;           // on the device, as rope_angles makes them, for every position of the job
     int32_t leaves;          // of each sum that tensor parallelism may cut: model_leaves
     Group *peers;            // the shards of this replica, in order; it may be NULL where there is one
-    bool sums_freely;        // the transport may add the shards in its own order
     const Shards *adapters;  // operand, in the weights' layout, or NULL; with them the weights are frozen
     FetchedWeights *fetched; // NULL, or what brings the weights to the device
 } Model;

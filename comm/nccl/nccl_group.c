@@ -90,19 +90,6 @@ static void replay(Group *base, Device *device, uint64_t key, void (*work)(void 
     free(with_all);
 }
 
-static void sum(Group *base, float *values, int64_t count) {
-    NcclGroup *group = (NcclGroup *)base;
-    Transfer *with_all = NEW(Transfer, base->size); // so that a time-out can name them
-    for (int32_t peer = 0; peer < base->size; peer++)
-        with_all[peer] = (Transfer){peer, .bytes = peer != base->member};
-    order_streams(group, cuda_stream(group->device), group->stream);
-    watchdog_begin(group->watchdog, group->stream, with_all, base->size);
-    NCCL_CHECK(ncclAllReduce(values, values, (size_t)count, ncclFloat, ncclSum, group->comm, group->stream));
-    watchdog_end(group->watchdog, group->stream);
-    finish(base);
-    free(with_all);
-}
-
 static void share(Group *base, void *all, const void *mine, size_t bytes) {
     Group *host = ((NcclGroup *)base)->host;
     host->ops->share(host, all, mine, bytes);
@@ -135,7 +122,7 @@ static bool shares_its_gpu(Group *host, Device *device) {
 }
 
 // NCCL reads these variables once in a process, so this comes before any call to it.
-static void configure(const NcclGroup *group, Traffic traffic) {
+static void configure(const NcclGroup *group) {
     // NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
     if (shares_its_gpu(group->host, group->device))
         setenv("NCCL_HOSTID", group->own_host_id, true);
@@ -143,9 +130,6 @@ static void configure(const NcclGroup *group, Traffic traffic) {
         setenv("NCCL_SOCKET_IFNAME", "lo", false);
     // Or it would register a graph's buffers with the peers, which then could not record theirs again alone.
     setenv("NCCL_GRAPH_REGISTER", "0", false);
-    // Or it would take an all-reduce's buffers at the first one, after memory has been planned.
-    if (traffic == TRAFFIC_WITH_SUMS)
-        setenv("NCCL_RUNTIME_CONNECT", "0", false);
 }
 
 // A peer that has gone, or a link that has failed, shows only here: its kernels would wait for ever.
@@ -172,7 +156,7 @@ static void connect_all(Group *base, Traffic traffic) {
     enum { GREETING_BYTES = 16, FEW_CHANNELS = 2 };
     NcclGroup *group = (NcclGroup *)base;
     REQUIRE(!group->comm);
-    configure(group, traffic);
+    configure(group);
     Device *device = group->device;
     int32_t member = group->group.member, size = group->group.size, count = 0;
     char *greetings = device->ops->allocate(device, (size_t)size * GREETING_BYTES);
@@ -202,7 +186,7 @@ static void connect_all(Group *base, Traffic traffic) {
 }
 
 Group *nccl_group_open(const NcclRequest *request) {
-    static const GroupOps ops = {start, finish, share, close_group, sum, connect_all, replay};
+    static const GroupOps ops = {start, finish, share, close_group, connect_all, replay};
     Group *host = request->host;
     NcclGroup *group = NEW(NcclGroup, 1);
     *group = (NcclGroup){.group = {&ops, host->member, host->size},

@@ -77,11 +77,6 @@ static bool plan_memory(const RankState *rank_state, Worker *worker, FreeMemory 
     return worker_plan_memory(worker, (Budget){memory->cleared, host_share}, error);
 }
 
-static void connect_groups(const Worker *worker) {
-    groups_connect(&worker->groups,
-                   worker->job->numerics == JOB_NUMERICS_EXACT ? TRAFFIC_EVERY_STEP : TRAFFIC_WITH_SUMS);
-}
-
 // A CPU's peer may be in one pass for longer than `timeout`, and only the controller can tell that from a
 // hang.
 static double group_time_limit(const Job *job, const Device *device) {
@@ -102,7 +97,7 @@ Worker *rank_state_plan(const RankState *rank_state, const Placement *placement,
                                      group_time_limit(rank_state->job, worker->device));
         sync_plan(worker, rank_state->sites.hosts);
         if (!rank_state->worker) // so that the plan has only what NCCL has left
-            connect_groups(worker);
+            groups_connect(&worker->groups, TRAFFIC_EVERY_STEP);
     }
     // The trials take memory, so they wait until all ranks have read what is free.
     if (ok && world_agree(world, plan_memory(rank_state, worker, memory, error), error) &&
@@ -153,7 +148,7 @@ void rank_state_discard(Worker *worker) {
 void rank_state_replace(RankState *rank_state, Worker *next) {
     rank_state_discard(rank_state->worker);
     rank_state->worker = next;
-    connect_groups(next);
+    groups_connect(&next->groups, TRAFFIC_EVERY_STEP);
 }
 
 bool rank_state_open(RankState *rank_state, Placement *placement, Error *error) {

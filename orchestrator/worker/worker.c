@@ -82,7 +82,6 @@ static void place_model(Worker *worker, Role role, float *policy_angles, Arena *
                                    angles,
                                    .leaves = is_exact ? model_leaves(&source->config) : pool->mesh.tp,
                                    .peers = worker->groups.along[role][AXIS_TP],
-                                   .sums_freely = !is_exact,
                                    .adapters = adapters};
 }
 

@@ -223,8 +223,7 @@ def test_two_jobs_share_a_host(baton, job, one_rank, tmp_path):
 
 
 @gpu_only
-def test_fast_numerics_add_shards_through_nccl(baton, job, tmp_path):
-    """Two shards can be added in one way only, so a wrong sum would show in the first gradient."""
+def test_fast_numerics_stay_close_on_a_gpu(baton, job, tmp_path):
     runs = [
         baton.run(job, tmp_path / numerics, f"numerics={numerics}", *layout(2, 2), ranks=2)
         for numerics in ("exact", "fast")
