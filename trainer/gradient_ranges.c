@@ -4,7 +4,7 @@
 #include "base/memory.h"
 
 // How far a range lies above its tensor's level, in bits.
-enum { LEAST_HEADROOM = 4, MOST_HEADROOM = 13 };
+enum { LEAST_HEADROOM = 4, USUAL_HEADROOM = 8, MOST_HEADROOM = 13 };
 
 Exponents exponents_copy(const void *bytes, size_t size) {
     return (Exponents){memory_clone(bytes, size, 1), (int32_t)(size / sizeof(int16_t))};
@@ -22,13 +22,14 @@ static int16_t valid_range(int64_t range) {
     return (int16_t)LARGER(SMALLER(range, MOST_RANGE), LEAST_RANGE);
 }
 
-// Each range falls by one bit, but stays between `least` and `most` bits above its level.
+// A range with more than the usual headroom falls by one bit. Each stays `least` to `most` above its level.
 static Exponents move_ranges(Exponents ranges, Exponents levels, int32_t least, int32_t most) {
     Exponents moved = {NEW(int16_t, levels.count), levels.count};
     for (int32_t i = 0; i < levels.count; i++) {
         int32_t range = range_at(ranges, i), level = levels.items[i];
-        moved.items[i] =
-            valid_range(level == NO_LEVEL ? range : LARGER(SMALLER(range - 1, level + most), level + least));
+        if (level != NO_LEVEL)
+            range = LARGER(SMALLER(range - (range > level + USUAL_HEADROOM), level + most), level + least);
+        moved.items[i] = valid_range(range);
     }
     return moved;
 }
@@ -43,7 +44,7 @@ Exponents ranges_for_repeat(Exponents ranges, Exponents bounds) {
 }
 
 // A range that is too wide costs a few of many bits, and one that is too narrow costs the update. So it
-// rises at once and falls slowly, and an update with next to no gradient does not spoil the one after it.
+// rises at once, and falls slowly and only when it is far too wide.
 Exponents ranges_follow(Exponents ranges, Exponents levels) {
     return move_ranges(ranges, levels, LEAST_HEADROOM, MOST_HEADROOM);
 }

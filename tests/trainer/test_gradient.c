@@ -326,6 +326,7 @@ static int32_t count_repeats(const int16_t *levels, int32_t count) {
 
 START_TEST(one_odd_update_does_not_spoil_the_next) {
     ck_assert_int_eq(count_repeats((int16_t[]){-5, -2, -9, -3, NO_LEVEL, NO_LEVEL, -4}, 7), 0);
+    ck_assert_int_eq(count_repeats((int16_t[]){-5, -9, -9, -9, -9, -9, -9, -9, -9, -2}, 10), 0);
     ck_assert_int_eq(count_repeats((int16_t[]){-5, 5, -5, -5}, 4), 1);
     ck_assert_int_eq(count_repeats((int16_t[]){-5, -18, -5, -5}, 4), 1);
     ck_assert_int_eq(count_repeats((int16_t[]){-5, -40, -40, -41, -39}, 5), 1);
