@@ -84,3 +84,9 @@ def test_a_job_grows_to_a_new_host_and_goes_on_without_a_lost_one(hosts, baton, 
         live.process.terminate()
         live.end(75)
         live.assert_undisturbed()
+
+
+def test_sharded_weights_are_gathered_across_two_hosts(hosts, baton, job, one_host, tmp_path):
+    placement = [{"roles": ["trainer"], "ranks": [0, 1, 2, 3]}, {"roles": ["rollout"], "ranks": [3]}]
+    settings = [*layout(1, 1, json.dumps(placement)), "reference.tp=1", "trainer.shard_weights=true"]
+    assert_same_training(hosts.run(baton, job, tmp_path, *settings)[0], one_host)
