@@ -112,10 +112,14 @@ bool rescaling_obey(Placing *placing, const json_t *command, json_t *reply, Erro
     Rescale rescale = {.advice.placement = plain}; // a new launch plans for itself
     if (!relaunches)
         replanning_propose(&rescale, placing, &requested, plain);
-    json_object_set_new(reply, "placement", status_of_placement(&rescale.advice.placement));
     replanning_describe(&rescale, reply);
     bool ok = relaunches ? relaunch(placing, command, reply, error)
                          : move_live(placing, command, &rescale, reply, error);
+    // The planner has no say where ranks share a GPU, and may have misjudged what fits.
+    if (!ok && !relaunches && requested.trainer.shard_weights == JOB_AUTO &&
+        placement_shard_weights(&rescale.advice.placement, &requested))
+        ok = move_live(placing, command, &rescale, reply, error);
+    json_object_set_new(reply, "placement", status_of_placement(&rescale.advice.placement));
     if (ok && !json_is_true(json_object_get(command, "dry_run"))) {
         placing->requested = requested;
         if (json_object_get(overrides, "env.workers"))
