@@ -32,8 +32,8 @@ static void hide_errors(Trial *trial) {
     errors->move = log(draw(trial, 2));
     for (Role role = 0; role < ROLE_COUNT; role++) {
         errors->roles[role] = log(draw(trial, 1.3));
-        for (int32_t i = 0; i < MAX_SIZES; i++)
-            errors->sizes[role][i] = log(draw(trial, 1.03));
+        for (int32_t i = 0; i < 2 * MAX_SIZES; i++)
+            errors->sizes[role][i % 2][i / 2] = log(draw(trial, 1.03));
     }
 }
 

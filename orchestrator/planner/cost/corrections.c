@@ -1,5 +1,6 @@
-// An error that appears just when a role takes a new replica size belongs to that size. Any other is taken to
-// hold for every layout, so a machine that slows down does not make the layouts left behind look better.
+// An error that appears just when a role takes a new replica size, or shards its weights, belongs to that.
+// Any other is taken to hold for every layout, so a machine that slows down does not make the layouts left
+// behind look better.
 #include "orchestrator/planner/cost/corrections.h"
 
 #include <math.h>
@@ -21,8 +22,8 @@ static void learn_role(Problem *problem, Role role, Mesh mesh, double measured, 
     const RoleProfile *profile = &problem->roles[role];
     int32_t timed = ++corrections->timed[role], at_size = ++corrections->timed_at_size[role];
     if (timed > at_size && at_size <= STEPS_AT_NEW_SIZE)
-        correct(&corrections->sizes[role][replica_size(profile, mesh) - profile->sizes], measured, predicted,
-                1.0 / (at_size + 1));
+        correct(&corrections->sizes[role][mesh.partitioned][replica_size(profile, mesh) - profile->sizes],
+                measured, predicted, 1.0 / (at_size + 1));
     else
         correct(&corrections->roles[role], measured, predicted, fmax(1.0 / timed, GAIN));
 }
@@ -45,6 +46,7 @@ void corrections_learn_move(Corrections *corrections, const Placement *from, con
     correct(&corrections->move, overrun, 1, 0.7);
     corrections->steps = 0;
     for (Role role = 0; role < ROLE_COUNT; role++)
-        if (!meshes_cut_alike(from->pools[role].mesh, to->pools[role].mesh))
+        if (!meshes_cut_alike(from->pools[role].mesh, to->pools[role].mesh) ||
+            from->pools[role].mesh.partitioned != to->pools[role].mesh.partitioned)
             corrections->timed_at_size[role] = 0;
 }

@@ -118,7 +118,8 @@ double role_correction(const Problem *problem, Role role, Mesh mesh) {
     const RoleProfile *profile = &problem->roles[role];
     const ReplicaSize *size = replica_size(profile, mesh);
     const Corrections *corrections = &problem->corrections;
-    return exp(corrections->roles[role] + (size ? corrections->sizes[role][size - profile->sizes] : 0));
+    return exp(corrections->roles[role] +
+               (size ? corrections->sizes[role][mesh.partitioned][size - profile->sizes] : 0));
 }
 
 double phase_seconds(const Problem *problem, Role role, Pool pool, MemoryUse use) {
@@ -151,7 +152,7 @@ double sync_seconds(const Problem *problem, Pool policy, Pool sampler) {
     }
     double shard =
         shard_weights(profile->config, sampler.mesh.tp) * learning_share(profile) * operand_bytes(type->kind);
-    int32_t owners = policy.mesh.partitioned ? policy.mesh.dp : 1,
+    int32_t owners = policy.mesh.partitioned && !profile->adapters ? policy.mesh.dp : 1,
             copy = owners * policy.mesh.tp;                      // ranks that hold one
     double most = 0, all = 0, from_afar = 0, most_from_afar = 0; // in shards
     for (int32_t i = 0; i < sampler.count; i++) {

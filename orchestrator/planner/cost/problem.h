@@ -99,7 +99,9 @@ const ReplicaSize *replica_memory(const RoleProfile *profile, Mesh mesh, bool ga
 
 // What a run has learned: the logarithms of measured times over predicted ones. All zeros is nothing.
 typedef struct {
-    double roles[ROLE_COUNT], sizes[ROLE_COUNT][MAX_SIZES]; // a role's error is the sum of the two
+    double roles[ROLE_COUNT];
+    double sizes[ROLE_COUNT][2]
+                [MAX_SIZES]; // by whether it is partitioned; a role's error is the sum of the two
     double sync, move;
     int32_t steps;                                        // in this placement
     int32_t timed[ROLE_COUNT], timed_at_size[ROLE_COUNT]; // steps that showed a role's time
