@@ -4,11 +4,13 @@
 // Up to here a GEMM waits on its weights and on its launch more than on tensor cores.
 constexpr int FEW_ROWS = 512;
 
-using PlainTiling = Fastest<Tiling<ALONE, 1, 16, 4>, Tiling<ALONE, 1, 32, 2>, Tiling<ALONE, 1, 48, 2>,
-                            Tiling<ALONE, 1, 64, 2>, Tiling<ALONE, 1, 96, 2>, Tiling<TOGETHER, 1, 80, 2>>;
+using PlainTiling =
+    Fastest<Tiling<ALONE, 1, 16, 4>, Tiling<ALONE, 1, 32, 2>, Tiling<ALONE, 1, 48, 2>,
+            Tiling<ALONE, 1, 64, 2>, Tiling<ALONE, 1, 96, 2>, Tiling<TOGETHER, 1, 80, 1, true>>;
 using ManyGates = Tiling<ALTERNATE, 2, 192, 1, true>;
-using GateTiling = Fastest<Tiling<ALTERNATE, 1, 96>, Tiling<ALTERNATE, 1, 144>, Tiling<ALTERNATE, 2, 80>,
-                           Tiling<TOGETHER, 1, 112>, Tiling<ALTERNATE, 2, 144>, ManyGates>;
+using GateTiling =
+    Fastest<Tiling<ALONE, 1, 64>, Tiling<ALTERNATE, 1, 96>, Tiling<ALTERNATE, 1, 144>,
+            Tiling<ALTERNATE, 2, 80>, Tiling<TOGETHER, 1, 112>, Tiling<ALTERNATE, 2, 144>, ManyGates>;
 using ManyLogits = Tiling<ALTERNATE, 2, VOCAB_BLOCK, 1, true>;
 using HeadTiling = Fastest<Tiling<ALTERNATE, 1, VOCAB_BLOCK>, Tiling<ALTERNATE, 2, VOCAB_BLOCK>, ManyLogits,
                            Tiling<ALTERNATE, 3, VOCAB_BLOCK, 1, true>>;

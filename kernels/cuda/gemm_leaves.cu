@@ -2,9 +2,9 @@
 #include "kernels/cuda/gemm_tilings.cuh"
 
 using Large = Tiling<TOGETHER, 1, 256, 1, true>;
-using ForwardTiling =
-    Fastest<Tiling<ALONE, 1, 16>, Tiling<ALONE, 1, 48>, Tiling<ALONE, 1, 96>, Tiling<TOGETHER, 1, 64>,
-            Tiling<TOGETHER, 1, 96>, Tiling<TOGETHER, 1, 128>, Tiling<TOGETHER, 1, 192, 1, true>, Large>;
+using ForwardTiling = Fastest<Tiling<ALONE, 1, 48>, Tiling<ALONE, 1, 96>, Tiling<TOGETHER, 1, 64>,
+                              Tiling<TOGETHER, 1, 96, 1, true>, Tiling<TOGETHER, 1, 96>,
+                              Tiling<TOGETHER, 1, 128>, Tiling<TOGETHER, 1, 192, 1, true>, Large>;
 using BackwardTiling =
     Fastest<Tiling<TOGETHER, 1, 64>, Tiling<TOGETHER, 1, 128>, Tiling<TOGETHER, 1, 192, 1, true>, Large>;
 

@@ -10,19 +10,20 @@ struct Estimate {
     int64_t waves, cycles;
 };
 
-// By rates that were fitted to an H100's times. For each panel of k, what is slowest counts: the tensor
-// cores, the way into one multiprocessor, or the L2 cache that all share, which gives less to blocks that
-// drift apart.
+// By rates that were fitted to Hopper's times. For each panel of k, what is slowest counts: the latency of a
+// step, the tensor cores, the way into one multiprocessor, or the L2 cache that all share, which gives less
+// to blocks that drift apart.
 template <typename T> static Estimate estimate(Device *device, const Matmul &gemm) {
     constexpr bool IS_ALONE = T::TEAM != ALTERNATE;
     constexpr int MULTIPLY_ADDS = 2048, OWN_BYTES = 77, ALL_BYTES = IS_ALONE ? 7900 : 6000;
     constexpr int NARROWNESS = T::TEAM == TOGETHER ? 32 : 0; // wider tiles multiply faster
+    constexpr int LEAST_CYCLES = 60 + 250 / T::DEPTH;
     constexpr int LAST_EPILOGUE = IS_ALONE ? 0 : T::ROWS * T::COLS / 3;
     int64_t row_tiles = CEIL_DIV(gemm.m, T::ROWS * T::BLOCKS), col_tiles = CEIL_DIV(gemm.n, T::COLS);
     int64_t parts = gemm.leaves ? gemm.parts : 1;
     int64_t waves = CEIL_DIV(row_tiles * col_tiles * parts, cuda_of(device)->multiprocessors / T::BLOCKS);
     int64_t panel =
-        std::max({waves * T::ROWS * (T::COLS + NARROWNESS) * PANEL_COLS / MULTIPLY_ADDS,
+        std::max({waves * LEAST_CYCLES, waves * T::ROWS * (T::COLS + NARROWNESS) * PANEL_COLS / MULTIPLY_ADDS,
                   waves * (SMALLER(gemm.m, T::ROWS) + T::COLS) * PANEL_ROW_BYTES / OWN_BYTES,
                   (col_tiles * gemm.m + row_tiles * gemm.n) * parts * PANEL_ROW_BYTES / ALL_BYTES});
     return {waves, panel * (gemm.k / PANEL_COLS) / parts + LAST_EPILOGUE};
