@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from background_job import BUILD, Row
 
-FLOPS, BYTES = 798e12, 3.0e12  # a second: what an H100 reaches in a large gemm, and in a copy
+FLOPS, BYTES = 798e12, 3.0e12  # a second: what an H100 reaches in a large GEMM, and in a copy
 
 # The first pattern that a kernel's name has gives its row. Kernels of a decode step have rows of their own.
 ROWS = {
@@ -122,8 +122,8 @@ class Work:
             "other GEMMs": gemm * (forward + (2 * self.attending + 5 * down) * self.rows) + 2 * head,
             "attention": prefill + 2 * attention,
             "attention, backward": 2.5 * attention,
-            "norm": stream * 2 * 6 * self.hidden * inner,
-            "norm, backward": stream * 2 * 18 * self.hidden * self.rows,
+            "norm": stream * 2 * 12 * self.hidden * inner,
+            "norm, backward": stream * 2 * 16 * self.hidden * self.rows,
             "RoPE": stream * 4 * (self.queries + self.keys) * inner,
             "RoPE, backward": stream * 6 * (self.queries + self.keys) * self.rows,
             "logits, backward": 6 * self.vocab * tokens / BYTES,

@@ -56,13 +56,13 @@ void launch(Device *device, void (*kernel)(Parameters...), Grid grid, Arguments.
     if (grid.shared_bytes > 32 << 10)
         CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                         int(grid.shared_bytes)));
-    cudaLaunchAttribute stop_requests[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
-                                           {cudaLaunchAttributeClusterDimension}};
-    stop_requests[0].val.programmaticStreamSerializationAllowed = 1;
-    stop_requests[1].val.clusterDim = {grid.cluster, 1, 1};
+    cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                        {cudaLaunchAttributeClusterDimension}};
+    attributes[0].val.programmaticStreamSerializationAllowed = 1;
+    attributes[1].val.clusterDim = {grid.cluster, 1, 1};
     unsigned count = grid.cluster > 1 ? 2 : cuda_of(device)->overlaps_launches;
-    cudaLaunchConfig_t config = {grid.blocks,         grid.threads,  grid.shared_bytes,
-                                 cuda_stream(device), stop_requests, count};
+    cudaLaunchConfig_t config = {grid.blocks,         grid.threads, grid.shared_bytes,
+                                 cuda_stream(device), attributes,   count};
     CUDA_CHECK(cudaLaunchKernelEx(&config, kernel, Parameters(arguments)...));
 }
 

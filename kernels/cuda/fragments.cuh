@@ -26,8 +26,7 @@ __device__ __forceinline__ uint32_t shared_address(const void *pointer) {
 }
 
 // Calls `visit(value, half, column)` on each of the thread's elements.
-template <int N, typename OffloadedWeights>
-__device__ __forceinline__ void each_element(Sums<N> &sums, OffloadedWeights visit) {
+template <int N, typename Visit> __device__ __forceinline__ void each_element(Sums<N> &sums, Visit visit) {
 #pragma unroll
     for (int n = 0; n < N / 8; n++)
 #pragma unroll

@@ -62,8 +62,7 @@ struct StoreWide : TileEpilogue {
     float *out;
 
     // Calls `visit(half, column, index)` on each of the thread's pairs.
-    template <int N, typename OffloadedWeights>
-    __device__ void each_pair(int row, int col, OffloadedWeights visit) const {
+    template <int N, typename Visit> __device__ void each_pair(int row, int col, Visit visit) const {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             int64_t start = (row + own_row(half)) * stride + col + first_column();

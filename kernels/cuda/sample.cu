@@ -45,8 +45,7 @@ struct Candidates {
     }
 
     // Visits the tokens whose key may be at most `last`. A block's largest logit rules most blocks out.
-    template <typename OffloadedWeights>
-    __device__ void visit_up_to(uint64_t last, OffloadedWeights visit) const {
+    template <typename Visit> __device__ void visit_up_to(uint64_t last, Visit visit) const {
         int lane = threadIdx.x % 32;
         for (int first = threadIdx.x / 32; first < row.block_count; first += THREADS) {
             int mine = first + lane * WARPS;
