@@ -122,7 +122,10 @@ static int64_t embedding_size(const Model *model) {
 static void last_block(const Model *model, const Backward *backward, Norm norm, const Shards *gradient) {
     Device *device = model->device;
     int32_t block = model->config->layers + 1;
-    REQUIRE(!backward->table_is_new);
+    int64_t head_size = (int64_t)model_head(model).outputs * model->config->hidden;
+    if (backward->table_is_new && !model->adapters) // a slice of a prompt has no chunk
+        device->ops->fill(device, backward->d_table, 0,
+                          sizeof(float) * (size_t)LARGER(head_size, embedding_size(model)));
     Reduction d_hidden = {model, backward->sums, norm.rows, norm.width, .parts = 1};
     reduction_start(&d_hidden);
     norm_backward(model, backward, norm, reduction_finish(&d_hidden),
@@ -130,8 +133,7 @@ static void last_block(const Model *model, const Backward *backward, Norm norm, 
     // A tied head's gradient stays in d_table, where the embedding's joins it.
     if (model->config->tied || model->adapters)
         return;
-    device->ops->narrow(device, shards_find(gradient, block, PARAM_HEAD), backward->d_table,
-                        (int64_t)model_head(model).outputs * model->config->hidden);
+    device->ops->narrow(device, shards_find(gradient, block, PARAM_HEAD), backward->d_table, head_size);
     device->ops->fill(device, backward->d_table, 0, sizeof(float) * (size_t)embedding_size(model));
 }
 

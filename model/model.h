@@ -13,6 +13,7 @@ typedef struct {
     Group *peers;            // the shards of this replica, in order; it may be NULL where there is one
     const Shards *adapters;  // operand, in the weights' layout, or NULL; with them the weights are frozen
     FetchedWeights *fetched; // NULL, or what brings the weights to the device
+    Group *team;             // NULL, or the replicas that train on a long micro-batch together: see slices.h
 } Model;
 
 // The tensors that training changes.

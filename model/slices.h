@@ -31,6 +31,10 @@ static inline int32_t slice_count(int64_t rows, int32_t micro_tokens) {
     return (int32_t)CEIL_DIV(rows, micro_tokens);
 }
 
+static inline int32_t wave_count(int64_t rows, int32_t micro_tokens, int32_t members) {
+    return CEIL_DIV(slice_count(rows, micro_tokens), members);
+}
+
 // Whether the micro-batch in hand has more than one slice. `slices` may be NULL.
 static inline bool slices_are_several(const Slices *slices) {
     return slices && slices->rows > slices->micro_tokens;

@@ -1,6 +1,6 @@
 #include "trainer/dealing.h"
 
-#include "base/integers.h"
+#include "model/slices.h"
 
 typedef struct {
     int64_t rows;
@@ -36,18 +36,24 @@ static void mark_last(DealList deals, int32_t replicas) {
     free(has_later);
 }
 
-DealList deal_micro_batches(MicroBatchList micro, Mesh mesh) {
+// Long micro-batches come first, so a team's members have had the same ones whenever it gets another.
+DealList deal_micro_batches(MicroBatchList micro, int32_t micro_tokens, Mesh mesh) {
     Load *loads = longest_first(micro);
     int64_t *rows = NEW(int64_t, mesh.dp);
-    int32_t count = (int32_t)micro.count;
+    int32_t waves = 0;
     DealList deals = {0};
-    for (int32_t i = 0; i < count; i++) {
-        int32_t replica = mesh.partitioned ? i % mesh.dp : least_loaded(rows, mesh.dp);
-        rows[replica] += loads[i].rows;
-        PUSH(&deals, (Deal){replica, loads[i].micro});
+    for (const Load *load = loads; load < loads + micro.count; load++) {
+        int32_t members = load->rows > micro_tokens ? mesh_cp(mesh) : 1;
+        int32_t first = mesh.partitioned ? (int32_t)deals.count % mesh.dp : least_loaded(rows, mesh.dp);
+        if (!mesh.partitioned || first == 0)
+            waves = wave_count(load->rows, micro_tokens, members);
+        for (int32_t replica = first; replica < first + members; replica++) {
+            rows[replica] += load->rows / members;
+            PUSH(&deals, (Deal){replica, load->micro, waves});
+        }
     }
-    for (int32_t i = count; mesh.partitioned && i % mesh.dp != 0; i++)
-        PUSH(&deals, (Deal){i % mesh.dp, -1});
+    for (int32_t i = (int32_t)deals.count; mesh.partitioned && i % mesh.dp != 0; i++)
+        PUSH(&deals, (Deal){i % mesh.dp, -1, waves});
     mark_last(deals, mesh.dp);
     free(rows);
     free(loads);

@@ -52,17 +52,17 @@ static double weigh_stale(LossInputs *inputs, const Episode *episode, const Obje
 }
 
 // The sample's ratio stands in for each token's, while the gradient stays the token's own.
-static void share_ratio(LossInputs *inputs, const TokenScore *scores, int32_t count, RatioKind kind) {
+static void share_ratio(LossInputs *inputs, const float *logprobs, int32_t count, RatioKind kind) {
     double shared = 0;
     for (int32_t i = 0; i < count; i++)
-        shared += scores[i].logprob - inputs[i].old_logprob;
+        shared += logprobs[i] - inputs[i].old_logprob;
     if (kind == RATIO_SEQUENCE)
         shared /= count;
     for (int32_t i = 0; i < count; i++)
-        inputs[i].ratio_shift = (float)(shared - (scores[i].logprob - inputs[i].old_logprob));
+        inputs[i].ratio_shift = (float)(shared - (logprobs[i] - inputs[i].old_logprob));
 }
 
-double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const TokenScore *scores,
+double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const float *logprobs,
                         const Objective *objective) {
     const float *reference = episode->reference_logprobs ? episode->reference_logprobs : episode->logprobs;
     bool weighs = episode_has_stale_weights(episode, objective);
@@ -73,10 +73,10 @@ double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const TokenS
         float old = episode->logprobs[i];
         stale += token_is_stale(episode, i, objective);
         if (weighs && token_is_stale(episode, i, objective))
-            old = episode->start_logprobs ? episode->start_logprobs[i] : scores[count].logprob;
+            old = episode->start_logprobs ? episode->start_logprobs[i] : logprobs[count];
         inputs[count++] = (LossInputs){old, reference[i], token_advantage(episode, i), episode->weight};
     }
     if (objective->algorithm->ratio != RATIO_TOKEN)
-        share_ratio(inputs, scores, count, objective->algorithm->ratio);
+        share_ratio(inputs, logprobs, count, objective->algorithm->ratio);
     return weighs ? weigh_stale(inputs, episode, objective) : stale;
 }

@@ -22,7 +22,7 @@ bool episode_has_stale_weights(const Episode *episode, const Objective *objectiv
 // Whether its inputs depend on the trainer's present log-probabilities.
 bool loss_inputs_need_logprobs(const Episode *episode, const Objective *objective);
 
-// `inputs` and `scores` have one item for each sampled token. `scores` is read only if they are needed.
+// `inputs` and `logprobs` have one item for each sampled token. `logprobs` is read only if they are needed.
 // Returns the sum of the stale tokens' importance weights.
-double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const TokenScore *scores,
+double loss_inputs_fill(LossInputs *inputs, const Episode *episode, const float *logprobs,
                         const Objective *objective);

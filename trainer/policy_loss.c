@@ -10,12 +10,42 @@ PolicyLoss policy_loss_allocate(int32_t micro_tokens, Arena *arena) {
     return loss;
 }
 
-// Inputs go to the device for whole episodes, in order.
+bool policy_loss_needs_logprobs(MicroBatch micro, const Objective *objective) {
+    for (int32_t i = 0; i < micro.count; i++)
+        if (loss_inputs_need_logprobs(&micro.episodes[i], objective))
+            return true;
+    return false;
+}
+
+// Of the episodes from `*next` on that have `count` sampled tokens. The caller frees the array.
+static LossInputs *list_inputs(PolicyLoss *loss, const Episode **next, int32_t count, const float *logprobs,
+                               const Objective *objective) {
+    LossInputs *inputs = NEW(LossInputs, count);
+    for (int32_t at = 0; at < count; at += episode_sampled_length((*next)++))
+        loss->stale_weight +=
+            loss_inputs_fill(inputs + at, *next, logprobs ? logprobs + at : NULL, objective);
+    return inputs;
+}
+
+void policy_loss_begin(PolicyLoss *loss, MicroBatch micro, const float *logprobs,
+                       const Objective *objective) {
+    const Episode *first = micro.episodes;
+    loss->stale_weight = 0;
+    if (logprobs || !policy_loss_needs_logprobs(micro, objective))
+        loss->listed = list_inputs(loss, &first, sampled_tokens(micro), logprobs, objective);
+}
+
+double policy_loss_end(PolicyLoss *loss) {
+    free(loss->listed);
+    loss->listed = NULL;
+    return loss->stale_weight;
+}
+
+// Inputs that wait for scores go to the device for whole episodes, in order.
 typedef struct {
     PolicyLoss *loss;
     const Scorer *scorer;
     const Objective *objective;
-    bool needs_scores;
     const Episode *next; // the first episode without inputs,
     int32_t done;        // and the sampled tokens before it
 } InputCursor;
@@ -33,15 +63,13 @@ static void upload_inputs(InputCursor *cursor, int32_t boundary) {
     int32_t count = boundary - cursor->done;
     if (count == 0)
         return;
-    TokenScore *scores = cursor->needs_scores ? scorer_download(cursor->scorer, cursor->done, count) : NULL;
-    LossInputs *inputs = NEW(LossInputs, count);
-    for (int32_t at = 0; at < count; at += episode_sampled_length(cursor->next++))
-        cursor->loss->stale_weight +=
-            loss_inputs_fill(inputs + at, cursor->next, scores ? scores + at : NULL, cursor->objective);
+    float *logprobs = NEW(float, count);
+    scorer_download_logprobs(cursor->scorer, logprobs, cursor->done, count);
+    LossInputs *inputs = list_inputs(cursor->loss, &cursor->next, count, logprobs, cursor->objective);
     device->ops->upload(device, cursor->loss->inputs + cursor->done, inputs, (size_t)count * sizeof *inputs);
     cursor->done = boundary;
     free(inputs);
-    free(scores);
+    free(logprobs);
 }
 
 // Where inputs depend on scores, the rest of the chunk's last episode is scored first, since the head
@@ -58,16 +86,14 @@ static Logits score_chunk_with_inputs(InputCursor *cursor, int32_t first, int32_
 }
 
 // Each chunk's logits go forward and backward at once, so they are never all in memory.
-void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *backward, MicroBatch micro,
+void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *backward,
                           const Objective *objective) {
     Device *device = scorer->model->device;
     int32_t tokens = scorer_tokens(scorer);
-    InputCursor cursor = {loss, scorer, objective, .next = micro.episodes};
-    loss->stale_weight = 0;
-    for (int32_t i = 0; i < micro.count; i++)
-        cursor.needs_scores |= loss_inputs_need_logprobs(&micro.episodes[i], objective);
-    if (!cursor.needs_scores)
-        upload_inputs(&cursor, tokens);
+    InputCursor cursor = {loss, scorer, objective, scorer->micro.episodes, .done = loss->listed ? tokens : 0};
+    if (loss->listed)
+        device->ops->upload(device, loss->inputs, loss->listed + scorer->packed.earlier_tokens,
+                            (size_t)tokens * sizeof *loss->inputs);
     for (int32_t first = 0; first < tokens; first += scorer->head.capacity) {
         Logits logits =
             score_chunk_with_inputs(&cursor, first, SMALLER(first + scorer->head.capacity, tokens));
@@ -81,25 +107,25 @@ void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *back
     }
 }
 
-LossTotals policy_loss_totals(const PolicyLoss *loss, const Scorer *scorer, MicroBatch micro,
-                              const Objective *objective) {
+LossTotals policy_loss_totals(const PolicyLoss *loss, const Scorer *scorer, const Objective *objective) {
     Device *device = scorer->model->device;
-    int32_t tokens = scorer_tokens(scorer), at = 0;
+    int32_t tokens = scorer_tokens(scorer), at = -scorer->packed.earlier_tokens;
     TokenScore *scores = scorer_download(scorer, 0, tokens);
     TokenLoss *losses = NEW(TokenLoss, tokens);
     device->ops->download(device, losses, loss->losses, (size_t)tokens * sizeof *losses);
     bool has_sampler = objective->algorithm->advantage != ADVANTAGE_ONE;
-    LossTotals totals = {.stale_weight = loss->stale_weight};
+    MicroBatch micro = scorer->micro;
+    LossTotals totals = {0};
     for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++) {
-        for (int32_t i = 0; i < episode->completion_length; i++) {
-            if (episode_is_given(episode, i))
+        for (int32_t i = 0; i < episode->completion_length && at < tokens;
+             at += !episode_is_given(episode, i), i++) {
+            if (episode_is_given(episode, i) || at < 0)
                 continue;
             bool is_stale = token_is_stale(episode, i, objective);
             double gap = fabs((double)scores[at].logprob - episode->logprobs[i]);
             loss_totals_add(&totals, (LossTotals){1, losses[at].loss, losses[at].clipped, losses[at].kl,
                                                   scores[at].entropy, .stale_tokens = is_stale,
                                                   .gap_max = has_sampler && !is_stale ? gap : 0});
-            at++;
         }
     }
     free(losses);

@@ -18,14 +18,16 @@ Trainer trainer_allocate(const Model *model, Group *replicas, bool in_rounds, in
                          int32_t length, int32_t recomputed, Arena *arena);
 void trainer_free(Trainer *trainer);
 
-// Adds a micro-batch's gradient to that of the update, which has begun. `is_last` is gradient_add_block's. In
-// rounds all replicas call it together, and one that sits a round out passes an empty micro-batch.
-LossTotals trainer_add(Trainer *trainer, MicroBatch micro, bool is_last, const Objective *objective);
+// Adds a micro-batch's gradient to that of the update, which has begun. `is_last` is gradient_add_block's.
+// For a long one, all members of the model's team call it together, and get the same totals. In rounds all
+// replicas do, with the most waves that any needs, and one that sits a round out passes an empty micro-batch.
+LossTotals trainer_add(Trainer *trainer, MicroBatch micro, int32_t least_waves, bool is_last,
+                       const Objective *objective);
 
 // For bench/shard.c.
 static inline void trainer_round(Trainer *trainer, MicroBatch micro, int32_t active,
                                  const Objective *objective) {
     (void)active;
     gradient_begin(&trainer->gradient, (Exponents){0});
-    trainer_add(trainer, micro, false, objective);
+    trainer_add(trainer, micro, 1, false, objective);
 }

@@ -6,8 +6,8 @@ typedef struct {
     float old_value, target, weight;
 } ValueInputs;
 
-static ValueInputs *list_inputs(MicroBatch micro, int32_t tokens) {
-    ValueInputs *inputs = NEW(ValueInputs, tokens), *next = inputs;
+static ValueInputs *list_inputs(MicroBatch micro) {
+    ValueInputs *inputs = NEW(ValueInputs, sampled_tokens(micro)), *next = inputs;
     for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++)
         for (int32_t i = 0; i < episode->completion_length; i++)
             if (!episode_is_given(episode, i))
@@ -26,18 +26,18 @@ static float add_loss(LossTotals *totals, float value, ValueInputs input, float 
 }
 
 // A value is one number a token, which the host handles as fast as a kernel would.
-LossTotals value_loss_backward(const Scorer *scorer, Backward *backward, MicroBatch micro, float clip) {
+LossTotals value_loss_backward(const Scorer *scorer, Backward *backward, float clip) {
     const Model *model = scorer->model;
     const Head *head = &scorer->head;
     int32_t tokens = scorer_tokens(scorer);
-    ValueInputs *inputs = list_inputs(micro, tokens);
+    ValueInputs *inputs = list_inputs(scorer->micro);
     float *values = NEW(float, head->capacity), *slopes = NEW(float, head->capacity);
     LossTotals totals = {0};
     for (int32_t first = 0; first < tokens; first += head->capacity) {
         int32_t count = SMALLER(tokens - first, head->capacity);
         head_values(model, head, scorer_rows(scorer, first, count), values);
         for (int32_t i = 0; i < count; i++)
-            slopes[i] = add_loss(&totals, values[i], inputs[first + i], clip);
+            slopes[i] = add_loss(&totals, values[i], inputs[scorer->packed.earlier_tokens + first + i], clip);
         backward_values(model, backward, head, scorer->rows + first, count, slopes);
     }
     free(slopes);

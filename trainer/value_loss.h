@@ -6,4 +6,4 @@
 #include "trainer/scorer.h"
 
 // After the forward pass and backward_begin. It calls backward_head for each chunk.
-LossTotals value_loss_backward(const Scorer *scorer, Backward *backward, MicroBatch micro, float clip);
+LossTotals value_loss_backward(const Scorer *scorer, Backward *backward, float clip);

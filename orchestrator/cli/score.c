@@ -118,7 +118,7 @@ static void score_all(Scoring *scoring) {
             count++;
         MicroBatchList micro = pack_episodes(next, count, scoring->scorer.activations.limits.rows);
         for (size_t i = 0; i < micro.count; i++) {
-            float *logprobs = scorer_score(&scoring->scorer, micro.items[i], 1);
+            float *logprobs = scorer_score(&scoring->scorer, micro.items[i], 1, 1);
             for (int32_t j = 0, at = 0; j < micro.items[i].count; j++, at += next++->completion_length)
                 print_episode(next, logprobs + at);
             free(logprobs);

@@ -38,20 +38,8 @@ static int64_t wanted_micro_tokens(const Job *job, const Assets *assets, DeviceK
     int64_t token_bytes = (int64_t)sizeof(float) * config->layers * config->hidden;
     most = SMALLER(most, LARGER(most_input_bytes / token_bytes / step * step, least));
     int64_t share = ROUND_UP(update_tokens(job, longest_prompt) / wanted_micro_batches(assets), step);
-    return LARGER(SMALLER(LARGER(share, least), most), sample_tokens(job, longest_prompt));
-}
-
-static bool choose_micro_tokens(JobSizes *sizes, const Job *job, const Assets *assets, DeviceKind device,
-                                int32_t longest_prompt, Error *error) {
-    int64_t tokens = wanted_micro_tokens(job, assets, device, longest_prompt),
-            one_sample = sample_tokens(job, longest_prompt);
-    if (tokens < one_sample)
-        return error_set(error,
-                         "trainer.micro_tokens is %d, but the longest prompt with its completion takes %d",
-                         (int)tokens, (int)one_sample);
-    // More than an update would never be filled.
-    sizes->micro_tokens = (int32_t)SMALLER(tokens, update_tokens(job, longest_prompt));
-    return true;
+    // A sample that is sliced goes forward twice.
+    return SMALLER(LARGER(LARGER(share, least), sample_tokens(job, longest_prompt)), most);
 }
 
 static bool has_observations(const Job *job) {
@@ -115,8 +103,11 @@ bool job_sizes_make(JobSizes *sizes, const Prompts *train, const Prompts *eval, 
     // The trainer also measures the loss of sft's held-out rows.
     int32_t longest = job->algorithm.name == ALGORITHM_SFT ? sizes->longest_prompt
                                                            : job_sizes_observed_length(train, train->longest);
-    return check_contexts(sizes, job, train->assets, error) &&
-           choose_micro_tokens(sizes, job, train->assets, trainer, longest, error);
+    sizes->longest_scored_prompt = longest;
+    // More than an update would never be filled.
+    sizes->micro_tokens = (int32_t)SMALLER(wanted_micro_tokens(job, train->assets, trainer, longest),
+                                           update_tokens(job, longest));
+    return check_contexts(sizes, job, train->assets, error);
 }
 
 int32_t job_sizes_length(const JobSizes *sizes, const Job *job, Role role) {
@@ -124,8 +115,11 @@ int32_t job_sizes_length(const JobSizes *sizes, const Job *job, Role role) {
                                                       : sizes->longest_prompt + job->rollout.max_new_tokens;
 }
 
-int32_t job_sizes_micro_tokens(const JobSizes *sizes, Role role) {
-    return LARGER(sizes->micro_tokens, role_table[role].model == MODEL_CLASSIFIER ? sizes->reward_tokens : 0);
+// A reward model's text is the prompt of an episode of one token.
+int32_t job_sizes_scored_length(const JobSizes *sizes, const Job *job, Role role) {
+    return role_table[role].model == MODEL_CLASSIFIER
+               ? sizes->reward_tokens + 1
+               : sizes->longest_scored_prompt + job->rollout.max_new_tokens;
 }
 
 int32_t job_sizes_env_workers_on(int32_t workers, int32_t rank, int32_t ranks) {

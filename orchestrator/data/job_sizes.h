@@ -7,7 +7,8 @@
 typedef struct {
     int32_t env_workers;
     int32_t longest_prompt;
-    bool has_observations; // environments add to the prompts, so those of a group may differ
+    int32_t longest_scored_prompt; // without those that are only sampled, in an evaluation
+    bool has_observations;         // environments add to the prompts, so those of a group may differ
     int32_t eval_prompts;
     int32_t micro_tokens;
     int32_t reward_tokens; // the most of a text that the reward model reads
@@ -31,12 +32,12 @@ bool job_sizes_make(JobSizes *sizes, const Prompts *train, const Prompts *eval, 
 int32_t job_sizes_observed_length(const Prompts *source, int32_t tokens);
 
 // The largest figure that may stand for the tokens of the longest prompt: it leads to the same micro-batches
-// and the same refusals, and to little more memory.
+// and to little more memory.
 int32_t job_sizes_longest_allowed(const Job *job, const Assets *assets, int32_t longest_prompt);
 
-// The longest text that a role meets, and the rows of its micro-batches.
+// The longest text that a role meets, and the longest episode that it scores or trains on.
 int32_t job_sizes_length(const JobSizes *sizes, const Job *job, Role role);
-int32_t job_sizes_micro_tokens(const JobSizes *sizes, Role role);
+int32_t job_sizes_scored_length(const JobSizes *sizes, const Job *job, Role role);
 
 // Environment worker i lives on rank i mod ranks.
 int32_t job_sizes_env_workers_on(int32_t workers, int32_t rank, int32_t ranks);

@@ -1,5 +1,7 @@
 #include "orchestrator/episodes/forward_only.h"
 
+#include "trainer/dealing.h"
+
 #include <string.h>
 
 static const struct {
@@ -13,26 +15,28 @@ static const struct {
     [OUTPUT_REWARD] = {ROLE_REWARD_MODEL, offsetof(Episode, values)},
 };
 
-// An answer's tag is its task, and its item is the first episode of its micro-batch. Replicas with sharded
-// weights pass together, so their last round is filled up with empty micro-batches.
+// An answer's tag is its task, and its item is the first episode of its micro-batch.
 static void ask(Workers *workers, ForwardTask task, int32_t tag) {
     Role role = outputs[task.output].role;
     Episode *episodes = NEW(Episode, task.count);
     for (int32_t i = 0; i < task.count; i++)
         episodes[i] = *task.episodes[i];
-    MicroBatchList micro = pack_episodes(episodes, task.count, job_sizes_micro_tokens(workers->sizes, role));
-    int32_t replicas = workers_replicas(workers, role), batches = (int32_t)micro.count;
-    bool in_rounds = workers->placement->pools[role].mesh.partitioned;
-    for (int32_t i = 0; i < (in_rounds ? ROUND_UP(batches, replicas) : batches); i++) {
-        MicroBatch batch = i < batches ? micro.items[i] : (MicroBatch){episodes, 0};
+    MicroBatchList micro = pack_episodes(episodes, task.count, workers->sizes->micro_tokens);
+    Mesh mesh = workers->placement->pools[role].mesh;
+    mesh.cp = 1; // teams are for training
+    DealList deals = deal_micro_batches(micro, workers->sizes->micro_tokens, mesh);
+    for (const Deal *deal = deals.items; deal < deals.items + deals.count; deal++) {
+        MicroBatch batch = deal->micro < 0 ? (MicroBatch){episodes, 0} : micro.items[deal->micro];
         Message request = {MESSAGE_FORWARD,
                            tag,
                            (int32_t)(batch.episodes - episodes),
                            .role = role,
+                           .forward = {deal->waves},
                            .episodes = batch.episodes,
                            .count = batch.count};
-        workers_ask_replica(workers, i % replicas, &request);
+        workers_ask_replica(workers, deal->replica, &request);
     }
+    free(deals.items);
     free(micro.items);
     free(episodes);
 }

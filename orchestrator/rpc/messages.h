@@ -57,8 +57,13 @@ typedef struct {
 } SampleReport;
 
 typedef struct {
+    int32_t waves; // see Deal
+} ForwardRequest;
+
+typedef struct {
     int32_t version;
-    bool is_last; // see gradient_add_block
+    int32_t waves; // see Deal
+    bool is_last;  // see gradient_add_block
 } TrainRequest;
 
 typedef struct {
@@ -139,6 +144,7 @@ typedef struct {
         SampleRequest sample;
         SampleReport sampled;
         ParkingNote park;
+        ForwardRequest forward;
         TrainRequest train;
         LossTotals trained;
         UpdateRequest update;

@@ -260,8 +260,10 @@ static const Setting job_rows[] = {
      "A step's prompts are cut into this many optimizer updates. At most `rollout.prompts`.", .fixed = true,
      .min = 1},
     {JOB(trainer.epochs, COUNT, "1"), "Passes over a step's samples.", .fixed = true, .min = 1, .max = 1024},
-    {JOB(trainer.micro_tokens, COUNT, "auto"), "Tokens in a micro-batch. It affects rounding.", .min = 1,
-     .max = MAX_TOKENS, OR_AUTO},
+    {JOB(trainer.micro_tokens, COUNT, "auto"),
+     "Tokens in a micro-batch. A longer sample is cut into [slices](layouts.md#long-samples). It affects "
+     "rounding.",
+     .min = 1, .max = MAX_TOKENS, OR_AUTO},
     {JOB(trainer.recompute, SWITCH, "auto"),
      "Saves [memory](memory.md) by computing activations again in the backward pass: in all layers, in so "
      "many, or with `auto` in as few as it takes. It changes no result.",
@@ -274,7 +276,8 @@ static const Setting job_rows[] = {
     {JOB(trainer.tp, COUNT, "auto"), "The trainer's tensor-parallel size. `auto` leaves it to the planner.",
      RANKS_OR_AUTO},
     {JOB(trainer.cp, COUNT, "auto"),
-     "Its context-parallel size, and the critic's: the replicas that share one long sample. `auto` leaves it "
+     "Its [context-parallel](layouts.md#long-samples) size, and the critic's: the replicas that share one "
+     "long sample. `auto` leaves it "
      "to the planner. It changes no result.",
      RANKS_OR_AUTO},
 

@@ -76,6 +76,14 @@ static Group *open_sync(Opening *opening, const Pool *trainer, const Pool *rollo
     return group;
 }
 
+static Group *open_team(Opening *opening, const Pool *pool, int32_t member) {
+    int32_t cp = mesh_cp(pool->mesh), first = mesh_coordinate(pool->mesh, member, AXIS_DP) / cp * cp;
+    if (cp == 1)
+        return NULL;
+    return open_group(opening, pool->ranks + mesh_peer(pool->mesh, member, AXIS_DP, first), cp,
+                      mesh_stride(pool->mesh, AXIS_DP), true);
+}
+
 // Every rank goes through the kinds of group in one order, so none waits for another in a circle.
 static Groups open_all(Opening opening, const Placement *placement) {
     Groups *groups = &opening.groups;
@@ -94,6 +102,7 @@ static Groups open_all(Opening opening, const Placement *placement) {
             continue;
         groups->members[role] = open_group(&opening, pool->ranks, pool->count, 1, false);
         groups->gradient[role] = count_as(groups, groups->along[role][AXIS_DP], PURPOSE_GRADIENT);
+        groups->team[role] = open_team(&opening, pool, member);
     }
     groups->sync = open_sync(&opening, &placement->pools[ROLE_TRAINER], &placement->pools[ROLE_ROLLOUT]);
     return opening.groups;

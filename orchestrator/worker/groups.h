@@ -19,6 +19,7 @@ typedef struct {
     Group *along[ROLE_COUNT][MESH_AXES]; // its peers on each axis; on AXIS_DP only if trained or sharded
     Group *members[ROLE_COUNT];          // all of a trained role's pool
     Group *gradient[ROLE_COUNT];         // its peers on AXIS_DP again, for the bytes of the gradient alone
+    Group *team[ROLE_COUNT]; // those of them that share its long micro-batches, where cp is above 1
     Group *sync; // the trainer's ranks and then the rollout's others; NULL if the two pools are the same
     VECTOR(OpenGroup) open;
     VECTOR(Group *) counted; // views of those

@@ -73,7 +73,7 @@ bool worker_check_invariance(Worker *worker, Error *error) {
         if (!worker_holds(worker, role))
             continue;
         Role tried = first_alike(worker, role);
-        int32_t micro_tokens = job_sizes_micro_tokens(worker->sizes, role);
+        int32_t micro_tokens = worker->sizes->micro_tokens;
         rows[tried] =
             LARGER(rows[tried], LARGER(micro_tokens, worker->engines[role].activations.limits.rows));
         if (role_is_trained(role))

@@ -27,11 +27,8 @@ static void forward(Server *server, Message *request, Message *answer) {
     Scorer *scorer = role_is_trained(request->role) ? &worker->trainers[request->role].scorer
                                                     : &worker->scorers[request->role];
     MicroBatch micro = {request->episodes, request->count};
-    if (micro.count == 0) {
-        fetched_skip_forward(scorer->model->fetched);
-        return;
-    }
-    float *scores = scorer_score(scorer, micro, (float)worker->job->rollout.temperature);
+    float *scores =
+        scorer_score(scorer, micro, request->forward.waves, (float)worker->job->rollout.temperature);
     if (model_shard(scorer->model) == 0)
         buffer_append(&answer->body, scores, (size_t)completion_tokens(micro) * sizeof *scores);
     answer->payload = (Bytes){answer->body.data, answer->body.size};
@@ -53,7 +50,7 @@ static void train(Server *server, Message *request, Message *answer) {
     gradient_for(server, request);
     answer->trained =
         trainer_add(&server->worker->trainers[request->role], (MicroBatch){request->episodes, request->count},
-                    request->train.is_last, &objective);
+                    request->train.waves, request->train.is_last, &objective);
 }
 
 static void update(Server *server, Message *request, Message *answer) {

@@ -82,7 +82,8 @@ static void place_model(Worker *worker, Role role, float *policy_angles, Arena *
                                    angles,
                                    .leaves = is_exact ? model_leaves(&source->config) : pool->mesh.tp,
                                    .peers = worker->groups.along[role][AXIS_TP],
-                                   .adapters = adapters};
+                                   .adapters = adapters,
+                                   .team = worker->groups.team[role]};
 }
 
 static bool is_offloaded(const Worker *worker, Role role) {
@@ -123,8 +124,8 @@ static size_t place_passes(Worker *worker, Role role, Arena arena) {
         model->fetched = &worker->fetched[role];
         model->weights = fetched_weights(model->fetched);
     }
-    int32_t length = job_sizes_length(worker->sizes, worker->job, role);
-    int32_t micro_tokens = job_sizes_micro_tokens(worker->sizes, role);
+    int32_t length = job_sizes_scored_length(worker->sizes, worker->job, role);
+    int32_t micro_tokens = worker->sizes->micro_tokens;
     if (worker_trains(worker, role))
         worker->trainers[role] = trainer_allocate(
             model, worker->groups.gradient[role], worker->placement->pools[role].mesh.partitioned,

@@ -54,6 +54,13 @@ def test_a_preset_has_the_loss_and_gradient_of_its_formulas(baton, workshop, tmp
     assert has_reference == (PRESETS[name].get("kl") != 0)
 
 
+@pytest.mark.parametrize("name", ["gspo", "ppo", "distill", "sft"])
+def test_slices_keep_the_loss_and_gradient(baton, workshop, tmp_path, name):
+    job = workshop.job(name, trainer={"micro_tokens": 5})
+    run = run_job(baton, tmp_path, job)
+    assert_replay_agrees(job, run, run.samples)
+
+
 @pytest.mark.parametrize("case", PARTS)
 def test_parts_combine_freely(baton, workshop, tmp_path, case):
     name, parts = PARTS[case]

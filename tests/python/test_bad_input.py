@@ -91,7 +91,7 @@ def test_the_users_own_mpirun_gets_one_message_too(baton, job):
         (["model.head_dim=7"], "model: head_dim is 7"),
         (["model.vocab_size=100"], "vocab_size is 100"),
         (["rollout.kv_tokens=32"], "rollout.kv_tokens is 32"),
-        (["trainer.micro_tokens=5"], "trainer.micro_tokens is 5"),
+        (["trainer.cp=2", "workers=1"], "trainer.cp is 2"),
         (["workers=3"], "workers"),
         (["env.rewards=[math]"], "train.jsonl:1"),
         (["data.chat=true"], "chat template"),

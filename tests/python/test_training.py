@@ -112,6 +112,8 @@ def gradients(build, tmp_path_factory):
     for family in FAMILIES:
         add(family, case_for(write_model(root / family, family), UNEVEN))
         add((family, "recompute"), cases[family], recompute=True)
+        add((family, "sliced"), cases[family], micro_tokens=48)
+        add((family, "sliced", "recompute"), cases[family, "sliced"], recompute=True)
     store_head_too(write_model(root / "twice", "llama_tied"))
     add("twice", cases["llama_tied"], model=str(root / "twice"))
     for index, aggregation in enumerate(AGGREGATIONS):
@@ -153,12 +155,18 @@ def assert_same_bits(case, other):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_gradient_equals_that_of_autograd(gradients, family):
-    assert_tensors_agree("gradient", gradients[family]["gradient"], autograd(gradients[family]), 2e-5)
+    theirs = autograd(gradients[family])
+    assert_tensors_agree("gradient", gradients[family]["gradient"], theirs, 2e-5)
+    sliced = gradients[family, "sliced"]
+    assert_tensors_agree("gradient in slices", sliced["gradient"], theirs, 2e-5)
+    assert sliced["loss"] == pytest.approx(gradients[family]["loss"], rel=1e-9)
+    assert sliced["clipped"] == gradients[family]["clipped"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_recomputation_changes_no_bit(gradients, family):
     assert_same_bits(gradients[family, "recompute"], gradients[family])
+    assert_same_bits(gradients[family, "sliced", "recompute"], gradients[family, "sliced"])
 
 
 @pytest.mark.parametrize("aggregation", AGGREGATIONS)

@@ -8,12 +8,12 @@
 #include "model/architecture.h"
 
 static size_t place(Learner *learner, Group *group, Arena arena) {
-    int32_t tokens = learner->settings.micro_tokens;
+    int32_t tokens = learner->settings.micro_tokens, length = learner->settings.length;
     shards_allocate(&learner->weights, &arena);
-    learner->model.angles = angles_allocate(learner->model.config, tokens, &arena);
+    learner->model.angles = angles_allocate(learner->model.config, length, &arena);
     learner->optimizer = optimizer_allocate(&learner->weights, group, group, MOMENTS_FP32, &arena, &arena);
     learner->trainer =
-        trainer_allocate(&learner->model, group, learner->settings.in_rounds, tokens, tokens,
+        trainer_allocate(&learner->model, group, learner->settings.in_rounds, tokens, length,
                          learner->settings.recompute ? most_recomputed(learner->model.config) : 0, &arena);
     return arena.used;
 }
@@ -26,6 +26,7 @@ static void unplace(Learner *learner) {
 Learner *learner_create(Device *device, Group *group, const ModelSource *source, LearnerSettings settings) {
     Learner *learner = NEW(Learner, 1);
     Mesh mesh = {.tp = 1, .dp = group->size};
+    settings.length = LARGER(settings.length, settings.micro_tokens);
     learner->settings = settings;
     learner->weights = shards_create(device, &source->table, mesh, group->member, device->operand);
     learner->model =
@@ -37,7 +38,7 @@ Learner *learner_create(Device *device, Group *group, const ModelSource *source,
     REQUIRE(learner->memory);
     device->ops->fill(device, learner->memory, 0xff, bytes);
     place(learner, group, (Arena){.base = learner->memory, .capacity = bytes});
-    angles_upload(&learner->model, settings.micro_tokens);
+    angles_upload(&learner->model, settings.length);
     model_source_load(source, &learner->optimizer.master, 0, NULL);
     optimizer_reset(&learner->optimizer);
     optimizer_all_gather(&learner->optimizer);
@@ -61,14 +62,16 @@ static Exponents try_update(Learner *learner, MicroBatchList micro, UpdateAttemp
     const LearnerSettings *settings = &learner->settings;
     Objective objective = {&settings->algorithm, settings->temperature, settings->version,
                            settings->value_clip};
-    DealList deals = deal_micro_batches(micro, mesh_partitioned(learner->weights.mesh, settings->in_rounds));
+    DealList deals = deal_micro_batches(micro, settings->micro_tokens,
+                                        mesh_partitioned(learner->weights.mesh, settings->in_rounds));
     *totals = (LossTotals){0};
     gradient_begin(&learner->trainer.gradient, learner->ranges);
     for (const Deal *deal = deals.items; deal < deals.items + deals.count; deal++)
         if (deal->replica == group->member)
-            loss_totals_add(totals, trainer_add(&learner->trainer,
-                                                deal->micro < 0 ? (MicroBatch){0} : micro.items[deal->micro],
-                                                deal->is_last && attempt != ATTEMPT_PROBE, &objective));
+            loss_totals_add(totals,
+                            trainer_add(&learner->trainer,
+                                        deal->micro < 0 ? (MicroBatch){0} : micro.items[deal->micro],
+                                        deal->waves, deal->is_last && attempt != ATTEMPT_PROBE, &objective));
     free(deals.items);
     Exponents levels;
     learner->report = gradient_end(&learner->trainer.gradient, group, attempt, &levels);

@@ -5,13 +5,14 @@
 #include "trainer/trainer.h"
 
 typedef struct {
-    int32_t micro_tokens; // also the limit on a prompt with its completion
+    int32_t micro_tokens;
     bool recompute;
     float temperature;
     Algorithm algorithm;
     int32_t version;
     float value_clip;
     bool in_rounds;
+    int32_t length; // the limit on a prompt with its completion, if it is above micro_tokens
 } LearnerSettings;
 
 typedef struct {

@@ -29,7 +29,7 @@ START_TEST(stale_tokens_take_their_importance_weight) {
                            .stale_excess = weighings[_i].excess,
                            .stale_limit = weighings[_i].limit};
     float at_start[] = {-2 + logf(1.5F), -3 + logf(3), 0, -1};
-    const TokenScore unmoved[] = {{at_start[0]}, {at_start[1]}, {at_start[3]}}, moved[] = {{-9}, {-9}, {-9}};
+    const float unmoved[] = {at_start[0], at_start[1], at_start[3]}, moved[] = {-9, -9, -9};
     for (int is_first_update = 0; is_first_update < 2; is_first_update++) {
         Episode episode = {.completion_length = LENGTH_WITH_GIVEN,
                            .logprobs = logprobs,

@@ -86,7 +86,10 @@ static void run_case(Device *device, Group *group, const json_t *json) {
     assign_weights(episodes, count, &(Algorithm){.aggregation = (Aggregation)number(json, "aggregation")},
                    (int32_t)number(json, "max_new_tokens"));
 
-    Learner *learner = learner_create(device, group, &source, read_settings(json));
+    LearnerSettings settings = read_settings(json);
+    for (int32_t i = 0; i < count; i++)
+        settings.length = LARGER(settings.length, episodes[i].prompt_length + episodes[i].completion_length);
+    Learner *learner = learner_create(device, group, &source, settings);
     MicroBatchList micro = pack_episodes(episodes, count, learner->settings.micro_tokens);
     describe(learner, micro.count, learner_accumulate(learner, micro));
     write_gradient(&learner->trainer.gradient, json_string_value(json_object_get(json, "output")));

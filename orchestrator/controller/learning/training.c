@@ -35,14 +35,15 @@ static void ask_for_update(Workers *workers, const Learner *learner, int32_t ite
     if (is_probe)
         micro.count = 1;
     Bytes ranges = {ranges_in_use(learner).items, exponents_bytes(ranges_in_use(learner))};
-    DealList deals = deal_micro_batches(micro, workers->placement->pools[learner->role].mesh);
+    DealList deals = deal_micro_batches(micro, workers->sizes->micro_tokens,
+                                        workers->placement->pools[learner->role].mesh);
     for (const Deal *deal = deals.items; deal < deals.items + deals.count; deal++) {
         MicroBatch batch = deal->micro < 0 ? (MicroBatch){0} : micro.items[deal->micro];
         Message request = {MESSAGE_TRAIN,
                            deal->micro,
                            item,
                            .role = learner->role,
-                           .train = {version, deal->is_last && !is_probe},
+                           .train = {version, deal->waves, deal->is_last && !is_probe},
                            .episodes = batch.episodes,
                            .count = batch.count,
                            .payload = ranges};
