@@ -30,13 +30,10 @@ def spans_of(folder: Path, track: str, name: str) -> list[tuple[float, float]]:
 
 
 def report(folder: Path, move: str) -> None:
-    (_, planning), (began, seconds) = spans_of(folder, "device", "rescale")
+    ((began, seconds),) = spans_of(folder, "device", "rescale")
     ((sending, sent),) = spans_of(folder, "transfer", "state")
-    print(f"{move}: {seconds:.2f} s")
-    print(
-        f"  {planning:.2f} to plan, {sending - began - planning:.2f} for memory, {sent:.2f} for the state, "
-        f"{began + seconds - sending - sent:.2f} after it"
-    )
+    before = sending - began
+    print(f"{move}: {seconds:.2f} s: {before:.2f} before the state's transfer, and {sent:.2f} in it")
     for price in (decision["price"] for decision in read_log(folder, "decisions")):
         parts = ", ".join(f"{price[f'{part}_seconds']:.2f} {part}" for part in PARTS)
         print(f"  priced at {price['seconds']:.2f} s, or {price['seconds'] / seconds:.2f} of that: {parts}")
@@ -57,9 +54,8 @@ def main() -> None:
             folder = Path(scratch, "run")
             with running(job, folder, *SETTINGS, f"workers={workers}", *options.overrides) as live:
                 live.await_step(1)
-                live.call("rescale", *rescale, "--dry-run")
                 live.call("rescale", *rescale)
-                while len(spans_of(folder, "device", "rescale")) < 2:
+                while not spans_of(folder, "device", "rescale"):
                     live.await_step(live.status()["step"] + 1)
                 report(folder, move)
     print(f"load average {os.getloadavg()[0]:.1f}")

@@ -117,7 +117,9 @@ static void report(const char *name, Timing timing, double floor, double burst_f
 
 static void train(Worker *worker, MicroBatch micro) {
     Objective objective = {&worker->job->algorithm, 1};
-    trainer_round(&worker->trainers[ROLE_TRAINER], micro, 1, &objective);
+    Trainer *trainer = &worker->trainers[ROLE_TRAINER];
+    gradient_begin(&trainer->gradient, (Exponents){0});
+    trainer_add(trainer, micro, 1, false, &objective);
 }
 
 static void time_training(Worker *worker, const Shard *shard, Peaks peaks, int32_t samples) {
@@ -190,7 +192,10 @@ static void time_decoding(Worker *worker, const Shard *shard, Peaks peaks, int32
 }
 
 static bool time_shard(Worker *worker, Error *error) {
-    bool ok = open_worker(worker, error);
+    bool is_sliced =
+        job_sizes_scored_length(worker->sizes, worker->job, ROLE_TRAINER) - 1 > worker->sizes->micro_tokens;
+    bool ok =
+        is_sliced ? error_set(error, "a sample must fit trainer.micro_tokens") : open_worker(worker, error);
     DeviceType type = survey_by_name(worker->device).type;
     Shard shard = shard_of(worker, type);
     const JobRollout *rollout = &worker->job->rollout;

@@ -31,10 +31,6 @@ int32_t batch_add_page_run(BatchBuilder *builder, int32_t first_slot, int32_t ke
     return start;
 }
 
-int32_t batch_add_pages_in_place(BatchBuilder *builder, int32_t rows) {
-    return batch_add_page_run(builder, (int32_t)builder->tokens.count, rows);
-}
-
 void batch_add_sequence(BatchBuilder *builder, Sequence sequence, const int32_t *tokens) {
     REQUIRE(sequence.rows > 0 && sequence.length - sequence.rows >= sequence.prefix_length);
     sequence.first_row = (int32_t)builder->tokens.count;

@@ -18,8 +18,6 @@ void batch_free(BatchBuilder *builder);
 int32_t batch_add_pages(BatchBuilder *builder, const int32_t *first_slots, int32_t count);
 // For keys that lie in consecutive slots.
 int32_t batch_add_page_run(BatchBuilder *builder, int32_t first_slot, int32_t keys);
-// The same, for the slots of the rows that come next.
-int32_t batch_add_pages_in_place(BatchBuilder *builder, int32_t rows);
 
 // Adds a sequence, whose page lists are already there, and sets its first_row.
 void batch_add_sequence(BatchBuilder *builder, Sequence sequence, const int32_t *tokens);

@@ -23,11 +23,3 @@ void trainer_free(Trainer *trainer);
 // replicas do, with the most waves that any needs, and one that sits a round out passes an empty micro-batch.
 LossTotals trainer_add(Trainer *trainer, MicroBatch micro, int32_t least_waves, bool is_last,
                        const Objective *objective);
-
-// For bench/shard.c.
-static inline void trainer_round(Trainer *trainer, MicroBatch micro, int32_t active,
-                                 const Objective *objective) {
-    (void)active;
-    gradient_begin(&trainer->gradient, (Exponents){0});
-    trainer_add(trainer, micro, 1, false, objective);
-}

@@ -105,8 +105,9 @@ static void time_probes(double *seconds, const Bench *bench) {
 static void stage_texts(Bench *bench, BatchBuilder *builder, void *staging, BatchLimits limits) {
     int32_t *tokens = NEW(int32_t, bench->rows), length = limits.length;
     for (int32_t text = 0; text < bench->rows / length; text++) {
-        Sequence sequence = {
-            .rows = length, .length = length, .own_pages = batch_add_pages_in_place(builder, length)};
+        Sequence sequence = {.rows = length,
+                             .length = length,
+                             .own_pages = batch_add_page_run(builder, text * length, length)};
         batch_add_sequence(builder, sequence, tokens);
     }
     Batch host = batch_view(builder, limits);

@@ -34,8 +34,8 @@ DeviceType catalogue_gpu(double peak_flops, double peak_bandwidth) {
                         .link = {20e9, 15e-6}, // PCIe
                         .network = {10e9, 30e-6},
                         .host_bandwidth = 45e9,
-                        .paging_bandwidth = 1.5e9,
-                        .opening_seconds = 0.5,
+                        .paging_bandwidth = 2e9,
+                        .opening_seconds = 0.2,
                         .group_seconds = 1};
 }
 

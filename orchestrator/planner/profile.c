@@ -158,7 +158,8 @@ Workload workload_of(PlannerInput input, Lengths lengths) {
 
 // More replicas than a sample has slices would have nothing to do.
 static int32_t useful_cp(PlannerInput input, Role role) {
-    int32_t slices = CEIL_DIV(job_sizes_length(input.sizes, input.job, role) - 1, input.sizes->micro_tokens),
+    int32_t slices = CEIL_DIV(job_sizes_scored_length(input.sizes, input.job, role) - 1,
+                              input.sizes->micro_tokens),
             cp = 1;
     while (cp < slices)
         cp *= 2;

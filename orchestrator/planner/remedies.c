@@ -74,8 +74,7 @@ static void offer_smaller_job(Remedies *remedies) {
     const JobPlan *plan = remedies->plan;
     int32_t ranks = ranks_of(plan);
     Job job = plan->job;
-    int32_t *tokens = &job.trainer.micro_tokens,
-            least = plan->sizes.longest_prompt + job.rollout.max_new_tokens;
+    int32_t *tokens = &job.trainer.micro_tokens, least = 2048;
     for (*tokens = plan->sizes.micro_tokens; *tokens > least;) {
         *tokens = LARGER(*tokens / 2, least);
         if (offer(remedies, &job, ranks, string_format("trainer.micro_tokens=%d", *tokens)))

@@ -140,6 +140,10 @@ double decoding_seconds(PassCost cost, Volume volume) {
 double learning_seconds(const Shard *shard, double recomputed, Volume volume) {
     PassCost forward = pass_cost_forward(shard);
     double seconds = forward_seconds(forward, volume) + forward_seconds(pass_cost_backward(shard), volume);
+    double sum_bytes =
+        operand_bytes(shard->kind) + 2 * sizeof(int32_t); // to add a weight's gradient to its sum
+    seconds += volume.passes * shard_weights(shard->config, shard->tp) * shard->trained_share * sum_bytes /
+               shard->rates.state_bandwidth;
     volume.logits = 0; // the head is not computed again
     return seconds + recomputed * forward_seconds(forward, volume);
 }

@@ -60,7 +60,7 @@ static inline Volume packed_volume(const Workload *work, double prompts, double 
 
 double forward_seconds(PassCost cost, Volume volume);
 double decoding_seconds(PassCost cost, Volume volume);
-// Forward and backward, with that share of the layers computed again.
+// Forward, backward and into the gradient's sums, with that share of the layers computed again.
 double learning_seconds(const Shard *shard, double recomputed, Volume volume);
 
 // The share of the reading of weights that GEMMs can hide.

@@ -161,7 +161,7 @@ double scoring_seconds(const Problem *problem, const RoleProfile *profile, Pool 
     return passes + exposed_seconds(pool, gathers, passes) + fmax(0, fetch - passes / load.batches);
 }
 
-// Each pass adds its gradient to integer sums. Those that arrive are added too, and their owners update.
+// The gradient's sums that arrive are added, and their owners update.
 static double state_seconds(const Problem *problem, const RoleProfile *profile, Pool pool, MemoryUse use,
                             double passes) {
     const DeviceType *type = cluster_type(&problem->cluster, pool.ranks[0]);
@@ -169,10 +169,9 @@ static double state_seconds(const Problem *problem, const RoleProfile *profile, 
     double operand = operand_bytes(type->kind),
            weights = shard_weights(profile->config, pool.mesh.tp) * learning_share(profile);
     double reductions = pool.mesh.dp == 1 ? 0 : pool.mesh.partitioned ? passes : 1;
-    double bytes = weights * (passes * (operand + 2 * sum) + reductions * 2 * sum +
-                              (optimizer + operand) / pool.mesh.dp);
+    double bytes = weights * (reductions * 2 * sum + (optimizer + operand) / pool.mesh.dp);
     double seconds = bytes / type->rates.state_bandwidth +
-                     profile->table->count * (passes + 5) * type->rates.kernel_seconds +
+                     profile->table->count * 5 * type->rates.kernel_seconds +
                      use.offloaded_bytes / type->host_bandwidth; // which go both ways at once
     return seconds * cluster_crowding(&problem->cluster, pool.ranks, pool.count, pool.count);
 }
