@@ -124,7 +124,8 @@ static void forward_for(const Reduction *sum, Linear linear, const void *x, Span
 // In a large batch, the rows of the other half of the shards travel while this half's are computed.
 void reduction_start_forward(const Reduction *sum, Linear linear, const void *x) {
     int32_t shards = model_shards(sum->model), half = shards / 2;
-    if (shards % 2 != 0 || (int64_t)sum->rows * sum->width < 8 * (int64_t)FILLING_OUTPUTS) {
+    int32_t least_rows = sum->model->device->kind == DEVICE_CUDA ? 4096 : 64;
+    if (shards % 2 != 0 || sum->rows < least_rows) {
         forward_for(sum, linear, x, (Span){0, shards});
         return;
     }

@@ -98,6 +98,7 @@ static const struct {
 // `values` receives what it stands for.
 static TreeSum random_sum(Device *device, size_t tree, size_t count, float *values) {
     TreeSum sum = {trees[tree].parts};
+    REQUIRE(sum.count > 0);
     float *parts[MAX_LEAVES] = {0}, *addend = random_floats(count, 0.5F);
     for (int32_t i = 0; i < sum.count; i++) {
         parts[i] = random_operands(device, count, 0.5F);
