@@ -1,18 +1,21 @@
 """The gradient's integer sums in whole jobs: the bytes that they take, and updates that are repeated."""
 
+import pytest
 from jobs import DEVICE, MODEL, write_small_job
-from layout_jobs import layout
+from layout_jobs import STEPS, assert_same_training, layout, write_awkward_job
 from transformers import AutoConfig, AutoModelForCausalLM
+from two_hosts import two_hosts
 
 RANKS = 4 if DEVICE == "cpu" else 2
 SHAPE = MODEL | {"hidden_size": 64, "intermediate_size": 64, "tie_word_embeddings": False}
+WHOLE_WEIGHTS = [*layout(1, 1), "trainer.shard_weights=false"]
 
 
 def test_an_update_sends_twice_a_ring_of_bf16_however_many_micro_batches_it_has(baton, tmp_path):
     rollout = {"prompts": 24, "group": 4, "max_new_tokens": 4}
     job = write_small_job(tmp_path, model=SHAPE, steps=2, rollout=rollout, algorithm={"kl": 0.1})
     alone = baton.run(job, tmp_path / "alone", "trainer.updates=2")
-    spread = baton.run(job, tmp_path / "spread", "trainer.updates=2", *layout(1, 1), ranks=RANKS)
+    spread = baton.run(job, tmp_path / "spread", "trainer.updates=2", *WHOLE_WEIGHTS, ranks=RANKS)
     assert spread.series("weights_hash") == alone.series("weights_hash")
     assert min(spread.series("tokens")) > 2 * RANKS * 24
 
@@ -20,6 +23,19 @@ def test_an_update_sends_twice_a_ring_of_bf16_however_many_micro_batches_it_has(
     ring = 2 * weights * (RANKS - 1) / RANKS
     assert spread.series("comm/gradient_bytes") == [2 * (2 * ring)] * 2
     assert alone.series("comm/gradient_bytes") == [0, 0]
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="it runs with the tests on a CPU")
+def test_a_row_crosses_between_two_hosts_once_as_gradient_and_once_as_weights(baton, tmp_path):
+    job = write_awkward_job(tmp_path, vocab_size=4001)
+    alone = baton.run(job, tmp_path / "alone")
+    (tmp_path / "hosts").mkdir()
+    with two_hosts(tmp_path / "hosts") as hosts:
+        run, sent = hosts.run(baton, job, tmp_path / "run", *WHOLE_WEIGHTS)
+    assert_same_training(run, alone)
+    # One host owns half of the rows. The weights also cross before the first step.
+    half = (run.folder / "model" / "model.safetensors").stat().st_size / 2
+    assert sent / half == pytest.approx(2 * STEPS + 1, abs=1)
 
 
 def test_an_update_that_is_repeated_gives_one_result_in_any_layout_and_through_a_resume(baton, tmp_path):

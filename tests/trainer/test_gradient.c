@@ -254,6 +254,20 @@ START_TEST(an_all_gather_brings_each_row_to_each_host_once) {
 }
 END_TEST
 
+START_TEST(among_1024_ranks_each_talks_to_its_host_and_to_one_rank_of_each_other) {
+    enum { RANKS = 1024, ON_A_HOST = 8 };
+    int32_t hosts[RANKS];
+    for (int32_t i = 0; i < RANKS; i++)
+        hosts[i] = i / ON_A_HOST;
+    for (int32_t member = 0; member < RANKS; member += 93) {
+        Relays relays = relays_create(&(Group){.member = member, .size = RANKS, .hosts = hosts});
+        ck_assert_uint_le(relays.runs.count, 2 * ON_A_HOST + 1);
+        ck_assert_uint_eq(relays.far_owners.count, RANKS / ON_A_HOST - 1);
+        relays_free(&relays);
+    }
+}
+END_TEST
+
 // The listed value in the last element and its opposite in the one before, and a little elsewhere.
 static float listed_term(const Update *update, int32_t pass, int64_t index) {
     int64_t from_end = update->table.elements - index;
@@ -342,6 +356,7 @@ int main(void) {
     tcase_add_loop_test(tests, an_all_gather_brings_each_row_to_each_host_once, 0, LENGTH(CLUSTERS));
     tcase_add_loop_test(tests, an_update_is_repeated_if_and_only_if_its_sums_are_wrong_or_coarse, 0, 5);
     tcase_add_loop_test(tests, one_term_that_is_not_finite_shows_on_all_replicas, 0, 5);
+    tcase_add_test(tests, among_1024_ranks_each_talks_to_its_host_and_to_one_rank_of_each_other);
     tcase_add_test(tests, one_odd_update_does_not_spoil_the_next);
     return suite_run("gradient", tests);
 }
