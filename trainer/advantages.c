@@ -222,12 +222,14 @@ void assign_weights(Episode *episodes, int32_t count, const Algorithm *algorithm
     }
 }
 
-bool episode_is_inert(const Episode *episode, const Algorithm *algorithm) {
-    bool has_kl_term = algorithm->kl > 0 && algorithm->kl_in == KL_IN_LOSS;
-    if (has_kl_term || algorithm->entropy != 0 || episode->returns)
-        return false;
+bool episode_has_advantage(const Episode *episode) {
     for (int32_t i = 0; episode->weight != 0 && i < episode->completion_length; i++)
         if (!episode_is_given(episode, i) && token_advantage(episode, i) != 0)
-            return false;
-    return true;
+            return true;
+    return false;
+}
+
+bool episode_is_inert(const Episode *episode, const Algorithm *algorithm) {
+    bool has_kl_term = algorithm->kl > 0 && algorithm->kl_in == KL_IN_LOSS;
+    return !has_kl_term && algorithm->entropy == 0 && !episode->returns && !episode_has_advantage(episode);
 }

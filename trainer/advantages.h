@@ -29,6 +29,8 @@ void assign_advantages(Episode *episodes, int32_t count, const Algorithm *algori
 // gradient does not depend on how the update is cut into micro-batches.
 void assign_weights(Episode *episodes, int32_t count, const Algorithm *algorithm, int32_t max_new_tokens);
 
+// Whether any token that counts has an advantage other than 0.
+bool episode_has_advantage(const Episode *episode);
 // Whether its loss and gradient are 0 under any weights, so that the trainer need not see it.
 bool episode_is_inert(const Episode *episode, const Algorithm *algorithm);
 

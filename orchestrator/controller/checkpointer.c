@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "orchestrator/store/run_model.h"
 
+static const char *const range_keys[RANGE_SETS] = {"policy", "flat_policy", "critic"};
+
 // No save begins while it runs, so what it reads stays as it is.
 static void *prune(void *context) {
     const Checkpointer *self = context;
@@ -82,8 +84,8 @@ void checkpointer_open(Checkpointer *self, Run *run, int64_t *position) {
     const json_t *saved = json_object_get(state, "position"); // format 1 has none
     *position = saved ? json_integer_value(saved) : (int64_t)run->step * run->job->rollout.prompts;
     const json_t *ranges = json_object_get(state, "gradient_ranges"); // without them, an update probes
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        run->gradient_ranges[role] = ranges_from_json(json_object_get(ranges, role_names[role]));
+    for (RangeSet set = 0; set < RANGE_SETS; set++)
+        run->gradient_ranges[set] = ranges_from_json(json_object_get(ranges, range_keys[set]));
     workers_listen(&run->workers, (Listener){MESSAGE_SAVED, hear_report, self});
 }
 
@@ -127,9 +129,9 @@ static void take_snapshots(Checkpointer *self) {
 
 static json_t *describe_state(const Checkpointer *self) {
     json_t *ranges = json_object();
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        if (self->run->gradient_ranges[role].count > 0)
-            json_object_set_new(ranges, role_names[role], ranges_to_json(self->run->gradient_ranges[role]));
+    for (RangeSet set = 0; set < RANGE_SETS; set++)
+        if (self->run->gradient_ranges[set].count > 0)
+            json_object_set_new(ranges, range_keys[set], ranges_to_json(self->run->gradient_ranges[set]));
     return json_pack("{s:I, s:o}", "position", (json_int_t)*self->position, "gradient_ranges", ranges);
 }
 

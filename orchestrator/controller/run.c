@@ -16,8 +16,8 @@ void run_open(Run *run, const ControllerSetup *setup) {
 
 void run_close(Run *run) {
     json_decref(run->metrics);
-    for (Role role = 0; role < ROLE_COUNT; role++)
-        free(run->gradient_ranges[role].items);
+    for (RangeSet set = 0; set < RANGE_SETS; set++)
+        free(run->gradient_ranges[set].items);
     workers_dismiss(&run->workers, run->is_stopping ? EXIT_STOPPED : EXIT_DONE);
     placement_free(&run->placement);
 }

@@ -36,6 +36,10 @@ typedef enum {
 // As the status and the trace show them.
 extern const char *const run_phase_names[RUN_PHASES];
 
+// An update in which no token has an advantage is flat. The policy then learns from its KL and entropy terms
+// alone, whose gradient may be a millionth of the usual one, so such updates have ranges of their own.
+typedef enum { RANGES_POLICY, RANGES_FLAT_POLICY, RANGES_CRITIC, RANGE_SETS } RangeSet;
+
 // It must not move.
 typedef struct {
     const ControllerSetup *setup;
@@ -44,7 +48,7 @@ typedef struct {
     Workers workers;
     int32_t step;                          // the last one that is done,
     json_t *metrics;                       // and its metrics, or NULL
-    Exponents gradient_ranges[ROLE_COUNT]; // of a trained role, once it has had a gradient
+    Exponents gradient_ranges[RANGE_SETS]; // each is empty until an update has used it
     bool is_stopping;
     RunPhase phase;
     double phase_began;

@@ -1,5 +1,7 @@
 """The gradient's integer sums in whole jobs: the bytes that they take, and updates that are repeated."""
 
+from itertools import pairwise
+
 import pytest
 from jobs import DEVICE, MODEL, write_small_job
 from layout_jobs import STEPS, assert_same_training, layout, write_awkward_job
@@ -50,3 +52,12 @@ def test_an_update_that_is_repeated_gives_one_result_in_any_layout_and_through_a
     resumed = baton.run(job, tmp_path / "resumed", *settings, ranks=2)
     for name in ("repeated_updates", "weights_hash", "grad_norm", "loss", "tokens"):
         assert resumed.series(name) == alone.series(name), name
+
+
+def test_steps_whose_rewards_are_all_equal_are_not_repeated_nor_those_between_them(baton, tmp_path):
+    rollout = {"prompts": 1, "group": 2, "max_new_tokens": 4}
+    job = write_small_job(tmp_path, steps=24, rollout=rollout, algorithm={"kl": 0.001}, trainer={"lr": 1e-6})
+    run = baton.run(job, tmp_path / "run")
+    norms = run.series("grad_norm")
+    assert sum(0 < min(pair) < max(pair) / 1e5 for pair in pairwise(norms)) >= 6
+    assert sum(run.series("repeated_updates")) <= 1

@@ -13,9 +13,9 @@ enum { TAG_UPDATE = -2 };
 typedef struct {
     Role role;
     Learned *learned;
-    Exponents *ranges; // the run's
 
     // Of the update in hand.
+    Exponents *ranges; // among the run's
     bool is_done;
     UpdateAttempt attempt;
     Exponents repeat_ranges;
@@ -121,16 +121,26 @@ static bool attempt_update(Workers *workers, Learner *learners, int32_t count, M
     return are_done;
 }
 
-static void update_once(Workers *workers, Learner *learners, int32_t count, MicroBatch part,
-                        int32_t version) {
+static RangeSet range_set_for(Role role, MicroBatch part) {
+    if (role == ROLE_CRITIC)
+        return RANGES_CRITIC;
+    for (int32_t i = 0; i < part.count; i++)
+        if (episode_has_advantage(&part.episodes[i]))
+            return RANGES_POLICY;
+    return RANGES_FLAT_POLICY;
+}
+
+static void update_once(Run *run, Learner *learners, int32_t count, MicroBatch part) {
+    Workers *workers = &run->workers;
     MicroBatchList micro = pack_episodes(part.episodes, part.count, workers->sizes->micro_tokens);
     for (Learner *learner = learners; learner < learners + count; learner++) {
-        bool needs_probe = learner->ranges->count == 0 && micro.count > 0;
-        *learner = (Learner){learner->role, learner->learned, learner->ranges,
+        Exponents *ranges = &run->gradient_ranges[range_set_for(learner->role, part)];
+        bool needs_probe = ranges->count == 0 && micro.count > 0;
+        *learner = (Learner){learner->role, learner->learned, ranges,
                              .attempt = needs_probe ? ATTEMPT_PROBE : ATTEMPT_FIRST,
                              .parts = NEW(LossTotals, micro.count)};
     }
-    while (!attempt_update(workers, learners, count, micro, version))
+    while (!attempt_update(workers, learners, count, micro, run->step))
         continue;
     for (Learner *learner = learners; learner < learners + count; learner++) {
         free(learner->parts);
@@ -172,9 +182,9 @@ UpdateResult train_on_batch(Run *run, EpisodeBatch *batch) {
     Learner learners[2];
     int32_t count = 0;
     if (step > job->critic.warmup_steps)
-        learners[count++] = (Learner){ROLE_TRAINER, &learned.policy, &run->gradient_ranges[ROLE_TRAINER]};
+        learners[count++] = (Learner){ROLE_TRAINER, &learned.policy};
     if (job_needs_role(job, ROLE_CRITIC))
-        learners[count++] = (Learner){ROLE_CRITIC, &learned.critic, &run->gradient_ranges[ROLE_CRITIC]};
+        learners[count++] = (Learner){ROLE_CRITIC, &learned.critic};
 
     assign_advantages(batch->episodes, batch->count, &job->algorithm);
     for (int32_t epoch = 0; epoch < job->trainer.epochs; epoch++) {
@@ -182,7 +192,7 @@ UpdateResult train_on_batch(Run *run, EpisodeBatch *batch) {
             MicroBatch part = episode_batch_part(batch, job->trainer.updates, i);
             assign_weights(part.episodes, part.count, &job->algorithm, job->rollout.max_new_tokens);
             MicroBatch rest = leave_out_inert(part, &job->algorithm, &learned.inert);
-            update_once(&run->workers, learners, count, rest, run->step);
+            update_once(run, learners, count, rest);
             free(rest.episodes);
         }
     }
