@@ -73,7 +73,7 @@ typedef struct {
 
 typedef struct {
     const float *d_q;  // [rows, heads, head_dim]
-    const float *d_kv; // [rows, heads, 2, head_dim], as attention_backward leaves it
+    const float *d_kv; // [rows, d_kv_entries, 2, head_dim], as attention_backward leaves its rows
     void *d_qkv;       // operand, like Rope.qkv
     void *d_bias;      // operand; each of these three is written where its parameter exists
     float *d_q_gains;  // [heads, head_dim] each head's part of the gain's gradient
@@ -93,7 +93,7 @@ typedef struct {
 typedef struct {
     const void *d_out; // operand [rows, heads, head_dim]
     float *d_q;        // [rows, heads, head_dim]
-    float *d_kv;       // [rows, heads, 2, head_dim] for each query head apart; rope_backward adds them
+    float *d_kv;       // [earlier_slots + rows, d_kv_entries, 2, head_dim]; rope_backward adds the entries
     float *scratch;    // [rows, heads]
 } AttentionGradients;
 
