@@ -124,9 +124,12 @@ SHARED_FORMULA uint32_t magnitude_bits(float value) {
     return bits & 0x7fffffffU;
 }
 
-// value × scale to the nearest integer, ties to even, or 0 if no int32 holds that. Adding 2^23 rounds a
-// smaller magnitude to a whole number, and unlike rintf, compilers vectorize it.
+// value × scale to the nearest integer, ties to even, or anything if no int32 holds that.
 SHARED_FORMULA int32_t fixed_point(float value, float scale) {
+#ifdef __CUDA_ARCH__
+    return __float2int_rn(value * scale);
+#else
+    // Adding 2^23 rounds a smaller magnitude to a whole number, and unlike rintf, compilers vectorize it.
     const uint32_t two_to_23 = 0x4b000000, two_to_31 = 0x4f000000;
     float scaled = value * scale, size = 0, shift = 0;
     uint32_t bits = magnitude_bits(scaled);
@@ -135,16 +138,20 @@ SHARED_FORMULA int32_t fixed_point(float value, float scale) {
     memcpy(&size, &size_bits, sizeof size);
     memcpy(&shift, &shift_bits, sizeof shift);
     return (int32_t)copysignf(size + shift - shift, scaled);
+#endif
 }
 
 SHARED_FORMULA int32_t wrapping_add(int32_t sum, int32_t term) {
     return (int32_t)((uint32_t)sum + (uint32_t)term);
 }
 
-// 1 or -1 if adding `term` has wrapped around to give `sum`, and otherwise 0.
+// Negative if adding `term` has wrapped around to give `sum`: then its sign is that of neither part.
+SHARED_FORMULA int32_t wrap_sign(int32_t sum, int32_t term) {
+    return ((int32_t)((uint32_t)sum - (uint32_t)term) ^ sum) & (term ^ sum);
+}
+
 SHARED_FORMULA int32_t carry_of(int32_t sum, int32_t term) {
-    int32_t before = (int32_t)((uint32_t)sum - (uint32_t)term);
-    return (term > 0 && sum < before) - (term < 0 && sum > before);
+    return wrap_sign(sum, term) >= 0 ? 0 : term > 0 ? 1 : -1;
 }
 
 // A sum that has wrapped around is right if its carries cancel, in whatever order its terms were added. These

@@ -9,13 +9,13 @@ enum { PIECE = 1024 };
 // Returns the carries, which are so rare that a second loop finds them, and the first can be vectorized.
 static uint64_t add_piece(int32_t *restrict sums, const int32_t *restrict terms, int64_t first,
                           int64_t count) {
-    int32_t any = 0;
+    int32_t signs = 0;
     for (int64_t i = 0; i < count; i++) {
         sums[i] = wrapping_add(sums[i], terms[i]);
-        any |= carry_of(sums[i], terms[i]);
+        signs |= wrap_sign(sums[i], terms[i]);
     }
     uint64_t carries = 0;
-    for (int64_t i = 0; any && i < count; i++)
+    for (int64_t i = 0; signs < 0 && i < count; i++)
         carries += carry_term(first + i, carry_of(sums[i], terms[i]));
     return carries;
 }

@@ -15,10 +15,26 @@ static __host__ __device__ bool is_aligned(const Accumulation &run, size_t term_
            uintptr_t(run.terms) % (4 * term_bytes) == 0;
 }
 
-static __device__ void add_carries(const Accumulation &run, int64_t at, int32_t carries) {
+static __device__ __noinline__ void add_carries(TensorStats *stats, int64_t index, int32_t carries) {
     if (carries != 0)
-        atomicAdd((unsigned long long *)&run.stats->hash,
-                  (unsigned long long)carry_term(run.first + at, carries));
+        atomicAdd((unsigned long long *)&stats->hash, (unsigned long long)carry_term(index, carries));
+}
+
+// To the sums from `at` on. Carries are rare, so one test serves all.
+template <int N>
+static __device__ void add_terms(Packet<int32_t, N> &sums, const Packet<int32_t, N> &terms,
+                                 const Accumulation &run, int64_t at) {
+    int32_t signs = 0;
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        sums.at[i] = wrapping_add(sums.at[i], terms.at[i]);
+        signs |= wrap_sign(sums.at[i], terms.at[i]);
+    }
+    if (signs >= 0)
+        return;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        add_carries(run.stats, run.first + at + i, carry_of(sums.at[i], terms.at[i]));
 }
 
 // Returns the magnitude_bits of this thread's largest term.
@@ -41,13 +57,13 @@ static __device__ uint32_t accumulate_tile(const Accumulation &run, int64_t tile
     for (int packet = 0; packet < PACKETS; packet++) {
         int64_t at = first + packet * THREADS * N;
         Floats<N> values = widen(terms[packet]);
+        Packet<int32_t, N> rounded;
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            int32_t term = fixed_point(values.at[i], run.scale);
+            rounded.at[i] = fixed_point(values.at[i], run.scale);
             largest = max(largest, magnitude_bits(values.at[i]));
-            sums[packet].at[i] = wrapping_add(sums[packet].at[i], term);
-            add_carries(run, at + i, carry_of(sums[packet].at[i], term));
         }
+        add_terms(sums[packet], rounded, run, at);
         if (at < run.count)
             store_packet(run.sums + at, sums[packet]);
     }
@@ -86,20 +102,10 @@ template <int N> static __global__ void add_sums_kernel(Accumulation run, int32_
     if (at >= run.count)
         return;
     Packet<int32_t, N> sums = load_packet<N>(run.sums + at);
-    int32_t carries[N] = {};
 #pragma unroll 4
-    for (int32_t part = 0; part < parts; part++) {
-        Packet<int32_t, N> terms = load_packet<N>((const int32_t *)run.terms + part * stride + at);
-#pragma unroll
-        for (int i = 0; i < N; i++) {
-            sums.at[i] = wrapping_add(sums.at[i], terms.at[i]);
-            carries[i] += carry_of(sums.at[i], terms.at[i]);
-        }
-    }
+    for (int32_t part = 0; part < parts; part++)
+        add_terms(sums, load_packet<N>((const int32_t *)run.terms + part * stride + at), run, at);
     store_packet(run.sums + at, sums);
-#pragma unroll
-    for (int i = 0; i < N; i++)
-        add_carries(run, at + i, carries[i]);
 }
 
 void cuda_add_sums(Device *device, const Accumulation *run, int32_t parts, int64_t stride) {
