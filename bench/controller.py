@@ -4,9 +4,9 @@
 Usage: bench/controller.py [--tokens N ...] [key=value ...]      such as: data.train=gsm8k/train.jsonl
 
 The real controller runs bench/controller/job.yaml over simulated ranks, and its thread's CPU time is
-measured for the second step. Two real MPI ranks give the cost of a letter and of a byte, through shared
-memory and over TCP on loopback. The step's traffic is charged at those rates to the thread that drives MPI,
-and at TCP's to the controller's.
+measured for the median of steps 2 to 4. Two real MPI ranks give the cost of a letter and of a byte, through
+shared memory and over TCP on loopback. The step's traffic is charged at those rates to the thread that drives
+MPI, and at TCP's to the controller's.
 """
 
 import argparse
@@ -33,35 +33,42 @@ MPI = {
 Rates = dict[str, tuple[float, float]]  # the seconds of a letter and of a byte
 
 
-def last_line(*command: object) -> Row:
+def rows_from(*command: object) -> list[Row]:
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, check=False, env=os.environ | MPI)
     if done.returncode != 0:
         sys.exit(done.stderr)
-    row: Row = json.loads(done.stdout.splitlines()[-1])
-    return row
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def measure_post(transport: str) -> Rates:
     small, large, bunch = 300, 200_000, 16
     launch = ["mpirun", "-n", 2, "--oversubscribe", "--bind-to", "none", "--mca", "btl", f"self,{transport}"]
     short, long = (
-        last_line(*launch, BUILD / "bench_post", RANKS, size, bunch, 300) for size in (small, large)
+        rows_from(*launch, BUILD / "bench_post", RANKS, size, bunch, 300)[0] for size in (small, large)
     )
     return {thread: (short[thread], (long[thread] - short[thread]) / (large - small)) for thread in short}
+
+
+def seconds_of(step: Row) -> float:
+    return float(sum(phase["seconds"] for phase in step.values()))
 
 
 def report(tokens: int, overrides: list[str], rates: Rates) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         job = [JOB, f"output={Path(scratch, 'run')}", f"rollout.max_new_tokens={8192 * -(-tokens // 2048)}"]
         job += overrides
-        plan = last_line(BATON, "plan", *job, "--cluster", CLUSTER, "--completion-tokens", tokens, "--json")
+        (plan,) = rows_from(
+            BATON, "plan", *job, "--cluster", CLUSTER, "--completion-tokens", tokens, "--json"
+        )
         times = [plan[f"time/{phase}"] for phase in ("rollout", "reference", "train")]
-        phases = last_line(
+        first, *later = rows_from(
             BUILD / "bench_controller", RANKS, tokens, *times, *job, "rollout.tp=1", "trainer.tp=1"
         )
+    phases = sorted(later, key=seconds_of)[len(later) // 2]
     step = plan["time/step"]
     print(f"\n{tokens} tokens a completion: a step is forecast at {step:.1f} s")
+    print(f"the first step, which waits for its prompts and its memory, takes {seconds_of(first):.2f} s")
     print(f"{'':10} {'letters':>8} {'MB':>7} {'simulated':>12}", *(f"{name:>12}" for name in rates))
     phases["step"] = {key: sum(phase[key] for phase in phases.values()) for key in phases["rollout"]}
     for name, cost in phases.items():

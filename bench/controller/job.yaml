@@ -2,7 +2,7 @@
 #
 # The data is GSM8K's train.jsonl, from github.com/openai/grade-school-math. With these instructions and the
 # chat template, a prompt has about 260 tokens.
-steps: 3
+steps: 5
 device: cuda
 model: Qwen/Qwen3-8B
 data:
