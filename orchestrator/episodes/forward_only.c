@@ -19,8 +19,10 @@ static const struct {
 static void ask(Workers *workers, ForwardTask task, int32_t tag) {
     Role role = outputs[task.output].role;
     Episode *episodes = NEW(Episode, task.count);
-    for (int32_t i = 0; i < task.count; i++)
+    for (int32_t i = 0; i < task.count; i++) {
         episodes[i] = *task.episodes[i];
+        episodes[i].logprobs = NULL; // no scorer reads them, and they would be half of what is sent
+    }
     MicroBatchList micro = pack_episodes(episodes, task.count, workers->sizes->micro_tokens);
     Mesh mesh = workers->placement->pools[role].mesh;
     mesh.cp = 1; // teams are for training
