@@ -19,24 +19,33 @@ static RankSet pool_of(const Fleet *fleet, Role role) {
     return set_of(fleet->placement.pools[role].ranks, fleet->placement.pools[role].count);
 }
 
-RankSet fleet_replica(const Fleet *fleet, Role role, int32_t rank) {
-    const Pool *pool = &fleet->placement.pools[role];
-    int32_t member = pool_member(pool, rank);
+// So many neighbouring replicas, among which is the rank's.
+static RankSet replicas_around(const SimRank *rank, Role role, int32_t replicas) {
+    const Pool *pool = &rank->fleet->placement.pools[role];
+    int32_t member = pool_member(pool, rank->number), count = replicas * mesh_shards(pool->mesh);
     REQUIRE(member >= 0);
-    return set_of(pool->ranks + member - member % mesh_shards(pool->mesh), mesh_shards(pool->mesh));
+    return set_of(pool->ranks + member - member % count, count);
 }
 
-// The ranks that a real worker would wait for.
-static RankSet partners_in(const SimRank *rank, const Message *request) {
+RankSet fleet_sharers(const SimRank *rank) {
+    const Message *request = rank->requests.items;
+    bool is_shared = request->kind == MESSAGE_TRAIN &&
+                     packed_rows(request->episodes, request->count) > rank->fleet->micro_tokens;
+    return replicas_around(rank, request->role,
+                           is_shared ? mesh_cp(rank->fleet->placement.pools[request->role].mesh) : 1);
+}
+
+// The ranks that a real worker would wait for in its next request.
+static RankSet partners_of(const SimRank *rank) {
     const Fleet *fleet = rank->fleet;
+    const Message *request = rank->requests.items;
     switch (request->kind) {
     case MESSAGE_SAMPLE:
+        return replicas_around(rank, request->role, 1);
     case MESSAGE_FORWARD:
-        return fleet_replica(fleet, request->role, rank->number);
     case MESSAGE_TRAIN:
-        if (!fleet->placement.pools[request->role].mesh.partitioned)
-            return fleet_replica(fleet, request->role, rank->number);
-        return pool_of(fleet, request->role);
+        return fleet->placement.pools[request->role].mesh.partitioned ? pool_of(fleet, request->role)
+                                                                      : fleet_sharers(rank);
     case MESSAGE_UPDATE:
         return pool_of(fleet, request->role);
     case MESSAGE_SAVE:
@@ -99,6 +108,18 @@ static void complete(void *context, Buffer *data) {
     fleet_release(first->fleet, partners);
 }
 
+// Other work would overwrite a gradient's sums, and a pass after the last would miss their reduction.
+static void check_order(SimRank *rank) {
+    const Message *request = rank->requests.items;
+    bool trains = request->kind == MESSAGE_TRAIN;
+    if (rank->gradient.is_open)
+        REQUIRE(request->role == rank->gradient.role &&
+                (request->kind == MESSAGE_UPDATE || (trains && !rank->gradient.is_reducing)));
+    rank->gradient.is_open = trains;
+    rank->gradient.is_reducing = trains && request->train.is_last;
+    rank->gradient.role = request->role;
+}
+
 static void look_for_work(SimRank *rank) {
     const double typical_seconds = 0.02;
     Fleet *fleet = rank->fleet;
@@ -107,14 +128,20 @@ static void look_for_work(SimRank *rank) {
     if (rank->partners || rank->requests.count == 0)
         return;
     MessageKind kind = rank->requests.items[0].kind;
-    RankSet partners = partners_in(rank, rank->requests.items), busy = 0;
+    RankSet partners = partners_of(rank), busy = 0;
     REQUIRE(rank->quit_status < 0 && partners >> rank->number & 1);
     FOR_RANKS (partner, fleet, partners)
         busy |= partner->partners;
     if (busy || !fleet_agrees(fleet, partners))
         return;
-    FOR_RANKS (partner, fleet, partners)
+    FOR_RANKS (partner, fleet, partners) {
+        if (partners_of(partner) != partners) // it has a short micro-batch to do first, or waits for others
+            return;
+    }
+    FOR_RANKS (partner, fleet, partners) {
+        check_order(partner);
         partner->partners = partners;
+    }
     if (kind == MESSAGE_SAMPLE)
         sampler_begin(fleet, partners);
     else

@@ -27,7 +27,12 @@ typedef struct {
     double slowness, frozen_until;
     int64_t progress;
     int32_t sampler_version; // -1 while its weights are half updated
-    int32_t quit_status;     // -1 until it is told
+    struct {
+        bool is_open;     // from its first MESSAGE_TRAIN to its MESSAGE_UPDATE
+        bool is_reducing; // after the one that was called its last
+        Role role;
+    } gradient;
+    int32_t quit_status; // -1 until it is told
 } SimRank;
 
 // It must not move.
@@ -39,7 +44,7 @@ struct Fleet {
     Dice dice;
     Placement placement;
     SimRank ranks[MOST_RANKS];
-    int32_t count;
+    int32_t count, micro_tokens;
     bool is_calm; // nothing is refused or fails
 
     int32_t version;
@@ -53,7 +58,9 @@ void fleet_start(Fleet *fleet, int32_t version, uint64_t weights);
 int fleet_finish(Fleet *fleet);
 
 // For the parts of the simulator.
-RankSet fleet_replica(const Fleet *fleet, Role role, int32_t rank);
+// Those who compute the micro-batch of a rank's next request: its replica or, to train on a long one, its
+// team.
+RankSet fleet_sharers(const SimRank *rank);
 // Whether all are awake, and have the same request next.
 bool fleet_agrees(const Fleet *fleet, RankSet ranks);
 // Takes that request from all. The caller frees it.

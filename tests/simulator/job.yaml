@@ -6,6 +6,5 @@ data: {train: prompts.csv, eval: prompts.csv, chat: true}
 rollout: {max_new_tokens: 36}
 env:
   rewards: [{type: regex, pattern: '0'}]
-trainer: {micro_tokens: 64}
 eval: {prompts: 2}
 log: {samples: 0}

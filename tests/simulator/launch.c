@@ -23,6 +23,7 @@ static void choose_work(Overrides *overrides, Dice dice) {
     SET(overrides, "rollout.group=%d", dice_between(&dice, 2, 4));
     SET(overrides, "rollout.max_lag=%d", dice_chance(&dice, 0.5) ? 0 : dice_between(&dice, 1, 3));
     SET(overrides, "trainer.updates=%d", dice_between(&dice, 1, prompts > 1 ? 2 : 1));
+    SET(overrides, "trainer.micro_tokens=%d", 8 << dice_between(&dice, 0, 3));
     SET(overrides, "trainer.epochs=%d", dice_between(&dice, 1, 2));
     SET(overrides, "algorithm.name=%s", dice_chance(&dice, 0.2) ? "ppo" : "grpo");
     SET(overrides, "algorithm.kl=%s", dice_chance(&dice, 0.5) ? "0" : "0.1");
@@ -60,8 +61,10 @@ static void choose_layout(Fleet *fleet, Job *job, const Assets *assets) {
         fleet->count = fleet->is_calm ? 1 : dice_between(dice, 1, MOST_RANKS);
         job->workers = dice_between(dice, 1, fleet->count);
         job->placement.kind = dice_chance(dice, 0.5) ? JOB_PLACEMENT_SPLIT : JOB_PLACEMENT_COLOCATED;
-        job->rollout.tp = 1 << dice_between(dice, 0, 2);
-        job->trainer.tp = 1 << dice_between(dice, 0, 2);
+        job->rollout.tp = 1 << dice_between(dice, 0, 3);
+        job->trainer.tp = 1 << dice_between(dice, 0, 3);
+        job->trainer.cp = dice_between(dice, 1, 4);
+        job->trainer.shard_weights = dice_chance(dice, 0.4);
     } while (!placement_make(&fleet->placement, job, assets_configs(assets), DEVICE_CPU, fleet->count,
                              &(Error){0}));
 }
@@ -104,6 +107,7 @@ static int simulate(Launch *launch, Job *job, ControllerSetup setup) {
                 run_folder_begin(setup.folder, (int32_t)saved.step, &error),
             &error);
 
+    fleet->micro_tokens = sizes.micro_tokens;
     double latency = dice_chance(&fleet->dice, 0.5) ? 1e-4 : 1e-2;
     network_open(&fleet->network, fleet->count, dice_split(&fleet->dice), latency);
     network_after(&fleet->network, ample_seconds, give_up, NULL, NULL);
@@ -142,6 +146,7 @@ static int run_child(Launch *launch) {
                 prompts_open(&train, &job, &assets, PROMPTS_TRAIN, &error) &&
                 prompts_open(&eval, &job, &assets, PROMPTS_EVAL, &error),
             &error);
+    assets.source.config.heads = MOST_RANKS; // for every TP; no tensor is ever made
     int status = simulate(
         launch, &job,
         (ControllerSetup){&job, .train = &train, .eval = &eval, .folder = &folder, .processes = processes});

@@ -15,6 +15,7 @@ enum { TOKEN_CALL = 5, TOKEN_END = 13 };
 typedef struct {
     int64_t kills, hangs, pauses, stops, moves, refusals, saves, failed_saves;
     int64_t stale_tokens, given_tokens, recalled_episodes, preemptions, restored_keys, repeated_updates;
+    int64_t widest_passes, sliced_passes, team_passes, team_rounds, idle_rounds, cp_moves, sharding_moves;
 } Coverage;
 
 typedef struct {

@@ -4,13 +4,23 @@
 #include <stdio.h>
 #include <unistd.h>
 
+// Of 1 to `most`, one that divides `whole`, except now and then.
+static int32_t random_part(Dice *dice, int32_t whole, int32_t most) {
+    int32_t part = dice_between(dice, 1, most);
+    while (whole % part != 0 && dice_chance(dice, 0.97))
+        part = dice_between(dice, 1, most);
+    return part;
+}
+
 static json_t *random_rescale(const Fleet *fleet, Dice *dice) {
-    int32_t workers = dice_between(dice, 1, fleet->count + 1);
-    int32_t rollout_tp = 1 << dice_between(dice, 0, 1), trainer_tp = 1 << dice_between(dice, 0, 1);
-    int32_t env_workers = dice_between(dice, 1, 4);
-    return json_pack("{s:s, s:i, s:i, s:i, s:i, s:b}", "command", "rescale", "workers", workers, "rollout_tp",
-                     rollout_tp, "trainer_tp", trainer_tp, "env_workers", env_workers, "dry_run",
-                     dice_chance(dice, 0.2));
+    int32_t workers = dice_between(dice, 1, fleet->count + 1), power_of_two = workers & -workers;
+    int32_t rollout_tp = random_part(dice, power_of_two, MOST_RANKS);
+    int32_t trainer_tp = random_part(dice, power_of_two, MOST_RANKS);
+    int32_t trainer_cp = random_part(dice, workers / trainer_tp, 4), env_workers = dice_between(dice, 1, 4);
+    bool shards = dice_chance(dice, 0.4);
+    return json_pack("{s:s, s:i, s:i, s:i, s:i, s:b, s:i, s:b}", "command", "rescale", "workers", workers,
+                     "rollout_tp", rollout_tp, "trainer_tp", trainer_tp, "trainer_cp", trainer_cp,
+                     "shard_weights", shards, "env_workers", env_workers, "dry_run", dice_chance(dice, 0.2));
 }
 
 static void command(Mischief *mischief, json_t *command) {

@@ -25,6 +25,33 @@ static bool is_first_shard(const SimRank *rank) {
     return pool_member(pool, rank->number) % mesh_shards(pool->mesh) == 0;
 }
 
+static int32_t waves_of(const Message *request) {
+    return request->kind == MESSAGE_TRAIN ? request->train.waves : request->forward.waves;
+}
+
+// All who pass together must do so equally often, and often enough for each micro-batch's slices. Those who
+// share one must have been sent the same.
+static void check_passes(Fleet *fleet, RankSet ranks) {
+    Coverage *coverage = &fleet->ledger->coverage;
+    const Message *first = request_of(&fleet->ranks[first_rank(ranks)]);
+    int32_t shards = mesh_shards(fleet->placement.pools[first->role].mesh);
+    FOR_RANKS (rank, fleet, ranks) {
+        RankSet sharers = fleet_sharers(rank);
+        const Message *own = request_of(rank), *shared = request_of(&fleet->ranks[first_rank(sharers)]);
+        REQUIRE(fleet_sharers(&fleet->ranks[first_rank(sharers)]) == sharers && own->count == shared->count);
+        for (int32_t i = 0; i < own->count; i++)
+            REQUIRE(own->episodes[i].id == shared->episodes[i].id);
+        int64_t rows = packed_rows(own->episodes, own->count), members = __builtin_popcount(sharers) / shards;
+        REQUIRE(waves_of(own) == waves_of(first) && waves_of(own) > 0 &&
+                rows <= waves_of(own) * members * fleet->micro_tokens);
+        coverage->sliced_passes += rows > fleet->micro_tokens;
+        coverage->team_passes += members > 1;
+        coverage->team_rounds += members > 1 && sharers != ranks;
+        coverage->idle_rounds += rows == 0;
+    }
+    coverage->widest_passes += shards == MOST_RANKS;
+}
+
 static void score(const SimRank *rank) {
     const Message *request = request_of(rank);
     VECTOR(float) scores = {0};
@@ -44,7 +71,7 @@ static void train(Fleet *fleet, RankSet ranks) {
         for (const Episode *episode = request->episodes; episode < request->episodes + request->count;
              episode++) {
             totals.tokens += episode_sampled_length(episode);
-            if (request->role != ROLE_TRAINER || !is_first_shard(rank))
+            if (request->role != ROLE_TRAINER || rank->number != first_rank(fleet_sharers(rank)))
                 continue;
             fleet->gradient += ledger_train(fleet->ledger, fleet->job, episode, fleet->version);
             fleet->ledger->trained[episode->id].is_in_gradient = true;
@@ -144,8 +171,12 @@ static void rescale(Fleet *fleet, RankSet ranks, const Message *request) {
     if (request->rescale.is_dry_run)
         return;
     fleet->ledger->coverage.moves++;
+    Mesh before = fleet->placement.pools[ROLE_TRAINER].mesh;
     placement_free(&fleet->placement);
     fleet->placement = placement_unpack(request->payload.data, request->payload.size);
+    Mesh after = fleet->placement.pools[ROLE_TRAINER].mesh;
+    fleet->ledger->coverage.cp_moves += mesh_cp(before) != mesh_cp(after);
+    fleet->ledger->coverage.sharding_moves += before.partitioned != after.partitioned;
     FOR_RANKS (rank, fleet, ranks)
         rank->sampler_version = fleet->version;
 }
@@ -155,10 +186,12 @@ void services_serve(Fleet *fleet, RankSet ranks) {
     const Message *request = request_of(first);
     switch (request->kind) {
     case MESSAGE_FORWARD:
+        check_passes(fleet, ranks);
         FOR_RANKS (rank, fleet, ranks)
             score(rank);
         break;
     case MESSAGE_TRAIN:
+        check_passes(fleet, ranks);
         train(fleet, ranks);
         break;
     case MESSAGE_UPDATE:
