@@ -25,6 +25,13 @@ from live_jobs import (
 
 SEEDS = int(os.environ.get("BATON_CHAOS_SEEDS", 4 if os.environ.get("BATON_TEST_LONG") else 1))
 FAULTS = int(os.environ.get("BATON_CHAOS_FAULTS", 5))
+# Every sample takes several slices. A rare, huge reward makes the gradient leap, so updates are repeated.
+TRAINING = [
+    "trainer.micro_tokens=4",
+    "algorithm.advantage_scale=none",
+    "env.rewards=[{type: regex, pattern: '[a-z]'}, {type: regex, pattern: '^[0-5]', name: big, weight: 1e6}]",
+]
+FIRST_LAYOUT = ["rollout.tp=2", "trainer.tp=1", "trainer.cp=2", "trainer.shard_weights=true"]
 
 
 class Chaos:
@@ -34,11 +41,20 @@ class Chaos:
         self.live, self.random = live, random.Random(seed)
 
     def layout(self):
-        workers = self.random.choice([1, 2, 2, 3, 4])
-        tps = [self.random.choice([1, 2]) if workers % 2 == 0 else 1 for _ in range(2)]
-        counts = [workers, *tps, self.random.randint(1, 3)]
-        options = ["--workers", "--rollout-tp", "--trainer-tp", "--env-workers"]
-        return [f"{option}={count}" for option, count in zip(options, counts, strict=True)]
+        workers = self.random.choice([1, 2, 2, 3, 4, 4])
+        rollout_tp, trainer_tp = (
+            self.random.choice([tp for tp in (1, 2, 4) if workers % tp == 0]) for _ in range(2)
+        )
+        replicas = workers // trainer_tp
+        choices = {
+            "workers": workers,
+            "rollout-tp": rollout_tp,
+            "trainer-tp": trainer_tp,
+            "trainer-cp": self.random.choice([cp for cp in range(1, 5) if replicas % cp == 0]),
+            "shard-weights": self.random.choice(["true", "false"]),
+            "env-workers": self.random.randint(1, 3),
+        }
+        return [f"--{option}={value}" for option, value in choices.items()]
 
     def victim(self, status, among):
         return status["ranks"][self.random.choice([0, self.random.randrange(among)])]
@@ -131,7 +147,8 @@ def schedule(seed):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_job_survives_chaos_without_changing_a_bit(baton, tmp_path, seed):
     settings = ["max_workers=2", f"timeout={short_timeout()}", "max_restarts=20"]
-    with LiveJob(baton, write_live_job(tmp_path), tmp_path / "run", *settings) as live:
+    job = write_live_job(tmp_path, num_attention_heads=4, num_key_value_heads=2)
+    with LiveJob(baton, job, tmp_path / "run", *settings, *FIRST_LAYOUT, *TRAINING) as live:
         chaos, done = Chaos(live, seed), collections.Counter()
         for fault in schedule(seed):
             what = None
@@ -141,5 +158,6 @@ def test_a_job_survives_chaos_without_changing_a_bit(baton, tmp_path, seed):
             done[what] += 1
         live.running(after=live.running()["step"])
         run = live.stop()
-        live.assert_undisturbed()
+        live.assert_undisturbed(*TRAINING)
+    assert sum(run.series("repeated_updates")) > 0
     print(f"\nseed {seed}: {len(run.metrics)} steps", *(f"{n} {what}" for what, n in done.items()), sep="\n")
