@@ -107,25 +107,35 @@ void policy_loss_backward(PolicyLoss *loss, const Scorer *scorer, Backward *back
     }
 }
 
+static LossTotals token_totals(const Episode *episode, int32_t token, TokenScore score, TokenLoss loss,
+                               const Objective *objective) {
+    bool has_sampler = objective->algorithm->advantage != ADVANTAGE_ONE,
+         is_stale = token_is_stale(episode, token, objective);
+    double gap = fabs((double)score.logprob - episode->logprobs[token]);
+    return (LossTotals){1,
+                        loss.loss,
+                        loss.clipped,
+                        loss.kl,
+                        score.entropy,
+                        .stale_tokens = is_stale,
+                        .gap_max = has_sampler && !is_stale ? gap : 0};
+}
+
 LossTotals policy_loss_totals(const PolicyLoss *loss, const Scorer *scorer, const Objective *objective) {
     Device *device = scorer->model->device;
     int32_t tokens = scorer_tokens(scorer), at = -scorer->packed.earlier_tokens;
     TokenScore *scores = scorer_download(scorer, 0, tokens);
     TokenLoss *losses = NEW(TokenLoss, tokens);
     device->ops->download(device, losses, loss->losses, (size_t)tokens * sizeof *losses);
-    bool has_sampler = objective->algorithm->advantage != ADVANTAGE_ONE;
     MicroBatch micro = scorer->micro;
     LossTotals totals = {0};
     for (const Episode *episode = micro.episodes; episode < micro.episodes + micro.count; episode++) {
-        for (int32_t i = 0; i < episode->completion_length && at < tokens;
-             at += !episode_is_given(episode, i), i++) {
-            if (episode_is_given(episode, i) || at < 0)
+        for (int32_t i = 0; i < episode->completion_length; i++) {
+            if (episode_is_given(episode, i))
                 continue;
-            bool is_stale = token_is_stale(episode, i, objective);
-            double gap = fabs((double)scores[at].logprob - episode->logprobs[i]);
-            loss_totals_add(&totals, (LossTotals){1, losses[at].loss, losses[at].clipped, losses[at].kl,
-                                                  scores[at].entropy, .stale_tokens = is_stale,
-                                                  .gap_max = has_sampler && !is_stale ? gap : 0});
+            if (at >= 0 && at < tokens)
+                loss_totals_add(&totals, token_totals(episode, i, scores[at], losses[at], objective));
+            at++;
         }
     }
     free(losses);
