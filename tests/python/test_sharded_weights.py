@@ -16,6 +16,12 @@ JUDGE = DEEP | {"architectures": ["Qwen2ForSequenceClassification"], "num_labels
 JOBS = {
     "untied": {"model": DEEP},
     "tied": {"model": TIED},
+    # Samples end early at random, so those of one round differ in their number of slices.
+    "sliced": {
+        "model": TIED | {"eos_token_id": list(range(200, 256))},
+        "rollout": {"prompts": 3, "group": 4, "max_new_tokens": 12},
+        "trainer": {"lr": 1e-3, "micro_tokens": 9},
+    },
     "lora": {"model": TIED, "lora": {"rank": 2}},
     # A value head has one row, so most replicas own none of it.
     "ppo": {"model": TIED, "algorithm": {"name": "ppo", "kl": 0.1}, "reward_model": {"model": JUDGE}},
@@ -88,6 +94,8 @@ CASES = {
         [apart(4), "trainer.tp=2", "reference.tp=2", "trainer.recompute=true"],
         POLICY,
     ),
+    "slices": ("sliced", 3, [apart(3), "trainer.cp=1"], POLICY),
+    "slices in two teams": ("sliced", 4, [apart(4), "trainer.cp=2", "trainer.recompute=2"], POLICY),
     "lora": ("lora", 3, [apart(3), "trainer.recompute=2"], POLICY),
     "ppo": ("ppo", 3, [apart(3)], POLICY | {"critic", "reward_model"}),
     "teacher": ("distill", 2, [apart(2)], {"trainer", "teacher"}),
