@@ -161,8 +161,9 @@ bool reward_needs_reasoning_tags(const RewardSpec *spec, TaskKind task) {
 // A pattern that names the tags reads the reasoning itself.
 static bool skips_reasoning(const Reward *reward) {
     const RewardSpec *spec = &reward->spec;
-    return reward_needs_reasoning_tags(spec, reward->task.kind) &&
-           !(spec->pattern && strstr(spec->pattern, "think>"));
+    const char *pattern = spec->pattern ? spec->pattern : "";
+    return reward_needs_reasoning_tags(spec, reward->task.kind) && !strstr(pattern, "think>") &&
+           !strstr(pattern, "THINK\\]") && !strstr(pattern, "\\|channel");
 }
 
 static double score_attempt(Reward *reward, const Attempt *attempt) {

@@ -175,10 +175,11 @@ static int32_t end_of_answer(const Tokenizer *tokenizer, const char *before, con
     return is_markup(tokenizer, end) ? end : -1;
 }
 
+static const char ANSWER[] = "BatonAnswer";
+
 // Takes over `messages`, which end with the user's. -1 too if the template refuses them.
 static int32_t try_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer, json_t *messages,
                             const json_t *tools) {
-    static const char ANSWER[] = "BatonAnswer";
     Buffer prompt = {0}, whole = {0};
     Error ignored;
     chat_template_render(chat, messages, tools, true, NULL, &prompt, &ignored);
@@ -204,4 +205,28 @@ int32_t conversation_turn_end(const ChatTemplate *chat, const Tokenizer *tokeniz
     json_decref(user);
     json_decref(tools);
     return end;
+}
+
+int32_t conversation_early_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer) {
+    int32_t last = conversation_turn_end(chat, tokenizer, false), end = -1;
+    if (last < 0 || last != tokenizer_eos(tokenizer))
+        return -1;
+    json_t *messages = json_pack("[{ss ss} {ss ss}]", "role", "user", "content", "?", "role", "assistant",
+                                 "content", ANSWER);
+    Buffer closed = {0}, open = {0};
+    Error ignored;
+    chat_template_render(chat, messages, NULL, false, NULL, &closed, &ignored);
+    chat_template_render(chat, messages, NULL, true, NULL, &open, &ignored);
+    const char *in_closed = strstr(buffer_text(&closed), ANSWER),
+               *in_open = strstr(buffer_text(&open), ANSWER);
+    size_t size;
+    const char *eos = tokenizer_bytes(tokenizer, last, &size);
+    if (in_closed && in_open && !memmem(in_open, strlen(in_open), eos, size)) {
+        in_closed += strlen(ANSWER);
+        end = tokenizer_added_at_start(tokenizer, in_closed, strlen(in_closed));
+    }
+    buffer_free(&closed);
+    buffer_free(&open);
+    json_decref(messages);
+    return is_markup(tokenizer, end) ? end : -1;
 }

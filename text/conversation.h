@@ -26,6 +26,9 @@ int32_t conversation_closing_token(const Tokenizer *tokenizer, const char *text)
 // The added token with which the template ends the model's answer, or -1. An ordinary word is none.
 // `chat` may be NULL.
 int32_t conversation_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer, bool with_tools);
+// Phi's template ends every turn with <|end|>, and only a finished conversation with the EOS after that.
+// This is the first of the two, or -1.
+int32_t conversation_early_turn_end(const ChatTemplate *chat, const Tokenizer *tokenizer);
 
 // A list of one tool, CONVERSATION_TRIAL_TOOL(text), to try templates with.
 json_t *conversation_trial_tools(void);

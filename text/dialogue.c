@@ -20,9 +20,20 @@ json_t *dialogue_reply(const char *name, const char *content) {
 }
 
 // It has one call, since some templates refuse more, under its true name, which some repeat in the reply.
-static json_t *stand_in_turn(const char *name) {
-    return json_pack("{ss ss s[o]}", "role", "assistant", "content", ANCHOR, "tool_calls",
-                     call_create(name, json_pack("{ss}", "text", ANCHOR)));
+// Mistral's older ones refuse content beside it.
+static json_t *stand_in_turn(const DialogueFormat *format, const char *name) {
+    json_t *call = call_create(name, json_pack("{ss}", "text", ANCHOR));
+    return json_pack("{ss ss s[o]}", "role", "assistant", "content", format->form->is_mistral ? "" : ANCHOR,
+                     "tool_calls", format->needs_call_ids ? call_with_trial_id(call) : call);
+}
+
+// `call` may be NULL.
+static json_t *reply_to(const DialogueFormat *format, const json_t *call, const char *name,
+                        const char *content) {
+    json_t *reply = dialogue_reply(name, content);
+    if (format->needs_call_ids)
+        json_object_set_new(reply, "tool_call_id", json_string(call_id(call)));
+    return reply;
 }
 
 static bool is_reply(const json_t *message) {
@@ -39,8 +50,9 @@ static json_t *outline_of(const DialogueFormat *format, const Prompt *prompt, co
     for (size_t i = 0; i < end; i++) {
         const json_t *message = json_array_get(messages, i);
         json_array_append_new(
-            outline, is_reply(message) ? dialogue_reply(field_text(message, "name"), "")
-                                       : stand_in_turn(field_text(json_array_get(messages, i + 1), "name")));
+            outline, is_reply(message)
+                         ? reply_to(format, NULL, field_text(message, "name"), "")
+                         : stand_in_turn(format, field_text(json_array_get(messages, i + 1), "name")));
     }
     return outline;
 }
@@ -78,6 +90,7 @@ static bool render_joint(const DialogueFormat *format, const Prompt *prompt, con
     while (first_reply > 0 && is_reply(json_array_get(messages, first_reply - 1)))
         first_reply--;
     REQUIRE(first_reply > 0 && first_reply < count);
+    const json_t *calls = json_object_get(json_array_get(messages, first_reply - 1), "tool_calls");
     json_t *outline = outline_of(format, prompt, messages, first_reply);
     bool ok = render(format, prompt, outline, false, &out->before, error);
     for (size_t i = first_reply; i < count; i++) {
@@ -85,7 +98,8 @@ static bool render_joint(const DialogueFormat *format, const Prompt *prompt, con
         Buffer name = {0}, content = {0};
         out->quoted += quote_text(format->tokenizer, field_text(reply, "content"), &content);
         quote_text(format->tokenizer, field_text(reply, "name"), &name);
-        json_array_append_new(outline, dialogue_reply(buffer_text(&name), buffer_text(&content)));
+        json_array_append_new(outline, reply_to(format, json_array_get(calls, i - first_reply),
+                                                buffer_text(&name), buffer_text(&content)));
         buffer_free(&name);
         buffer_free(&content);
     }
@@ -105,8 +119,9 @@ bool dialogue_join(const DialogueFormat *format, const Prompt *prompt, const jso
                    int32_t last_token, bool is_closed, GivenTokens *out, Error *error) {
     Renderings renderings = {0};
     TokenList ids = {0};
-    bool ok = render_joint(format, prompt, messages, &renderings, error) &&
-              quoted_encode(format->tokenizer, renderings.joint, &ids, error);
+    bool ok = render_joint(format, prompt, messages, &renderings, error);
+    int32_t previous = conversation_closing_token(format->tokenizer, buffer_text(&renderings.before));
+    ok = ok && quoted_encode(format->tokenizer, &previous, renderings.joint, &ids, error);
     *out = (GivenTokens){.quoted = renderings.quoted};
     if (ok && !is_closed && format->turn_closer >= 0 && last_token != format->turn_closer)
         PUSH(&out->ids, format->turn_closer);
@@ -128,7 +143,7 @@ static int32_t turn_closer(const DialogueFormat *format, const char *rendering) 
 
 static bool try_reply(DialogueFormat *format, const Prompt *prompt, Error *error) {
     static const char REPLY[] = "31415926";
-    json_t *messages = json_pack("[oo]", stand_in_turn(CONVERSATION_TRIAL_TOOL),
+    json_t *messages = json_pack("[oo]", stand_in_turn(format, CONVERSATION_TRIAL_TOOL),
                                  dialogue_reply(CONVERSATION_TRIAL_TOOL, REPLY));
     Renderings tried = {0};
     bool ok =
@@ -215,7 +230,7 @@ bool dialogue_observe(const DialogueFormat *format, const Prompt *prompt, const 
     json_t *messages = dialogue_observed_messages(prompt->messages, buffer_text(&quoted));
     bool ok =
         conversation_render_prompt(format->chat, messages, prompt->tools, format->variables, &text, error) &&
-        quoted_encode(format->tokenizer, buffer_text(&text), &out->ids, error) &&
+        quoted_encode(format->tokenizer, NULL, buffer_text(&text), &out->ids, error) &&
         (out->ids.count > 0 || error_set(error, "the prompt has no tokens"));
     json_decref(messages);
     buffer_free(&quoted);

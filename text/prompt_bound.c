@@ -32,7 +32,8 @@ int32_t prompt_bound(const json_t *row, const PromptFormat *format, const Tokeni
                                     strlen(buffer_text(&chat)) == chat.size
                               : tokenizer_encode(tokenizer, "", 0, true, &prompt.ids, &ignored);
     const char *text = prompt.messages ? buffer_text(&chat) : prompt.text;
-    int64_t tokens = normal_bytes(text, strlen(text)) + (int64_t)prompt.ids.count;
+    int64_t tokens = normal_bytes(text, strlen(text)) * (tokenizer_adds_spaces(tokenizer) ? 2 : 1) +
+                     (int64_t)prompt.ids.count;
     buffer_free(&chat);
     prompt_free(&prompt);
     return ok && tokens > 0 && tokens < PROMPT_UNBOUNDED ? (int32_t)tokens : PROMPT_UNBOUNDED;

@@ -1,4 +1,5 @@
-// An upper bound on a prompt's tokens, which saves tokenizing it: a token has at least one byte.
+// An upper bound on a prompt's tokens, which saves tokenizing it: a token has at least one byte, and
+// a tokenizer adds at most one space for each.
 #pragma once
 
 #include "text/prompt.h"

@@ -61,33 +61,48 @@ typedef struct {
     Error *error;
 } Encoding;
 
-typedef bool EncodeText(const Encoding *encoding, const char *text, size_t size);
+typedef bool EncodeText(const Encoding *encoding, Follows follows, const char *text, size_t size);
 
 // Takes out the added tokens of one kind, and leaves the text between them to `encode_between`.
-static bool encode_around_added(const Encoding *encoding, bool normalized, const char *text, size_t size,
-                                EncodeText *encode_between) {
+static bool encode_around_added(const Encoding *encoding, bool normalized, Follows follows, const char *text,
+                                size_t size, EncodeText *encode_between) {
     size_t at = 0;
     for (AddedMatch match; added_find(&encoding->tokenizer->added, normalized, text, size, at, &match);
-         at = match.end) {
-        if (!encode_between(encoding, text + at, match.start - at))
+         at = match.end, follows = FOLLOWS_ADDED) {
+        if (!encode_between(encoding, follows, text + at, match.start - at))
             return false;
         PUSH(encoding->out, match.id);
     }
-    return encode_between(encoding, text + at, size - at);
+    return encode_between(encoding, follows, text + at, size - at);
 }
 
-static bool encode_words(const Encoding *encoding, const char *text, size_t size) {
+static bool encode_words(const Encoding *encoding, Follows follows, const char *text, size_t size) {
     const Tokenizer *tokenizer = encoding->tokenizer;
-    return splitter_encode(&tokenizer->splitter, &tokenizer->bpe, text, size, encoding->out, encoding->error);
+    return splitter_encode(&tokenizer->splitter, &tokenizer->bpe, follows, text, size, encoding->out,
+                           encoding->error);
 }
 
-static bool normalize_and_encode(const Encoding *encoding, const char *text, size_t size) {
-    if (!encoding->tokenizer->nfc)
-        return encode_around_added(encoding, true, text, size, encode_words);
+static bool normalize_and_encode(const Encoding *encoding, Follows follows, const char *text, size_t size) {
     Buffer normal = {0};
-    utf8_append_nfc(&normal, text, size);
-    bool ok = encode_around_added(encoding, true, buffer_text(&normal), normal.size, encode_words);
+    normalizer_apply(encoding->tokenizer->normalizer, follows, text, size, &normal);
+    bool ok = encode_around_added(encoding, true, follows, buffer_text(&normal), normal.size, encode_words);
     buffer_free(&normal);
+    return ok;
+}
+
+static bool check_text(const char *text, size_t size, Error *error) {
+    if (size > MAX_TEXT_BYTES)
+        return error_set(error, "the text is longer than %d MiB", MAX_TEXT_BYTES >> 20);
+    size_t valid = utf8_valid_size(text, size);
+    return valid == size || error_set(error, "the text is not valid UTF-8 at byte %zu", valid + 1);
+}
+
+// A failure leaves only `count_before` ids.
+static bool encode(const Encoding *encoding, Follows follows, const char *text, size_t size,
+                   size_t count_before) {
+    bool ok = size == 0 || encode_around_added(encoding, false, follows, text, size, normalize_and_encode);
+    if (!ok)
+        encoding->out->count = count_before;
     return ok;
 }
 
@@ -98,37 +113,51 @@ static void append_ids(TokenList *out, const TokenList *ids) {
 
 bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t size, bool add_special_tokens,
                       TokenList *out, Error *error) {
-    if (size > MAX_TEXT_BYTES)
-        return error_set(error, "the text is longer than %d MiB", MAX_TEXT_BYTES >> 20);
-    size_t valid = utf8_valid_size(text, size), count_before = out->count;
-    if (valid < size)
-        return error_set(error, "the text is not valid UTF-8 at byte %zu", valid + 1);
+    size_t count_before = out->count;
+    if (!check_text(text, size, error))
+        return false;
     if (add_special_tokens)
         append_ids(out, &tokenizer->before);
-    Encoding encoding = {tokenizer, out, error};
-    if (size && !encode_around_added(&encoding, false, text, size, normalize_and_encode)) {
-        out->count = count_before;
+    if (!encode(&(Encoding){tokenizer, out, error}, FOLLOWS_NOTHING, text, size, count_before))
         return false;
-    }
     if (add_special_tokens)
         append_ids(out, &tokenizer->after);
     return true;
+}
+
+bool tokenizer_encode_after(const Tokenizer *tokenizer, int32_t previous, const char *text, size_t size,
+                            TokenList *out, Error *error) {
+    if (!check_text(text, size, error))
+        return false;
+    size_t taken = previous < 0 ? 0 : added_spaces_after(&tokenizer->added, previous, text, size);
+    return encode(&(Encoding){tokenizer, out, error}, previous < 0 ? FOLLOWS_TEXT : FOLLOWS_ADDED,
+                  text + taken, size - taken, out->count);
 }
 
 static Token token_of(const Tokenizer *tokenizer, int32_t id) {
     return id >= 0 && id < tokenizer_size(tokenizer) ? tokenizer->tokens.items[id] : (Token){0};
 }
 
-void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, bool skip_special,
-                      Buffer *out) {
-    Buffer bytes = {0};
+static void decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, bool skip_special,
+                   bool starts_text, Buffer *out) {
+    VECTOR(Token) kept = {0};
     for (size_t i = 0; i < count; i++) {
         Token token = token_of(tokenizer, ids[i]);
-        if (!(skip_special && token.special))
-            buffer_append(&bytes, buffer_text(&tokenizer->bytes) + token.offset, token.size);
+        if (token.size > 0 && !(skip_special && token.special))
+            PUSH(&kept, token);
     }
-    utf8_append_repaired(out, buffer_text(&bytes), bytes.size);
-    buffer_free(&bytes);
+    decoder_join(tokenizer->decoder, buffer_text(&tokenizer->bytes), kept.items, kept.count, starts_text,
+                 out);
+    free(kept.items);
+}
+
+void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, bool skip_special,
+                      Buffer *out) {
+    decode(tokenizer, ids, count, skip_special, true, out);
+}
+
+void tokenizer_decode_after(const Tokenizer *tokenizer, const int32_t *ids, size_t count, Buffer *out) {
+    decode(tokenizer, ids, count, false, false, out);
 }
 
 const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size) {
@@ -164,9 +193,16 @@ int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, siz
     return longest_added(tokenizer, text, size, true);
 }
 
+int32_t tokenizer_find_added(const Tokenizer *tokenizer, const char *text) {
+    for (size_t i = 0; i < tokenizer->added.list.count; i++)
+        if (strcmp(tokenizer->added.list.items[i].content.data, text) == 0)
+            return tokenizer->added.list.items[i].id;
+    return -1;
+}
+
 void tokenizer_make_ordinary(Tokenizer *tokenizer, const char *text) {
-    int32_t id = tokenizer_added_at_start(tokenizer, text, strlen(text));
-    if (token_of(tokenizer, id).size == strlen(text))
+    int32_t id = tokenizer_find_added(tokenizer, text);
+    if (id >= 0)
         tokenizer->tokens.items[id].special = false;
 }
 
@@ -181,10 +217,15 @@ size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *
 
 bool tokenizer_takes_any_text(const Tokenizer *tokenizer) {
     const Bpe *bpe = &tokenizer->bpe;
-    for (size_t byte = 0; bpe->merge_count == 0 && byte < LENGTH(bpe->byte_ids); byte++)
+    for (size_t byte = 0; bpe->merge_count == 0 && !bpe->by_characters && byte < LENGTH(bpe->byte_ids);
+         byte++)
         if (bpe->byte_ids[byte] < 0)
             return false;
     return true;
+}
+
+bool tokenizer_adds_spaces(const Tokenizer *tokenizer) {
+    return tokenizer->normalizer.prepends || splitter_adds_spaces(&tokenizer->splitter);
 }
 
 int32_t tokenizer_size(const Tokenizer *tokenizer) {

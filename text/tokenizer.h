@@ -1,4 +1,4 @@
-// Byte-level BPE, read from a model's files, with the ids that transformers gives.
+// BPE, byte-level or SentencePiece's, read from a model's files, with the ids that transformers gives.
 // Threads may share a loaded tokenizer.
 #pragma once
 
@@ -27,14 +27,22 @@ bool tokenizer_is_in(const char *folder);
 // tokenizer puts around a text, such as BOS.
 bool tokenizer_encode(const Tokenizer *tokenizer, const char *text, size_t size, bool add_special_tokens,
                       TokenList *out, Error *error);
+// The same for a text that goes on from others, and so does not start as a whole one does. `previous` is the
+// added token before it, or -1 after ordinary text.
+bool tokenizer_encode_after(const Tokenizer *tokenizer, int32_t previous, const char *text, size_t size,
+                            TokenList *out, Error *error);
 // Appends valid UTF-8, with U+FFFD for each broken sequence. Ids that the tokenizer lacks give nothing.
 void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, bool skip_special,
                       Buffer *out);
+// The same with the special tokens, for ids that go on from others: a space at the start stays.
+void tokenizer_decode_after(const Tokenizer *tokenizer, const int32_t *ids, size_t count, Buffer *out);
 // One token's bytes, which may be part of a character. An id that the tokenizer lacks has none.
 const char *tokenizer_bytes(const Tokenizer *tokenizer, int32_t id, size_t *size);
 
 bool tokenizer_is_added(const Tokenizer *tokenizer, int32_t id);
 bool tokenizer_is_special(const Tokenizer *tokenizer, int32_t id);
+// The added token of this text, or -1.
+int32_t tokenizer_find_added(const Tokenizer *tokenizer, const char *text);
 // The longest added token that the text starts or ends with, or -1. The rest may lie outside an alphabet.
 int32_t tokenizer_added_at_start(const Tokenizer *tokenizer, const char *text, size_t size);
 int32_t tokenizer_added_at_end(const Tokenizer *tokenizer, const char *text, size_t size);
@@ -43,6 +51,8 @@ size_t tokenizer_count_before_spaces(const Tokenizer *tokenizer, const int32_t *
 
 // False if it has an alphabet, which a text may fall outside.
 bool tokenizer_takes_any_text(const Tokenizer *tokenizer);
+// Whether it may put a space before a piece of a text.
+bool tokenizer_adds_spaces(const Tokenizer *tokenizer);
 // The largest id plus one.
 int32_t tokenizer_size(const Tokenizer *tokenizer);
 // The id of its eos_token, or -1.

@@ -1,15 +1,36 @@
 #include "envs/builtin/reply.h"
 
-static const char OPENER[] = "<think>", CLOSER[] = "</think>";
+#include "text/dialogue/harmony.h"
+#include "text/dialogue/turn.h"
+
+static const char OPENER[] = THINK_OPENER, CLOSER[] = THINK_CLOSER;
 
 // Anywhere but at its end, a prompt may only be speaking of the tag.
 static bool opens_reasoning(TextSpan prompt) {
     return span_ends_with(span_trim(prompt), OPENER);
 }
 
+static TextSpan final_channel(TextSpan turn, bool in_reasoning) {
+    TextSpan answer = span_of(NULL, 0);
+    for (; span_size(turn) > 0; in_reasoning = true) {
+        HarmonyMessage message = harmony_read(&turn.start, turn.end, in_reasoning);
+        if (message.is_answer)
+            answer = (TextSpan){message.body, message.end};
+    }
+    return answer;
+}
+
 TextSpan reply_of(const Attempt *attempt, Buffer *storage) {
-    TextSpan rest = span_of(attempt->completion, attempt->completion_size);
-    bool in_reasoning = opens_reasoning(span_of(attempt->prompt, attempt->prompt_size));
+    TextSpan rest = span_of(attempt->completion, attempt->completion_size), bracketed = rest;
+    TextSpan prompt = span_of(attempt->prompt, attempt->prompt_size);
+    bool in_analysis = harmony_opens_reasoning(prompt.start, prompt.end);
+    if (in_analysis || span_find(rest, HARMONY_CHANNEL))
+        return final_channel(rest, in_analysis);
+    if (span_eat_token(&bracketed, THINK_BRACKET_OPENER)) {
+        const char *closer = span_find(rest, THINK_BRACKET_CLOSER);
+        return (TextSpan){closer ? closer + strlen(THINK_BRACKET_CLOSER) : rest.end, rest.end};
+    }
+    bool in_reasoning = opens_reasoning(prompt);
     if (!in_reasoning && !span_find(rest, "think>"))
         return rest;
     while (span_size(rest) > 0) {

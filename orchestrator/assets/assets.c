@@ -4,6 +4,7 @@
 #include "model/architecture.h"
 #include "orchestrator/assets/end_tokens.h"
 #include "orchestrator/spec/lora.h"
+#include "text/dialogue/harmony.h"
 #include "text/dialogue/turn.h"
 
 #include <string.h>
@@ -171,6 +172,9 @@ static void keep_reasoning_tags(Tokenizer *tokenizer, const Job *job) {
         if (reward_needs_reasoning_tags(&job->env.rewards.items[i], job->task.kind)) {
             tokenizer_make_ordinary(tokenizer, THINK_OPENER);
             tokenizer_make_ordinary(tokenizer, THINK_CLOSER);
+            tokenizer_make_ordinary(tokenizer, THINK_BRACKET_OPENER);
+            tokenizer_make_ordinary(tokenizer, THINK_BRACKET_CLOSER);
+            harmony_keep_tags(tokenizer);
         }
     }
 }

@@ -4,6 +4,7 @@
 #include "model/files/disk.h"
 #include "model/files/folder.h"
 #include "text/conversation.h"
+#include "text/dialogue/harmony.h"
 
 void end_tokens_add(ModelSource *source, int32_t id) {
     for (size_t i = 0; i < source->eos_ids.count; i++)
@@ -17,6 +18,8 @@ void end_tokens_add_from_text(ModelSource *source, const Tokenizer *tokenizer, c
     end_tokens_add(source, tokenizer_eos(tokenizer));
     end_tokens_add(source, conversation_turn_end(chat, tokenizer, false));
     end_tokens_add(source, conversation_turn_end(chat, tokenizer, true));
+    end_tokens_add(source, conversation_early_turn_end(chat, tokenizer));
+    end_tokens_add(source, harmony_call_token(tokenizer));
 }
 
 bool end_tokens_save(const ModelSource *source, const char *folder, Error *error) {

@@ -51,8 +51,8 @@ static ScoreSample sample_of(const Episode *episode, const json_t *dialogue, con
                              const Tokenizer *tokenizer, Buffer *texts) {
     reward_request_text(tokenizer, episode, &texts[0]);
     if (reward_calls_need_raw_text(spec))
-        tokenizer_decode(tokenizer, episode_completion(episode), (size_t)episode->completion_length, false,
-                         &texts[1]);
+        tokenizer_decode_after(tokenizer, episode_completion(episode), (size_t)episode->completion_length,
+                               &texts[1]);
     return (ScoreSample){.episode = episode->id,
                          .text = &texts[0],
                          .raw_text = &texts[1],

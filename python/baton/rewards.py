@@ -17,6 +17,11 @@ except ImportError as error:
 
 def _reply(prompt: str, completion: str) -> str:
     """Without its reasoning, which the prompt may have opened and which may be cut off."""
+    if "<|channel|>" in completion:
+        answers = re.findall(r"(?s)<\|channel\|>final<\|message\|>(.*?)(?:<\||\Z)", completion)
+        return str(answers[-1]) if answers else ""
+    if completion.lstrip().startswith("[THINK]"):
+        return completion.partition("[/THINK]")[2]
     opened = "<think>" if prompt.rstrip().endswith("<think>") else ""
     outside = re.sub(r"(?s)<think>.*?(</think>|\Z)", "\n", opened + completion)
     return outside.rpartition("</think>")[2]

@@ -197,6 +197,10 @@ START_TEST(a_question_may_count_in_millions) {
     ck_assert(score_after(spec, question, "That leaves $4 billion.", "4") == 0);
 }
 
+#define ANALYSIS "<|channel|>analysis<|message|>"
+#define FINAL "<|channel|>final<|message|>"
+#define NEXT "<|end|><|start|>assistant"
+
 static const struct {
     const char *prompt, *before, *after;
     bool counts;
@@ -213,6 +217,18 @@ static const struct {
     {"Q<think>\n", "\\boxed{7}</think>", "", true},
     {"Q<think>\n\n</think>\n\n", "", "", true},
     {"Open with <think>. Q", "", "", true},
+    {"Q", "[THINK]\\boxed{7}[/THINK]", "", true},
+    {"Q", "[THINK]", "", false},
+    {"Q", "[THINK]", "[/THINK]No idea.", false},
+    {"Q", ANALYSIS "\\boxed{7}" NEXT FINAL, "", true},
+    {"Q", FINAL, NEXT ANALYSIS "\\boxed{7}", true},
+    {"Q", ANALYSIS, "", false},
+    {"Q", ANALYSIS, NEXT FINAL "No idea.", false},
+    {"Q", ANALYSIS, NEXT "<|channel|>final", false},
+    {"Q", "<|channel|>commentary<|message|>", "", false},
+    {"Q" NEXT ANALYSIS "So", "", "", false},
+    {"Q" NEXT ANALYSIS "So", "\\boxed{7}" NEXT FINAL, "", true},
+    {"Q" NEXT ANALYSIS "So" NEXT FINAL, "", "", true},
 };
 
 START_TEST(reasoning_holds_no_answer) {
@@ -236,6 +252,10 @@ START_TEST(a_pattern_that_names_the_tags_sees_the_reasoning) {
     RewardSpec spec = {REWARD_EXACT, .pattern = "(?s)</think>(.*)"};
     ck_assert(score_of(spec, "<think>Lima?</think>Quito", "Quito") == 1);
     ck_assert(score_of(spec, "Quito", "Quito") == 0);
+    spec.pattern = "\\[/THINK\\](.*)";
+    ck_assert(score_of(spec, "[THINK]Lima?[/THINK]Quito", "Quito") == 1);
+    spec.pattern = "<\\|channel\\|>analysis<\\|message\\|>(\\w+)";
+    ck_assert(score_of(spec, ANALYSIS "Quito" NEXT FINAL "Lima", "Quito") == 1);
 }
 
 START_TEST(exact_takes_any_text_of_a_list) {

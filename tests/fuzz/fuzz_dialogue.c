@@ -8,7 +8,8 @@
 enum { END_TOKEN = 256 };
 
 static const char TEMPLATE[] =
-    "{% for m in messages %}{{ m.role }} {{ m.name }}: {{ m.content }}<|endoftext|>\n"
+    "{% for m in messages %}{{ m.role }} {{ m.name }}: {{ m.content }}"
+    "{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}<|endoftext|>\n"
     "{% endfor %}{% if add_generation_prompt %}assistant: {% endif %}";
 
 static const char TOOLS[] = "[{\"name\": \"f\", \"parameters\": {\"properties\": {\"a\": {\"type\": "

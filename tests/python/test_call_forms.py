@@ -159,7 +159,7 @@ def test_a_prefill_and_its_turn_are_one_message(build, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "form"),
-    [("gptoss", "to=functions."), ("olmo3_instruct", "<function_calls>"), ("lfm2_v2", "<|tool_call_start|>")],
+    [("olmo3_instruct", "<function_calls>"), ("lfm2_v2", "<|tool_call_start|>")],
 )
 def test_a_form_that_cannot_be_read_is_refused_and_shown(build, tmp_path, name, form):
     [played] = Model(build, tmp_path, trl_template(name)).play([""])

@@ -28,6 +28,9 @@ def test_math_verify_reads_answers_and_reasoning_as_math_does(baton, tmp_path):
         ("Q", "11", r"<think>\boxed{11}", 0),
         ("Q<think>\n", "11", r"\boxed{11}", 0),
         ("Q<think>\n", "11", r"\boxed{12}?</think>It is 11.", 1),
+        ("Q", "11", r"[THINK]\boxed{11}?[/THINK]It is 12.", 0),
+        ("Q", "11", r"<|channel|>analysis<|message|>\boxed{11}", 0),
+        ("Q", "11", r"<|channel|>analysis<|message|>\boxed{12}<|end|><|channel|>final<|message|>11", 1),
     ]
     rows = [{"prompt": prompt, "gold": gold, "completion": text} for prompt, gold, text, _ in cases]
     settings = {"data": {"train": "rows.jsonl", "answer_key": "gold", "chat": False}}

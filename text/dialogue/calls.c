@@ -4,6 +4,8 @@
 #include "text/dialogue/arguments.h"
 #include "text/dialogue/scanning.h"
 
+#include <ctype.h>
+
 json_t *call_create(const char *name, json_t *arguments) {
     return json_pack("{ss s{ss so}}", "type", "function", "function", "name", name, "arguments", arguments);
 }
@@ -14,6 +16,19 @@ const char *call_name(const json_t *call) {
 
 json_t *call_arguments(const json_t *call) {
     return json_object_get(json_object_get(call, "function"), "arguments");
+}
+
+json_t *call_with_trial_id(json_t *call) {
+    json_object_set_new(call, "id", json_string(CALL_TRIAL_ID));
+    return call;
+}
+
+const char *call_id(const json_t *call) {
+    const char *id = json_string_value(json_object_get(call, "id"));
+    size_t size = 0;
+    while (id && isalnum((unsigned char)id[size]))
+        size++;
+    return size == strlen(CALL_TRIAL_ID) && !id[size] ? id : CALL_TRIAL_ID;
 }
 
 // The JSON decides where it ends, so an argument may hold the closing tag.
@@ -33,8 +48,7 @@ static json_t *take_until(const char **at, const char *closer) {
     return trimmed_string(start, end);
 }
 
-// Takes both over.
-static json_t *call_if_whole(json_t *name, json_t *arguments) {
+json_t *call_if_whole(json_t *name, json_t *arguments) {
     json_t *call = json_is_string(name) && json_is_object(arguments)
                        ? call_create(json_string_value(name), json_incref(arguments))
                        : NULL;
@@ -43,11 +57,14 @@ static json_t *call_if_whole(json_t *name, json_t *arguments) {
     return call;
 }
 
+static json_t *call_of_json(const json_t *value, const char *arguments_key) {
+    json_t *arguments = json_object_get(value, arguments_key);
+    return call_if_whole(json_incref(json_object_get(value, "name")),
+                         !arguments || json_is_null(arguments) ? json_object() : json_incref(arguments));
+}
+
 static json_t *read_json(const char **at, const char *end, const char *arguments_key) {
-    json_t *value = take_json(at, end), *arguments = json_object_get(value, arguments_key);
-    json_t *call =
-        call_if_whole(json_incref(json_object_get(value, "name")),
-                      !arguments || json_is_null(arguments) ? json_object() : json_incref(arguments));
+    json_t *value = take_json(at, end), *call = call_of_json(value, arguments_key);
     json_decref(value);
     return call;
 }
@@ -105,18 +122,40 @@ static json_t *read_glm(const char **at, const char *end) {
         name, read_pairs(at, (PairTags){"<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"}));
 }
 
-// f[ARGS]{"a": 1}
+// [{"name": "f", "arguments": {"a": 1}, "id": "a1b2c3d4e"}]
+static json_t *read_mistral_list(const char **at, const char *end) {
+    json_t *list = take_json(at, end);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_t *call = call_of_json(json_array_get(list, i), "arguments");
+        json_t *id = json_object_get(json_array_get(list, i), "id");
+        if (json_is_string(id))
+            json_object_set(call, "id", id);
+        if (json_array_set_new(list, i, call) != 0)
+            json_array_clear(list);
+    }
+    return list;
+}
+
+// f[ARGS]{"a": 1}, or f[CALL_ID]a1b2c3d4e[ARGS]{"a": 1}
 static json_t *read_mistral(const char **at, const char *end) {
-    json_t *name = take_until(at, "[ARGS]");
-    return call_if_whole(name, take_json(at, end));
+    if (**at == '[')
+        return read_mistral_list(at, end);
+    const char *mark = strchr(*at, '[');
+    bool has_id = mark && skip_word(&mark, "[CALL_ID]");
+    json_t *name = take_until(at, has_id ? "[CALL_ID]" : "[ARGS]"),
+           *id = has_id ? take_until(at, "[ARGS]") : NULL;
+    json_t *call = call_if_whole(name, has_id && !id ? NULL : take_json(at, end));
+    json_object_set_new(call, "id", id);
+    return call;
 }
 
 const CallForm CALL_FORMS[] = {
     {"<tool_call>", "</tool_call>", read_hermes},
     {"<tool_call>", "</tool_call>", read_qwen_xml, .trims_content = true},
     {"<tool_call>", "</tool_call>", read_glm, .trims_content = true},
-    {"[TOOL_CALLS]", "", read_mistral, .trims_content = true},
+    {"[TOOL_CALLS]", "", read_mistral, .trims_content = true, .is_mistral = true},
     {NULL, "", read_llama, .trims_content = true},
+    {NULL, "", .trims_content = true, .has_channels = true},
 };
 const size_t CALL_FORM_COUNT = LENGTH(CALL_FORMS);
 
@@ -145,14 +184,20 @@ static bool is_deeper_than(json_t *value, int depth) {
     return false;
 }
 
-json_t *call_read(const CallForm *form, const char **at, const char *end, const json_t *tools) {
+bool call_accept(json_t *call, const json_t *tools, json_t *calls) {
+    return call && arguments_apply_schema(call_arguments(call), call_name(call), tools) &&
+           !is_deeper_than(json_object_get(call, "function"), CALL_MAX_DEPTH) &&
+           json_array_append(calls, call) == 0;
+}
+
+bool call_read(const CallForm *form, const char **at, const char *end, const json_t *tools, json_t *calls) {
     skip_spaces(at);
-    json_t *call = form->read(at, end);
+    json_t *read = form->read(at, end);
     skip_spaces(at);
-    if (call && skip_word(at, form->closer) &&
-        arguments_apply_schema(call_arguments(call), call_name(call), tools) &&
-        !is_deeper_than(json_object_get(call, "function"), CALL_MAX_DEPTH))
-        return call;
-    json_decref(call);
-    return NULL;
+    bool ok = skip_word(at, form->closer) &&
+              (json_is_array(read) ? json_array_size(read) > 0 : call_accept(read, tools, calls));
+    for (size_t i = 0; ok && i < json_array_size(read); i++)
+        ok = call_accept(json_array_get(read, i), tools, calls);
+    json_decref(read);
+    return ok;
 }

@@ -6,12 +6,15 @@
 
 static const char ARGUMENT[] = "BatonArgument";
 
-// Empty if the template fails. Takes over `content` and `arguments`.
-static Buffer render_call(const DialogueFormat *format, const Prompt *prompt, json_t *content,
-                          json_t *arguments) {
+static json_t *trial_call(void) {
+    return call_create(CONVERSATION_TRIAL_TOOL, json_pack("{ss}", "text", ARGUMENT));
+}
+
+// Empty if the template fails. Takes over `content` and `call`.
+static Buffer render_call(const DialogueFormat *format, const Prompt *prompt, json_t *content, json_t *call) {
     json_t *messages = json_copy(prompt->messages);
-    json_array_append_new(messages, json_pack("{ss so s[o]}", "role", "assistant", "content", content,
-                                              "tool_calls", call_create(CONVERSATION_TRIAL_TOOL, arguments)));
+    json_array_append_new(
+        messages, json_pack("{ss so s[o]}", "role", "assistant", "content", content, "tool_calls", call));
     Buffer text = {0};
     Error ignored;
     chat_template_render(format->chat, messages, prompt->tools, false, format->variables, &text, &ignored);
@@ -33,9 +36,9 @@ static void drop_end_token(const Tokenizer *tokenizer, Buffer *text) {
 static bool reads_back(const CallForm *form, const char *turn) {
     bool is_malformed;
     json_t *message = turn_parse(turn, (TurnContext){form}, &is_malformed);
-    json_t *expected =
-        json_pack("[o]", call_create(CONVERSATION_TRIAL_TOOL, json_pack("{ss}", "text", ARGUMENT)));
-    bool same = json_equal(json_object_get(message, "tool_calls"), expected);
+    json_t *calls = json_object_get(message, "tool_calls"), *expected = json_pack("[o]", trial_call());
+    json_object_del(json_array_get(calls, 0), "id");
+    bool same = json_equal(calls, expected);
     json_decref(expected);
     json_decref(message);
     return same;
@@ -72,12 +75,14 @@ static bool refuse(const char *turn, Error *error) {
 }
 
 bool detect_call_form(DialogueFormat *format, const Prompt *prompt, const char *prompt_text, Error *error) {
-    // Some templates expect the arguments as JSON text, and some write calls only in place of content.
+    // Some templates expect the arguments as JSON text, some write calls only in place of content, and some
+    // insist on an id.
     Buffer renderings[] = {
-        render_call(format, prompt, json_string(""), json_pack("{ss}", "text", ARGUMENT)),
-        render_call(format, prompt, json_string(""), json_sprintf("{\"text\": \"%s\"}", ARGUMENT)),
-        format->shows_tools ? render_call(format, prompt, json_null(), json_pack("{ss}", "text", ARGUMENT))
-                            : (Buffer){0},
+        render_call(format, prompt, json_string(""), trial_call()),
+        render_call(format, prompt, json_string(""),
+                    call_create(CONVERSATION_TRIAL_TOOL, json_sprintf("{\"text\": \"%s\"}", ARGUMENT))),
+        format->shows_tools ? render_call(format, prompt, json_null(), trial_call()) : (Buffer){0},
+        render_call(format, prompt, json_string(""), call_with_trial_id(trial_call())),
     };
     const CallForm *found = NULL;
     const char *written = NULL;
@@ -87,6 +92,7 @@ bool detect_call_form(DialogueFormat *format, const Prompt *prompt, const char *
             continue;
         written = written ? written : turn;
         found = form_of(format->tokenizer, turn);
+        format->needs_call_ids = found && i == LENGTH(renderings) - 1;
     }
     format->form = found ? found : CALL_FORMS;
     bool ok = found || !written || refuse(written, error);

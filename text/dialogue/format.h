@@ -12,4 +12,5 @@ typedef struct {
     const CallForm *form;
     int32_t turn_closer; // the token with which the template ends a turn of calls, or -1
     bool shows_tools;    // whether the template tells the model about its tools
+    bool needs_call_ids; // in its calls and replies
 } DialogueFormat;

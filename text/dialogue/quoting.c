@@ -8,45 +8,48 @@
 static const char MARK[] = "\xef\xb7\x90"; // U+FDD0, a noncharacter, which Unicode keeps for such uses
 
 // Some tokenizers add runs of white space, which structure nothing.
-static const AddedToken *structure_at(const Tokenizer *tokenizer, const char *text, size_t size) {
-    for (int normalized = 0; normalized < 2; normalized++) {
-        const AddedToken *token = added_longest_at(&tokenizer->added, normalized, text, size);
-        if (token && strspn(token->content.data, " \t\r\n") < token->content.size)
-            return token;
-    }
-    return NULL;
+static const AddedToken *structure_at(const Tokenizer *tokenizer, bool normalized, const Buffer *text,
+                                      size_t at) {
+    const AddedToken *token =
+        added_longest_at(&tokenizer->added, normalized, text->data + at, text->size - at);
+    return token && strspn(token->content.data, " \t\r\n") < token->content.size ? token : NULL;
 }
 
 int32_t quote_text(const Tokenizer *tokenizer, const char *text, Buffer *out) {
-    Buffer normal = {0}; // since normalising could make a token of what was none
-    if (tokenizer->nfc)
-        utf8_append_nfc(&normal, text, strlen(text));
-    else
-        buffer_append_text(&normal, text);
+    // Normalising could make a token of what was none. The two texts differ only in how they spell a space.
+    Buffer plain = {0}, normal = {0};
+    normalizer_apply((Normalizer){.nfc = tokenizer->normalizer.nfc}, FOLLOWS_TEXT, text, strlen(text),
+                     &plain);
+    normalizer_apply(tokenizer->normalizer, FOLLOWS_TEXT, text, strlen(text), &normal);
     int32_t broken = 0;
-    for (size_t at = 0, next = 0; at < normal.size; at = next) {
-        const AddedToken *token = structure_at(tokenizer, normal.data + at, normal.size - at);
-        utf8_next(normal.data, normal.size, &next);
+    for (size_t at = 0, next = 0, in_normal = 0; at < plain.size; at = next) {
+        const AddedToken *token = structure_at(tokenizer, false, &plain, at);
+        token = token ? token : structure_at(tokenizer, true, &normal, in_normal);
+        utf8_next(plain.data, plain.size, &next);
+        utf8_next(normal.data, normal.size, &in_normal);
         // A token of one character cannot be cut: it is a word of the vocabulary, or else is left out.
         bool is_whole = token && token->content.size == next - at;
         if (is_whole && !tokenizer->tokens.items[token->id].special)
             token = NULL;
         if (!(token && is_whole))
-            buffer_append(out, normal.data + at, next - at);
+            buffer_append(out, plain.data + at, next - at);
         if (token)
             buffer_append_text(out, MARK);
         broken += token != NULL;
     }
+    buffer_free(&plain);
     buffer_free(&normal);
     return broken;
 }
 
-bool quoted_encode(const Tokenizer *tokenizer, const char *text, TokenList *out, Error *error) {
-    size_t count_before = out->count;
-    while (*text) {
+bool quoted_encode(const Tokenizer *tokenizer, const int32_t *previous, const char *text, TokenList *out,
+                   Error *error) {
+    static const int32_t AFTER_TEXT = -1;
+    for (size_t count_before = out->count; *text; previous = &AFTER_TEXT) {
         const char *mark = strstr(text, MARK);
         size_t size = mark ? (size_t)(mark - text) : strlen(text);
-        if (!tokenizer_encode(tokenizer, text, size, false, out, error)) {
+        if (!(previous ? tokenizer_encode_after(tokenizer, *previous, text, size, out, error)
+                       : tokenizer_encode(tokenizer, text, size, false, out, error))) {
             out->count = count_before;
             return false;
         }

@@ -9,8 +9,10 @@
 
 // Appends valid UTF-8 with marks. Returns how many added tokens it broke.
 int32_t quote_text(const Tokenizer *tokenizer, const char *text, Buffer *out);
-// Appends the ids of a text that may hold marks, or nothing on failure.
-bool quoted_encode(const Tokenizer *tokenizer, const char *text, TokenList *out, Error *error);
+// Appends the ids of a text that may hold marks, or nothing on failure. `previous` is NULL for a whole text,
+// and otherwise as in tokenizer_encode_after.
+bool quoted_encode(const Tokenizer *tokenizer, const int32_t *previous, const char *text, TokenList *out,
+                   Error *error);
 
 // Appends any bytes as valid UTF-8 with no NUL. Past `limit` bytes, a note replaces the middle, and the
 // result is true.

@@ -4,10 +4,8 @@
 
 #include <string.h>
 
-// Falling order puts a token before its own prefixes.
 static int compare_tokens(const void *left, const void *right) {
-    const char *a = ((const AddedToken *)left)->content.data, *b = ((const AddedToken *)right)->content.data;
-    return a[0] != b[0] ? (uint8_t)a[0] - (uint8_t)b[0] : strcmp(b, a);
+    return strcmp(((const AddedToken *)left)->content.data, ((const AddedToken *)right)->content.data);
 }
 
 void added_index(AddedTokens *added) {
@@ -19,15 +17,31 @@ void added_index(AddedTokens *added) {
         added->by_first_byte[byte + 1] += added->by_first_byte[byte];
 }
 
-const AddedToken *added_longest_at(const AddedTokens *added, bool normalized, const char *text, size_t size) {
-    const size_t *range = &added->by_first_byte[(uint8_t)text[0]];
-    for (size_t i = range[0]; i < range[1]; i++) {
-        const AddedToken *token = &added->list.items[i];
-        if (token->normalized == normalized && token->content.size <= size &&
-            memcmp(token->content.data, text, token->content.size) == 0)
-            return token;
+// Among tokens that agree up to `depth`, the first whose byte there is at least `byte`.
+static size_t first_from(const AddedToken *tokens, size_t low, size_t high, size_t depth, int byte) {
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if ((uint8_t)tokens[middle].content.data[depth] < byte)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return NULL;
+    return low;
+}
+
+// It narrows the sorted list byte by byte, since Gemma has thousands of tokens that start alike.
+const AddedToken *added_longest_at(const AddedTokens *added, bool normalized, const char *text, size_t size) {
+    const AddedToken *tokens = added->list.items, *longest = NULL;
+    size_t low = added->by_first_byte[(uint8_t)text[0]], high = added->by_first_byte[(uint8_t)text[0] + 1];
+    for (size_t depth = 1; low < high; depth++) {
+        for (; low < high && tokens[low].content.size == depth; low++)
+            longest = tokens[low].normalized == normalized ? &tokens[low] : longest;
+        if (depth == size)
+            break;
+        low = first_from(tokens, low, high, depth, (uint8_t)text[depth]);
+        high = first_from(tokens, low, high, depth, (uint8_t)text[depth] + 1);
+    }
+    return longest;
 }
 
 static bool touches_word(const char *text, size_t size, size_t start, size_t end) {
@@ -35,21 +49,39 @@ static bool touches_word(const char *text, size_t size, size_t start, size_t end
            (end < size && unicode_is_word(utf8_next(text, size, &end)));
 }
 
+static size_t skip_white_space(const char *text, size_t size, size_t at) {
+    for (size_t next = at; next < size && unicode_is_space(utf8_next(text, size, &next));)
+        at = next;
+    return at;
+}
+
 bool added_find(const AddedTokens *added, bool normalized, const char *text, size_t size, size_t from,
                 AddedMatch *match) {
-    for (size_t start = from, end = 0; start < size; start = end) {
-        const AddedToken *token = added_longest_at(added, normalized, text + start, size - start);
-        end = start + (token ? token->content.size : 1);
+    size_t prefix = normalized ? strlen(added->normal_prefix) : 0;
+    for (size_t start = from, end = 0; start + prefix < size; start = end) {
+        const AddedToken *token =
+            prefix == 0 || memcmp(text + start, added->normal_prefix, prefix) == 0
+                ? added_longest_at(added, normalized, text + start + prefix, size - start - prefix)
+                : NULL;
+        end = start + (token ? prefix + token->content.size : 1);
         if (!token || (token->single_word && touches_word(text, size, start, end)))
             continue;
         *match = (AddedMatch){start, end, token->id};
         while (token->lstrip && start > from && unicode_is_space(utf8_previous(text, &start)))
             match->start = start;
-        while (token->rstrip && end < size && unicode_is_space(utf8_next(text, size, &end)))
-            match->end = end;
+        if (token->rstrip)
+            match->end = skip_white_space(text, size, end);
         return true;
     }
     return false;
+}
+
+size_t added_spaces_after(const AddedTokens *added, int32_t id, const char *text, size_t size) {
+    size_t taken = 0;
+    for (size_t i = 0; i < added->list.count; i++)
+        if (added->list.items[i].id == id && added->list.items[i].rstrip)
+            taken = skip_white_space(text, size, 0);
+    return taken;
 }
 
 void added_free(AddedTokens *added) {

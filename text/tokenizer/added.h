@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     VECTOR(AddedToken) list;
     size_t by_first_byte[257]; // where the tokens that start with each byte begin in `list`
+    const char *normal_prefix; // what the normaliser puts before each normalized token; `content` lacks it
 } AddedTokens;
 
 typedef struct {
@@ -29,4 +30,6 @@ const AddedToken *added_longest_at(const AddedTokens *added, bool normalized, co
 // Finds the leftmost, and there the longest, token at or after `from` in valid UTF-8.
 bool added_find(const AddedTokens *added, bool normalized, const char *text, size_t size, size_t from,
                 AddedMatch *match);
+// How many bytes of `text` the token `id` takes with it, when it stands before them.
+size_t added_spaces_after(const AddedTokens *added, int32_t id, const char *text, size_t size);
 void added_free(AddedTokens *added);

@@ -2,11 +2,18 @@
 
 #include "base/random.h"
 #include "text/tokenizer/fields.h"
+#include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/unicode.h"
 
-static int32_t find_id(const json_t *vocabulary, const char *spelling) {
-    const json_t *id = json_object_get(vocabulary, spelling);
+#include <stdio.h>
+
+static int32_t find_spelling(const json_t *vocabulary, const char *spelling, size_t size) {
+    const json_t *id = json_object_getn(vocabulary, spelling, size);
     return id ? (int32_t)json_integer_value(id) : -1;
+}
+
+static int32_t find_id(const json_t *vocabulary, const char *spelling) {
+    return find_spelling(vocabulary, spelling, strlen(spelling));
 }
 
 static int32_t find_bytes(const json_t *vocabulary, const char *bytes, size_t size) {
@@ -71,25 +78,56 @@ static bool read_merges(Bpe *bpe, const json_t *vocabulary, const json_t *merges
     return ok;
 }
 
-bool bpe_read(Bpe *bpe, const json_t *model, bool ignore_merges, Error *error) {
-    static const char *const UNSUPPORTED[] = {"byte_fallback", "dropout", "unk_token",
-                                              "continuing_subword_prefix", "end_of_word_suffix"};
+static bool check_options(const json_t *options, bool byte_level, Error *error) {
+    static const struct {
+        const char *name;
+        bool with_characters;
+    } UNSUPPORTED[] = {{"byte_fallback", true},
+                       {"unk_token", true},
+                       {"dropout"},
+                       {"continuing_subword_prefix"},
+                       {"end_of_word_suffix"}};
     for (size_t i = 0; i < LENGTH(UNSUPPORTED); i++) {
-        const json_t *value = json_object_get(model, UNSUPPORTED[i]);
-        if (json_is_true(value) || json_string_length(value) || json_number_value(value) > 0)
-            return error_set(error, "BPE with %s is not supported", UNSUPPORTED[i]);
+        const json_t *value = json_object_get(options, UNSUPPORTED[i].name);
+        if ((json_is_true(value) || json_string_length(value) || json_number_value(value) > 0) &&
+            (byte_level || !UNSUPPORTED[i].with_characters))
+            return error_set(error, "%sBPE with %s is not supported", byte_level ? "byte-level " : "",
+                             UNSUPPORTED[i].name);
     }
+    return true;
+}
+
+static bool read_fallbacks(Bpe *bpe, const json_t *options, Error *error) {
+    for (unsigned byte = 0; byte < LENGTH(bpe->byte_ids); byte++) {
+        char spelling[sizeof "<0x00>"];
+        snprintf(spelling, sizeof spelling, "<0x%02X>", byte);
+        bpe->byte_ids[byte] =
+            field_flag(options, "byte_fallback", false) ? find_id(bpe->vocabulary, spelling) : -1;
+    }
+    const char *unknown = field_text(options, "unk_token");
+    bpe->unknown = *unknown ? find_id(bpe->vocabulary, unknown) : -1;
+    bpe->fuses_unknown = field_flag(options, "fuse_unk", false);
+    if (*unknown && bpe->unknown < 0)
+        return error_set(error, "the vocabulary lacks the unk_token \"%s\"", unknown);
+    return find_id(bpe->vocabulary, SPACE_MARK) >= 0 ||
+           error_set(error, "the vocabulary lacks " SPACE_MARK ", which stands for a space");
+}
+
+bool bpe_read(Bpe *bpe, const json_t *model, const json_t *options, bool byte_level, Error *error) {
     json_t *vocabulary = json_object_get(model, "vocab");
-    for (int byte = 0; byte < 256; byte++)
+    bpe->ignore_merges = field_flag(options, "ignore_merges", false);
+    bpe->by_characters = !byte_level;
+    if (bpe->ignore_merges || bpe->by_characters)
+        bpe->vocabulary = json_incref(vocabulary);
+    for (int byte = 0; byte_level && byte < 256; byte++)
         bpe->byte_ids[byte] = find_bytes(vocabulary, &(char){(char)byte}, 1);
-    if (ignore_merges)
-        bpe->whole_words = json_incref(vocabulary);
-    return read_merges(bpe, vocabulary, json_object_get(model, "merges"), error);
+    return check_options(options, byte_level, error) && (byte_level || read_fallbacks(bpe, options, error)) &&
+           read_merges(bpe, vocabulary, json_object_get(model, "merges"), error);
 }
 
 void bpe_free(Bpe *bpe) {
     free(bpe->merges);
-    json_decref(bpe->whole_words);
+    json_decref(bpe->vocabulary);
 }
 
 typedef struct {
@@ -104,6 +142,7 @@ typedef struct {
     Symbol *symbols; // [bytes]
     uint64_t *heap;  // [3 * bytes]: the first pairs, and two more for each merge
     size_t heap_size;
+    int32_t count; // of the first symbols
 } Word;
 
 static const Merge *merge_at(const Word *word, int32_t position) {
@@ -140,8 +179,8 @@ static uint64_t take_first_pair(Word *word) {
     return first;
 }
 
-static void merge_all(Word *word, int32_t count) {
-    for (int32_t position = 0; position < count; position++)
+static void merge_all(Word *word) {
+    for (int32_t position = 0; position < word->count; position++)
         offer_pair(word, position);
     while (word->heap_size) {
         uint64_t entry = take_first_pair(word);
@@ -160,20 +199,51 @@ static void merge_all(Word *word, int32_t count) {
     }
 }
 
-static void encode_by_merging(Word *word, const char *bytes, size_t size, TokenList *out) {
-    int32_t count = 0;
-    for (size_t i = 0; i < size; i++) {
-        // Like transformers, drop the bytes that a vocabulary lacks. SmolLM2's lacks a few controls.
-        int32_t id = word->bpe->byte_ids[(uint8_t)bytes[i]];
-        if (id >= 0) {
-            word->symbols[count] = (Symbol){id, count - 1, count + 1};
-            count++;
-        }
-    }
-    if (count == 0)
+// Like transformers, it drops what a vocabulary lacks. SmolLM2's lacks a few controls.
+static void add_symbol(Word *word, int32_t id) {
+    if (id < 0)
         return;
-    word->symbols[count - 1].next = -1;
-    merge_all(word, count);
+    word->symbols[word->count] = (Symbol){id, word->count - 1, word->count + 1};
+    word->count++;
+}
+
+static void add_bytes(Word *word, const char *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        add_symbol(word, word->bpe->byte_ids[(uint8_t)bytes[i]]);
+}
+
+static bool has_bytes(const Bpe *bpe, const char *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (bpe->byte_ids[(uint8_t)bytes[i]] < 0)
+            return false;
+    return true;
+}
+
+// As in transformers, the token for an unknown character comes after any bytes that follow it.
+static void add_characters(Word *word, const char *text, size_t size) {
+    const Bpe *bpe = word->bpe;
+    int32_t owed = -1;
+    for (size_t at = 0, next = 0; at < size; at = next) {
+        utf8_next(text, size, &next);
+        int32_t id = find_spelling(bpe->vocabulary, text + at, next - at);
+        if (id < 0 && has_bytes(bpe, text + at, next - at)) {
+            add_bytes(word, text + at, next - at);
+            continue;
+        }
+        if (id >= 0 || !bpe->fuses_unknown)
+            add_symbol(word, owed);
+        add_symbol(word, id);
+        owed = id < 0 ? bpe->unknown : -1;
+    }
+    add_symbol(word, owed);
+}
+
+static void encode_by_merging(Word *word, const char *bytes, size_t size, TokenList *out) {
+    (word->bpe->by_characters ? add_characters : add_bytes)(word, bytes, size);
+    if (word->count == 0)
+        return;
+    word->symbols[word->count - 1].next = -1;
+    merge_all(word);
     for (int32_t at = 0; at >= 0; at = word->symbols[at].next)
         PUSH(out, word->symbols[at].id);
 }
@@ -196,17 +266,19 @@ static bool encode_by_alphabet(const Bpe *bpe, const char *bytes, size_t size, T
 bool bpe_encode(const Bpe *bpe, const char *word, size_t size, TokenList *out, Error *error) {
     enum { SHORT_WORD = 64 };
     REQUIRE(size < INT32_MAX);
-    int32_t whole = bpe->whole_words ? find_bytes(bpe->whole_words, word, size) : -1;
+    int32_t whole = bpe->ignore_merges
+                        ? (bpe->by_characters ? find_spelling : find_bytes)(bpe->vocabulary, word, size)
+                        : -1;
     if (whole >= 0) {
         PUSH(out, whole);
-    } else if (bpe->merge_count == 0) {
+    } else if (bpe->merge_count == 0 && !bpe->by_characters) {
         return encode_by_alphabet(bpe, word, size, out, error);
     } else if (size <= SHORT_WORD) {
         Symbol symbols[SHORT_WORD];
         uint64_t heap[3 * SHORT_WORD];
-        encode_by_merging(&(Word){bpe, symbols, heap, 0}, word, size, out);
+        encode_by_merging(&(Word){bpe, symbols, heap}, word, size, out);
     } else {
-        Word long_word = {bpe, NEW(Symbol, size), NEW(uint64_t, 3 * size), 0};
+        Word long_word = {bpe, NEW(Symbol, size), NEW(uint64_t, 3 * size)};
         encode_by_merging(&long_word, word, size, out);
         free(long_word.symbols);
         free(long_word.heap);

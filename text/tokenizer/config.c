@@ -8,31 +8,6 @@
 
 enum { MAX_FILE_BYTES = 256 << 20 };
 
-#define QWEN_PATTERN(word, neither)                                                                          \
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?" word "+|\\p{N}| ?" neither                         \
-    "+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
-static const TokenizerClass CLASSES[] = {
-    {"GPT2Tokenizer", NULL, {"bos_token", "eos_token", "unk_token"}},
-    {"Qwen2Tokenizer",
-     QWEN_PATTERN("\\p{L}", "[^\\s\\p{L}\\p{N}]"),
-     {"eos_token", "unk_token", "pad_token"},
-     .resets_flags = true},
-    {"Qwen3_5Tokenizer",
-     QWEN_PATTERN("[\\p{L}\\p{M}]", "[^\\s\\p{L}\\p{M}\\p{N}]"),
-     {"eos_token", "unk_token", "pad_token"}},
-};
-
-// The class of a model whose files name none.
-static const struct {
-    const char *model_type, *class;
-    bool overrules; // also the one that they name
-} MODEL_CLASSES[] = {
-    {"qwen2", "Qwen2Tokenizer", true},    {"qwen3", "Qwen2Tokenizer"},
-    {"qwen3_moe", "Qwen2Tokenizer"},      {"qwen3_5", "Qwen3_5Tokenizer"},
-    {"qwen3_5_text", "Qwen3_5Tokenizer"}, {"qwen3_5_moe", "Qwen3_5Tokenizer"},
-};
-
 static const char *const STANDARD_NAMES[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                              "pad_token", "cls_token", "mask_token"};
 static const char EXTRA[] = "extra_special_tokens", OLD_EXTRA[] = "additional_special_tokens";
@@ -72,19 +47,6 @@ bool tokenizer_file_load(const char *folder, const char *name, json_t **out, Err
     return ok;
 }
 
-static const TokenizerClass *find_class(const json_t *settings, const json_t *model) {
-    const char *name =
-        field_text(field_value(settings, "tokenizer_class") ? settings : model, "tokenizer_class");
-    for (size_t i = 0; i < LENGTH(MODEL_CLASSES); i++)
-        if (field_equals(model, "model_type", MODEL_CLASSES[i].model_type) &&
-            (!*name || MODEL_CLASSES[i].overrules))
-            name = MODEL_CLASSES[i].class;
-    for (size_t i = 0; i < LENGTH(CLASSES); i++)
-        if (strncmp(name, CLASSES[i].name, strlen(CLASSES[i].name)) == 0) // it may end in Fast
-            return &CLASSES[i];
-    return NULL;
-}
-
 // Settings such as `add_bos_token` have no content.
 static void name_token(json_t *named, const char *name, json_t *token) {
     if (*token_content(token))
@@ -99,18 +61,22 @@ static void name_tokens(json_t *named, json_t *tokens, bool by_suffix) {
     }
 }
 
+static json_t *default_token(const TokenizerClass *class, const char *name, const json_t *model) {
+    for (size_t i = 0; class && i < LENGTH(class->defaults) && class->defaults[i].name; i++)
+        if (strcmp(class->defaults[i].name, name) == 0)
+            return json_pack("{ss sO?}", "content", class->defaults[i].content, "vocab_size",
+                             json_object_get(model, "vocab_size"));
+    return NULL;
+}
+
 // A default goes to a token that no file mentions, not even as null.
 static void name_standard_tokens(TokenizerConfig *config, const json_t *model) {
-    const TokenizerClass *class = config->class;
-    json_t *fallback =
-        json_pack("{ss sO*}", "content", "<|endoftext|>", "vocab_size", field_value(model, "vocab_size"));
     for (size_t i = 0; i < LENGTH(STANDARD_NAMES); i++) {
         json_t *token = json_object_get(config->settings, STANDARD_NAMES[i]);
-        for (size_t j = 0; !token && class && j < LENGTH(class->defaults); j++)
-            token = strcmp(class->defaults[j], STANDARD_NAMES[i]) == 0 ? fallback : NULL;
-        name_token(config->named, STANDARD_NAMES[i], token);
+        json_t *fallback = default_token(config->class, STANDARD_NAMES[i], model);
+        name_token(config->named, STANDARD_NAMES[i], token ? token : fallback);
+        json_decref(fallback);
     }
-    json_decref(fallback);
 }
 
 static bool lists_token(const json_t *list, const char *content) {
@@ -139,8 +105,14 @@ static void describe_added(TokenizerConfig *config, json_t *ids) {
 
 // `map` is special_tokens_map.json, `ids` added_tokens.json and `model` config.json. Each may be NULL.
 static TokenizerConfig gather(json_t *settings, json_t *map, json_t *ids, const json_t *model) {
-    TokenizerConfig config = {settings ? settings : json_object(), find_class(settings, model), json_object(),
-                              json_array(), json_object()};
+    const char *class_name = tokenizer_class_name(settings, model);
+    TokenizerConfig config = {.settings = settings ? settings : json_object(),
+                              .class = tokenizer_class_find(class_name),
+                              .named = json_object(),
+                              .extra = json_array(),
+                              .added = json_object(),
+                              .class_name = string_clone(class_name),
+                              .fixed_pattern = tokenizer_fixed_pattern(settings, model)};
     json_t *extra =
         json_incref(json_object_get(settings, json_object_get(settings, EXTRA) ? EXTRA : OLD_EXTRA));
     json_array_extend(config.extra, extra);
@@ -181,4 +153,5 @@ void tokenizer_config_free(TokenizerConfig *config) {
     json_decref(config->named);
     json_decref(config->extra);
     json_decref(config->added);
+    free(config->class_name);
 }

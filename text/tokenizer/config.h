@@ -2,24 +2,17 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "text/tokenizer/fields.h"
+#include "text/tokenizer/classes.h"
 
-// A class of transformers that takes only the vocabulary and the merges from tokenizer.json.
-typedef struct {
-    const char *name;
-    const char *pattern;     // it normalises to NFC and splits by this; NULL for GPT-2's plain ByteLevel
-    const char *defaults[3]; // the special tokens that are <|endoftext|> unless the files say otherwise
-    bool resets_flags;       // special tokens lose `lstrip` and the like
-} TokenizerClass;
-
-// A special token is its text, or an object with "content" and flags. A class's default also has the model's
-// "vocab_size".
+// A class's default token has the model's "vocab_size", or null.
 typedef struct {
     json_t *settings;            // tokenizer_config.json, with what special_tokens_map.json overrules
     const TokenizerClass *class; // NULL where tokenizer.json says everything
     json_t *named;               // special tokens by name, in the order in which new ones are numbered
     json_t *extra;               // a list of those that have no name
     json_t *added;               // added_tokens.json, as added_tokens_decoder would hold it
+    char *class_name;            // "" for the plain class
+    const char *fixed_pattern;   // see tokenizer_fixed_pattern
 } TokenizerConfig;
 
 // Every file is optional. Call tokenizer_config_free after a failure too.
@@ -27,10 +20,6 @@ bool tokenizer_config_load(TokenizerConfig *config, const char *folder, Error *e
 // For a tokenizer_config.json with no other file. It takes over `settings`, which may be NULL.
 TokenizerConfig tokenizer_config_from(json_t *settings);
 void tokenizer_config_free(TokenizerConfig *config);
-
-static inline const char *token_content(const json_t *token) {
-    return json_is_string(token) ? json_string_value(token) : field_text(token, "content");
-}
 
 // `name` is for messages. The caller releases `*out`, after a failure too.
 bool tokenizer_file_parse(const char *name, const char *text, size_t size, json_t **out, Error *error);

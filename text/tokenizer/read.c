@@ -3,32 +3,6 @@
 #include "base/files.h"
 #include "text/tokenizer/vocabulary.h"
 
-// The normaliser and the pre-tokenizer that a class brings, in the form of tokenizer.json.
-static json_t *class_pipeline(const TokenizerConfig *config) {
-    bool prefix_space = field_flag(config->settings, "add_prefix_space", false);
-    if (!config->class->pattern)
-        return json_pack("{s{ss sb}}", "pre_tokenizer", "type", "ByteLevel", "add_prefix_space",
-                         prefix_space);
-    return json_pack("{s{ss} s{ss s[{ss s{ss} ss} {ss sb sb}]}}", "normalizer", "type", "NFC",
-                     "pre_tokenizer", "type", "Sequence", "pretokenizers", "type", "Split", "pattern",
-                     "Regex", config->class->pattern, "behavior", "Isolated", "type", "ByteLevel",
-                     "add_prefix_space", prefix_space, "use_regex", false);
-}
-
-static bool read_normalizer(Tokenizer *tokenizer, const json_t *normalizer, Error *error) {
-    if (field_equals(normalizer, "type", "NFC")) {
-        tokenizer->nfc = true;
-        return true;
-    }
-    if (normalizer && !field_equals(normalizer, "type", "Sequence"))
-        return error_set(error, "the normalizer \"%s\" is not supported", field_text(normalizer, "type"));
-    const json_t *steps = json_object_get(normalizer, "normalizers");
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        if (!read_normalizer(tokenizer, json_array_get(steps, i), error))
-            return false;
-    return true;
-}
-
 static bool read_template(Tokenizer *tokenizer, const json_t *template, Error *error) {
     if (tokenizer->before.count || tokenizer->after.count)
         return error_set(error, "a second TemplateProcessing is not supported");
@@ -72,31 +46,58 @@ static bool read_post_processor(Tokenizer *tokenizer, const json_t *processor, E
 }
 
 static bool check_kind(const json_t *file, const json_t *config, Error *error) {
-    const json_t *model = json_object_get(file, "model"), *decoder = json_object_get(file, "decoder");
+    const json_t *model = json_object_get(file, "model");
     if (!json_is_object(model))
         return error_set(error, "there is no \"model\"");
     if (json_object_get(model, "type") && !field_equals(model, "type", "BPE"))
-        return error_set(error, "the model \"%s\" is not supported, only byte-level BPE",
-                         field_text(model, "type"));
-    if (!field_equals(decoder, "type", "ByteLevel"))
-        return error_set(error, "the decoder \"%s\" is not supported, only byte-level BPE",
-                         field_text(decoder, "type"));
+        return error_set(error, "the model \"%s\" is not supported, only BPE", field_text(model, "type"));
     if (field_flag(config, "split_special_tokens", false))
         return error_set(error, "split_special_tokens of tokenizer_config.json is not supported");
     return true;
 }
 
-static bool build(Tokenizer *tokenizer, const json_t *file, const TokenizerConfig *config, Error *error) {
-    json_t *from_class = config->class ? class_pipeline(config) : NULL;
-    const json_t *pipeline = from_class ? from_class : file;
-    bool ignore_merges = field_flag(json_object_get(pipeline, "model"), "ignore_merges", false);
-    bool ok = check_kind(file, config->settings, error) &&
-              read_normalizer(tokenizer, field_value(pipeline, "normalizer"), error) &&
-              splitter_read(&tokenizer->splitter, field_value(pipeline, "pre_tokenizer"), error) &&
-              vocabulary_read(tokenizer, file, config, error) &&
-              bpe_read(&tokenizer->bpe, json_object_get(file, "model"), ignore_merges, error) &&
+// A class and a file may be of different kinds: DeepSeek's byte-level files name LlamaTokenizer.
+static bool settle_class(TokenizerConfig *config, const json_t *file, Error *error) {
+    if (field_equals(json_object_get(file, "decoder"), "type", "ByteLevel")) {
+        if (config->class && config->class->sentencepiece)
+            config->class = NULL;
+        return true;
+    }
+    return !*config->class_name || (config->class && config->class->sentencepiece) ||
+           error_set(error, "the tokenizer_class %s is not supported with the decoder \"%s\"",
+                     config->class_name, field_text(json_object_get(file, "decoder"), "type"));
+}
+
+static void fix_pattern(json_t *file, const char *pattern) {
+    enum { TEKKEN_MIN_TOKENS = 100000 };
+    json_t *stages = json_object_get(json_object_get(file, "pre_tokenizer"), "pretokenizers");
+    if (pattern &&
+        json_object_size(json_object_get(json_object_get(file, "model"), "vocab")) > TEKKEN_MIN_TOKENS)
+        json_object_set_new(json_array_get(stages, 0), "pattern", json_pack("{ss}", "Regex", pattern));
+}
+
+static bool read_pipeline(Tokenizer *tokenizer, const json_t *pipeline, Error *error) {
+    if (!decoder_read(&tokenizer->decoder, json_object_get(pipeline, "decoder"), error) ||
+        !normalizer_read(&tokenizer->normalizer, field_value(pipeline, "normalizer"), error) ||
+        !splitter_read(&tokenizer->splitter, field_value(pipeline, "pre_tokenizer"), error))
+        return false;
+    if (!tokenizer->decoder.byte_level)
+        return !tokenizer->splitter.byte_level || error_set(error, "there is no ByteLevel decoder");
+    if (tokenizer->splitter.metaspace || tokenizer->normalizer.marks_spaces || tokenizer->normalizer.prepends)
+        return error_set(error, "Metaspace, Replace and Prepend are not supported with a ByteLevel decoder");
+    return tokenizer->splitter.byte_level || error_set(error, "there is no ByteLevel pre-tokenizer");
+}
+
+static bool build(Tokenizer *tokenizer, json_t *file, TokenizerConfig *config, Error *error) {
+    if (!check_kind(file, config->settings, error) || !settle_class(config, file, error))
+        return false;
+    fix_pattern(file, config->fixed_pattern);
+    json_t *pipeline = config->class ? config->class->pipeline(config->settings) : json_incref(file);
+    bool ok = read_pipeline(tokenizer, pipeline, error) && vocabulary_read(tokenizer, file, config, error) &&
+              bpe_read(&tokenizer->bpe, json_object_get(file, "model"), json_object_get(pipeline, "model"),
+                       tokenizer->decoder.byte_level, error) &&
               read_post_processor(tokenizer, field_value(file, "post_processor"), error);
-    json_decref(from_class);
+    json_decref(pipeline);
     return ok;
 }
 
@@ -129,18 +130,32 @@ static bool read_merge_lines(const char *folder, json_t *merges, Error *error) {
     return ok;
 }
 
+static bool explain_absence(const char *folder, Error *error) {
+    static const char *const OTHERS[] = {"tokenizer.model", "tekken.json"};
+    for (size_t i = 0; i < LENGTH(OTHERS); i++) {
+        char *path = path_join(folder, OTHERS[i]);
+        bool exists = file_exists(path);
+        free(path);
+        if (exists)
+            return error_set(
+                error,
+                "%s/%s is not supported: AutoTokenizer's save_pretrained writes it as a tokenizer.json",
+                folder, OTHERS[i]);
+    }
+    return error_set(error, "%s/tokenizer.json: No such file, nor a vocab.json with merges.txt", folder);
+}
+
 // Gives vocab.json and merges.txt the form of tokenizer.json.
 static bool load_older_files(const char *folder, const TokenizerConfig *config, json_t **file, Error *error) {
     json_t *vocabulary = NULL, *merges = json_array();
-    bool ok =
-        tokenizer_file_load(folder, "vocab.json", &vocabulary, error) &&
-        (vocabulary ||
-         error_set(error, "%s/tokenizer.json: No such file, nor a vocab.json with merges.txt", folder)) &&
-        (config->class || error_set(error,
-                                    "%s: vocab.json needs a tokenizer_class that says how text is split, "
-                                    "such as GPT2Tokenizer or Qwen2Tokenizer",
-                                    folder)) &&
-        read_merge_lines(folder, merges, error);
+    bool ok = tokenizer_file_load(folder, "vocab.json", &vocabulary, error) &&
+              (vocabulary || explain_absence(folder, error)) &&
+              ((config->class && !config->class->sentencepiece) ||
+               error_set(error,
+                         "%s: vocab.json needs a tokenizer_class that says how text is split, "
+                         "such as GPT2Tokenizer or Qwen2Tokenizer",
+                         folder)) &&
+              read_merge_lines(folder, merges, error);
     *file = json_pack("{s{so* so} s{ss}}", "model", "vocab", vocabulary, "merges", merges, "decoder", "type",
                       "ByteLevel");
     return ok;

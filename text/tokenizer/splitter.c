@@ -56,13 +56,32 @@ static bool add_stage(Splitter *splitter, const char *pattern, bool prefix_space
 }
 
 static bool read_split(Splitter *splitter, const json_t *split, Error *error) {
-    const char *pattern = field_text(json_object_get(split, "pattern"), "Regex");
-    if (!*pattern)
+    const json_t *pattern = json_object_get(split, "pattern");
+    bool invert = field_flag(split, "invert", false);
+    if (field_equals(pattern, "String", " ") && field_equals(split, "behavior", "MergedWithPrevious") &&
+        !invert)
+        return add_stage(splitter, "[^ ]*+ ?", false, error);
+    if (!*field_text(pattern, "Regex"))
         return error_set(error, "a Split whose pattern is not a Regex is not supported");
-    if (!field_equals(split, "behavior", "Isolated"))
+    // With "Isolated", matches and gaps both become pieces, so "invert" changes nothing.
+    bool drops_gaps = field_equals(split, "behavior", "Removed") && invert;
+    if (!drops_gaps && !field_equals(split, "behavior", "Isolated"))
         return error_set(error, "the Split behavior \"%s\" is not supported", field_text(split, "behavior"));
-    // Matches and gaps both become pieces, so "invert" changes nothing.
-    return add_stage(splitter, pattern, false, error);
+    if (!add_stage(splitter, field_text(pattern, "Regex"), false, error))
+        return false;
+    splitter->stages[splitter->count - 1].drops_gaps = drops_gaps;
+    return true;
+}
+
+static bool read_metaspace(Splitter *splitter, const json_t *stage, Error *error) {
+    if (splitter->count > 0 || !field_equals(stage, "replacement", SPACE_MARK))
+        return error_set(error,
+                         "Metaspace must be the first pre-tokenizer, and put " SPACE_MARK " for a space");
+    splitter->metaspace = true;
+    splitter->marks_start = !field_equals(stage, "prepend_scheme", "never");
+    splitter->marks_after_added = splitter->marks_start && !field_equals(stage, "prepend_scheme", "first");
+    return add_stage(splitter, field_flag(stage, "split", true) ? SPACE_MARK "[^" SPACE_MARK "]*" : NULL,
+                     false, error);
 }
 
 static bool read_stage(Splitter *splitter, const json_t *stage, Error *error) {
@@ -70,6 +89,8 @@ static bool read_stage(Splitter *splitter, const json_t *stage, Error *error) {
         return error_set(error, "a pre-tokenizer after ByteLevel is not supported");
     if (field_equals(stage, "type", "Split"))
         return read_split(splitter, stage, error);
+    if (field_equals(stage, "type", "Metaspace"))
+        return read_metaspace(splitter, stage, error);
     if (field_equals(stage, "type", "Digits"))
         return add_stage(splitter, field_flag(stage, "individual_digits", false) ? "\\p{N}" : "\\p{N}+",
                          false, error);
@@ -88,9 +109,12 @@ static bool read_stage(Splitter *splitter, const json_t *stage, Error *error) {
 }
 
 bool splitter_read(Splitter *splitter, const json_t *description, Error *error) {
-    if (description && !read_stage(splitter, description, error))
-        return false;
-    return splitter->byte_level || error_set(error, "there is no ByteLevel pre-tokenizer");
+    return !description || read_stage(splitter, description, error);
+}
+
+bool splitter_adds_spaces(const Splitter *splitter) {
+    return splitter->marks_start ||
+           (splitter->count > 0 && splitter->stages[splitter->count - 1].prefix_space);
 }
 
 void splitter_free(Splitter *splitter) {
@@ -110,6 +134,7 @@ static bool run_stage(const Splitting *run, int stage, const char *text, size_t 
 
 static bool cut_at_matches(const Splitting *run, int stage, const char *text, size_t size) {
     const pcre2_code *pattern = run->splitter->stages[stage].pattern;
+    bool drops_gaps = run->splitter->stages[stage].drops_gaps;
     size_t at = 0;
     while (pattern && at < size) {
         int code = pcre2_match(pattern, (PCRE2_SPTR)text, size, at, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY,
@@ -120,12 +145,12 @@ static bool cut_at_matches(const Splitting *run, int stage, const char *text, si
             return explain_pcre2(code, "cannot split the text into words", run->error);
         const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(run->match);
         size_t start = bounds[0], end = bounds[1];
-        if (!run_stage(run, stage + 1, text + at, start - at) ||
+        if (!run_stage(run, stage + 1, text + at, drops_gaps ? 0 : start - at) ||
             !run_stage(run, stage + 1, text + start, end - start))
             return false;
         at = end;
     }
-    return run_stage(run, stage + 1, text + at, size - at);
+    return drops_gaps || run_stage(run, stage + 1, text + at, size - at);
 }
 
 static bool run_stage(const Splitting *run, int stage, const char *text, size_t size) {
@@ -143,12 +168,25 @@ static bool run_stage(const Splitting *run, int stage, const char *text, size_t 
     return ok;
 }
 
-bool splitter_encode(const Splitter *splitter, const Bpe *bpe, const char *text, size_t size, TokenList *out,
-                     Error *error) {
+static bool run_metaspace(const Splitting *run, Follows follows, const char *text, size_t size) {
+    bool is_marked = size == 0 || text[0] == ' ' ||
+                     (size >= strlen(SPACE_MARK) && memcmp(text, SPACE_MARK, strlen(SPACE_MARK)) == 0);
+    bool prepends =
+        follows == FOLLOWS_NOTHING ? run->splitter->marks_start : run->splitter->marks_after_added;
+    Buffer marked = {0};
+    normalizer_apply((Normalizer){.marks_spaces = true, .prepends = prepends && !is_marked}, follows, text,
+                     size, &marked);
+    bool ok = run_stage(run, 0, buffer_text(&marked), marked.size);
+    buffer_free(&marked);
+    return ok;
+}
+
+bool splitter_encode(const Splitter *splitter, const Bpe *bpe, Follows follows, const char *text, size_t size,
+                     TokenList *out, Error *error) {
     Splitting run = {splitter, bpe, pcre2_match_data_create(1, NULL), out, error};
     if (!run.match)
         fatal("out of memory");
-    bool ok = run_stage(&run, 0, text, size);
+    bool ok = splitter->metaspace ? run_metaspace(&run, follows, text, size) : run_stage(&run, 0, text, size);
     pcre2_match_data_free(run.match);
     return ok;
 }

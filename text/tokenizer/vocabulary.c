@@ -1,7 +1,5 @@
 #include "text/tokenizer/vocabulary.h"
 
-#include "text/tokenizer/unicode.h"
-
 typedef struct {
     Tokenizer *tokenizer;
     json_t *vocabulary;
@@ -17,9 +15,7 @@ static bool define_token(Tokenizer *tokenizer, json_int_t id, const char *spelli
     Token *token = &tokenizer->tokens.items[id];
     if (token->size)
         return error_set(error, "\"%s\" has the id %lld, as another token does", spelling, (long long)id);
-    token->offset = tokenizer->bytes.size;
-    spelling_append_bytes(&tokenizer->bytes, spelling);
-    token->size = tokenizer->bytes.size - token->offset;
+    decoder_define(tokenizer->decoder, spelling, &tokenizer->bytes, token);
     return true;
 }
 
@@ -55,6 +51,13 @@ static bool list_token(const Reading *reading, const char *content) {
     return true;
 }
 
+// transformers decodes a normalized token as it finds it, with the mark in front.
+static void respell(Tokenizer *tokenizer, const AddedToken *token) {
+    char *spelling = string_format("%s%s", token->normalized ? SPACE_MARK : "", token->content.data);
+    decoder_define(tokenizer->decoder, spelling, &tokenizer->bytes, &tokenizer->tokens.items[token->id]);
+    free(spelling);
+}
+
 // A later description of the same token replaces its flags.
 static bool add_token(const Reading *reading, const json_t *flags, bool special) {
     const char *content = token_content(flags);
@@ -69,10 +72,10 @@ static bool add_token(const Reading *reading, const json_t *flags, bool special)
     token->lstrip = field_flag(flags, "lstrip", false);
     token->rstrip = field_flag(flags, "rstrip", false);
     buffer_truncate(&token->content, 0);
-    if (token->normalized && reading->tokenizer->nfc)
-        utf8_append_nfc(&token->content, content, strlen(content));
-    else
-        buffer_append_text(&token->content, content);
+    normalizer_apply(token->normalized ? reading->tokenizer->normalizer : (Normalizer){0}, FOLLOWS_TEXT,
+                     content, strlen(content), &token->content);
+    if (reading->tokenizer->normalizer.prepends)
+        respell(reading->tokenizer, token);
     reading->tokenizer->tokens.items[token->id].added = true;
     reading->tokenizer->tokens.items[token->id].special |= special;
     return true;
@@ -136,16 +139,18 @@ static bool read_added_tokens(const Reading *reading, const json_t *list, const 
     return ok;
 }
 
-// A class's default is left out where the model has no embedding for it.
-static bool fits_model(const Reading *reading, const json_t *token) {
+// A class's default is left out where the model has no embedding for it, or the class does not apply.
+static bool is_wanted(const Reading *reading, const TokenizerConfig *config, const json_t *token) {
     const json_t *size = json_object_get(token, "vocab_size");
-    return !size || (json_int_t)reading->tokenizer->tokens.count < json_integer_value(size) ||
+    if (!size || !config->class)
+        return !size;
+    return json_is_null(size) || (json_int_t)reading->tokenizer->tokens.count < json_integer_value(size) ||
            json_object_get(reading->vocabulary, token_content(token));
 }
 
 static bool add_special(const Reading *reading, const TokenizerConfig *config, const json_t *token) {
     const char *content = token_content(token);
-    if (!find_added(reading, content) && (!*content || !fits_model(reading, token)))
+    if (!find_added(reading, content) && (!*content || !is_wanted(reading, config, token)))
         return true;
     if (!config->class || !config->class->resets_flags)
         return find_added(reading, content) || add_token(reading, token, true);
@@ -179,6 +184,7 @@ bool vocabulary_read(Tokenizer *tokenizer, const json_t *file, const TokenizerCo
               read_added_tokens(&reading, json_object_get(file, "added_tokens"), config) &&
               read_special_tokens(&reading, config);
     json_decref(reading.places);
+    tokenizer->added.normal_prefix = tokenizer->normalizer.prepends ? SPACE_MARK : "";
     if (ok)
         added_index(&tokenizer->added);
     return ok;
