@@ -8,14 +8,15 @@
 #include "kernels/cuda/mma.cuh"
 
 // DOWN × ACROSS warps each hold STRIPS × 16 rows by WARP_COLS columns. A stage is DEPTH values of k, in
-// slices of 16. A warp loads its operands AHEAD strips before it multiplies them.
-template <int DOWN_, int ACROSS_, int STRIPS_, int WARP_COLS_, int DEPTH_, int STAGES_, int AHEAD_>
+// slices of 16.
+template <int DOWN_, int ACROSS_, int STRIPS_, int WARP_COLS_, int STAGES_, int DEPTH_ = 64>
 struct WarpTiling {
     static constexpr int DOWN = DOWN_, ACROSS = ACROSS_, STRIPS = STRIPS_, WARP_COLS = WARP_COLS_,
-                         DEPTH = DEPTH_, STAGES = STAGES_, AHEAD = AHEAD_;
+                         STAGES = STAGES_, DEPTH = DEPTH_;
     static constexpr int ROWS = DOWN * STRIPS * WARP_ROWS, COLS = ACROSS * WARP_COLS,
                          THREADS = DOWN * ACROSS * 32;
     static constexpr int A_BYTES = ROWS * DEPTH * 2, STAGE_BYTES = A_BYTES + COLS * DEPTH * 2;
+    static constexpr int BYTES = STAGES * STAGE_BYTES;
 };
 
 // A sum that is not cut is one leaf of one span.
@@ -33,41 +34,43 @@ struct WarpGemmPlan {
 };
 
 // One operand's share of a stage: LINES rows or columns of the output, by DEPTH values of k. It lies in
-// shared memory as it does in the matrix, where k runs down the rows if K_DOWN. With two HALVES, the second
-// half of the lines comes from the second half of the matrix.
+// shared memory as it does in the matrix, where k runs down the rows if K_DOWN. Of a matrix with two HALVES,
+// it has eight rows of each in turn.
 template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> struct StagedOperand {
     static constexpr int ROWS = K_DOWN ? T::DEPTH : LINES, CHUNKS = (K_DOWN ? LINES : T::DEPTH) / 8;
     static constexpr int ROW_BYTES = 16 * CHUNKS, ROWS_AT_ONCE = T::THREADS / CHUNKS;
-    static constexpr int COPIES = ROWS / ROWS_AT_ONCE, HALF_ROWS = ROWS / HALVES;
-    static_assert(CHUNKS >= 4 && T::THREADS % CHUNKS == 0 && HALF_ROWS % ROWS_AT_ONCE == 0);
+    static constexpr int COPIES = ROWS / ROWS_AT_ONCE, ROW_STEP = ROWS_AT_ONCE / HALVES; // in the matrix
+    static_assert(CHUNKS % 8 == 0 && T::THREADS % CHUNKS == 0 && ROWS % ROWS_AT_ONCE == 0 &&
+                  ROW_STEP % 8 == 0);
 
     const char *from; // the thread's first chunk of the stage that is being fetched
     uint32_t stride;
-    int lines, lines_left; // of the matrix, and from that chunk on
+    int lines_left; // from that chunk on
     uint32_t to, fragments;
 
     // Swizzled, so that the same chunk of eight rows lies in all banks. The place of a sum of rows and chunks
     // with no bits in common is the XOR of their places.
     __device__ static constexpr uint32_t place(int row, int chunk) {
-        return row * ROW_BYTES + (chunk ^ (CHUNKS == 4 ? row / 2 % 4 : row % 8)) * 16;
+        return row * ROW_BYTES + (chunk ^ row % 8) * 16;
     }
     // The bits that a swizzle does not touch are added, which an instruction does for free.
     __device__ static uint32_t moved(uint32_t start, int row, int chunk) {
-        constexpr uint32_t SWIZZLED = 16 * SMALLER(CHUNKS, 8) - 1;
+        constexpr uint32_t SWIZZLED = 8 * 16 - 1;
         return (start ^ (place(row, chunk) & SWIZZLED)) + (place(row, chunk) & ~SWIZZLED);
     }
     __device__ static int own_line() {
-        return K_DOWN ? threadIdx.x % CHUNKS * 8 : threadIdx.x / CHUNKS;
+        int row = threadIdx.x / CHUNKS;
+        return K_DOWN ? threadIdx.x % CHUNKS * 8 : row / (8 * HALVES) * 8 + row % 8;
     }
     __device__ static int own_k() {
         return K_DOWN ? threadIdx.x / CHUNKS : threadIdx.x % CHUNKS * 8;
     }
 
     // The tile starts at the matrix's line `first`, and the warp at the tile's `warp_line`.
-    __device__ StagedOperand(const bf16 *matrix, uint32_t row_bytes, int all_lines, int first, int warp_line)
-        : stride(row_bytes), lines(all_lines), lines_left(lines - first - own_line()),
+    __device__ StagedOperand(const bf16 *matrix, uint32_t row_bytes, int lines, int first, int warp_line)
+        : stride(row_bytes), lines_left(lines - first - own_line()),
           to(place(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS)) {
-        int line = first + own_line(), lane = threadIdx.x % 32;
+        int line = threadIdx.x / CHUNKS / 8 % HALVES * lines + first + own_line(), lane = threadIdx.x % 32;
         from = (const char *)(matrix + (K_DOWN ? line : own_k())) + int64_t(K_DOWN ? own_k() : line) * stride;
         int far_line = IS_LEFT ? lane / 8 % 2 : lane / 16, far_k = IS_LEFT ? lane / 16 : lane / 8 % 2;
         fragments = K_DOWN ? place(8 * far_k + lane % 8, warp_line / 8 + far_line)
@@ -77,13 +80,8 @@ template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> stru
     __device__ void advance(int k) {
         from += int64_t(k) * (K_DOWN ? stride : sizeof(bf16));
     }
-    __device__ static int row_of(int copy) {
-        return copy * ROWS_AT_ONCE % HALF_ROWS;
-    }
     __device__ const bf16 *source(int copy) const {
-        return (const bf16 *)(from +
-                              uint64_t(uint32_t(copy * ROWS_AT_ONCE / HALF_ROWS * lines + row_of(copy))) *
-                                  stride);
+        return (const bf16 *)(from + uint64_t(copy * ROW_STEP) * stride);
     }
 
     // Starts one of SHARES shares of the copies. Lines past the matrix stay as they are: their sums are not
@@ -92,7 +90,7 @@ template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> stru
         int limit = is_full ? lines_left : 0;
 #pragma unroll
         for (int i = share * COPIES / SHARES; i < (share + 1) * COPIES / SHARES; i++)
-            copy_chunk_if((K_DOWN ? 0 : row_of(i)) < limit, stage + moved(to, i * ROWS_AT_ONCE, 0),
+            copy_chunk_if((K_DOWN ? 0 : i * ROW_STEP) < limit, stage + moved(to, i * ROWS_AT_ONCE, 0),
                           source(i));
     }
 
@@ -102,7 +100,7 @@ template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> stru
 #pragma unroll 1
         for (int i = 0; i < COPIES; i++)
             copy_chunk_start(stage + moved(to, i * ROWS_AT_ONCE, 0), source(i),
-                             row_of(i) < rows ? 2 * max(min(cols, 8), 0) : 0);
+                             i * ROW_STEP < rows ? 2 * max(min(cols, 8), 0) : 0);
     }
 
     // 16 lines from the warp's `line` on, by 16 values of k.
@@ -113,9 +111,10 @@ template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> stru
 };
 
 template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
-    static constexpr int SLICES = T::DEPTH / 16, WARP_WIDTH = T::WARP_COLS / HALVES;
+    static constexpr int SLICES = T::DEPTH / 16;
     static constexpr int SHARES = T::STAGES > 2 ? SLICES : SLICES / 2; // the last must have time to arrive
-    static_assert(T::AHEAD <= (SLICES - 1) * T::STRIPS && WARP_WIDTH % 16 == 0);
+    // A warp loads so many strips of a slice while it multiplies those before: all, if its registers allow.
+    static constexpr int AT_ONCE = T::STRIPS * T::WARP_COLS <= 256 ? T::STRIPS : 1;
 
     const WarpGemmPlan &plan;
     StagedOperand<T, T::ROWS, FORM == MATMUL_WEIGHT_GRADIENT, true> a;
@@ -130,7 +129,7 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
         return threadIdx.x / 32 % T::DOWN * T::STRIPS * WARP_ROWS;
     }
     __device__ static int warp_first_col() {
-        return threadIdx.x / 32 / T::DOWN * WARP_WIDTH;
+        return threadIdx.x / 32 / T::DOWN * T::WARP_COLS;
     }
 
     __device__ WarpGemm(const WarpGemmPlan &of, char *shared, int row, int col)
@@ -178,19 +177,20 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
     }
 
     // A stage's first strip waits for it, and frees the stage before.
-    __device__ void load_and_fetch(int slice, int strip) {
-        if (slice == 0 && strip == 0) {
+    __device__ void load_and_fetch(int slice, int first) {
+        if (slice == 0 && first == 0) {
             copies_wait<T::STAGES - 2>();
             __syncthreads();
         }
-        a.load(left[slice][strip], reading, strip * WARP_ROWS, 16 * slice);
 #pragma unroll
-        for (int col = 0; strip == 0 && col < T::WARP_COLS; col += 16)
-            b.load(right[slice][col / 16], reading + T::A_BYTES,
-                   col / WARP_WIDTH * T::COLS / HALVES + col % WARP_WIDTH, 16 * slice);
-        if (slice == SLICES - 1 && strip == T::STRIPS - 1)
+        for (int strip = first; strip < first + AT_ONCE; strip++)
+            a.load(left[slice][strip], reading, strip * WARP_ROWS, 16 * slice);
+#pragma unroll
+        for (int col = 0; first == 0 && col < T::WARP_COLS; col += 16)
+            b.load(right[slice][col / 16], reading + T::A_BYTES, col, 16 * slice);
+        if (slice == SLICES - 1 && first + AT_ONCE == T::STRIPS)
             reading = after(reading);
-        if (slice < SHARES && strip == 0)
+        if (slice < SHARES && first == 0)
             fetch(slice);
     }
 
@@ -200,17 +200,18 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
 #pragma unroll
             for (int share = 0; share < SHARES; share++)
                 fetch(share);
-#pragma unroll
-        for (int i = 0; i < T::AHEAD; i++)
-            load_and_fetch(i / T::STRIPS, i % T::STRIPS);
+        load_and_fetch(0, 0);
     }
 
-    __device__ void multiply_strip(int slice, int strip) {
+    // Back and forth, so that each instruction shares an operand with the one before.
+    __device__ void multiply(int slice, int first) {
+        constexpr int BLOCKS = T::WARP_COLS / 8;
 #pragma unroll
-        for (int i = 0; i < T::WARP_COLS / 8; i++) {
-            int n = strip % 2 ? T::WARP_COLS / 8 - 1 - i : i; // each shares an operand with the one before
+        for (int i = 0; i < BLOCKS * AT_ONCE; i++) {
+            int n = first % 2 ? BLOCKS - 1 - i / AT_ONCE : i / AT_ONCE;
+            int strip = first + (n % 2 ? AT_ONCE - 1 - i % AT_ONCE : i % AT_ONCE);
             const uint32_t *pair = &right[slice][n / 2][n % 2 * 2];
-            mma(sums[strip].at[n], left[slice][strip], pair[0], pair[1]);
+            mma(sums[strip].at[n % HALVES * BLOCKS / 2 + n / HALVES], left[slice][strip], pair[0], pair[1]);
         }
     }
 
@@ -221,9 +222,9 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
 #pragma unroll 1
         for (int steps = plan.leaves[leaf].steps; steps > 0; steps--)
 #pragma unroll
-            for (int i = 0; i < SLICES * T::STRIPS; i++) {
-                load_and_fetch((i + T::AHEAD) / T::STRIPS % SLICES, (i + T::AHEAD) % T::STRIPS);
-                multiply_strip(i / T::STRIPS, i % T::STRIPS);
+            for (int i = 0; i < SLICES * T::STRIPS; i += AT_ONCE) {
+                load_and_fetch((i + AT_ONCE) / T::STRIPS % SLICES, (i + AT_ONCE) % T::STRIPS);
+                multiply(i / T::STRIPS, i % T::STRIPS);
             }
     }
 
@@ -264,7 +265,7 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
     template <typename TileEpilogue>
     __device__ void finish(const TileEpilogue &tile_epilogue, int row, int col) {
         row += warp_first_row() - warp_row();
-        col += warp_first_col();
+        col += warp_first_col() / HALVES;
         auto next = tile_epilogue.template prepare<T::WARP_COLS>(row, col);
 #pragma unroll
         for (int strip = 0; strip < T::STRIPS; strip++, row += WARP_ROWS) {
@@ -376,8 +377,7 @@ void launch_warp_gemm(Device *device, const Matmul &gemm, const TileEpilogue &ti
                          CEIL_DIV(gemm.m, T::ROWS),
                          CEIL_DIV(gemm.n, T::COLS)};
     plan_leaves(plan, gemm, T::DEPTH);
-    Grid grid = {dim3(plan.row_tiles * plan.col_tiles, parts_of(gemm)), T::THREADS,
-                 T::STAGES * T::STAGE_BYTES};
+    Grid grid = {dim3(plan.row_tiles * plan.col_tiles, parts_of(gemm)), T::THREADS, T::BYTES};
     // Blocks that start while an earlier kernel runs would crowd onto the multiprocessors that it has left
     // free.
     if (cuda_of(device)->overlaps_launches)

@@ -19,6 +19,7 @@
     APPLY(matmul_adds_to_the_finished_product)                                                               \
     APPLY(matmul_rows_ignore_the_batch)                                                                      \
     APPLY(wide_matmul_rows_ignore_the_batch)                                                                 \
+    APPLY(large_matmuls_have_the_bits_of_small_ones)                                                         \
     APPLY(leaves_are_added_by_their_tree)                                                                    \
     APPLY(sequels_give_the_bits_of_two_operations)                                                           \
     APPLY(embed_matches_reference)                                                                           \

@@ -168,6 +168,23 @@ void wide_matmul_rows_ignore_the_batch(Device *device) {
     }
 }
 
+// On a GPU these counts of rows reach each tiling of each form, and none fills its last tile.
+void large_matmuls_have_the_bits_of_small_ones(Device *device) {
+    const int32_t counts[] = {2552, 2040, 1016, 504, 72};
+    bool is_gpu = device->kind == DEVICE_CUDA;
+    for (MatmulForm form = MATMUL_FORWARD; form <= MATMUL_WEIGHT_GRADIENT; form++) {
+        Matmul gemm =
+            random_problem(device, form, is_gpu ? (Size){counts[0], 2040, 2056} : (Size){counts[0], 24, 40})
+                .gemm;
+        const float *wanted = multiply(device, gemm, false);
+        for (size_t i = 1; i < LENGTH(counts); i++) {
+            gemm.m = counts[i];
+            describe("form %d, m %d", form, gemm.m);
+            expect_same_bits("out", multiply(device, gemm, false), wanted, (size_t)gemm.m * (size_t)gemm.n);
+        }
+    }
+}
+
 // A leaf's terms of one operand, side by side, with each span filled up to whole steps by zeros.
 static Matrix gather_leaf(Device *device, Matrix from, bool k_runs_down, const Span spans[LEAF_SPANS]) {
     int64_t lines = k_runs_down ? from.cols : from.rows, k = 16;
