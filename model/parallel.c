@@ -207,17 +207,16 @@ void stream_norm_backward(const Model *model, NormGradients gradients, Norm norm
     device->ops->narrow(device, d_gain, d_gains, width);
 }
 
-void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
-                         int32_t count) {
+void parallel_all_gather(const Model *model, float *values, const int64_t *starts) {
     Transfer transfers[2 * MAX_LEAVES];
-    int32_t me = model_shard(model) - first, used = 0;
-    for (int32_t i = 0; i < count; i++) {
+    int32_t me = model_shard(model), used = 0;
+    for (int32_t i = 0; i < model_shards(model); i++) {
         if (i == me)
             continue;
-        transfers[used++] = (Transfer){first + i, true, values + starts[me],
-                                       sizeof(float) * (size_t)(starts[me + 1] - starts[me])};
-        transfers[used++] = (Transfer){first + i, false, values + starts[i],
-                                       sizeof(float) * (size_t)(starts[i + 1] - starts[i])};
+        transfers[used++] =
+            (Transfer){i, true, values + starts[me], sizeof(float) * (size_t)(starts[me + 1] - starts[me])};
+        transfers[used++] =
+            (Transfer){i, false, values + starts[i], sizeof(float) * (size_t)(starts[i + 1] - starts[i])};
     }
     if (used == 0)
         return;

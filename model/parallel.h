@@ -63,7 +63,5 @@ void stream_norm(const Model *model, void *out, Norm norm);
 // Likewise with d_x_operand. It writes operand d_gain, and d_gains is memory [leaves, width] to work in.
 void stream_norm_backward(const Model *model, NormGradients gradients, Norm norm, void *d_gain);
 
-// An all-gather of `values` among shards first to first + count - 1, this one among them.
-// That of shard first + i is [starts[i], starts[i + 1]).
-void parallel_all_gather(const Model *model, float *values, const int64_t *starts, int32_t first,
-                         int32_t count);
+// In place. A shard's part of `values` is [starts[shard], starts[shard + 1]).
+void parallel_all_gather(const Model *model, float *values, const int64_t *starts);

@@ -79,8 +79,8 @@ void gqa_reduce_gains(const Model *model, GqaReduce memory, void *d_q_gain, void
         of_queries[shard] = part_start(config->heads, shards, shard) * config->head_dim;
         of_keys[shard] = (config->heads + CEIL_DIV(shard * config->kv_heads, shards)) * config->head_dim;
     }
-    parallel_all_gather(model, memory.gains, of_queries, 0, (int32_t)shards);
-    parallel_all_gather(model, memory.gains, of_keys, 0, (int32_t)shards);
+    parallel_all_gather(model, memory.gains, of_queries);
+    parallel_all_gather(model, memory.gains, of_keys);
     add_heads(model, d_q_gain, memory.gains, config->heads);
     add_heads(model, d_k_gain, memory.gains + (int64_t)config->heads * config->head_dim, config->kv_heads);
 }
