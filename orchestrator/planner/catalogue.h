@@ -12,8 +12,8 @@ static inline size_t overhead_bytes(DeviceKind kind) {
 // `name` is a device's own, or a part of it such as "h100". False if there is no such entry.
 bool catalogue_find(const char *name, DeviceType *type);
 
-// A GPU with these peaks on its data sheet (dense bf16), which is taken to reach the same shares of
-// them as an H100.
+// A GPU with these peaks on its data sheet (dense bf16), which is taken to have no wgmma, as Ampere
+// and Ada have none.
 DeviceType catalogue_gpu(double peak_flops, double peak_bandwidth);
 // A rank of so many threads on a server's cores.
 DeviceType catalogue_cpu(int32_t threads);
