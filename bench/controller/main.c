@@ -1,6 +1,7 @@
 // Runs the real controller over stand-in ranks, and prints what each phase of each step but the last costs
-// rank 0, as JSON. bench/controller.py explains the figures. Usage: bench_controller RANKS MEAN_TOKENS
-// ROLLOUT REFERENCE TRAIN JOB.yaml [key=value ...]
+// rank 0, as JSON. bench/controller.py explains the figures.
+//
+//     bench_controller RANKS MEAN_TOKENS ROLLOUT REFERENCE TRAIN JOB.yaml [key=value ...]
 #include "bench/controller/cpu_time.h"
 #include "bench/controller/stand_ins.h"
 #include "comm/mailbox.h"
