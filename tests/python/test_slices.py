@@ -126,3 +126,12 @@ def test_a_team_weighs_stale_samples_as_a_whole(baton, job, tmp_path):
     weights = [step["stale/weight"] for step in run.metrics if step["stale/fraction"] > 0]
     assert weights and weights == pytest.approx([1] * len(weights), abs=0.1)
     assert set(run.series("logprob_gap/max")) == {0}
+
+
+def test_a_step_with_no_gradient_goes_on_though_its_prompts_are_long(baton, tmp_path):
+    """The planner learns from each step, and this one leaves it no micro-batch to count."""
+    job = write_small_job(
+        tmp_path, steps=3, env={"rewards": [{"type": "regex", "pattern": "z{9}"}]}, algorithm={"kl": 0}
+    )
+    run = baton.run(job, tmp_path / "run", "trainer.micro_tokens=3", "max_restarts=0", ranks=2)
+    assert run.series("inert_fraction") == [1] * 3 and run.series("grad_norm") == [0] * 3

@@ -14,7 +14,9 @@ static Packing pack_long(const Workload *work, double prompts) {
 
 static Packing pack(const Workload *work, double prompts) {
     double prompt = lengths_prefix(work->lengths), mean = work->lengths.mean, limit = work->micro_tokens;
-    if (prompt + mean > limit && prompts > 0)
+    if (prompts <= 0) // no sample has a gradient
+        return (Packing){1, 1, 0, 1};
+    if (prompt + mean > limit)
         return pack_long(work, prompts);
     double group_rows = prompt + work->group * mean;
     bool is_even = mean > 0.95 * work->lengths.longest, is_whole = group_rows <= limit;
