@@ -172,6 +172,19 @@ def test_score_reads_rows_with_and_without_a_completion(baton, alone, tmp_path):
     assert scored[0]["logprobs"][1:] == scored[2]["logprobs"]
 
 
+def test_score_gives_the_bits_of_a_sampler_at_any_tp(baton, tmp_path):
+    model = MODEL | {"num_attention_heads": 8, "head_dim": 16, "intermediate_size": 64}
+    rollout = {"prompts": 7, "group": 8, "max_new_tokens": 2, "tp": 2}
+    job = write_small_job(tmp_path, model=model, steps=1, rollout=rollout, placement="colocated")
+    run = baton.run(job, tmp_path / "run", "trainer.lr=0", ranks=2)
+    plain = [each for each in run.samples if list(each["completion"].encode()) == each["completion_ids"]]
+    rows = [{key: sample[key] for key in ("prompt", "completion")} for sample in plain]
+    file = write_rows(tmp_path / "rows.jsonl", rows)
+    output, _ = baton.call("score", run.folder / "model", file, "--device", DEVICE)
+    scored = [json.loads(line)["logprobs"] for line in output.splitlines()]
+    assert len(plain) > 5 and scored == [sample["logprobs"] for sample in plain]
+
+
 # Short texts over a small alphabet, so that every kind of ending is common.
 
 ALPHABET = "0123456789 #"
