@@ -2,6 +2,8 @@
 
 #include "model/forward.h"
 
+_Atomic int64_t scorer_passes;
+
 Scorer scorer_allocate(const Model *model, int32_t micro_tokens, int32_t length, Retention retention,
                        Arena *arena) {
     Slices slices = {micro_tokens, packed_most_rows(micro_tokens, length),
@@ -50,6 +52,7 @@ static void forward_wave(Scorer *scorer, int32_t wave) {
     device->ops->upload(device, scorer->rows, packed->rows.items, packed->rows.count * sizeof(int32_t));
     device->ops->upload(device, scorer->targets, packed->targets.items, packed->rows.count * sizeof(int32_t));
     model_forward(scorer->model, &scorer->activations, &scorer->batch);
+    scorer_passes++;
 }
 
 HeadChunk scorer_rows(const Scorer *scorer, int32_t first, int32_t count) {

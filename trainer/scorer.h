@@ -17,6 +17,9 @@ typedef struct {
     Batch batch;             // and its staged copy
 } Scorer;
 
+// Rises with each pass of this process: a micro-batch of many slices may take longer than a job's `timeout`.
+extern _Atomic int64_t scorer_passes;
+
 // `length` bounds a prompt and its completion together. The scorer keeps nothing in its memory
 // between micro-batches.
 Scorer scorer_allocate(const Model *model, int32_t micro_tokens, int32_t length, Retention retention,

@@ -3,6 +3,7 @@
 #include "base/hashed_file.h"
 #include "kernels/cpu/cpu.h"
 #include "orchestrator/rpc/messages.h"
+#include "trainer/scorer.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -17,8 +18,8 @@ static bool stops_before_next_beat(HeartbeatThread *heartbeat) {
 static void *beat(void *context) {
     HeartbeatThread *heartbeat = context;
     while (!stops_before_next_beat(heartbeat)) {
-        Message message = {MESSAGE_HEARTBEAT,
-                           .heartbeat = {heartbeat->progress + cpu_progress + hashing_progress}};
+        int64_t progress = heartbeat->progress + scorer_passes + cpu_progress + hashing_progress;
+        Message message = {MESSAGE_HEARTBEAT, .heartbeat = {progress}};
         snprintf(message.heartbeat.phase, sizeof message.heartbeat.phase, "%s", fail_phase());
         pthread_mutex_lock(&heartbeat->lock);
         message.heartbeat.gpu = gpu_gauge_read(heartbeat->gauge);

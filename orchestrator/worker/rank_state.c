@@ -77,10 +77,10 @@ static bool plan_memory(const RankState *rank_state, Worker *worker, FreeMemory 
     return worker_plan_memory(worker, (Budget){memory->cleared, host_share}, error);
 }
 
-// A CPU's peer may be in one pass for longer than `timeout`, and only the controller can tell that from a
-// hang.
-static double group_time_limit(const Job *job, const Device *device) {
-    return device->kind == DEVICE_CPU ? LARGER(job->timeout, job->startup_timeout) : job->timeout;
+// A replica waits for the slowest one's whole share of an update. That may be longer than `timeout`, and only
+// the controller can tell it from a hang.
+static double group_time_limit(const Job *job) {
+    return LARGER(job->timeout, job->startup_timeout);
 }
 
 Worker *rank_state_plan(const RankState *rank_state, const Placement *placement, FreeMemory *memory,
@@ -94,7 +94,7 @@ Worker *rank_state_plan(const RankState *rank_state, const Placement *placement,
     bool ok = world_agree(world, open_device(rank_state, worker, error), error);
     if (ok && worker->device) {
         worker->groups = groups_open(world, worker->device, worker->placement, rank_state->sites.hosts,
-                                     group_time_limit(rank_state->job, worker->device));
+                                     group_time_limit(rank_state->job));
         sync_plan(worker, rank_state->sites.hosts);
         if (!rank_state->worker) // so that the plan has only what NCCL has left
             groups_connect(&worker->groups, TRAFFIC_EVERY_STEP);

@@ -185,6 +185,27 @@ START_TEST(nan_on_one_replica_makes_all_skip_the_update_and_leaves_no_trace) {
 }
 END_TEST
 
+// A GPU's kernels give the heartbeat nothing else to show.
+START_TEST(each_slice_of_a_long_sample_shows_as_progress) {
+    enum { SLICE = 5, ROWS = 25 };
+    ModelSource source = open_source(false, VOCAB);
+    Episode *episodes = make_episodes(1);
+    ck_assert_int_eq(packed_rows(episodes, 1), ROWS);
+    Device *device = open_cpu();
+    LearnerSettings settings = SETTINGS;
+    settings.micro_tokens = SLICE;
+    settings.length = ROWS + 1;
+    Learner *learner = learner_create(device, group_alone(), &source, settings);
+    int64_t before = scorer_passes;
+    free(scorer_score(&learner->trainer.scorer, (MicroBatch){episodes, 1}, 1, 1));
+    ck_assert_int_eq(scorer_passes - before, 5);
+    learner_free(learner);
+    device->ops->close(device);
+    episodes_free(episodes, GROUP);
+    model_source_close(&source);
+}
+END_TEST
+
 // By dry run, for one sequence that fills the micro-batch.
 static int64_t trainer_bytes(DeviceKind kind, int32_t vocab, int32_t tokens) {
     ModelSource source = open_source(false, vocab);
@@ -223,6 +244,7 @@ int main(void) {
     tcase_add_loop_test(tests, any_number_of_replicas_gives_the_bits_of_one, 0, 2 * LENGTH(MICRO_BATCHES));
     tcase_add_loop_test(tests, a_gap_of_100_leaves_the_gradient_finite, 0, 4);
     tcase_add_loop_test(tests, nan_on_one_replica_makes_all_skip_the_update_and_leaves_no_trace, 0, 3);
+    tcase_add_test(tests, each_slice_of_a_long_sample_shows_as_progress);
     tcase_add_loop_test(tests, memory_for_logits_stays_flat_as_sequences_grow, DEVICE_CPU, DEVICE_CUDA + 1);
     return suite_run("trainer", tests);
 }
