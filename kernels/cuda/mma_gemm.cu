@@ -7,7 +7,7 @@
 // to an H200's times. Four warps alone there hide less of their waits, and eight leave no room for a second
 // block, behind which their start and their epilogue could hide.
 template <typename T> static int64_t cost(Device *device, const Matmul &gemm) {
-    constexpr int MULTIPLY = 12, LOAD = 24, COPY = 35, LOOP = 80, WAITS = 350;
+    constexpr int MULTIPLY = 12, LOAD = 24, COPY = 35, LOOP = 80, WAITS = 350, PAUSE = 4;
     constexpr int SLICE = MULTIPLY * T::ROWS * T::COLS / 128 +
                           LOAD * (T::ROWS * T::ACROSS + T::COLS * T::DOWN) / 16 +
                           COPY * (T::ROWS + T::COLS) / 16 + LOOP;
@@ -15,7 +15,7 @@ template <typename T> static int64_t cost(Device *device, const Matmul &gemm) {
         return INT64_MAX;
     int64_t blocks = busiest_share<T>(device, gemm), slices = gemm.k / parts_of(gemm) / 16 + 1;
     if (T::THREADS > GROUP_THREADS)
-        return blocks * (slices * SLICE + T::ROWS * T::COLS);
+        return blocks * slices * SLICE + (blocks - 1) * PAUSE * T::ROWS * T::COLS;
     return slices * (blocks * SLICE + (blocks == 1 ? WAITS : 0));
 }
 
@@ -30,7 +30,6 @@ static void launch_fastest(Device *device, const Matmul &gemm, const TileEpilogu
 
 using Tile160x256 = WarpTiling<2, 4, 5, 64, 3>;
 using Tile256x160 = WarpTiling<4, 2, 4, 80, 3>;
-using Tile128x256 = WarpTiling<2, 4, 4, 64, 3>;
 using Tile160x128 = WarpTiling<2, 2, 5, 64, 2>;
 using Tile128x128 = WarpTiling<2, 2, 4, 64, 3>;
 using Tile128x64 = WarpTiling<2, 2, 4, 32, 3>;
@@ -49,7 +48,7 @@ void cuda_mma_matmul(Device *device, const Matmul *gemm) {
     else if (gemm->form == MATMUL_INPUT_GRADIENT)
         launch_fastest<MATMUL_INPUT_GRADIENT, Tile160x256, Tile128x128, Tile128x64>(device, *gemm, product);
     else
-        launch_fastest<MATMUL_WEIGHT_GRADIENT, Tile128x256, Tile128x128, Tile128x64>(device, *gemm, product);
+        launch_fastest<MATMUL_WEIGHT_GRADIENT, Tile128x128, Tile128x64>(device, *gemm, product);
 }
 
 bool cuda_mma_matmul_fused(Device *device, const Matmul *wanted, const Epilogue *epilogue) {

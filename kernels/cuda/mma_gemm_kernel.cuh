@@ -26,6 +26,7 @@ struct WarpGemmPlan {
     int m, n;                    // with gate and up, `n` counts one of them
     int row_tiles, col_tiles;
     int part_leaves;
+    bool prefetches_b; // while the kernel before still runs
     struct {
         int steps, pops; // a step goes through one stage
         int first_span;
@@ -92,6 +93,15 @@ template <typename T, int LINES, bool K_DOWN, bool IS_LEFT, int HALVES = 1> stru
         for (int i = share * COPIES / SHARES; i < (share + 1) * COPIES / SHARES; i++)
             copy_chunk_if((K_DOWN ? 0 : i * ROW_STEP) < limit, stage + moved(to, i * ROWS_AT_ONCE, 0),
                           source(i));
+    }
+
+    // Into the L2 cache, what the first stages will fetch. The threads of a row take a line each.
+    __device__ void prefetch_start(Span span) const {
+        int k = own_k() * 8;
+#pragma unroll
+        for (int i = 0; i < COPIES; i++)
+            if (!K_DOWN && k < min(span.count, T::STAGES * T::DEPTH) && i * ROW_STEP < lines_left)
+                prefetch(source(i) + span.first + k - own_k());
     }
 
     // Of a stage that is not full: zeros follow its `count` values of k.
@@ -195,6 +205,9 @@ template <typename T, MatmulForm FORM, int HALVES> struct WarpGemm {
     }
 
     __device__ void start() {
+        if (plan.prefetches_b)
+            b.prefetch_start(plan.spans[next_span]);
+        await_earlier_kernels();
 #pragma unroll 1
         for (int stage = 0; stage < T::STAGES - 1; stage++)
 #pragma unroll
@@ -332,7 +345,6 @@ static __global__ void __launch_bounds__(T::THREADS)
     int tile = blockIdx.x - first * plan.col_tiles;
     int row = (first + tile % height) * T::ROWS, col = tile / height * (T::COLS / HALVES);
     WarpGemm<T, FORM, HALVES> gemm(plan, shared, row, col);
-    await_earlier_kernels();
     gemm.start();
     if constexpr (std::is_same_v<TileEpilogue, StoreProduct> && FORM != MATMUL_WEIGHT_GRADIENT)
         gemm.multiply_tree();
@@ -376,6 +388,7 @@ void launch_warp_gemm(Device *device, const Matmul &gemm, const TileEpilogue &ti
                          gemm.n / HALVES_OF<TileEpilogue>,
                          CEIL_DIV(gemm.m, T::ROWS),
                          CEIL_DIV(gemm.n, T::COLS)};
+    plan.prefetches_b = gemm.b_is_settled && cuda_of(device)->overlaps_launches;
     plan_leaves(plan, gemm, T::DEPTH);
     Grid grid = {dim3(plan.row_tiles * plan.col_tiles, parts_of(gemm)), T::THREADS, T::BYTES};
     // Blocks that start while an earlier kernel runs would crowd onto the multiprocessors that it has left
