@@ -37,7 +37,8 @@ __device__ __forceinline__ void await_earlier_kernels() {
 struct Grid {
     dim3 blocks, threads;
     size_t shared_bytes = 0;
-    unsigned cluster = 1; // blocks that run at once, and may reach each other's shared memory
+    unsigned cluster = 1;         // blocks that run at once, and may reach each other's shared memory
+    size_t most_shared_bytes = 0; // if launches differ: a later one must not lower a recorded one's limit
 };
 
 // A thread for each of `count` things.
@@ -55,7 +56,7 @@ void launch(Device *device, void (*kernel)(Parameters...), Grid grid, Arguments.
         return;
     if (grid.shared_bytes > 32 << 10)
         CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                        int(grid.shared_bytes)));
+                                        int(LARGER(grid.shared_bytes, grid.most_shared_bytes))));
     cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
                                         {cudaLaunchAttributeClusterDimension}};
     attributes[0].val.programmaticStreamSerializationAllowed = 1;

@@ -3,6 +3,49 @@
 
 #include <algorithm>
 
+// Any GEMM's own output, so that one kernel serves them all.
+struct StoreProduct : TileEpilogue {
+    static constexpr bool HAS_LEAVES = true;
+    void *out;
+    const float *addend;
+    bool wide;
+
+    template <int N> __device__ void finish(Sums<N> &sums, int row, int col, Nothing, bool) const {
+        int64_t part = blockIdx.y * stride * rows;
+        TileEpilogue whole_runs = {rows, cols / 8 * 8, stride};
+        if (cols % 8 != 0)
+            finish_ragged_run(sums, row, col, part);
+        if (addend) {
+            AddAndStore adding = {{whole_runs, (float *)out}, addend};
+            Sums<N> addends = adding.prepare<N>(row, col);
+            adding.finish(sums, row, col, addends, false);
+        } else if (wide) {
+            StoreWide{whole_runs, (float *)out}.finish(sums, row, col);
+        } else {
+            StoreOperand{whole_runs}.put((bf16 *)out + part, sums, row, col);
+        }
+    }
+
+    template <int N> __device__ void finish_ragged_run(Sums<N> &sums, int row, int col, int64_t part) const {
+        int first = cols / 8 * 8;
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            int own = first + first_column() + i % 2;
+            float sum = 0;
+#pragma unroll
+            for (int at = 0; at < N; at += 8)
+                sum = col + at == first ? sums.at[at / 8][i] : sum;
+            if (unsigned(first - col) >= N || own >= cols || row + own_row(i / 2) >= rows)
+                continue;
+            int64_t index = part + (row + own_row(i / 2)) * stride + own;
+            if (wide)
+                ((float *)out)[index] = addend ? sum + addend[index] : sum;
+            else
+                ((bf16 *)out)[index] = __float2bfloat16_rn(sum);
+        }
+    }
+};
+
 // Tenths of a cycle on the busiest multiprocessor, by the costs of a warp's instructions, which were fitted
 // to an H200's times. Four warps alone there hide less of their waits, and eight leave no room for a second
 // block, behind which their start and their epilogue could hide.
