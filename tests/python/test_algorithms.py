@@ -4,15 +4,16 @@ Each case is a whole run of two steps with two passes each, so that the last gra
 away from 1 and a policy away from its reference.
 """
 
+import algorithm_jobs
 import pytest
 import torch
-from algorithm_jobs import GROUP, NEW_TOKENS, last_gradient, run_job
+from algorithm_jobs import GROUP, NEW_TOKENS, last_gradient
 from algorithm_reference import PRESETS, Replay, group_advantages
 from jobs import MODEL, write_small_job
-from tiny_models import ON_GPU, assert_agrees, assert_tensors_agree
+from tiny_models import NO_CLIP_IN_BF16, ON_GPU, assert_agrees, assert_tensors_agree
 
 PRECISIONS = [torch.float64, torch.bfloat16] if ON_GPU else [torch.float64]
-# In bf16, rounding decides whether some tokens are clipped, and differently in each program.
+# A few tokens with large ratios make up most of a gradient, and so of its error in bf16.
 SLACK = 3
 PARTS = {
     "k1_entropy": ("grpo", {"kl": 0.3, "kl_estimator": "k1", "entropy": 0.2, "aggregation": "sequence_sum"}),
@@ -23,6 +24,11 @@ PARTS = {
     "ratio_product": ("rloo", {"kl": 0.3, "ratio": "sequence_product", "aggregation": "sequence_sum"}),
     "sft_near_reference": ("sft", {"kl": 0.3, "aggregation": "sequence_mean"}),
 }
+
+
+def run_job(baton, folder, job):
+    job["algorithm"] = job["algorithm"] | NO_CLIP_IN_BF16
+    return algorithm_jobs.run_job(baton, folder, job)
 
 
 def assert_replay_agrees(job, run, samples):
@@ -42,7 +48,7 @@ def assert_replay_agrees(job, run, samples):
         tolerance = {"rel": 0.2, "abs": 0.1} if ON_GPU else {"rel": 1e-4, "abs": 1e-6}
         assert run.series(name) == pytest.approx(values, **tolerance), name
     assert run.series("logprob_gap/max") == [0, 0]
-    assert job["algorithm"]["name"] == "sft" or 0 < run.series("clip_fraction")[-1] < 1
+    assert ON_GPU or job["algorithm"]["name"] == "sft" or 0 < run.series("clip_fraction")[-1] < 1
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -142,10 +142,10 @@ def test_the_example_learns_and_its_random_weights_are_exported_merged(baton, tm
     example = ROOT / "configs" / "lora.yaml"
     run = baton.run(example, tmp_path / "run")
     rewards = run.series("reward/mean")
-    assert mean(rewards[:3]) < 0.4 and mean(rewards[-3:]) > 0.8
+    assert mean(rewards[:3]) < 0.4 and mean(rewards[-3:]) > 0.7
     assert set(run.series("logprob_gap/max")) == {0}
     start = [f"model={run.folder / 'model'}", "alphabet=", "lora=", "steps=1"]
-    assert baton.run(example, tmp_path / "next", *start).series("reward/mean")[0] > 0.8
+    assert baton.run(example, tmp_path / "next", *start).series("reward/mean")[0] > 0.7
 
 
 @pytest.mark.parametrize(

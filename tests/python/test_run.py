@@ -169,7 +169,9 @@ def test_score_reads_rows_with_and_without_a_completion(baton, alone, tmp_path):
         assert line["completion_ids"] == list(row.get("completion", "").encode())
         assert len(line["logprobs"]) == len(line["completion_ids"])
         assert all(-12 < logprob < 0 for logprob in line["logprobs"])
-    assert scored[0]["logprobs"][1:] == scored[2]["logprobs"]
+    # Where a prompt ends changes the rounding of a GPU's attention.
+    rounding = 1e-2 if DEVICE == "cuda" else 0
+    assert scored[0]["logprobs"][1:] == pytest.approx(scored[2]["logprobs"], rel=0, abs=rounding)
 
 
 def test_score_gives_the_bits_of_a_sampler_at_any_tp(baton, tmp_path):

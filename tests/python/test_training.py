@@ -16,6 +16,7 @@ from tiny_models import (
     DEVICE,
     FAMILIES,
     HEAD,
+    NO_CLIP_IN_BF16,
     ON_GPU,
     PRECISIONS,
     assert_agrees,
@@ -175,7 +176,8 @@ def test_uneven_lengths_give_one_gradient_in_1_2_and_7_micro_batches(gradients, 
     for count in SPLITS:
         case = gradients[aggregation, count]
         assert case["micro_batches"] == count
-        assert_tensors_agree(f"gradient in {count}", case["gradient"], theirs, 2e-5)
+        slack = 1.25 if aggregation == "sequence_mean" else 1  # there the few tokens of short samples rule
+        assert_tensors_agree(f"gradient in {count}", case["gradient"], theirs, 2e-5, slack)
 
 
 def test_a_tied_head_that_is_stored_twice_is_one_tensor(gradients):
@@ -209,10 +211,6 @@ RUNS = {
     "qwen2": ("token_mean", "batch", {"schedule": "linear", "clip_norm": 2.5, "updates": 2}),
     "qwen3": ("sequence_mean", "group", {"schedule": "cosine", "clip_norm": 2.5, "epochs": 2}),
 }
-
-# After a step's first update, a rounding of bf16 can decide whether a token is clipped, and one such token
-# outweighs all other errors. So a GPU's runs clip none; the tests of one gradient cover its clipping.
-NO_CLIP_IN_BF16 = {"clip_low": 1.0, "clip_high": 1000.0, "dual_clip": 1000.0} if ON_GPU else {}
 
 
 def make_job(folder, family):
