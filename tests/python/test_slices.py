@@ -92,7 +92,10 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("name", JOBS)
+# Ranks that share a GPU take long over each exchange.
+@pytest.mark.parametrize(
+    "name", [name if DEVICE == "cpu" else pytest.param(name, marks=long) for name in JOBS]
+)
 def test_a_team_gives_every_loss_the_bits_of_one_replica(baton, tmp_path, name):
     job = write_small_job(
         tmp_path, steps=2, trainer={"lr": 1e-2, "micro_tokens": 3, "epochs": 2}, **JOBS[name]
