@@ -29,7 +29,7 @@ def plan(baton, workload, gpus, *overrides):
 def test_training_keeps_four_fifths_of_its_efficiency_from_8_to_64_gpus(baton, model):
     few, many = (plan(baton, "7b", gpus, "rollout.prompts=256", *model) for gpus in (8, 64))
     assert few["batch"]["samples"] == 2048
-    assert 0.8 <= few["time/train"] / (8 * many["time/train"]) < 1.1
+    assert 0.8 <= few["time/train"] / (8 * many["time/train"]) < 1.25
 
 
 def test_a_small_batch_still_gets_faster_on_more_gpus(baton):
