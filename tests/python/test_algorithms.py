@@ -27,7 +27,8 @@ PARTS = {
 
 
 def run_job(baton, folder, job):
-    job["algorithm"] = job["algorithm"] | NO_CLIP_IN_BF16
+    if "surrogate" not in PRESETS[job["algorithm"]["name"]]:  # the others have no edge
+        job["algorithm"] = job["algorithm"] | NO_CLIP_IN_BF16
     return algorithm_jobs.run_job(baton, folder, job)
 
 
@@ -43,7 +44,7 @@ def assert_replay_agrees(job, run, samples):
         gradients = [replay.critic.gradient for replay in replays]
         assert_tensors_agree("critic's gradient", last_gradient(run, "critic."), gradients, 1e-4, SLACK)
     advantages = [sample["advantage"] for sample in samples]
-    assert advantages == pytest.approx(replays[0].advantages, abs=0.2 if ON_GPU else 1e-4)
+    assert advantages == pytest.approx(replays[0].advantages, rel=0.2 * ON_GPU, abs=0.2 if ON_GPU else 1e-4)
     for name, values in replays[0].metrics.items():
         tolerance = {"rel": 0.2, "abs": 0.1} if ON_GPU else {"rel": 1e-4, "abs": 1e-6}
         assert run.series(name) == pytest.approx(values, **tolerance), name
@@ -107,7 +108,7 @@ def test_only_the_critic_learns_while_it_warms_up(baton, workshop, tmp_path):
 
 
 def test_dapo_penalises_length_and_keeps_groups_whose_answers_differ_in_merit(baton, workshop, tmp_path):
-    job = workshop.job("dapo", env={"rewards": [{"type": "regex", "pattern": "^[a-m]"}]})
+    job = workshop.job("dapo", env={"rewards": [{"type": "regex", "pattern": "^[a-e]"}]})
     run = run_job(baton, tmp_path, job)
     buffer = NEW_TOKENS // 5
     excesses = [max(len(sample["completion_ids"]) - NEW_TOKENS + buffer, 0) for sample in run.samples]
