@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(baton VERSION 0.1.0 LANGUAGES C)
 
 option(BATON_CUDA "Build the CUDA module if a CUDA compiler is found" ON)
+option(BATON_CUDA_QUICK "Leave Blackwell and later GPUs out of it, which halves its compile time" OFF)
 option(BATON_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(BATON_FUZZ "Link the fuzz targets to libFuzzer, with both sanitizers; needs Clang" OFF)
 option(BATON_WERROR "Treat warnings as errors" OFF)

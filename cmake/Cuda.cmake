@@ -27,6 +27,9 @@ if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
 endif()
 set(all_gpus -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a
              "-gencode=arch=compute_90,code=[${from_portable}]")
+if(BATON_CUDA_QUICK) # each of the two code paths once
+  list(SUBLIST all_gpus 0 2 all_gpus)
+endif()
 
 function(baton_cuda_library name kind gpus)
   add_library(${name} ${kind} ${ARGN})
@@ -45,7 +48,7 @@ file(GLOB attention_sources CONFIGURE_DEPENDS kernels/cuda/attention*.cu)
 list(REMOVE_ITEM cuda_sources ${attention_sources})
 baton_cuda_library(baton_cuda_common OBJECT "${all_gpus}" ${cuda_sources})
 baton_cuda_library(baton_cuda MODULE "${all_gpus}" ${attention_sources} $<TARGET_OBJECTS:baton_cuda_common>)
-if(BATON_TESTS)
+if(BATON_TESTS AND NOT BATON_CUDA_QUICK)
   # What BATON_FORCE_MMA loads. Attention chooses its instructions as it is compiled: here, for Hopper without wgmma.
   baton_cuda_library(baton_cuda_mma MODULE -gencode=arch=compute_90,code=sm_90 ${attention_sources}
                      $<TARGET_OBJECTS:baton_cuda_common>)

@@ -169,7 +169,8 @@ void attention_matches_reference(Device *device) {
         expect_same_bits("d_q of a second run", again.d_q, got.d_q, ROWS * inputs.width);
         expect_same_bits("d_kv of a second run", again.d_kv, got.d_kv, 2 * inputs.width * ROWS);
         int32_t group = shapes[i].heads / shapes[i].kv_heads;
-        check_slices(device, &inputs, &texts, &wanted, group % 2 ? group : group / 2);
+        if (device->kind == DEVICE_CUDA || shapes[i].head_dim <= 32) // a CPU has one kernel for all
+            check_slices(device, &inputs, &texts, &wanted, group % 2 ? group : group / 2);
     }
 }
 

@@ -10,7 +10,11 @@ static const struct {
     void (*body)(Device *device);
 } cases[] = {EACH_CASE(CASE_ENTRY)};
 
+#ifdef __SANITIZE_ADDRESS__
+static const char *const instruction_sets[] = {"avx2"}; // all have one source, and the portable one is slow
+#else
 static const char *const instruction_sets[] = {"avx512", "avx2", "portable"};
+#endif
 
 static Device *open_cpu(const char *instruction_set, int threads, Error *error) {
     setenv("BATON_CPU_ISA", instruction_set, 1);
