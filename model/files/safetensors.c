@@ -127,6 +127,7 @@ void safetensors_free(StoredTensors *tensors) {
 }
 
 void safetensors_format_header(Buffer *out, const Param *params, int32_t count, Dtype dtype) {
+    REQUIRE(dtype < LENGTH(DTYPE_NAMES));
     json_t *header = json_pack("{s:{s:s}}", "__metadata__", "format", "pt");
     json_int_t begin = 0;
     for (const Param *param = params; param < params + count; param++) {
