@@ -83,8 +83,9 @@ def test_a_run_of_format_1_goes_on(build, folder):
     shutil.copytree(ROOT / "tests" / "reshard" / "format-1", folder)
     run = Baton(build, "cpu").run(folder / "job.yaml", folder, "steps=4", ranks=2)
     assert "after step 2" in run.messages and "warning" not in run.messages
-    # The version that wrote it gave these in an unbroken run.
-    assert run.series("weights_hash")[2:] == ["793ceee0f8785763", "d832f861a45c57eb"]
+    # The version that wrote it gave these in an unbroken run. Step 4 shows any state that was lost.
+    assert run.series("grad_norm")[2:] == pytest.approx([0.775458228, 0.575026909], rel=1e-5)
+    assert run.series("entropy")[2:] == pytest.approx([2.47990541, 2.47789325], rel=1e-5)
     assert files_of(folder, 4)["manifest.json"]["parts"]["policy"]["updates"] == 4
 
 

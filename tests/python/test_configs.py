@@ -51,7 +51,9 @@ def fits(baton, job, cluster, *overrides):
 
 @pytest.mark.parametrize("path", BENCHMARKS, ids=name_of)
 def test_a_benchmark_fits_its_gpus(baton, path, tmp_path):
-    cluster = CONFIGS / "clusters" / ("h100-1024.yaml" if path.stem == "70b" else "h100-1.yaml")
+    cluster = (
+        CONFIGS / "clusters" / {"70b": "h100-1024.yaml", "32b": "h100-32.yaml"}.get(path.stem, "h100-1.yaml")
+    )
     assert fits(baton, path, cluster, *stand_ins(baton, path.stem, tmp_path))
 
 
