@@ -29,7 +29,7 @@ JOBS["sft"] |= {
 
 
 # These differ from the others only in arithmetic that no layout touches.
-RARELY = () if os.environ.get("BATON_TEST_LONG") else ("dr_grpo", "cispo", "rloo", "reinforce_pp")
+RARELY = () if os.environ.get("BATON_TEST_LONG") else ("dr_grpo", "cispo", "rloo", "reinforce_pp", "gspo")
 
 
 def write_job(folder, name):

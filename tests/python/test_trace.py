@@ -50,7 +50,8 @@ def test_each_rank_has_its_own_work_and_every_call_is_there(traced):
         return collections.Counter(ranks[span["pid"]] for span in spans_of(events, track, name))
 
     (sampler,), (trainer,) = count("device", "evaluation"), count("device", "update")
-    assert {sampler, trainer} == {"rank 0", "rank 1"} and count("device", "update")[trainer] == STEPS
+    assert {sampler, trainer} == {"rank 0", "rank 1"}
+    assert count("device", "update")[trainer] == STEPS + 1  # a run's first probes the gradient
     assert count("transfer", "weights") == {"rank 0": STEPS, "rank 1": STEPS}
     calls = count("environment", REWARD)
     assert len(calls) == 2 and calls.total() == STEPS * SAMPLES + EVALUATED
