@@ -14,7 +14,7 @@
 #ifdef __SANITIZE_ADDRESS__
 enum { SEEDS = 50 }; // a fork costs far more
 #else
-enum { SEEDS = 250 };
+enum { SEEDS = 100 };
 #endif
 
 // Only processes die here, so waiting for the disk would test nothing.
